@@ -1,0 +1,32 @@
+"""The failures that arrayfeed expects. Each message says what was found and what to do."""
+
+
+class ArrayfeedError(Exception):
+    """An expected failure, with a message that is meant to be shown without a traceback."""
+
+    exit_status = 1
+
+
+class UsageError(ArrayfeedError):
+    """The command line, the config or a call's arguments are at fault."""
+
+    exit_status = 2
+
+
+class InputError(UsageError):
+    """One input file, or one cell of it, is at fault: what `on_error: skip` may leave out."""
+
+
+class SampleError(UsageError):
+    """One sample of a batch is at fault. Whoever knows the batch's origin names the sample."""
+
+    def __init__(self, feature: str, row: int, problem: str) -> None:
+        super().__init__(feature, row, problem)
+        self.feature, self.row, self.problem = feature, row, problem
+
+    def __str__(self) -> str:
+        return f"Feature {self.feature!r}, sample {self.row} of the batch: {self.problem}"
+
+
+class DamagedDatasetError(ArrayfeedError):
+    """A dataset's file is missing, short or altered."""

@@ -1,0 +1,1 @@
+"""The dataset folder's format, defined once for the writer and the readers."""

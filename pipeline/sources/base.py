@@ -1,0 +1,105 @@
+"""The interface between file formats and the pipeline.
+
+A `Source` is an open file. A feature's `path` picks a `Selection` of arrays from it: one, or one
+per cell, group or element. An `Array` describes itself from metadata and reads on demand.
+
+A source is used by one thread. Whatever is wrong with a file surfaces as an `InputError` that
+names the file, the variable, the cause and the remedy; a failing disk or network stays an OSError.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from arrayfeed.schema import Values
+
+SLAB_BYTES = 8 * 2**20
+"""About how much of an array is in memory at once, unless one sample or chunk is larger."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flat:
+    """Where an array lies in a file as plain consecutive values, for any worker to read from."""
+
+    path: str
+    offset: int
+    dtype: str
+    """NumPy's string for the stored values, with their byte order: `>f8`."""
+    order: Literal["C", "F"]
+    checksummed: bool = False
+    """The format has a checksum of the whole array, which only `slabs` and `read` can check."""
+
+
+class Array(ABC):
+    """One array, oriented as MATLAB or NumPy shows it."""
+
+    dtype: str
+    """A name from `schema.NUMERIC_DTYPES`, or `schema.TEXT`."""
+    shape: tuple[int, ...]
+    """Characters are no axis: a MATLAB char row is `()`, and a char matrix is `(rows,)`."""
+    label: str
+    """How a message names it within its file: `data{17}.channel`. Empty for a plain .npy."""
+    untyped: bool = False
+    """MATLAB's `[]`, which stands for an empty value of whatever type its neighbours have."""
+    text_row: bool = False
+    """A single MATLAB char row: one sample, also with `sample_axis: 0`."""
+
+    @abstractmethod
+    def read(self) -> Values:
+        """The whole array. The caller has checked that it is small enough."""
+
+    @abstractmethod
+    def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
+        """Places `start` to `stop` of `axis`, moved to the front, in consecutive bounded runs.
+
+        Memory stays bounded and nothing is decoded twice, whichever axis it is.
+        """
+
+    def flat(self) -> Flat | None:
+        """Its place in the file, if it is stored whole, uncompressed and in its own type."""
+        return None
+
+    def grain(self, axis: int) -> int:
+        """Workers can share `axis` at multiples of this many places without repeating work."""
+        return max(1, self.shape[axis])
+
+
+class Selection(ABC):
+    """The arrays that a path picks from one file, in input order."""
+
+    many: bool = False
+    """The path has `{:}`, `(:)` or `*`, or the file is a saved tf.data folder."""
+    divisible: bool = True
+    """Reaching an array does not mean decoding those before it."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, position: int) -> Array:
+        """One array. An InputError from here or from reading it condemns that array alone.
+
+        Callers go upwards, through all selections of a source in step, and use each array before
+        they move on. Going back is allowed, and may be slow.
+        """
+
+    def identity(self, position: int) -> str | None:
+        """What `*` matched for this array, so that features can be checked to line up."""
+        return None
+
+
+class Source(ABC):
+    """An open file, or a folder that acts as one."""
+
+    @abstractmethod
+    def select(self, path: str | None) -> Selection: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
