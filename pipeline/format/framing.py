@@ -1,0 +1,48 @@
+"""TFRecord framing and the record index, for many records at a time.
+
+A framed record is its length (8 bytes), that length's checksum (4), the payload, and the payload's
+checksum (4). TensorFlow's own writer and reader cost a call per record, and need TensorFlow.
+"""
+
+from collections.abc import Iterable
+
+import google_crc32c
+import numpy as np
+
+from arrayfeed.schema import Values
+
+HEADER = np.dtype([("length", "<u8"), ("checksum", "<u4")])
+FOOTER = np.dtype("<u4")
+FRAME_BYTES = HEADER.itemsize + FOOTER.itemsize
+
+INDEX_ENTRY = np.dtype([("offset", "<u8"), ("size", "<u4"), ("seal", "<u4")])
+"""One record in a shard's index: where it starts, its size with the framing, and its seal."""
+
+
+def checksums(payloads: Iterable["Values | memoryview"]) -> Values:
+    """The CRC-32C of each payload, masked as TFRecord asks."""
+    crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32)
+    return (((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)).astype(FOOTER)
+
+
+def headers(lengths: Values) -> Values:
+    """The bytes that precede payloads of these lengths, a row each."""
+    distinct, choice = np.unique(lengths, return_inverse=True)
+    table = np.empty(len(distinct), HEADER)
+    table["length"] = distinct
+    table["checksum"] = checksums(byte_rows(distinct.astype("<u8")))
+    return byte_rows(table)[choice]
+
+
+def seals(payload_checksums: Values, shard_checksum: str) -> Values:
+    """Tie records to the checksum that the manifest has for their whole shard.
+
+    One record and its index entry then show that they belong to this shard of this dataset, with
+    no need to read the rest: a sound shard and index from elsewhere do not pass.
+    """
+    return payload_checksums ^ np.uint32(int(shard_checksum.partition(":")[2], 16))
+
+
+def byte_rows(values: Values) -> Values:
+    """The bytes of each item along the first axis, a row each. `values` must not be empty."""
+    return np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
