@@ -1,0 +1,135 @@
+"""What every runner does: refuse early what cannot work, then run one phase at a time."""
+
+import os
+import re
+import traceback
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.runners import flags
+
+Build = Callable[[Any], None]
+"""Adds a phase's transforms to a `beam.Pipeline`."""
+Notify = Callable[[str], None]
+
+MAX_THREADS = 8
+"""Each thread holds a task's blocks, so this bounds the memory of a run with default options."""
+
+_NEVER_FINISH = ("streaming", "no_wait_until_finish", "dry_run", "template_location", "update")
+_OWN_FLAGS = {
+    "DirectRunner": ("direct_num_workers", "direct_running_mode"),
+    "FlinkRunner": (
+        *("flink_master", "flink_job_server_jar", "flink_submit_uber_jar", "flink_version"),
+        *("parallelism", "job_endpoint", "environment_type", "environment_config"),
+        *flags.FLINK_VALUES,
+        *flags.FLINK_SWITCHES,
+    ),
+    "DataflowRunner": ("region", "num_workers", "max_num_workers", "machine_type"),
+}
+
+
+@dataclass(frozen=True)
+class Runner(ABC):
+    """Beam options and what to do with them. It pickles, and holds nothing of Beam's."""
+
+    name: ClassVar[str]
+    is_local: ClassVar[bool] = False
+
+    # Either may hold a secret key.
+    args: tuple[str, ...] = field(default=(), repr=False)
+    given: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def workers(self) -> int:
+        """How many threads to work with on this machine."""
+        return int(self.given.get("direct_num_workers") or min(usable_cores(), MAX_THREADS))
+
+    def check_flags(self) -> None:
+        """Refuse options that this runner would ignore, or could not finish a dataset with."""
+        for flag in _NEVER_FINISH:
+            if flag in self.given:
+                raise UsageError(
+                    f"--{flag} cannot be used: arrayfeed runs a few batch jobs in turn, "
+                    "and each needs the results of the one before. Leave it out."
+                )
+        for owner, own in _OWN_FLAGS.items():
+            for flag in own:
+                if owner != self.name and flag in self.given:
+                    raise UsageError(
+                        f"--{flag} has no effect on {self.name}. "
+                        f"Pass --runner {owner}, or leave it out."
+                    )
+
+    @abstractmethod
+    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
+        """Refuse, with the remedy, a job whose files the workers could not reach."""
+
+    def activate(self) -> None:
+        """Hand the options, such as an S3 endpoint, to this process's bucket clients."""
+        if self.args:
+            from arrayfeed.quiet_beam import beam
+
+            beam.io.filesystems.FileSystems.set_options(self.options({}))
+
+    def options(self, defaults: Mapping[str, object], **fixed: object) -> Any:
+        """PipelineOptions: `fixed` overrides the user's, which override `defaults`."""
+        from arrayfeed.quiet_beam import beam
+
+        added = [f"--{name}={value}" for name, value in defaults.items() if name not in self.given]
+        return beam.options.pipeline_options.PipelineOptions([*added, *self.args], **fixed)
+
+    def run(self, phase: str, build: Build, notify: Notify) -> None:
+        """Run one phase as a Beam job, to its end. An interrupt cancels a remote job."""
+        try:
+            self._run(phase, build, notify)
+        except BaseException as error:
+            # A tf.Transform pipeline that is still referenced at exit crashes protobuf.
+            traceback.clear_frames(error.__traceback__)
+            raise
+
+    @abstractmethod
+    def _run(self, phase: str, build: Build, notify: Notify) -> None: ...
+
+    def job_name(self, phase: str) -> str:
+        """Unique, so that a job can be found by it, and in the alphabet that Dataflow allows."""
+        name = f"{self.given.get('job_name', 'arrayfeed')}-{phase}-{uuid.uuid4().hex[:8]}"
+        return re.sub(r"[^a-z0-9]+", "-", name.lower())
+
+
+def check_graph_folder(work: str) -> None:
+    """Remote workers exchange tf.Transform's files through the work folder, with tf.io.gfile."""
+    if "://" in work and not work.startswith("gs://"):
+        raise UsageError(
+            f"The work folder is {work}, but on a cluster tf.Transform must reach it, and "
+            f"TensorFlow cannot open {work.partition('://')[0]}:// paths. Set `work_dir` to a "
+            "gs:// folder or to one that every worker mounts. Input and output can stay."
+        )
+
+
+def job_failure(phase: str, page: str, report: str) -> ArrayfeedError:
+    """One line out of a runner's report, which nests Python's traceback within Java's."""
+    causes = re.findall(r"^(?:Caused by: )?([\w.]+(?:Error|Exception): .+)$", report, re.MULTILINE)
+    in_python = [cause for cause in causes if not cause.startswith(("java.", "org."))]
+    cause = (in_python or causes or [report.strip()])[-1]
+    advice = "Run the same command again to continue from the finished work."
+    if "No module named" in cause:
+        advice = "Install the same arrayfeed on the workers as on this machine."
+    elif "FileNotFoundError" in cause:
+        advice = "Every worker must see the input, output and work folder at the same paths."
+    return ArrayfeedError(f"The {phase} job failed: {cause}\nIts logs are at {page}\n{advice}")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, which in a container are fewer than the machine's."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # No cgroup, or the quota is "max".
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return cores

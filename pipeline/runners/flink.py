@@ -1,0 +1,156 @@
+"""A Flink cluster, reached through Beam's job server and watched through its REST API."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder, job_failure
+from arrayfeed.runners.flink_rest import Cluster
+from arrayfeed.runners.mounts import own_disk_type
+
+SHARED_DISK = "shared_disk"
+"""The experiment by which a user vouches that the workers mount this machine's disk."""
+
+_DEFAULTS = {
+    # Pipelined exchanges can deadlock where a stage waits for a side input, as tf.Transform's do.
+    "execution_mode_for_batch": "BATCH_FORCED",
+    # Up to one Python process per core of a TaskManager, where Beam would have all slots share one.
+    "sdk_worker_parallelism": 0,
+    # Or workers stop between stages, and import TensorFlow again for the next.
+    "environment_cache_millis": 10_000,
+    "expansion_port": -1,  # Unused, and it would listen on every interface.
+}
+
+
+class FlinkRunner(Runner):
+    name = "FlinkRunner"
+
+    @property
+    def cluster(self) -> Cluster:
+        return Cluster.at(self.given["flink_master"])
+
+    def check_flags(self) -> None:
+        super().check_flags()
+        if self.given.get("flink_master", "[auto]").strip() in ("[auto]", "[local]"):
+            raise UsageError(
+                "FlinkRunner needs --flink_master HOST:PORT, the cluster's REST address. "
+                "`deploy/flink/cluster.sh start` starts a cluster and prints the flags for it."
+            )
+        if not self.given.keys() & {"environment_type", "environment_config"}:
+            raise UsageError(
+                "Beam's default worker image holds no arrayfeed. Pass --environment_type EXTERNAL "
+                "--environment_config HOST:PORT for a worker pool, or --environment_type DOCKER "
+                "--environment_config IMAGE. docs/flink.md describes both."
+            )
+        jar = self.given.get("flink_job_server_jar")
+        if jar and "://" not in jar and not Path(jar).is_file():
+            raise UsageError(f"--flink_job_server_jar is {jar}, which does not exist.")
+
+    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
+        if has_graph:
+            check_graph_folder(work)
+        vouched = SHARED_DISK in ",".join(self.given.get("experiments", ())).split(",")
+        if not (self.cluster.is_on_this_machine or vouched):
+            for path in inputs:
+                _check_shared("input", path)
+            _check_shared("output", output)
+            _check_shared("work_dir", work)
+        java = self.given.get("job_server_java_launcher", "java")
+        if not (
+            self.given.keys() & {"job_endpoint", "flink_submit_uber_jar"} or shutil.which(java)
+        ):
+            raise UsageError(
+                f"Beam's job server for Flink needs Java, and `{java}` was not found. "
+                "Install Java 11 or 17."
+            )
+        self._cluster_defaults()
+
+    def _cluster_defaults(self) -> dict[str, object]:
+        try:
+            slots, version = self.cluster.slots_and_version()
+        except (OSError, KeyError, ValueError) as error:
+            raise UsageError(
+                f"No Flink cluster answers at {self.cluster.url} ({error}). "
+                "Start it, or correct --flink_master."
+            ) from error
+        if not slots and "parallelism" not in self.given:
+            raise UsageError(
+                f"The Flink cluster at {self.cluster.url} has no task slots. Start a TaskManager, "
+                "or pass --parallelism if the cluster starts them on demand."
+            )
+        if self.given.keys() & {"flink_job_server_jar", "job_endpoint"}:
+            return {"parallelism": slots}
+        return {"parallelism": slots, "flink_version": version}
+
+    def _run(self, phase: str, build: Build, notify: Notify) -> None:
+        name = self.job_name(phase)
+        options = self.options(_DEFAULTS | self._cluster_defaults(), job_name=name)
+        with _pipeline(options) as pipeline:
+            build(pipeline)
+            try:
+                with self._announcing(phase, name, notify):
+                    pipeline.run().wait_until_finish()
+            except BaseException as error:
+                job_id = self._cancel(name)
+                if isinstance(error, Exception):
+                    raise self._failure(phase, job_id, error) from error
+                raise
+
+    @contextmanager
+    def _announcing(self, phase: str, name: str, notify: Notify) -> Iterator[None]:
+        """Beam does not tell Flink's id of a job, so look for its name while it runs."""
+        ended = threading.Event()
+
+        def announce() -> None:
+            while not ended.wait(0.25):
+                with suppress(OSError):
+                    if job_id := self.cluster.job_id(name):
+                        return notify(f"Watch the {phase} job at {self.cluster.page(job_id)}")
+            return None
+
+        threading.Thread(target=announce, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+    def _cancel(self, name: str) -> str | None:
+        """Through Flink itself: Beam's cancel only stops the job server's wait for the job."""
+        job_id = None
+        with suppress(OSError):  # Also what cancelling a job that has ended gives.
+            if job_id := self.cluster.job_id(name):
+                self.cluster.cancel(job_id)
+        return job_id
+
+    def _failure(self, phase: str, job_id: str | None, error: Exception) -> ArrayfeedError:
+        report = str(error)
+        with suppress(OSError):
+            report = (job_id and self.cluster.failure(job_id)) or report
+        return job_failure(phase, self.cluster.page(job_id), report)
+
+
+def _check_shared(key: str, path: str) -> None:
+    if kind := own_disk_type(path):
+        raise UsageError(
+            f"`{key}` is {path}, on this machine's own disk ({kind}), where the cluster's workers "
+            "cannot reach it. Use a bucket, or a folder that every machine mounts at the same "
+            f"path. If the workers do mount this disk, pass --experiments {SHARED_DISK}."
+        )
+
+
+@contextmanager
+def _pipeline(options: Any) -> Iterator[Any]:
+    """A pipeline whose job server, a Java process, ends with it. Beam's lives until exit."""
+    from arrayfeed.quiet_beam import beam
+
+    engine = beam.runners.create_runner("FlinkRunner")
+    server = engine.default_job_server(options)
+    engine.default_job_server = lambda _: server
+    try:
+        yield beam.Pipeline(engine, options)
+    finally:
+        server.stop()
