@@ -1,0 +1,1 @@
+"""The config: its models, and how a file or a dict becomes one. Nothing heavy is imported."""

@@ -1,0 +1,42 @@
+"""What the config's models share."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, StrictStr
+
+SPLIT_PLACEHOLDER = "{split}"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
+    )
+
+
+def listed(value: Any) -> Any:
+    """Let one item stand for a list of it."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Name = Annotated[
+    StrictStr,
+    Field(min_length=1),
+    BeforeValidator(_number_as_text, json_schema_input_type=str | int),
+]
+Location = Annotated[Name, BeforeValidator(_path_as_text)]
+Locations = Annotated[
+    tuple[Location, ...],
+    Field(min_length=1),
+    BeforeValidator(listed, json_schema_input_type=str | list[str]),
+]
+Value = bool | StrictInt | float | str
+"""A label or a group, as a config names it."""

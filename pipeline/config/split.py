@@ -1,0 +1,145 @@
+"""The `split` section."""
+
+import math
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from arrayfeed.config.base import Name, Section, Value, listed
+
+TRAIN = "train"
+BY_FILE = "file"
+_RESERVED = ("all", "transform_fn", "transformed_metadata")
+
+
+def _check_name(name: str) -> str:
+    # A split's name is a folder and part of file names, and TFDS reads `all` as every split.
+    if not re.fullmatch(r"[A-Za-z0-9_]+", name) or name in _RESERVED:
+        raise ValueError(
+            f"{name!r} cannot name a split: use letters, digits and _, "
+            f"and none of {', '.join(_RESERVED)}"
+        )
+    return name
+
+
+SplitName = Annotated[Name, AfterValidator(_check_name)]
+Fraction = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Groups = Annotated[
+    tuple[Value, ...],
+    Field(min_length=1),
+    BeforeValidator(listed, json_schema_input_type=Value | list[Value]),
+]
+
+
+class Carve(Section):
+    """New splits, each a fraction of a given one: {from: train, val: 0.1}."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Fraction] = Field(init=False)
+
+    from_: SplitName = Field(alias="from")
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        for name in self.parts:
+            _check_name(name)
+        if not 0 < sum(self.parts.values()) < 1:
+            raise ValueError("name the new splits, with fractions that sum to less than 1")
+        return self
+
+    @property
+    def parts(self) -> dict[str, float]:
+        return self.__pydantic_extra__
+
+
+class Split(Section):
+    """How samples are divided."""
+
+    method: Literal["exact", "stable", "ordered", "given"] | None = None
+    """Default: `exact`, or `given` with `names`."""
+    fractions: dict[SplitName, Fraction] | None = None
+    """Each split's share; they sum to 1."""
+    group_by: Name | None = None
+    """`file` or a feature: each group stays within one split."""
+    groups: dict[SplitName, Groups] | None = None
+    """The groups of each split; the rest is `train`."""
+    stratify_by: Name | None = None
+    """A label feature whose class shares every split keeps."""
+    names: tuple[SplitName, ...] | None = None
+    """For `given`: the names that fill {split} in `input` or `path`."""
+    carve: Carve | None = None
+    """For `given`: new splits, taken out of a given one."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.method == "given" or self.names:
+            self._check_given()
+        elif self.carve:
+            raise ValueError("`carve` divides a given split: it needs `method: given` and `names`")
+        elif self.groups:
+            self._check_groups()
+        else:
+            self._check_fractions()
+        if len({name.lower() for name in self.all_names}) < len(self.all_names):
+            raise ValueError(f"a split is named twice in {', '.join(self.all_names)}")
+        return self
+
+    def _check_given(self) -> None:
+        if not self.names:
+            raise ValueError("`method: given` needs `names`, such as [train, test]")
+        if self.method not in (None, "given") or self.fractions or self.groups:
+            raise ValueError(
+                "`names` takes the splits as given, so it goes with no other `method`, "
+                "`fractions` or `groups`; use `carve` to add a split"
+            )
+        if self.carve and self.carve.from_ not in self.names:
+            raise ValueError(f"`carve` takes from {self.carve.from_!r}, which is not in `names`")
+        if self.stratify_by and not self.carve:
+            raise ValueError("`stratify_by` has nothing to choose in given splits without `carve`")
+
+    def _check_groups(self) -> None:
+        if not self.group_by:
+            raise ValueError("`groups` needs `group_by`: `file` or a feature's name")
+        if self.fractions or self.stratify_by or self.method not in (None, "exact"):
+            raise ValueError(
+                "`groups` already decides every sample's split, so it goes with no `fractions`, "
+                "`stratify_by` or `method`"
+            )
+
+    def _check_fractions(self) -> None:
+        if not self.fractions:
+            raise ValueError("give `fractions`, such as {train: 0.8, test: 0.2}")
+        total = math.fsum(self.fractions.values())
+        if abs(total - 1) > 1e-6:
+            raise ValueError(f"the fractions sum to {total:g}, and must sum to 1")
+        if self.stratify_by and self.method == "stable":
+            raise ValueError(
+                "`stable` places each sample alone, so it cannot keep class shares: "
+                "drop `stratify_by` or use `method: exact`"
+            )
+        if self.stratify_by and self.group_by and self.method == "ordered":
+            raise ValueError("groups that are taken in order leave `stratify_by` no choice")
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        if self.names:
+            return (*self.names, *(self.carve.parts if self.carve else ()))
+        if self.groups:
+            return tuple(dict.fromkeys([TRAIN, *self.groups]))
+        return tuple(self.fractions or ())
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The fractions of whatever is divided: everything, or the split that is carved."""
+        if self.carve:
+            return {self.carve.from_: 1 - math.fsum(self.carve.parts.values()), **self.carve.parts}
+        return self.fractions or {}
+
+    @property
+    def key_features(self) -> list[str]:
+        return [name for name in (self.group_feature, self.stratify_by) if name]
+
+    @property
+    def group_feature(self) -> str | None:
+        return None if self.group_by == BY_FILE else self.group_by

@@ -1,0 +1,1 @@
+"""From a config and the files' metadata to tasks. Nothing here imports Beam or TensorFlow."""
