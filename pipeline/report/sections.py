@@ -1,0 +1,150 @@
+"""What the page says about each feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from arrayfeed.format.manifest import Manifest
+from arrayfeed.report import wording
+from arrayfeed.report.charts import ClassChart, Histogram, class_chart, histogram
+from arrayfeed.report.drawings import Drawing, draw
+from arrayfeed.schema import FeatureType, format_shape
+from arrayfeed.stats.classes import is_scalar
+from arrayfeed.stats.column import Column
+from arrayfeed.stats.document import Fitted
+from arrayfeed.stats.features import feature_config, feature_types, is_label
+from arrayfeed.stats.summary import Example, Stage, Summary
+
+_SOURCE_KEYS = ("input", "path", "from", "sample_axis", "take", "transpose", "shape")
+
+
+@dataclass(frozen=True, slots=True)
+class StageView:
+    title: str
+    type: FeatureType
+    notes: tuple[str, ...]
+    chart: Histogram | ClassChart | None
+    figures: dict[str, tuple[str, ...]]
+    """By split: mean, std, min and max."""
+
+
+@dataclass(frozen=True, slots=True)
+class SampleView:
+    split: str
+    index: int
+    stages: tuple[tuple[Drawing, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    name: str
+    source: dict[str, str]
+    steps: tuple[str, ...]
+    constants: tuple[tuple[str, str], ...]
+    stages: tuple[StageView, ...]
+    samples: tuple[SampleView, ...]
+
+
+def sections(summary: Summary, manifest: Manifest, fitted: Fitted) -> list[Section]:
+    return [
+        _section(summary, manifest, name, types, fitted.get(name, []))
+        for name, types in feature_types(manifest).items()
+    ]
+
+
+def _section(
+    summary: Summary,
+    manifest: Manifest,
+    name: str,
+    types: dict[Stage, FeatureType],
+    fitted: list[dict[str, Any]],
+) -> Section:
+    titles: dict[Stage, str] = {stage: stage.capitalize() for stage in types}
+    if len(types) == 2 and not summary.is_changed(name):
+        titles = {"raw": "Loaded as it is"}
+    elif "transformed" not in types:
+        titles = {"raw": "Raw; preprocessing_fn drops it"}
+    config = feature_config(manifest, name)
+    steps = [wording.step(step) for step in config.get("steps") or []]
+    if function := manifest.config.get("preprocessing_fn"):
+        steps.append(function.rpartition("/")[2])
+    vocabulary = next((step["values"] for step in fitted if step["step"] == "vocabulary"), ())
+    return Section(
+        name=name,
+        source={k: wording.setting(config[k]) for k in _SOURCE_KEYS if config.get(k) is not None},
+        steps=tuple(steps),
+        constants=tuple(
+            (f"{step['step']} {key}", wording.constant(value))
+            for step in fitted
+            for key, value in step.items()
+            if key != "step"
+        ),
+        stages=tuple(
+            _stage(summary, manifest, name, stage, title, () if stage == "raw" else vocabulary)
+            for stage, title in titles.items()
+        ),
+        samples=tuple(
+            _sample(example, name, list(titles), types.get("raw")) for example in summary.examples
+        ),
+    )
+
+
+def _stage(
+    summary: Summary,
+    manifest: Manifest,
+    name: str,
+    stage: Stage,
+    title: str,
+    vocabulary: Sequence[Any],
+) -> StageView:
+    feature = feature_types(manifest)[name][stage]
+    columns, overall = summary.by_split(name, stage, manifest.splits), summary.overall(name, stage)
+    if is_label(summary, manifest, name, stage):
+        classes = class_chart(list(columns.values()), overall, vocabulary)
+        return StageView(title, feature, _faults(overall), classes, {})
+    figures = {split: _figures(column) for split, column in columns.items()}
+    chart = histogram(list(columns.values()))
+    return StageView(title, feature, _notes(feature, overall), chart, figures)
+
+
+def _figures(column: Column) -> tuple[str, ...]:
+    moments = column.moments
+    if not moments.count:
+        return ("–",) * 4
+    std = moments.std
+    # Rounding leaves a standardized mean near 1e-9, which is 0 to any reader.
+    mean = moments.mean if abs(moments.mean) > 1e-6 * std else 0
+    return tuple(wording.number(value, std) for value in (mean, std, moments.low, moments.high))
+
+
+def _notes(feature: FeatureType, overall: Column) -> tuple[str, ...]:
+    notes = []
+    if feature.is_complex or feature.is_text:
+        notes.append(f"The figures are of the {'length' if feature.is_text else 'magnitude'}.")
+    if feature.varies and overall.samples:
+        shapes = map(format_shape, (overall.min_shape, overall.max_shape))
+        notes.append("Shapes run from {} to {}.".format(*shapes))
+    if not is_scalar(feature) and overall.moments.zero_count:
+        notes.append(f"{_percent(overall.moments.zero_count, overall)} of the values are 0.")
+    return (*notes, *_faults(overall))
+
+
+def _faults(overall: Column) -> tuple[str, ...]:
+    counts = {"NaN": overall.moments.nan_count, "Infinite": overall.moments.inf_count}
+    return tuple(f"{kind}: {n:,} ({_percent(n, overall)})." for kind, n in counts.items() if n)
+
+
+def _percent(count: int, overall: Column) -> str:
+    share = 100 * count / overall.moments.size
+    return "<0.01%" if share < 0.01 else f"{share:.3g}%"
+
+
+def _sample(
+    example: Example, name: str, stages: list[Stage], raw: FeatureType | None
+) -> SampleView:
+    is_photo = raw is not None and raw.dtype in ("uint8", "bool")
+    drawings = (
+        tuple(draw(panel, is_photo) for panel in example.previews[name, stage].panels)
+        for stage in stages
+    )
+    return SampleView(example.split, example.index, tuple(drawings))

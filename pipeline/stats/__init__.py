@@ -1,0 +1,1 @@
+"""Statistics of a dataset: gathered while it is written, merged, and saved as statistics.json."""

@@ -1,0 +1,185 @@
+"""Warnings about what spoils training. `repr` makes every name in them safe to print."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from arrayfeed.format.manifest import SKIPPED, Manifest
+from arrayfeed.stats import chance
+from arrayfeed.stats.classes import ClassCounts, is_scalar
+from arrayfeed.stats.column import Column
+from arrayfeed.stats.digests import compared_features
+from arrayfeed.stats.features import (
+    feature_types,
+    is_declared_label,
+    is_label,
+    split_option,
+    step_names,
+)
+from arrayfeed.stats.moments import Moments
+from arrayfeed.stats.summary import Summary
+
+_TRAIN = "train"
+_MAX_LISTED = 8
+_ENOUGH_TO_VARY = 20
+"""Fewer training samples than this may share one value by chance."""
+
+
+def find_warnings(summary: Summary, manifest: Manifest) -> list[str]:
+    warnings = [*_skipped(manifest), *_not_finite(summary, manifest), *_constant(summary, manifest)]
+    drifted: dict[str, list[str]] = {}
+    for name in manifest.transformed:
+        if _is_identifier(summary, manifest, name):
+            continue
+        columns = summary.by_split(name, "transformed", manifest.splits)
+        has_classes = is_label(summary, manifest, name, "transformed")
+        if has_classes:
+            warnings += _start_at_one(summary, manifest, name)
+            if missing := _missing_classes(summary, manifest, name):
+                warnings += missing
+                continue
+        for split in _far_from_train(columns, has_classes):
+            drifted.setdefault(split, []).append(name)
+    warnings += [_drift(split, names) for split, names in drifted.items()]
+    return [*warnings, *_duplicates(summary, manifest)]
+
+
+def _skipped(manifest: Manifest) -> Iterator[str]:
+    counts = {"file": manifest.skipped_files, "sample": manifest.skipped_samples}
+    if skipped := " and ".join(_count(n, noun) for noun, n in counts.items() if n):
+        yield f"Skipped {skipped} that could not be read. {SKIPPED} gives the reasons."
+
+
+def _not_finite(summary: Summary, manifest: Manifest) -> Iterator[str]:
+    for name, stages in feature_types(manifest).items():
+        found = {stage: _bad_values(summary.overall(name, stage).moments) for stage in stages}
+        if loaded := found.get("transformed"):
+            yield (
+                f"Feature {name!r} has {loaded}, which can make a loss NaN. "
+                "The step `fill_missing` replaces them."
+            )
+        elif found.get("raw"):
+            yield f"Feature {name!r} has {found['raw']} in the input, and none once transformed."
+
+
+def _bad_values(moments: Moments) -> str:
+    counts = {"NaN value": moments.nan_count, "infinite value": moments.inf_count}
+    found = " and ".join(_count(n, noun) for noun, n in counts.items() if n)
+    return found and f"{found} among {moments.size:,}"
+
+
+def _constant(summary: Summary, manifest: Manifest) -> Iterator[str]:
+    everywhere, in_train = [], []
+    for name in manifest.transformed:
+        overall = summary.overall(name, "transformed")
+        train = summary.column(_TRAIN, name, "transformed")
+        if overall.samples > 1 and overall.common_hash is not None:
+            everywhere.append(name)
+        elif train.samples >= _ENOUGH_TO_VARY and train.common_hash is not None:
+            in_train.append(name)
+    for names, scope in ((everywhere, "every sample"), (in_train, f"every sample of {_TRAIN!r}")):
+        if names:
+            subject = "Feature {} is" if len(names) == 1 else "Features {} are"
+            yield (
+                f"{subject.format(_listed(names))} constant: the same in {scope}, "
+                "with nothing to learn from. Check the path and the steps."
+            )
+
+
+def _is_identifier(summary: Summary, manifest: Manifest, name: str) -> bool:
+    """Whether a feature numbers the samples or names their groups, and so differs by design."""
+    group_by = split_option(manifest, "group_by")
+    if name == group_by:
+        return True
+    if name not in manifest.raw or is_declared_label(manifest, name):
+        return False
+    raw = summary.overall(name, "raw")
+    if not is_scalar(manifest.raw[name]):
+        return False
+    if group_by and raw.classes:
+        columns = summary.by_split(name, "raw", manifest.splits).values()
+        if sum(len(column.classes or ()) for column in columns) == len(raw.classes):
+            return True
+    if manifest.raw[name].is_text:
+        return not is_label(summary, manifest, name, "raw")
+    values = raw.draw.finite()
+    is_whole = (values == np.rint(values)).all()
+    return bool(is_whole and len(np.unique(values)) == len(values))
+
+
+def _start_at_one(summary: Summary, manifest: Manifest, name: str) -> Iterator[str]:
+    classes = summary.overall(name, "transformed").classes or {}
+    if "vocabulary" not in step_names(manifest, name) and chance.zero_is_missing(classes):
+        yield (
+            f"The labels of feature {name!r} start at 1 and run to {max(classes)}, but Keras and "
+            "PyTorch count classes from 0. The step `vocabulary` renumbers them."
+        )
+
+
+def _missing_classes(summary: Summary, manifest: Manifest, name: str) -> list[str]:
+    # Raw labels are the ones that the user knows, unless the steps regroup them.
+    raw, loaded = (summary.overall(name, stage).classes or {} for stage in ("raw", "transformed"))
+    is_renamed = sorted(raw.values()) == sorted(loaded.values())
+    overall: ClassCounts = raw if is_renamed else loaded
+    columns = summary.by_split(name, "raw" if is_renamed else "transformed", manifest.splits)
+    return [
+        f"Split {split!r} is missing {'class' if len(missing) == 1 else 'classes'} "
+        f"{_listed(missing)} of feature {name!r}. `stratify_by` keeps the classes' shares alike "
+        "in every split."
+        for split, column in columns.items()
+        if (missing := chance.missing_classes(column.classes or {}, overall))
+    ]
+
+
+def _far_from_train(columns: dict[str, Column], has_classes: bool) -> Iterator[str]:
+    train = columns.get(_TRAIN, Column())
+    for split, column in columns.items():
+        if split != _TRAIN and (
+            chance.shares_differ(train.classes or {}, column.classes or {})
+            if has_classes
+            else chance.values_differ(train, column)
+        ):
+            yield split
+
+
+def _drift(split: str, names: list[str]) -> str:
+    return (
+        f"In split {split!r}, the distribution of {_features(names)} is far from that in "
+        f"{_TRAIN!r}. Compare their histograms in the report."
+    )
+
+
+def _duplicates(summary: Summary, manifest: Manifest) -> Iterator[str]:
+    if _TRAIN not in summary.digests:
+        return
+    train, names = summary.digests[_TRAIN], compared_features(manifest.raw)
+    compared = [(manifest.raw[name], summary.overall(name, "raw")) for name in names]
+    for split in manifest.splits:
+        if split == _TRAIN or split not in summary.digests:
+            continue
+        digests = summary.digests[split]
+        originals, copies = train.shared_with(digests)
+        pairs = manifest.splits[_TRAIN].count * manifest.splits[split].count
+        if not len(copies) or chance.copies_are_chance(compared, pairs):
+            continue
+        first, coverage = copies.argmin(), min(train.coverage, digests.coverage)
+        searched = f", in the {100 * coverage:.2g}% that were searched" if coverage < 1 else ""
+        yield (
+            f"Split {split!r} has {_count(len(copies), 'sample')} identical to samples of "
+            f"{_TRAIN!r} in {_features(names)}{searched}: `_index` {copies[first]} is a duplicate "
+            f"of {originals[first]}. Scores on it will look too good. Remove the copies, or keep "
+            "them together with `group_by`."
+        )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _features(names: Sequence[str]) -> str:
+    return f"{'feature' if len(names) == 1 else 'features'} {_listed(names)}"
+
+
+def _listed(items: Sequence[object]) -> str:
+    rest = len(items) - _MAX_LISTED
+    return ", ".join(map(repr, items[:_MAX_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")

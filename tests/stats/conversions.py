@@ -1,0 +1,95 @@
+"""Arrays put through the statistics as a run would put them, without the run."""
+
+import json
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from arrayfeed.format.manifest import Manifest, Split
+from arrayfeed.report.page import render_report
+from arrayfeed.schema import FeatureType
+from arrayfeed.stats.collect import Collector
+from arrayfeed.stats.document import statistics_files
+from arrayfeed.stats.summary import Summary
+from arrayfeed.stats.warnings import find_warnings
+
+
+@dataclass
+class Conversion:
+    parts: list[Summary]
+    manifest: Manifest
+    fitted: dict
+
+    @property
+    def summary(self):
+        return reduce(Summary.merge, self.parts, Summary())
+
+    @property
+    def files(self):
+        return statistics_files(self.summary, self.manifest, self.fitted)
+
+    @property
+    def statistics(self):
+        return json.loads(self.files["statistics.json"], parse_constant=_refuse)
+
+    @property
+    def warnings(self):
+        return find_warnings(self.summary, self.manifest)
+
+    def report(self, folder="/data/out/example"):
+        manifest = self.manifest.model_copy(update={"warnings": tuple(self.warnings)})
+        return render_report(self.summary, manifest, self.fitted, folder)
+
+
+def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitted=None, **fields):
+    """`splits` gives each split's rows; `changed` holds the features that steps alter."""
+    changed = changed or {}
+    transformed = {name: x for name, x in (raw | changed).items() if name not in drop}
+    splits = splits or {"train": np.arange(len(next(iter(raw.values()))))}
+    types = [{name: _type_of(x) for name, x in stage.items()} for stage in (raw, transformed)]
+    parts = []
+    for task in range(tasks):
+        collector = Collector(*types, frozenset(changed), seed=0)
+        for split, rows in splits.items():
+            own = np.asarray(rows, np.int64)[task::tasks]
+            for start in range(0, len(own), batch):
+                index = own[start : start + batch]
+                collector.add(split, index, _take(raw, index), _take(transformed, index))
+        parts.append(collector.summary())
+    manifest = Manifest(
+        arrayfeed_version="1.0",
+        features=types[1],
+        raw=types[0],
+        transformed=types[1],
+        store="transformed",
+        has_graph=bool(changed),
+        splits={name: Split(count=len(rows), shards=()) for name, rows in splits.items()},
+        split_method="a seeded random choice",
+        **{"config": {}} | fields,
+    )
+    return Conversion(parts, manifest, fitted or {})
+
+
+def random_splits(count, seed=0):
+    order = np.random.default_rng(seed).permutation(count)
+    parts = np.split(order, [round(0.8 * count), round(0.9 * count)])
+    return dict(zip(("train", "val", "test"), parts, strict=True))
+
+
+def text(values):
+    return np.array(values, dtype=object)
+
+
+def _type_of(samples):
+    if not isinstance(samples, list):
+        return FeatureType.of(samples[0, ...])
+    return FeatureType(FeatureType.of(samples[0]).dtype, (None,) * samples[0].ndim)
+
+
+def _take(batch, index):
+    return {n: [x[i] for i in index] if isinstance(x, list) else x[index] for n, x in batch.items()}
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
