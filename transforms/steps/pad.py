@@ -1,0 +1,89 @@
+"""pad_or_crop."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from arrayfeed.schema import FeatureType, Shape, Values, format_shape
+from arrayfeed.transforms.column import Column
+from arrayfeed.transforms.lazy import Tensor, np, tf
+from arrayfeed.transforms.step import Constants, Step, StepError
+
+
+class PadOrCrop(Step):
+    """Give every sample one shape, with zeros or a cut at the end. null keeps an axis."""
+
+    name = "pad_or_crop"
+    example = "pad_or_crop: [128, null]"
+    shorthand = "shape"
+
+    shape: Annotated[
+        tuple[Annotated[int, Field(strict=True, ge=1)] | None, ...], Field(min_length=1)
+    ]
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        if len(self.shape) != len(given.shape):
+            raise StepError(
+                f"has {len(self.shape)} axes, but the samples have the shape "
+                f"{format_shape(given.shape)}. Give a length or null for each axis"
+            )
+        # No arithmetic is done, so ids and text keep their type. The graph gives no other float.
+        dtype = "float32" if given.dtype.startswith("float") else given.dtype
+        return FeatureType("complex64" if given.is_complex else dtype, self._apply_to(given.shape))
+
+    def _apply_to(self, shape: Shape) -> Shape:
+        wanted = self.shape + (None,) * (len(shape) - len(self.shape))  # A complex pair stays.
+        return tuple(old if new is None else new for old, new in zip(shape, wanted, strict=True))
+
+    def forward(self, column: Column, constants: Constants) -> Column:
+        dtype = column.values.dtype
+        # TensorFlow lacks kernels for some of the unsigned types.
+        wide = (
+            replace(column, values=tf.cast(column.values, tf.int64)) if dtype.is_integer else column
+        )
+        shape = self._apply_to(column.shape)
+        if None in shape:
+            result = self._gather(wide, shape)
+        else:
+            values = self._from_ragged(wide, shape) if column.varies else self._from_dense(wide)
+            values.set_shape([None, *(n if n is None or n >= 0 else None for n in shape)])
+            result = replace(column, values=values, shape=shape, sizes=None)
+        return replace(result, values=tf.cast(result.values, dtype))
+
+    def _from_dense(self, column: Column) -> Tensor:
+        values = column.values[(slice(None), *(slice(n) for n in self.shape))]
+        paddings = [[0, 0] for _ in range(1 + len(column.shape))]
+        for axis, length in enumerate(self.shape, 1):
+            if length is not None:
+                paddings[axis][1] = length - tf.shape(values)[axis]
+        return tf.pad(values, paddings, constant_values=tf.zeros([], values.dtype))
+
+    def _from_ragged(self, column: Column, shape: Shape) -> Tensor:
+        return column.to_ragged().to_tensor(shape=tf.constant([-1, *shape], tf.int64))
+
+    def _gather(self, column: Column, shape: Shape) -> Column:
+        """For a shape that still varies: finds each value's source, with no padded batch between."""
+        lengths = [column.lengths(axis) for axis in range(len(shape))]
+        wanted = list(lengths)
+        for axis, length in enumerate(self.shape):
+            if length is not None:
+                wanted[axis] = tf.fill([column.rows], tf.constant(length, tf.int64))
+        result = replace(column, shape=shape, sizes=tf.stack(wanted, axis=1))
+        owners = result.owners()
+        rest = result.places(owners)
+        source = tf.gather(tf.cumsum(column.counts(), exclusive=True), owners)
+        stride, inside = tf.ones_like(rest), tf.ones_like(rest, tf.bool)
+        for old, new in zip(reversed(lengths), reversed(wanted), strict=True):
+            old, new = tf.gather(old, owners), tf.gather(new, owners)
+            place, rest = rest % new, rest // new
+            inside &= place < old
+            source, stride = source + place * stride, stride * old
+        padded = tf.concat([column.values, tf.zeros([1], column.values.dtype)], axis=0)
+        zero = tf.size(column.values, tf.int64)
+        return replace(result, values=tf.gather(padded, tf.where(inside, source, zero)))
+
+    def carry_missing(self, missing: Values) -> Values:
+        kept = missing[(slice(None), *(slice(n) for n in self.shape))]
+        paddings = [(0, (n or m) - m) for n, m in zip(self.shape, kept.shape[1:], strict=True)]
+        return np.pad(kept, [(0, 0), *paddings])

@@ -1,0 +1,130 @@
+"""standardize and minmax: subtract a fitted center, and divide by a fitted spread."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import StrictStr
+
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed.transforms import groups
+from arrayfeed.transforms.column import Column
+from arrayfeed.transforms.groups import Per, PerOption
+from arrayfeed.transforms.lazy import Tensor, np, tf
+from arrayfeed.transforms.step import Analyze, Constants, Step, StepError
+from arrayfeed.transforms.summaries import Extremes, Moments
+
+_ROUNDING = 2.0**-50
+"""A spread below this share of the center is rounding, as between the vector and scalar forms of
+one logarithm. Dividing by it would turn constant input into noise."""
+
+
+class Scaler(Step):
+    """Where the spread is 0, values are only centered."""
+
+    per: PerOption | None = None
+    like: StrictStr | None = None
+
+    @property
+    def grouping(self) -> Per:
+        return "global" if self.per is None else self.per
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+        """Works on tensors and on arrays."""
+        raise NotImplementedError
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        result = super().output_type(given)
+        if self.like is None or self.per != "sample":
+            groups.constant_shape(self.grouping, given)
+        return result
+
+    def needs_fit(self, earlier: Sequence[Step]) -> bool:
+        return self.like is None and self.per != "sample"
+
+    def review(self, constants: Constants) -> Iterator[str]:
+        if not constants or self.like is not None:
+            return
+        with np.errstate(all="ignore"):
+            center, spread = self.center_and_spread(constants)
+        if not (np.isfinite(center).all() and np.isfinite(spread).all()):
+            raise StepError("overflows float64 on these values. Put `scale` or `log` before it")
+        if not _is_real(center, spread).any():
+            yield "found no spread in the split `train`, so it only centers the values"
+
+    def forward(self, column: Column, constants: Constants) -> Column:
+        center, spread = self.center_and_spread(constants)
+        spread = tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
+        centered = column.real() - groups.spread(center, column, self.grouping)
+        return column.with_values(centered / groups.spread(spread, column, self.grouping))
+
+    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+        if self.per == "sample":
+            raise StepError("with `per: sample` keeps no constants, so it has no inverse")
+        center, spread = self.center_and_spread(constants)
+        spread = np.where(_is_real(center, spread), spread, 1.0)
+        scaled = values * groups.spread_array(spread, values, self.grouping)
+        return np.asarray(scaled + groups.spread_array(center, values, self.grouping))
+
+
+class Standardize(Scaler):
+    """(x - mean) / std, with the mean and standard deviation of the training values."""
+
+    name = "standardize"
+    example = "standardize, standardize: {per: {axis: -1}} or standardize: {like: FEATURE}"
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+        return constants["mean"], constants["std"]
+
+    def fit(self, column: Column, analyze: Analyze) -> Constants:
+        if self.per == "sample":
+            return _moments_of_samples(column)
+        moments = analyze(Moments, groups.grouped(column, self.grouping))
+        mean, std = (groups.shaped(moments[row], column, self.grouping) for row in (1, 2))
+        return {"mean": mean, "std": std}
+
+
+class MinMax(Scaler):
+    """(x - min) / (max - min), with the extremes of the training values. Does not clip."""
+
+    name = "minmax"
+    example = "minmax, minmax: {per: {axis: -1}} or minmax: {like: FEATURE}"
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+        return constants["min"], constants["max"] - constants["min"]
+
+    def fit(self, column: Column, analyze: Analyze) -> Constants:
+        if self.per == "sample":
+            values = column.real()
+            low = groups.reduce_samples(_finite_or(values, np.inf), column, "min")
+            high = groups.reduce_samples(_finite_or(values, -np.inf), column, "max")
+        else:
+            extremes = analyze(Extremes, groups.grouped(column, self.grouping))
+            low, high = (groups.shaped(extremes[row], column, self.grouping) for row in (0, 1))
+        found, zero = low <= high, tf.zeros_like(low)
+        return {"min": tf.where(found, low, zero), "max": tf.where(found, high, zero)}
+
+
+def _is_real(center: Any, spread: Any) -> Any:
+    return spread > abs(center) * _ROUNDING
+
+
+def _finite_or(values: Tensor, other: float) -> Tensor:
+    return tf.where(tf.math.is_finite(values), values, tf.constant(other, tf.float64))
+
+
+def _moments_of_samples(column: Column) -> Constants:
+    values = column.real()
+    finite = tf.math.is_finite(values)
+    count = tf.maximum(groups.reduce_samples(tf.cast(finite, tf.float64), column, "sum"), 1)
+
+    def average(terms: Tensor) -> Tensor:
+        terms = tf.where(finite, terms, tf.zeros([], tf.float64))
+        return groups.reduce_samples(terms, column, "sum") / count
+
+    # The second pass corrects the first one's rounding, so a constant sample has no spread.
+    rough = average(values)
+    deviations = values - groups.spread(rough, column, "sample")
+    shift = average(deviations)
+    std = tf.sqrt(tf.maximum(average(tf.square(deviations)) - tf.square(shift), 0))
+    # Dividing by a spread that overflowed would give zeros; NaN is something the writer reports.
+    return {"mean": rough + shift + 0 * std, "std": std}
