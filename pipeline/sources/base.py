@@ -70,6 +70,12 @@ class Selection(ABC):
 
     many: bool = False
     """The path has `{:}`, `(:)` or `*`, or the file is a saved tf.data folder."""
+    listed: bool = False
+    """The arrays are the rows of one list whose items vary in shape, and `many` is set too.
+
+    HDF5 variable-length data, an object array and a list in `arrays=` are such lists. Their axis 0
+    is the list's own, so `sample_axis: 0` means what `none` does: each array is one sample.
+    """
     divisible: bool = True
     """Reaching an array does not mean decoding those before it."""
 
@@ -89,8 +95,40 @@ class Selection(ABC):
         return None
 
 
+class Single(Selection):
+    """The selection of a path that names one array."""
+
+    def __init__(self, array: Array) -> None:
+        self._arrays = (array,)
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, position: int) -> Array:
+        return self._arrays[position]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One line of the tree that `inspect` shows."""
+
+    name: str
+    summary: str
+    """Its class and shape in the words of the program that wrote it, or why it cannot be read."""
+    depth: int = 0
+    path: str | None = None
+    """What selects it; None for a container or an unreadable value, and empty if none is needed."""
+
+
 class Source(ABC):
     """An open file, or a folder that acts as one."""
+
+    format: str
+    """As people call it: `MATLAB v7.3`."""
+
+    @abstractmethod
+    def outline(self) -> Iterator[Entry]:
+        """What it holds, parents first. Of many like cells or groups, the first stands for all."""
 
     @abstractmethod
     def select(self, path: str | None) -> Selection: ...

@@ -1,0 +1,153 @@
+"""A MAT-file of any version as a source."""
+
+import bisect
+import functools
+import itertools
+from array import array
+from collections.abc import Hashable, Iterator
+
+from arrayfeed.errors import InputError
+from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
+from arrayfeed.sources.faults import Origin
+from arrayfeed.sources.matlab import paths, walk
+from arrayfeed.sources.matlab.paths import Index, Step, is_colon
+from arrayfeed.sources.matlab.tree import Container, Opaque, Workspace
+from arrayfeed.sources.matlab.walk import Place
+
+CONTAINERS_KEPT = 32
+
+
+class _Walker:
+    """Takes steps, and keeps the latest containers open for the other features that go there."""
+
+    def __init__(self) -> None:
+        self._recent: dict[tuple[str, Step], Place] = {}
+
+    def follow(self, place: Place, steps: tuple[Step, ...]) -> Place:
+        for step in steps:
+            key = (place.origin.label, step)
+            place = self._recent.pop(key, None) or place.step(step)
+            if isinstance(place.node, Container):
+                self._recent[key] = place
+                if len(self._recent) > CONTAINERS_KEPT:
+                    del self._recent[next(iter(self._recent))]
+        return place
+
+
+class _Elements(Selection):
+    """What a path picks below its first `:`. With further ones, the outer is the slower."""
+
+    many = True
+
+    def __init__(
+        self, walker: _Walker, start: Place, steps: tuple[Step, ...], above: tuple[Hashable, ...]
+    ) -> None:
+        at, colon = next(
+            (i, s) for i, s in enumerate(steps) if isinstance(s, Index) and is_colon(s)
+        )
+        self._walker, self._braces, self._rest = walker, colon.braces, steps[at + 1 :]
+        self._place = walker.follow(start, steps[:at])
+        self._count, self._above = 0, above
+        if not walk.is_blank(self._place.node):
+            with self._place.origin:
+                container = self._place.container(colon)
+                self._count, self._above = container.count, (*above, container.address())
+            if self._above[-1] in above:
+                raise self._place.origin.error("refers to itself. Save it anew, without the loop.")
+        self._ends: array[int] | None = None
+        self._latest: tuple[int, _Elements] | None = None
+        if any(map(is_colon, self._rest)):
+            self._ends = array("q", itertools.accumulate(map(self._length, range(self._count))))
+
+    def __len__(self) -> int:
+        return self._ends[-1] if self._ends else self._count
+
+    def __getitem__(self, position: int) -> Array:
+        position = range(len(self))[position]
+        if self._ends is not None:
+            index = bisect.bisect_right(self._ends, position)
+            return self._inner(index)[position - (self._ends[index - 1] if index else 0)]
+        element = self._element(position)
+        try:
+            return self._walker.follow(element, self._rest).array()
+        except InputError:
+            self._refuse_mixture(element)
+            raise
+
+    def _element(self, index: int) -> Place:
+        return self._walker.follow(self._place, (Index(self._braces, (index + 1,)),))
+
+    def _inner(self, index: int) -> "_Elements":
+        if self._latest is None or self._latest[0] != index:
+            inner = _Elements(self._walker, self._element(index), self._rest, self._above)
+            self._latest = index, inner
+        return self._latest[1]
+
+    def _length(self, index: int) -> int:
+        try:
+            return len(self._inner(index))
+        except InputError:  # It takes one position, where its error is raised again.
+            return 1
+
+    @functools.cached_property
+    def _first(self) -> Place:
+        return self._element(0)
+
+    def _refuse_mixture(self, element: Place) -> None:
+        """The path is not at fault if this cell is of another kind than the first."""
+        try:
+            first = self._first
+        except InputError:
+            return
+        found, expected = walk.kind(element.node), walk.kind(first.node)
+        if found == expected or walk.is_blank(first.node) or isinstance(element.node, Opaque):
+            return
+        cell = self._place.origin.label
+        raise element.origin.error(
+            f"is {'empty' if walk.is_blank(element.node) else f'of class {found}'}, but "
+            f"{first.origin.label} is of class {expected}: a mixed-type cell cannot be one "
+            "feature. Set `on_error: skip`, or keep one class in MATLAB: "
+            f"x = {cell}(cellfun(@(v) isa(v, '{expected}'), {cell}));"
+        )
+
+
+class MatSource(Source):
+    def __init__(self, file: str, workspace: Workspace) -> None:
+        self.format = f"MATLAB {workspace.version}"
+        self._origin, self._workspace, self._walker = Origin(file), workspace, _Walker()
+        self._variables: dict[str, Place] = {}
+
+    def select(self, path: str | None) -> Selection:
+        if path is None:
+            raise self._origin.missing("variable", None, self._names())
+        name, steps = paths.parse(path, self._origin.file)
+        if name not in self._variables:
+            self._variables[name] = self._variable(name)
+        if not any(map(is_colon, steps)):
+            return Single(self._walker.follow(self._variables[name], steps).array())
+        selection = _Elements(self._walker, self._variables[name], steps, ())
+        selection.divisible = not self._workspace.is_compressed(name)
+        return selection
+
+    def outline(self) -> Iterator[Entry]:
+        for name in self._names():
+            try:
+                with self._origin.at(name):
+                    yield from walk.outline(self._variable(name), name, name)
+            except InputError as error:
+                yield Entry(name, f"cannot be read: {error}")
+
+    def close(self) -> None:
+        self._workspace.close()
+
+    def _names(self) -> list[str]:
+        with self._origin:
+            return self._workspace.names()
+
+    def _variable(self, name: str) -> Place:
+        origin = self._origin.at(name)
+        with origin:
+            node = self._workspace.variable(name)
+        if node is None:
+            raise self._origin.missing("variable", name, self._names())
+        return Place(node, origin)
