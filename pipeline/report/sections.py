@@ -124,7 +124,7 @@ def _notes(feature: FeatureType, overall: Column) -> tuple[str, ...]:
     if feature.varies and overall.samples:
         shapes = map(format_shape, (overall.min_shape, overall.max_shape))
         notes.append("Shapes run from {} to {}.".format(*shapes))
-    if not is_scalar(feature) and overall.moments.zero_count:
+    if not is_scalar(feature) and 100 * overall.moments.zero_count > overall.moments.size:
         notes.append(f"{_percent(overall.moments.zero_count, overall)} of the values are 0.")
     return (*notes, *_faults(overall))
 

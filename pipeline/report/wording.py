@@ -69,6 +69,9 @@ def constant(value: Any) -> str:
     is_float = array.dtype.kind == "f"
     if is_float and array.size > _MAX_LISTED:
         extremes = (float(extreme.reduce(array, axis=None)) for extreme in (np.fmin, np.fmax))
-        return f"{list(array.shape)} values, {span(*extremes)}"
-    items = [f"{x:.7g}" if is_float else str(x) for x in array.flat[:_MAX_LISTED].tolist()]
+        return f"{span(*extremes)}, in shape {list(array.shape)}"
+    items = [
+        number(x, min(abs(x) / 99, 1)) if is_float else str(x)
+        for x in array.flat[:_MAX_LISTED].tolist()
+    ]
     return ", ".join(items) + (f", … ({array.size:,} in all)" if array.size > _MAX_LISTED else "")

@@ -34,8 +34,8 @@ def missing_classes(split: ClassCounts, overall: ClassCounts) -> list[Label]:
 
 
 def zero_is_missing(classes: ClassCounts) -> bool:
-    """Whether labels start at 1, with so many samples that a class 0 would have been seen."""
-    if len(classes) < 2 or min(classes) != 1:
+    """Whether labels count up from 1, in so many samples that a class 0 would have been seen."""
+    if len(classes) < 2 or min(classes) != 1 or int(max(classes)) > 1.5 * len(classes):
         return False
     return (1 - 1 / (len(classes) + 1)) ** sum(classes.values()) < 5 * _RARE
 
@@ -85,15 +85,15 @@ def _match_chance(feature: FeatureType, column: Column) -> float:
         return 1.0
     counts = np.array(sorted((column.classes or {}).values()))
     if feature.is_text:
-        is_prose = column.moments.mean >= _LONG_TEXT and 2 * len(counts) > column.samples
-        if is_prose or not len(counts):
-            return 0.0 if column.moments.total >= _LONG_TEXT * column.samples else 1.0
+        is_long = column.moments.total >= _LONG_TEXT * column.samples
+        is_label = 0 < 2 * len(counts) <= column.samples
+        return 0.0 if is_long and not is_label else 1.0
     if len(counts):
         return _repeat_chance(counts)
     repeat = _repeat_chance(np.unique(column.draw.values, return_counts=True)[1])
     if feature.is_complex:  # Equal magnitudes say nothing of the phases, which hold a bit at least.
         repeat = min(repeat, 0.5)
-    return float(repeat ** max(1, math.prod(column.min_shape)))
+    return float(repeat ** max(1, column.moments.size / column.samples))
 
 
 def _repeat_chance(counts: Values) -> float:

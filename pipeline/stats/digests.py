@@ -56,10 +56,13 @@ def compared_features(raw: Mapping[str, FeatureType]) -> list[str]:
 
 
 def digest_batch(batch: Batch, names: Iterable[str], index: Values) -> Digests:
-    hashes = np.zeros(len(index), np.uint64)
-    for name in names:
-        hashes = scramble(hashes ^ hash_samples(batch[name]))
+    """Empty samples are left out: they are all alike without being copies."""
+    hashes, has_values = np.zeros(len(index), np.uint64), np.zeros(len(index), bool)
+    for samples in (batch[name] for name in names):
+        hashes = scramble(hashes ^ hash_samples(samples))
+        has_values |= [s.size > 0 for s in samples] if isinstance(samples, list) else True
     order = np.argsort(hashes)
+    order = order[has_values[order]]
     return Digests(hashes[order], index[order])
 
 

@@ -1,7 +1,7 @@
 """Histograms, quantiles and distances, from drawn values that are finite and in ascending order."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _BINS = 32
 _MAX_LEVELS = 512
 
 
-def bin_edges(draws: Iterable[Values]) -> Values:
+def bin_edges(draws: Sequence[Values]) -> Values:
     """Edges that span all the draws, so that their histograms can be laid over each other."""
     pooled = np.concatenate([np.empty(0), *draws])
     levels = np.unique(pooled)
@@ -32,7 +32,8 @@ def bin_edges(draws: Iterable[Values]) -> Values:
             edges: Values = low + places * ((high - low) / (count - 1))
         if np.isfinite(edges).all():
             return edges
-    shares = np.linspace(0, 1, min(_BINS, max(4, round(2 * math.sqrt(len(pooled))))) + 1)
+    typical = np.median([len(values) for values in draws if len(values)])
+    shares = np.linspace(0, 1, min(_BINS, max(8, round(1.5 * math.sqrt(typical)))) + 1)
     return np.unique(np.clip(low * (1 - shares) + high * shares, low, high))
 
 

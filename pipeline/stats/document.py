@@ -46,7 +46,7 @@ def _describe_splits(summary: Summary, manifest: Manifest) -> dict[str, Any]:
     for name, stages in feature_types(manifest).items():
         for stage, feature in stages.items():
             columns = summary.by_split(name, stage, manifest.splits)
-            edges = bin_edges(column.draw.finite() for column in columns.values())
+            edges = bin_edges([column.draw.finite() for column in columns.values()])
             classes = summary.overall(name, stage).classes
             lists_classes = classes and (
                 len(classes) <= _MAX_LISTED_NON_LABELS or is_label(summary, manifest, name, stage)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from arrayfeed.format.manifest import SKIPPED, Manifest
+from arrayfeed.schema import FeatureType
 from arrayfeed.stats import chance
 from arrayfeed.stats.classes import ClassCounts, is_scalar
 from arrayfeed.stats.column import Column
@@ -70,12 +71,12 @@ def _bad_values(moments: Moments) -> str:
 
 def _constant(summary: Summary, manifest: Manifest) -> Iterator[str]:
     everywhere, in_train = [], []
-    for name in manifest.transformed:
+    for name, feature in manifest.transformed.items():
         overall = summary.overall(name, "transformed")
         train = summary.column(_TRAIN, name, "transformed")
-        if overall.samples > 1 and overall.common_hash is not None:
+        if overall.samples > 1 and _is_constant(overall, feature):
             everywhere.append(name)
-        elif train.samples >= _ENOUGH_TO_VARY and train.common_hash is not None:
+        elif train.samples >= _ENOUGH_TO_VARY and _is_constant(train, feature):
             in_train.append(name)
     for names, scope in ((everywhere, "every sample"), (in_train, f"every sample of {_TRAIN!r}")):
         if names:
@@ -84,6 +85,14 @@ def _constant(summary: Summary, manifest: Manifest) -> Iterator[str]:
                 f"{subject.format(_listed(names))} constant: the same in {scope}, "
                 "with nothing to learn from. Check the path and the steps."
             )
+
+
+def _is_constant(column: Column, feature: FeatureType) -> bool:
+    # One value in samples of several shapes is constant too, unlike one magnitude or length.
+    has_one_value = column.moments.low == column.moments.high
+    return column.common_hash is not None or (
+        has_one_value and not (feature.is_complex or feature.is_text)
+    )
 
 
 def _is_identifier(summary: Summary, manifest: Manifest, name: str) -> bool:
@@ -103,8 +112,8 @@ def _is_identifier(summary: Summary, manifest: Manifest, name: str) -> bool:
     if manifest.raw[name].is_text:
         return not is_label(summary, manifest, name, "raw")
     values = raw.draw.finite()
-    is_whole = (values == np.rint(values)).all()
-    return bool(is_whole and len(np.unique(values)) == len(values))
+    is_dense = (raw.moments.high - raw.moments.low) * (manifest.sample or 1) < 10 * raw.samples
+    return is_dense and np.array_equal(np.unique(np.rint(values)), values)
 
 
 def _start_at_one(summary: Summary, manifest: Manifest, name: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+import pytest
 
 from arrayfeed.format.manifest import Manifest, Split
 from arrayfeed.report.page import render_report
@@ -79,6 +80,32 @@ def random_splits(count, seed=0):
 
 def text(values):
     return np.array(values, dtype=object)
+
+
+def assert_matches_numpy(found, samples):
+    """`found` is an entry of statistics.json."""
+    values = np.concatenate([np.ravel(sample) for sample in samples])
+    values = np.abs(values.astype(complex)) if values.dtype.kind == "c" else values
+    finite = values[np.isfinite(values)]
+    shapes = np.array([np.shape(sample) for sample in samples])
+    expected = {
+        "samples": len(samples),
+        "shape": {"min": shapes.min(axis=0).tolist(), "max": shapes.max(axis=0).tolist()},
+        "count": finite.size,
+        "nan_count": np.isnan(values).sum(),
+        "inf_count": np.isinf(values).sum(),
+        "zero_count": (values == 0).sum(),
+    } | dict.fromkeys(["min", "max", "mean", "std"])
+    if finite.size:
+        wide = finite.astype(np.float64)
+        expected |= {
+            "min": finite.min().item(),
+            "max": finite.max().item(),
+            "mean": pytest.approx(wide.mean(), rel=1e-14, abs=1e-13 * wide.std()),
+            # The first value is taken off, or NumPy's own rounding of the mean would show.
+            "std": pytest.approx((wide - wide[0]).std(), rel=1e-11, abs=0),
+        }
+    assert {key: found[key] for key in expected} == expected
 
 
 def _type_of(samples):
