@@ -11,8 +11,8 @@ from arrayfeed.schema import Values
 
 # A piece stays in the processor's cache through its passes. It is summed in rows, because BLAS
 # starts threads for a long vector, and NumPy releases the GIL only for more than 500 rows.
-_PIECE = 2**18
-_ROW = 256
+_PIECE = 2**19
+_ROW = 1024
 _ONES = np.ones(_ROW)
 
 _SAFE_EXPONENT = 400

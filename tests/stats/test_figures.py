@@ -18,7 +18,7 @@ from arrayfeed.stats.summary import Summary
 from tests.stats.conversions import assert_matches_numpy, convert, random_splits, text
 
 RNG = np.random.default_rng(0)
-NORMAL = RNG.normal(size=(600, 1000))  # A batch of it is more than one piece.
+NORMAL = RNG.normal(size=(600, 1200))  # Its training batch is more than one piece.
 INT64 = np.iinfo(np.int64)
 
 CASES = {
