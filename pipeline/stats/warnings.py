@@ -22,8 +22,9 @@ from arrayfeed.stats.summary import Summary
 
 _TRAIN = "train"
 _MAX_LISTED = 8
-_ENOUGH_TO_VARY = 20
-"""Fewer training samples than this may share one value by chance."""
+# Fewer samples than these may share one value by chance.
+_ENOUGH_TO_VARY = 5
+_ENOUGH_TO_VARY_IN_TRAIN = 20
 
 
 def find_warnings(summary: Summary, manifest: Manifest) -> list[str]:
@@ -74,9 +75,9 @@ def _constant(summary: Summary, manifest: Manifest) -> Iterator[str]:
     for name, feature in manifest.transformed.items():
         overall = summary.overall(name, "transformed")
         train = summary.column(_TRAIN, name, "transformed")
-        if overall.samples > 1 and _is_constant(overall, feature):
+        if overall.samples >= _ENOUGH_TO_VARY and _is_constant(overall, feature):
             everywhere.append(name)
-        elif train.samples >= _ENOUGH_TO_VARY and _is_constant(train, feature):
+        elif train.samples >= _ENOUGH_TO_VARY_IN_TRAIN and _is_constant(train, feature):
             in_train.append(name)
     for names, scope in ((everywhere, "every sample"), (in_train, f"every sample of {_TRAIN!r}")):
         if names:
@@ -118,7 +119,12 @@ def _is_identifier(summary: Summary, manifest: Manifest, name: str) -> bool:
 
 def _start_at_one(summary: Summary, manifest: Manifest, name: str) -> Iterator[str]:
     classes = summary.overall(name, "transformed").classes or {}
-    if "vocabulary" not in step_names(manifest, name) and chance.zero_is_missing(classes):
+    is_numbered = is_scalar(manifest.raw.get(name) or manifest.transformed[name])
+    if (
+        is_numbered
+        and "vocabulary" not in step_names(manifest, name)
+        and chance.zero_is_missing(classes)
+    ):
         yield (
             f"The labels of feature {name!r} start at 1 and run to {max(classes)}, but Keras and "
             "PyTorch count classes from 0. The step `vocabulary` renumbers them."

@@ -93,11 +93,11 @@ def test_a_split_without_samples_has_null_figures():
 
 
 def test_few_values_give_an_exact_histogram_and_quantiles():
-    found = entry(convert({"x": NORMAL[:4]}, batch=1))
+    found = entry(convert({"x": NORMAL[:3]}, batch=1))
     histogram, quantiles = found["histogram"], found["quantiles"]
     assert not histogram["sampled"] and not quantiles["sampled"]
-    assert histogram["counts"] == np.histogram(NORMAL[:4], histogram["edges"])[0].tolist()
-    assert quantiles["values"] == pytest.approx(np.quantile(NORMAL[:4], quantiles["levels"]))
+    assert histogram["counts"] == np.histogram(NORMAL[:3], histogram["edges"])[0].tolist()
+    assert quantiles["values"] == pytest.approx(np.quantile(NORMAL[:3], quantiles["levels"]))
 
 
 def test_the_draw_is_uniform_over_values_and_is_declared():

@@ -20,7 +20,7 @@ def only_warning(raw, changed=None, **options):
     return warning
 
 
-@pytest.mark.parametrize("count", [1, 5, 10, 30, 100, 1000])
+@pytest.mark.parametrize("count", [1, 2, 5, 10, 30, 100, 1000])
 @pytest.mark.parametrize("seed", range(4))
 def test_clean_data_gives_none(count, seed):
     rng = np.random.default_rng(seed)
