@@ -34,13 +34,13 @@ def headers(lengths: Values) -> Values:
     return byte_rows(table)[choice]
 
 
-def seals(payload_checksums: Values, shard_checksum: str) -> Values:
-    """Tie records to the checksum that the manifest has for their whole shard.
+def seal_key(shard_checksum: str) -> int:
+    """A record's seal is its payload's checksum XOR this, the manifest's checksum of its shard.
 
     One record and its index entry then show that they belong to this shard of this dataset, with
     no need to read the rest: a sound shard and index from elsewhere do not pass.
     """
-    return payload_checksums ^ np.uint32(int(shard_checksum.partition(":")[2], 16))
+    return int(shard_checksum.partition(":")[2], 16)
 
 
 def byte_rows(values: Values) -> Values:

@@ -1,6 +1,5 @@
 """Writing a shard: batches of samples to framed records, and the shard's record index."""
 
-import builtins
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
@@ -64,10 +63,10 @@ class ShardWriter:
         self._file.write(framed)
         self._account(framed, sizes, checksums)
 
-    def record_index(self) -> builtins.bytes:
+    def record_index(self) -> bytes:
         """The content of the shard's index file, once all its records are written."""
-        entries = np.concatenate([np.empty(0, INDEX_ENTRY), *self._entries])
-        entries["seal"] = framing.seals(entries["seal"], self.checksum)
+        entries: Values = np.concatenate([np.empty(0, INDEX_ENTRY), *self._entries])
+        entries["seal"] ^= framing.seal_key(self.checksum)
         return entries.tobytes()
 
     def _encode_tail(self, name: str, samples: Samples) -> list[_Column]:

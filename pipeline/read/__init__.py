@@ -1,0 +1,1 @@
+"""Reading a finished dataset. Nothing here imports Beam or tf.Transform."""

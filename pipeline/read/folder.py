@@ -1,0 +1,188 @@
+"""A dataset's folder as readers reach it: on a disk, or in a bucket through fsspec."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from arrayfeed import storage
+from arrayfeed.errors import ArrayfeedError, DamagedDatasetError, UsageError
+
+REMEDY = "Restore it from a copy, or build the dataset again; `arrayfeed verify` lists all damage."
+
+_DRIVERS = {"gs": "gcsfs", "s3": "s3fs"}
+_GAP_BYTES = 64 * 2**10
+"""Fetching this much for nothing takes less time than another request."""
+
+
+class Range(NamedTuple):
+    """A buffer to fill from a place in a file."""
+
+    path: str
+    offset: int
+    buffer: memoryview
+
+    @property
+    def stop(self) -> int:
+        return self.offset + len(self.buffer)
+
+
+class Folder(Protocol):
+    """Paths are relative to it. It holds no open file, so it survives pickling and forking.
+
+    A missing or short file is a DamagedDatasetError, and any other failure an ArrayfeedError.
+    """
+
+    @property
+    def path(self) -> str: ...
+
+    def sizes(self, subfolder: str) -> dict[str, int]:
+        """The size of each file directly in a subfolder; none if that is missing."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def chunks(self, path: str) -> Iterator[bytes]: ...
+
+    def fill(self, ranges: Sequence[Range]) -> None:
+        """Those of one file must be adjacent, and in the order of their offsets."""
+
+
+def folder_at(location: str | os.PathLike[str]) -> Folder:
+    path = os.fspath(location)
+    if storage.is_remote(path):
+        return BucketFolder(path.rstrip("/"))
+    return LocalFolder(os.path.abspath(os.path.expanduser(path)))
+
+
+class MissingFileError(DamagedDatasetError):
+    """A file is not there at all, which for the manifest means something other than damage."""
+
+
+def damage(folder: Folder, path: str, problem: str) -> DamagedDatasetError:
+    return DamagedDatasetError(f"{folder.path}/{path} {problem}. {REMEDY}")
+
+
+@contextmanager
+def _reading(folder: Folder, path: str, failures: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except ArrayfeedError:
+        raise
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+        raise MissingFileError(f"{folder.path}/{path} is missing. {REMEDY}") from error
+    except EOFError as error:
+        raise damage(folder, path, "is cut short") from error
+    except failures as error:
+        raise ArrayfeedError(f"Cannot read {folder.path}/{path}: {error}") from error
+
+
+@dataclass(frozen=True, slots=True)
+class LocalFolder:
+    path: str
+
+    def sizes(self, subfolder: str) -> dict[str, int]:
+        with _reading(self, subfolder, OSError):
+            found = storage.walk(storage.join(self.path, subfolder), depth=0)
+            return {os.path.relpath(info.path, self.path): info.size for info in found}
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(storage.join(self.path, path))
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with _reading(self, path, OSError):
+            yield from storage.chunks(storage.join(self.path, path))
+
+    def fill(self, ranges: Sequence[Range]) -> None:
+        for path, group in itertools.groupby(ranges, lambda wanted: wanted.path):
+            with _reading(self, path, OSError):
+                places = [(wanted.offset, wanted.buffer) for wanted in group]
+                storage.read_ranges(storage.join(self.path, path), places)
+
+
+@dataclass(frozen=True, slots=True)
+class BucketFolder:
+    """Each fsspec driver raises its own client's exceptions, which share no narrower base."""
+
+    path: str
+
+    def sizes(self, subfolder: str) -> dict[str, int]:
+        with _reading(self, subfolder, Exception):
+            system, root = self._system()
+            system.invalidate_cache()
+            try:
+                listing = system.ls(storage.join(root, subfolder), detail=True)
+            except FileNotFoundError:
+                return {}
+        files = (entry for entry in listing if entry["type"] == "file")
+        return {storage.relative(entry["name"], root): entry["size"] for entry in files}
+
+    def exists(self, path: str) -> bool:
+        with _reading(self, path, Exception):
+            system, root = self._system()
+            system.invalidate_cache()
+            return bool(system.exists(storage.join(root, path)))
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with _reading(self, path, Exception):
+            system, root = self._system()
+            system.invalidate_cache()  # A remembered size would cut a rewritten file short.
+            with system.open(storage.join(root, path), "rb", cache_type="none") as file:
+                while chunk := file.read(storage.COPY_BYTES):
+                    yield chunk
+
+    def fill(self, ranges: Sequence[Range]) -> None:
+        requests = list(_nearby(ranges))
+        with _reading(self, ranges[0].path, Exception):
+            system, root = self._system()
+            answers = system.cat_ranges(  # All at once, where the driver is asynchronous.
+                [storage.join(root, group[0].path) for group in requests],
+                [group[0].offset for group in requests],
+                [group[-1].stop for group in requests],
+                on_error="return",
+            )
+        for group, answer in zip(requests, answers, strict=True):
+            with _reading(self, group[0].path, Exception):
+                _share_out(answer, group)
+
+    def _system(self) -> tuple[Any, str]:
+        """fsspec keeps one file system for each process, and makes a new one after a fork."""
+        import fsspec
+
+        scheme = self.path.partition("://")[0]
+        try:
+            system, root = fsspec.core.url_to_fs(self.path)
+        except ImportError as error:
+            remedy = f"Run `pip install {_DRIVERS[scheme]}`." if scheme in _DRIVERS else error
+            raise UsageError(f"Reading {self.path} needs an fsspec driver. {remedy}") from error
+        except ValueError as error:
+            raise UsageError(
+                f"Cannot open {self.path} ({error}). Give a local, gs:// or s3:// folder."
+            ) from error
+        return system, root
+
+
+def _nearby(ranges: Sequence[Range]) -> Iterator[list[Range]]:
+    """Groups of ranges that one request can serve."""
+    group = [ranges[0]]
+    for wanted in ranges[1:]:
+        if (
+            wanted.path != group[-1].path
+            or not 0 <= wanted.offset - group[-1].stop <= _GAP_BYTES
+            or wanted.stop - group[0].offset > storage.COPY_BYTES
+        ):
+            yield group
+            group = []
+        group.append(wanted)
+    yield group
+
+
+def _share_out(answer: bytes | Exception, group: list[Range]) -> None:
+    if isinstance(answer, Exception):
+        raise answer
+    start = group[0].offset
+    if len(answer) < group[-1].stop - start:
+        raise EOFError
+    for wanted in group:
+        wanted.buffer[:] = memoryview(answer)[wanted.offset - start : wanted.stop - start]
