@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import traceback
 import uuid
 from abc import ABC, abstractmethod
@@ -72,7 +73,7 @@ class Runner(ABC):
 
     def activate(self) -> None:
         """Hand the options, such as an S3 endpoint, to this process's bucket clients."""
-        if self.args:
+        if self.args or "apache_beam" in sys.modules:  # An earlier run's options must not stay.
             from arrayfeed.quiet_beam import beam
 
             beam.io.filesystems.FileSystems.set_options(self.options({}))
@@ -82,6 +83,8 @@ class Runner(ABC):
         from arrayfeed.quiet_beam import beam
 
         added = [f"--{name}={value}" for name, value in defaults.items() if name not in self.given]
+        # That logging runs `pip freeze` for each job, and complains where there is no pip.
+        added.append("--experiments=disable_logging_submission_environment")
         return beam.options.pipeline_options.PipelineOptions([*added, *self.args], **fixed)
 
     def run(self, phase: str, build: Build, notify: Notify) -> None:

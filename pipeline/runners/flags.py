@@ -15,7 +15,7 @@ FLINK_VALUES = (
     "max_bundle_time_mills",
     "number_of_execution_retries",
 )
-FLINK_SWITCHES = ("disable_metrics", "faster_copy", "object_reuse", "operator_chaining")
+FLINK_SWITCHES = ("disable_metrics", "faster_copy", "object_reuse")
 """Batch options of the Flink runner that are declared in Java, where Python cannot see them."""
 
 
