@@ -6,6 +6,7 @@ import tempfile
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import TypeAlias
 
 import numpy as np
@@ -31,8 +32,9 @@ def extent(box: Box) -> tuple[int, ...]:
     return tuple(map(len, box))
 
 
-def as_slices(box: Box) -> tuple[slice, ...]:
-    return tuple(slice(run.start, run.stop) for run in box)
+def as_index(box: Box) -> tuple[slice | EllipsisType, ...]:
+    """The ellipsis keeps an array without axes from turning into a scalar."""
+    return (*(slice(run.start, run.stop) for run in box), ...)
 
 
 def cut(run: range, step: int) -> Iterator[range]:
@@ -97,7 +99,6 @@ class BoxedArray(base.Array):
 
     def _verify(self) -> None:
         """Check a checksum that covers the whole array."""
-        return None
 
     def read(self) -> Values:
         check_size(math.prod(self.shape), self._value_bytes(), self.origin)
@@ -178,7 +179,9 @@ def _transpose(
             for tile in spilled:
                 low, high = max(run.start, tile.places.start), min(run.stop, tile.places.stop)
                 if low < high:
-                    target = gathered[low - run.start : high - run.start, *as_slices(tile.rest)]
+                    target = gathered[
+                        as_index((range(low - run.start, high - run.start), *tile.rest))
+                    ]
                     spill.seek(tile.offset + (low - tile.places.start) * target[:1].nbytes)
                     target[...] = np.ndarray(target.shape, dtype, spill.read(target.nbytes))
             yield np.moveaxis(gathered, 0, along)

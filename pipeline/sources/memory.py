@@ -13,7 +13,7 @@ from arrayfeed import storage
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources import base
 from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
-from arrayfeed.sources.boxes import Box, BoxedArray, as_slices, extent, run_starts, tiles, whole
+from arrayfeed.sources.boxes import Box, BoxedArray, as_index, extent, run_starts, tiles, whole
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, feature_dtype
 from arrayfeed.sources.faults import Origin
 from arrayfeed.sources.formats import FolderFormat
@@ -63,6 +63,8 @@ def digest(arrays: Mapping[str, Any]) -> str:
 
 
 def _encode(file: str, value: Any, origin: Origin) -> tuple[_Stashed, Iterator[bytes]]:
+    if np.ma.is_masked(value):
+        raise origin.error("has masked values, which would be read too. Give x.filled(np.nan).")
     if is_list_of_arrays(value):
         return _encode_list(file, value, origin)
     # Anything that slices like an array, such as an HDF5 dataset, is never loaded whole.
@@ -75,7 +77,7 @@ def _encode(file: str, value: Any, origin: Origin) -> tuple[_Stashed, Iterator[b
     if values.dtype.hasobject:
         raise origin.error("has fields of Python objects. Give each field under a key of its own.")
     boxes = tiles(whole(values.shape), (1,) * len(values.shape), _per_slab(values.dtype.itemsize))
-    parts = (np.asarray(values[as_slices(box)], values.dtype).tobytes() for box in boxes)
+    parts = (np.asarray(values[as_index(box)], values.dtype).tobytes() for box in boxes)
     return _Stashed(file, "npy"), _as_npy(values.dtype, tuple(values.shape), parts)
 
 
@@ -120,7 +122,7 @@ def _common_type(
 
 
 def _as_npy(dtype: DType, shape: tuple[int, ...], parts: Iterator[bytes]) -> Iterator[bytes]:
-    descr = np.lib.format.dtype_to_descr(dtype)
+    descr = dtype.descr if dtype.names else dtype.str
     header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode()
     header += b" " * (-(len(header) + 13) % 64) + b"\n"
     yield MAGIC + b"\x03\x00" + len(header).to_bytes(4, "little") + header

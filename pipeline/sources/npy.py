@@ -5,7 +5,7 @@ import functools
 import pickle
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Entry, Selection, Single, Source
-from arrayfeed.sources.dtypes import field_type, find_field, leaf_fields
+from arrayfeed.sources.dtypes import DType, field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import Damage, Origin
 from arrayfeed.sources.formats import Format, Options
 from arrayfeed.sources.objects import select_object
@@ -22,6 +22,7 @@ from arrayfeed.sources.streams import Bytes, FileBytes
 
 MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 2**18
+_descr_to_dtype: Callable[[Any], DType] = np.lib.format.descr_to_dtype
 
 
 def read_layout(content: Bytes) -> Layout:
@@ -43,7 +44,7 @@ def _parse_header(text: str, offset: int) -> Layout:
     try:
         with warnings.catch_warnings(action="ignore"):
             header = ast.literal_eval(text)
-            record = np.lib.format.descr_to_dtype(header["descr"])
+            record = _descr_to_dtype(header["descr"])
         shape, fortran = header["shape"], header["fortran_order"]
     except (SyntaxError, ValueError, TypeError, LookupError, MemoryError) as error:
         raise Damage("its header does not describe an array") from error

@@ -7,7 +7,7 @@ import numpy as np
 
 from arrayfeed.schema import Values
 from arrayfeed.sources.base import Array, Selection, Single
-from arrayfeed.sources.boxes import Box, BoxedArray, as_slices
+from arrayfeed.sources.boxes import Box, BoxedArray, as_index
 from arrayfeed.sources.dtypes import feature_dtype
 from arrayfeed.sources.faults import Origin
 
@@ -23,7 +23,7 @@ class LoadedArray(BoxedArray):
         self._values = values
 
     def _read_box(self, box: Box) -> Values:
-        return self._values[*as_slices(box), ...]
+        return self._values[as_index(box)]
 
     def grain(self, axis: int) -> int:
         return max(1, self.shape[axis])  # Each worker would have to load all of it.

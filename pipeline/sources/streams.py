@@ -1,10 +1,10 @@
 """Bytes by offset, whether they lie in a file or come out of a decompressor."""
 
-import os
+import io
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from typing import cast
 
 from isal import isal_zlib
 
@@ -17,6 +17,7 @@ PIECE_BYTES = 2**18
 MAX_DEFLATE_RATIO = 1032
 """Deflate cannot shrink anything further, so a header that claims more is wrong."""
 RAW_DEFLATE, ZLIB, GZIP = -15, 15, 31
+_IsalError = cast(type[Exception], isal_zlib.error)  # Its stub declares an instance.
 
 
 class Bytes(ABC):
@@ -43,9 +44,9 @@ class Bytes(ABC):
                 f"but the data ends at {self.size:,}"
             )
 
+    @abstractmethod
     def verify(self) -> None:
         """Check the checksum, if there is one."""
-        return None
 
 
 class FileBytes(Bytes):
@@ -53,21 +54,24 @@ class FileBytes(Bytes):
 
     def __init__(self, path: str) -> None:
         self.path, self.verbatim = path, (path, 0)
-        self.file: BinaryIO = storage.open_read(path)
-        self.size = self.file.seek(0, os.SEEK_END)
+        self.file = cast(io.RawIOBase, storage.open_read(path))  # BinaryIO lacks `readinto`.
+        self.size = self.file.seek(0, io.SEEK_END)
 
     def read(self, offset: int, count: int) -> bytes:
         self.require(offset, count)
         self.file.seek(offset)
         content = self.file.read(count)
-        if len(content) < count:
+        if len(content) != count:
             raise Damage("the file shrank while it was being read")
         return content
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        for done in range(0, len(buffer), PIECE_BYTES * 4):
-            part = buffer[done : done + PIECE_BYTES * 4]
-            part[:] = self.read(offset + done, len(part))
+        self.file.seek(offset)
+        if self.file.readinto(buffer) != len(buffer):
+            raise Damage("the file shrank while it was being read")
+
+    def verify(self) -> None:
+        """A plain file has no checksum."""
 
     def head(self, count: int) -> bytes:
         return self.read(0, min(count, self.size))
@@ -99,7 +103,7 @@ def inflate(pieces: Iterator[bytes], container: int) -> Iterator[bytes]:
                     break
             if decoder.eof:
                 return
-    except isal_zlib.error as error:
+    except _IsalError as error:
         raise Damage(f"its compressed data is corrupt ({error})") from error
     raise Damage("its compressed data ends early")
 

@@ -22,7 +22,7 @@ from arrayfeed.sources.stored import Layout, StoredArray
 from arrayfeed.sources.streams import Bytes
 
 MAX_UNWRITTEN_BYTES, MAX_UNWRITTEN_RATIO = 2**30, 1000
-"""A dataset is refused if it is larger than the first and than this multiple of what was written."""
+"""A dataset is refused if it exceeds both that size and that multiple of what was written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,6 +215,9 @@ class _ExternalBytes(Bytes):
             if low < high:
                 part = buffer[low - offset : high - offset]
                 storage.read_ranges(path, [(start + low - run.start, part)])
+
+    def verify(self) -> None:
+        """Raw files have no checksum."""
 
 
 class Items:

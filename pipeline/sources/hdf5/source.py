@@ -52,9 +52,9 @@ class _Node:
             if found := self.file.member(self.handle, name, origin):
                 return _Node(*found, origin)
             dataset, _, field = name.partition(".")
-            if dataset and field and (found := self.file.member(self.handle, dataset, origin)):
-                if not isinstance(found[1], h5g.GroupID):
-                    return _Node(*found, origin, field)
+            found = self.file.member(self.handle, dataset, origin) if dataset and field else None
+            if found and isinstance(found[1], h5d.DatasetID):
+                return _Node(*found, origin, field)
         raise self.origin.missing("dataset or group", name, self.names())
 
     def descend(self, names: list[str]) -> "_Node":
@@ -184,9 +184,9 @@ class Hdf5Source(Source):
         top = self._file.top
         with self._top.origin:
             first = top.links.iterate(lambda name: name)[0] if top.get_num_objs() else None
-            if first and top.links.get_info(first).type == h5py.h5l.TYPE_HARD:
-                if h5a.exists(top, b"OCTAVE_NEW_FORMAT", obj_name=first):
-                    raise self._top.origin.error(OCTAVE_HDF5)
+            inside = first and top.links.get_info(first).type == h5py.h5l.TYPE_HARD
+            if inside and h5a.exists(top, b"OCTAVE_NEW_FORMAT", obj_name=first):
+                raise self._top.origin.error(OCTAVE_HDF5)
 
 
 def _outline_group(group: _Node, path: str, above: tuple[Handle, ...]) -> Iterator[Entry]:

@@ -70,7 +70,8 @@ class ComplexArray(Array):
 
     def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
         # The parts may be stored in different types, and then their slabs differ in length.
-        imaginary_slabs, imaginary = self._imaginary.slabs(axis, start, stop), np.empty(0)
+        imaginary_slabs = self._imaginary.slabs(axis, start, stop)
+        imaginary: Values = np.empty(0)
         for real in self._real.slabs(axis, start, stop):
             while len(real):
                 imaginary = imaginary if len(imaginary) else next(imaginary_slabs)

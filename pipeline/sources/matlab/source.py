@@ -26,7 +26,7 @@ class _Walker:
     def follow(self, place: Place, steps: tuple[Step, ...]) -> Place:
         for step in steps:
             key = (place.origin.label, step)
-            place = self._recent.pop(key, None) or place.step(step)
+            place = self._recent.pop(key) if key in self._recent else place.step(step)
             if isinstance(place.node, Container):
                 self._recent[key] = place
                 if len(self._recent) > CONTAINERS_KEPT:

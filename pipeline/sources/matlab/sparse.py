@@ -66,7 +66,9 @@ class SparseArray(base.Array):
         with self._origin, tempfile.TemporaryFile() as spill:
             shares: dict[int, list[tuple[int, int]]] = {}
             for *indices, values in self._checked_entries():
-                block = np.rec.fromarrays([indices[axis], indices[1 - axis], values], dtype=entry)
+                block: Values = np.empty(len(values), entry)
+                block["place"], block["across"] = indices[axis], indices[1 - axis]
+                block["value"] = values
                 block = block[(start <= indices[axis]) & (indices[axis] < stop)]
                 block = block[np.argsort(block["place"], kind="stable")]
                 numbers, counts = np.unique((block["place"] - start) // step, return_counts=True)

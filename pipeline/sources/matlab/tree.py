@@ -12,7 +12,9 @@ from arrayfeed.sources.faults import Origin
 Dims: TypeAlias = tuple[int, ...]
 
 DTYPES = {
-    **{"double": "float64", "single": "float32", "logical": "bool"},
+    "double": "float64",
+    "single": "float32",
+    "logical": "bool",
     **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }
 """The feature type of each numeric class."""

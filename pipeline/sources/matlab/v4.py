@@ -39,11 +39,12 @@ def _read_header(file: FileBytes, offset: int) -> _Header:
         code, rows, columns, imaginary, length = struct.unpack(f"{order}5I", encoded)
         precision, kind = divmod(code - 1000 * machine, 10)  # The code's digits are M, 0, P and T.
         known = 0 <= precision < len(_STORAGE) and kind <= _SPARSE and imaginary <= 1
-        if known and length <= 256:
-            if name := _NAME.fullmatch(file.read(offset + _HEADER_BYTES, length)):
-                record = np.dtype(order + _STORAGE[precision])
-                layout = Layout(offset + _HEADER_BYTES + length, record, (rows, columns), "F")
-                return _Header(name[1].decode(), kind, bool(imaginary), layout)
+        start = offset + _HEADER_BYTES
+        if known and length <= 256 and (name := _NAME.fullmatch(file.read(start, length))):
+            layout = Layout(
+                start + length, np.dtype(order + _STORAGE[precision]), (rows, columns), "F"
+            )
+            return _Header(name[1].decode(), kind, bool(imaginary), layout)
     raise Damage(f"no variable starts at byte {offset:,}")
 
 

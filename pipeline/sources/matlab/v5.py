@@ -65,7 +65,8 @@ class _Header:
         flags = last.integers()[0]
         if not 0 < flags & 0xFF < len(_CLASSES):
             raise Damage(f"it has the unknown class {flags & 0xFF}")
-        matlab_class, dims = _CLASSES[flags & 0xFF], (1, 1)
+        matlab_class = _CLASSES[flags & 0xFF]
+        dims: Dims = (1, 1)
         if matlab_class != "opaque":  # An object has no size here.
             last = element.inner(last.end)
             dims = last.integers()

@@ -15,9 +15,21 @@ from arrayfeed.sources.tfdata.wire import Message, read_varint
 SPEC_FILE, METADATA_FILE = "dataset_spec.pb", "snapshot.metadata"
 
 _DTYPES = {
-    **{1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: TEXT},
-    **{8: "complex64", 9: "int64", 10: "bool", 17: "uint16", 18: "complex128", 19: "float16"},
-    **{22: "uint32", 23: "uint64"},
+    1: "float32",
+    2: "float64",
+    3: "int32",
+    4: "uint8",
+    5: "int16",
+    6: "int8",
+    7: TEXT,
+    8: "complex64",
+    9: "int64",
+    10: "bool",
+    17: "uint16",
+    18: "complex128",
+    19: "float16",
+    22: "uint32",
+    23: "uint64",
 }
 # The kinds of StructuredValue, and the classes of TypeSpecProto.
 _TENSOR, _TYPE_SPEC, _BOUNDED, _LIST, _TUPLE, _DICT, _NAMED_TUPLE = 33, 34, 35, 51, 52, 53, 54

@@ -10,7 +10,7 @@ import numpy as np
 from arrayfeed import storage
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array, Entry, Selection, Source
-from arrayfeed.sources.boxes import Box, BoxedArray, as_slices
+from arrayfeed.sources.boxes import Box, BoxedArray, as_index
 from arrayfeed.sources.dtypes import TEXT_BYTES
 from arrayfeed.sources.faults import Damage, Origin
 from arrayfeed.sources.objects import LoadedArray
@@ -25,7 +25,7 @@ _SAVE_AGAIN = "Save it again with tf.data.Dataset.save, and let that finish."
 
 
 class _Elements:
-    """A cursor over the elements, which all of the components share so that each is decoded once."""
+    """A cursor over the elements. The components share it, so that each is decoded once."""
 
     def __init__(self, shards: list[str], width: int, count: int) -> None:
         self._shards, self._width = shards, width
@@ -72,7 +72,7 @@ class _Tensor(BoxedArray):
         self._load = load
 
     def _read_box(self, box: Box) -> Values:
-        return self._load()[*as_slices(box), ...]
+        return self._load()[as_index(box)]
 
     def grain(self, axis: int) -> int:
         return max(1, self.shape[axis])

@@ -1,0 +1,149 @@
+"""Guessing which files go together, which arrays are features, and which axis counts samples."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonpath
+
+from arrayfeed.errors import InputError, UsageError
+from arrayfeed.inspect.outlines import Family, look_over, open_file
+from arrayfeed.plan.files import InputFile, list_input, list_inputs
+from arrayfeed.sources.base import Array, Selection
+
+FILES_COMPARED, CELLS_COMPARED, MAX_CANDIDATES = 8, 8, 50
+
+_HELD_OUT = re.compile("test|val(id(ation)?)?")
+
+Counts = tuple[int, ...]
+"""The samples in each of the files that are compared."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Files of one layout. Several parts are paired with each other."""
+
+    patterns: Sequence[str]
+    files: Sequence[InputFile]
+    family: Family
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An array that could be a feature."""
+
+    part: Part
+    path: str
+    dtype: str
+    shape: tuple[int, ...]
+    """In the first file; of the first array, if the path picks many."""
+    many: bool
+    counts: dict[int | None, Counts]
+    """What each `sample_axis` would give, the likeliest first. None stands for `none`."""
+
+    def axis_giving(self, counts: Counts) -> int | None:
+        return next(axis for axis, given in self.counts.items() if given == counts)
+
+
+def find_parts(patterns: Sequence[str]) -> tuple[list[Part], int]:
+    """The input as one part or as paired ones, and how many files fit none of them."""
+    files = list_inputs(patterns)
+    overview = look_over(files)
+    whole = Part(patterns, files, overview.families[0])
+    if len(overview.families) == 1:
+        return [whole], len(overview.failures)
+    parts = [_part_of(family) for family in overview.families[:FILES_COMPARED]]
+    covered = [file.path for part in parts for file in part.files]
+    if len(covered) != len(set(covered)):  # Their names do not tell the layouts apart.
+        return [whole], overview.opened - len(whole.family.outlines)
+    # Files that share a variable are more of the same, not each other's partners.
+    paths = [entry.path for part in parts for entry in part.family.entries() if entry.path]
+    if len({len(part.files) for part in parts}) > 1 or len(paths) != len(set(paths)):
+        parts = parts[:1]
+    return parts, len(files) - sum(len(part.files) for part in parts)
+
+
+def _part_of(family: Family) -> Part:
+    """The files as one glob: what their paths share at both ends, around a `*`."""
+    paths = [file.path for file in family.files]
+    if len(paths) == 1:
+        return Part(paths, family.files, family)
+    head = re.sub(r"\d+$", "", commonpath(paths))
+    tail = re.sub(r"^\d+", "", commonpath([p[len(head) :][::-1] for p in paths])[::-1])
+    nested = any("/" in path[len(head) : len(path) - len(tail)] for path in paths)
+    pattern = f"{head}{'**' if nested else '*'}{tail}"
+    try:
+        return Part([pattern], list_input(pattern), family)
+    except UsageError:
+        return Part(paths, family.files, family)
+
+
+def find_candidates(part: Part, paired: bool) -> Iterator[Candidate]:
+    """The arrays that every one of a few files has. Paired parts compare the same places."""
+    files = part.files if paired else part.family.files
+    paths = [entry.path for entry in part.family.entries() if entry.path is not None]
+    found: dict[str, list[Candidate | None]] = {path: [] for path in paths[:MAX_CANDIDATES]}
+    for file in files[:FILES_COMPARED]:
+        with open_file(file) as source:
+            for path, seen in found.items():
+                try:
+                    seen.append(_candidate(part, path, source.select(path or None)))
+                except UsageError:
+                    seen.append(None)
+    for seen in found.values():
+        alike = [candidate for candidate in seen if candidate]
+        if len(alike) == len(seen):
+            axes = [axis for axis in alike[0].counts if all(axis in c.counts for c in alike)]
+            counts = {axis: tuple(c.counts[axis][0] for c in alike) for axis in axes}
+            yield replace(alike[0], counts=counts)
+
+
+def _candidate(part: Part, path: str, selection: Selection) -> Candidate:
+    arrays = [selection[i] for i in range(min(len(selection), CELLS_COMPARED))]
+    typed = [array for array in arrays if not array.untyped]
+    if len({(array.dtype, len(array.shape)) for array in typed}) != 1:
+        raise InputError(f"{path} has no one type.")
+    first = typed[0]
+    counts: dict[int | None, Counts] = {None: (len(selection),)}
+    if not selection.many:
+        counts |= {axis: (first.shape[axis],) for axis in _likely_axes(first, part.family)}
+    return Candidate(part, path, first.dtype, first.shape, selection.many, counts)
+
+
+def _likely_axes(array: Array, family: Family) -> list[int]:
+    """In MATLAB, samples tend to be the longer side of a matrix, and the last axis of more."""
+    axes = list(range(len(array.shape)))
+    if not family.format.startswith("MATLAB"):
+        return axes
+    return axes[::-1] if len(axes) > 2 else sorted(axes, key=lambda axis: -array.shape[axis])
+
+
+def without_held_out(candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[str]]:
+    """Set `X_test` aside if there is an `X_train`: as a feature beside it, it would be nonsense."""
+    paths = {candidate.path.lower() for candidate in candidates}
+    held_out = [
+        candidate.path
+        for candidate in candidates
+        if paths & {_HELD_OUT.sub("train", candidate.path.lower())} - {candidate.path.lower()}
+    ]
+    return [candidate for candidate in candidates if candidate.path not in held_out], held_out
+
+
+def choose_counts(candidates: Sequence[Candidate]) -> Counts:
+    """The number of samples that the most arrays agree on, or else one for each file."""
+
+    def backers(counts: Counts) -> list[Candidate]:
+        return [candidate for candidate in candidates if counts in candidate.counts.values()]
+
+    def merit(counts: Counts) -> tuple[int, bool, bool]:
+        return len(backers(counts)), any(c.many for c in backers(counts)), len(set(counts)) > 1
+
+    largest_first = sorted(candidates, key=lambda candidate: -math.prod(candidate.shape))
+    options = [counts for candidate in largest_first for counts in candidate.counts.values()]
+    one_each = (1,) * len(options[0])
+    best = max((counts for counts in options if max(counts) > 1), key=merit, default=options[0])
+    if len(best) == 1 or any(c.many for c in backers(best)) or not backers(one_each):
+        return best
+    agreement = len({candidate.shape for candidate in backers(best)}) > 1
+    all_vary = len(set(best)) > 1 and len(backers(best)) == len(candidates)
+    return best if agreement or all_vary else one_each
