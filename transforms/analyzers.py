@@ -25,7 +25,7 @@ class _Summarize(beam.PTransform):
         super().__init__()
         self._kind = kind
 
-    def expand(self, batches: Any) -> tuple[Any]:
+    def expand(self, batches: Any) -> Any:
         return (
             batches
             | "Summarize" >> beam.ParDo(_SummarizeBundle(self._kind)).with_output_types(Any)

@@ -63,7 +63,7 @@ class PadOrCrop(Step):
         return column.to_ragged().to_tensor(shape=tf.constant([-1, *shape], tf.int64))
 
     def _gather(self, column: Column, shape: Shape) -> Column:
-        """For a shape that still varies: finds each value's source, with no padded batch between."""
+        """For a shape that still varies: finds the source of each value, and pads no batch."""
         lengths = [column.lengths(axis) for axis in range(len(shape))]
         wanted = list(lengths)
         for axis, length in enumerate(self.shape):

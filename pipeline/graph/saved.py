@@ -1,0 +1,101 @@
+"""The SavedModel that tf.Transform exported, cut down to the part that a caller needs."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from arrayfeed.errors import DamagedDatasetError
+from arrayfeed.transforms.encoding import decode_text
+from arrayfeed.transforms.layout import LAYOUT_NODE, Layout
+from arrayfeed.transforms.lazy import Tensor, tf
+from arrayfeed.transforms.recipe import Place
+from arrayfeed.transforms.step import Constants
+
+TRANSFORM_FN = "transform_fn"
+"""The one folder of a dataset that a Graph reads."""
+
+
+class SavedGraph:
+    """The exported function wants every input and computes every output. Its parts do not."""
+
+    def __init__(self, folder: str) -> None:
+        path = os.path.join(folder, TRANSFORM_FN)
+        self._lock = threading.Lock()
+        self._parts: dict[tuple[str, ...], tuple[Any, list[str]]] = {}
+        self._reached: dict[str, frozenset[str]] = {}
+        with tf.init_scope():  # The first use may be inside tf.data or a model.
+            try:
+                self.model = tf.saved_model.load(path)
+                function = self.model.transform_fn
+                text = function.graph.get_operation_by_name(LAYOUT_NODE).get_attr("value")
+                self.layout = Layout.model_validate_json(text.string_val[0])
+            except (OSError, KeyError, ValueError, AttributeError, tf.errors.OpError) as error:
+                raise DamagedDatasetError(
+                    f"The graph in {path} cannot be loaded ({str(error).splitlines()[0]}). "
+                    "Check the dataset with `arrayfeed verify`, and that TensorFlow is up to date."
+                ) from error
+            definition = function.graph.as_graph_def(add_shapes=True)
+            self._whole = tf.compat.v1.wrap_function(
+                lambda: tf.graph_util.import_graph_def(definition, name=""), []
+            )
+        # Lookup tables, asset paths and large constants come after the arguments.
+        captured = function.captured_inputs
+        placeholders = function.inputs[len(function.inputs) - len(captured) :]
+        self._captured = {p.name: tensor for p, tensor in zip(placeholders, captured, strict=True)}
+        self._owners = {
+            tensor: name for name, port in self.layout.inputs.items() for tensor in port.names
+        }
+
+    @cached_property
+    def constants(self) -> dict[Place, Constants]:
+        """Each step's constants, as arrays."""
+        names = [name for step in self.layout.steps for name in step.constants.values()]
+        with tf.init_scope():
+            arrays = {
+                name: np.asarray(tensor.numpy()) for name, tensor in self.run({}, names).items()
+            }
+        arrays = {name: decode_text(a) if a.dtype == object else a for name, a in arrays.items()}
+        return {
+            step.place: {key: arrays[name] for key, name in step.constants.items()}
+            for step in self.layout.steps
+        }
+
+    def features_behind(self, tensors: Iterable[str]) -> set[str]:
+        """The raw features that these tensors are computed from."""
+        return {self._owners[s] for t in tensors for s in self._sources(t) if s in self._owners}
+
+    def run(self, feeds: dict[str, Tensor], fetches: Sequence[str]) -> dict[str, Tensor]:
+        """Computes tensors by name, in one call. Works eagerly and while tracing."""
+        if not fetches:
+            return {}
+        part, sources = self._part(tuple(fetches))
+        given = {**self._captured, **feeds}
+        return dict(zip(fetches, part(*(given[name] for name in sources)), strict=True))
+
+    def _part(self, fetches: tuple[str, ...]) -> tuple[Any, list[str]]:
+        with self._lock:
+            if fetches not in self._parts:
+                sources = sorted(set().union(*map(self._sources, fetches)))
+                with tf.init_scope():
+                    self._parts[fetches] = self._whole.prune(sources, list(fetches)), sources
+            return self._parts[fetches]
+
+    def _sources(self, tensor: str) -> frozenset[str]:
+        """The inputs and captured tensors that one tensor depends on."""
+        if tensor not in self._reached:
+            found, seen = set(), set()
+            pending = [self._whole.graph.get_tensor_by_name(tensor).op]
+            while pending:
+                node = pending.pop()
+                output = f"{node.name}:0"
+                if output in self._owners or output in self._captured:
+                    found.add(output)
+                elif node.name not in seen:
+                    seen.add(node.name)
+                    pending += [*(given.op for given in node.inputs), *node.control_inputs]
+            self._reached[tensor] = frozenset(found)
+        return self._reached[tensor]

@@ -1,0 +1,123 @@
+"""The preprocessing_fn that tf.Transform fits and exports: the steps, then the user's function."""
+
+from dataclasses import replace
+
+from arrayfeed.schema import FeatureType
+from arrayfeed.transforms.analyzers import analyze
+from arrayfeed.transforms.column import Column
+from arrayfeed.transforms.encoding import make_column, narrow, varying_keys
+from arrayfeed.transforms.layout import LAYOUT_NODE, Layout, Output, Port, StepNodes
+from arrayfeed.transforms.lazy import Tensor, tf
+from arrayfeed.transforms.recipe import Place, Recipe
+from arrayfeed.transforms.results import Result, apply_function
+from arrayfeed.transforms.step import Constants, Refusal
+from arrayfeed.transforms.steps.scaling import Scaler
+
+
+def preprocess(recipe: Recipe, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    return _Trace(recipe, inputs).outputs()
+
+
+class _Trace:
+    """One tracing. Steps are built on demand, since `like` may point to a later feature."""
+
+    def __init__(self, recipe: Recipe, inputs: dict[str, Tensor]) -> None:
+        self._recipe = recipe
+        self._kept: list[Tensor] = []
+        self._steps: list[StepNodes] = []
+        self._built: dict[Place, tuple[Column, Constants]] = {}
+        self._raw = {name: self._enter(name, inputs) for name in recipe.graph_features}
+
+    def outputs(self) -> dict[str, Tensor]:
+        results = {name: self._result(name) for name in self._raw}
+        if self._recipe.function:
+            results = apply_function(self._recipe, self._recipe.function, results)
+        columns = {name: _marked(narrow(result.column)) for name, result in results.items()}
+        layout = Layout(
+            features={name: self._recipe.features[name] for name in self._raw},
+            inputs={name: _port(column) for name, column in self._raw.items()},
+            outputs={name: self._describe(results[name], columns[name]) for name in results},
+            steps=tuple(sorted(self._steps, key=lambda nodes: nodes.place)),
+        )
+        self._kept.append(tf.constant(layout.model_dump_json(), name=LAYOUT_NODE))
+        # tf.Transform drops every node that no output depends on.
+        with tf.control_dependencies(self._kept):
+            return {
+                key: tensor
+                for name, column in columns.items()
+                for key, tensor in _leave(name, column).items()
+            }
+
+    def _enter(self, name: str, inputs: dict[str, Tensor]) -> Column:
+        kind = self._recipe.features[name].raw
+        if not kind.varies:
+            return _marked(make_column(inputs[name], None, kind))
+        values, sizes = (inputs[key] for key in varying_keys(name))
+        return _marked(make_column(values.flat_values, sizes, kind))
+
+    def _result(self, name: str) -> Result:
+        column = self._input((name, len(self._recipe.features[name].steps)))
+        shape = column.shape[:-1] if column.is_complex else column.shape
+        return Result(column, FeatureType(self._recipe.result(name).dtype, shape), name)
+
+    def _describe(self, result: Result, column: Column) -> Output:
+        is_raw = result.feature is not None and not self._recipe.features[result.feature].steps
+        port = None if is_raw else _port(column)
+        return Output(type=result.type, feature=result.feature, port=port)
+
+    def _input(self, place: Place) -> Column:
+        name, position = place
+        return self._build((name, position - 1))[0] if position else self._raw[name]
+
+    def _build(self, place: Place) -> tuple[Column, Constants]:
+        if place in self._built:
+            return self._built[place]
+        link, column = self._recipe.link(place), self._input(place)
+        borrowed = self._build(link.lender)[1] if link.lender else None
+        # A scope of its own gives an analyzer the same name in every tracing, as is required.
+        with tf.name_scope(f"feature{list(self._raw).index(place[0])}_step{place[1]}"):
+            constants = link.step.fit(column, analyze) if borrowed is None else borrowed
+            result = link.step.forward(column, constants)
+            refusal = link.step.refuse(column, result)
+            per_sample = isinstance(link.step, Scaler) and link.step.per == "sample"
+            nodes = StepNodes(
+                place=place,
+                constants={} if per_sample else {k: self._keep(v) for k, v in constants.items()},
+                refusal=None if refusal is None else self._keep_first(refusal, column, result),
+            )
+        self._steps.append(nodes)
+        self._built[place] = result, constants
+        return result, constants
+
+    def _keep_first(self, refusal: Refusal, column: Column, result: Column) -> tuple[str, str]:
+        """Not an assertion: TFTransformOutput feeds zeros for the features it was not given."""
+        owner = min(column, result, key=lambda side: len(side.shape))  # The mask is shaped like it.
+        first = tf.where(refusal.mask)[:1]
+        row = first[:, 0]
+        if owner.varies:
+            row = tf.searchsorted(tf.cumsum(owner.counts()), row, "right", tf.int64)
+        return self._keep(row), self._keep(tf.gather_nd(refusal.values, first))
+
+    def _keep(self, tensor: Tensor) -> str:
+        self._kept.append(tf.identity(tensor, name="kept"))
+        return str(self._kept[-1].name)
+
+
+def _marked(column: Column) -> Column:
+    """With nodes of its own, at which a reader can feed or fetch it."""
+    sizes = tf.identity(column.sizes, name="arrayfeed_sizes") if column.varies else None
+    return replace(column, values=tf.identity(column.values, name="arrayfeed_values"), sizes=sizes)
+
+
+def _port(column: Column) -> Port:
+    return Port(
+        values=column.values.name, sizes=None if column.sizes is None else column.sizes.name
+    )
+
+
+def _leave(name: str, column: Column) -> dict[str, Tensor]:
+    if not column.varies:
+        return {name: tf.identity(column.values)}
+    values = tf.RaggedTensor.from_row_lengths(column.values, column.counts(), validate=False)
+    sizes = tf.ensure_shape(column.sizes, [None, len(column.shape)])
+    return dict(zip(varying_keys(name), (values, sizes), strict=True))
