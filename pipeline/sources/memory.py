@@ -63,7 +63,7 @@ def digest(arrays: Mapping[str, Any]) -> str:
 
 
 def _encode(file: str, value: Any, origin: Origin) -> tuple[_Stashed, Iterator[bytes]]:
-    if np.ma.is_masked(value):
+    if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
         raise origin.error("has masked values, which would be read too. Give x.filled(np.nan).")
     if is_list_of_arrays(value):
         return _encode_list(file, value, origin)

@@ -9,7 +9,7 @@ from typing import cast
 from isal import isal_zlib
 
 from arrayfeed import storage
-from arrayfeed.sources.base import SLAB_BYTES
+from arrayfeed.sources import base
 from arrayfeed.sources.faults import Damage
 
 PIECE_BYTES = 2**18
@@ -173,7 +173,7 @@ class SpilledBytes(Bytes):
 
     def __init__(self, pieces: Iterator[bytes], size: int) -> None:
         self._pieces, self.size = pieces, size
-        self._spill = tempfile.SpooledTemporaryFile(SLAB_BYTES)  # noqa: SIM115 - see close()
+        self._spill = tempfile.SpooledTemporaryFile(base.SLAB_BYTES)  # noqa: SIM115
         self._decoded = 0
         self._failure: Damage | None = None
 

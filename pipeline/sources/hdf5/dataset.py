@@ -29,13 +29,15 @@ MAX_UNWRITTEN_BYTES, MAX_UNWRITTEN_RATIO = 2**30, 1000
 class StoredType:
     record: DType
     """As h5py reads it."""
+    whole: DType
+    """The same, except that a pair of real and imaginary parts is one complex number."""
     memory: Handle
     verbatim: bool
     """The bytes in the file are those of `record`, so reading needs no conversion."""
 
 
-def stored_type(dataset: Handle) -> StoredType:
-    return _stored_type(dataset.get_type().encode())
+ADDRESSES = StoredType(np.dtype("u8"), np.dtype("u8"), h5t.STD_REF_OBJ, verbatim=False)
+"""Object references as the addresses that they are."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -44,11 +46,11 @@ def _stored_type(encoded: bytes) -> StoredType:
     in_file = h5t.decode(encoded)
     record = in_file.dtype
     memory = h5t.py_create(record)
-    return StoredType(record, memory, not record.hasobject and bool(in_file.equal(memory)))
+    verbatim = not record.hasobject and bool(in_file.equal(memory))
+    return StoredType(record, _as_complex(record), memory, verbatim)
 
 
-@functools.lru_cache(maxsize=256)
-def as_complex(record: DType) -> DType:
+def _as_complex(record: DType) -> DType:
     """A pair of floats named as MATLAB and others name a complex number's parts, as that number."""
     if record.names in (("real", "imag"), ("re", "im")) and record[0] == record[1]:
         part = record[0]
@@ -61,9 +63,9 @@ def as_complex(record: DType) -> DType:
 class Dataset:
     """An open dataset, with its shape and type read once."""
 
-    def __init__(self, file: Hdf5File, handle: Handle) -> None:
+    def __init__(self, file: Hdf5File, handle: Handle, read_as: StoredType | None = None) -> None:
         self.file, self.handle = file, handle
-        self.type = stored_type(handle)
+        self.type = read_as or _stored_type(handle.get_type().encode())
         shape = handle.shape
         self.shape: tuple[int, ...] = (0,) if shape is None else shape  # None: no dataspace.
 
@@ -76,7 +78,7 @@ class Dataset:
         dtype: str | None = None,
     ) -> Array:
         """The dataset, or one field of it. `flipped` reverses the axes, as MATLAB does."""
-        record = self.type.record if field else as_complex(self.type.record)
+        record = self.type.record if field else self.type.whole
         if self.type.verbatim and (found := self._contiguous(origin)):
             content, offset = found
             shape = self.shape[::-1] if flipped else self.shape

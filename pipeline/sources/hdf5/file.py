@@ -13,6 +13,7 @@ from h5py import h5d, h5g, h5l, h5o
 from arrayfeed import storage
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.sources.faults import Origin
+from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.streams import FileBytes
 
 Handle: TypeAlias = Any
@@ -43,6 +44,8 @@ class Hdf5File:
         self.id: Handle = self._file.id
         self.top: Handle = h5g.open(self.id, b"/")
         self.user_block: int = self._file.userblock_size
+        self.headers = Headers(content, self.user_block)
+        self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
         cache = self.id.get_mdc_config()
         cache.set_initial_size = True
         cache.min_size = cache.initial_size = cache.max_size = METADATA_CACHE_BYTES

@@ -15,7 +15,7 @@ from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
 from arrayfeed.sources.dtypes import field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import Origin
 from arrayfeed.sources.formats import Options
-from arrayfeed.sources.hdf5.dataset import Dataset, Items, as_complex
+from arrayfeed.sources.hdf5.dataset import Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.impostors import OCTAVE_HDF5
 from arrayfeed.sources.objects import LoadedArray
@@ -68,7 +68,7 @@ class _Node:
             raise self.origin.missing("dataset", None, members)
         with self.origin:
             dataset = Dataset(self.file, self.handle)
-            record = dataset.type.record if self.field else as_complex(dataset.type.record)
+            record = dataset.type.record if self.field else dataset.type.whole
             field = find_field(record, self.field, self.origin)
             if isinstance(h5py.check_vlen_dtype(field_type(record, field)[0]), np.dtype):
                 return _Rows(self.origin, dataset, field)
@@ -220,7 +220,7 @@ def _outline(node: _Node, name: str, path: str, above: tuple[Handle, ...]) -> It
             yield from _outline_group(node, path, above)
     elif isinstance(node.handle, h5d.DatasetID):
         dataset = Dataset(node.file, node.handle)
-        record = as_complex(dataset.type.record)
+        record = dataset.type.whole
         if record.names:
             yield Entry(name, f"compound {dataset.shape}", depth)
         for field in leaf_fields(record):

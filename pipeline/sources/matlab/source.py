@@ -10,8 +10,8 @@ from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
 from arrayfeed.sources.faults import Origin
 from arrayfeed.sources.matlab import paths, walk
-from arrayfeed.sources.matlab.paths import Index, Step, is_colon
-from arrayfeed.sources.matlab.tree import Container, Opaque, Workspace
+from arrayfeed.sources.matlab.paths import Field, Index, Step, is_colon
+from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace
 from arrayfeed.sources.matlab.walk import Place
 
 CONTAINERS_KEPT = 32
@@ -46,12 +46,17 @@ class _Elements(Selection):
             (i, s) for i, s in enumerate(steps) if isinstance(s, Index) and is_colon(s)
         )
         self._walker, self._braces, self._rest = walker, colon.braces, steps[at + 1 :]
+        self._suffix = "".join(map(str, self._rest))
         self._place = walker.follow(start, steps[:at])
         self._count, self._above = 0, above
+        self._shortcut: Finder | None = None
         if not walk.is_blank(self._place.node):
             with self._place.origin:
                 container = self._place.container(colon)
                 self._count, self._above = container.count, (*above, container.address())
+                fields = tuple(step.name for step in self._rest if isinstance(step, Field))
+                if len(fields) == len(self._rest):
+                    self._shortcut = container.shortcut(fields)
             if self._above[-1] in above:
                 raise self._place.origin.error("refers to itself. Save it anew, without the loop.")
         self._ends: array[int] | None = None
@@ -67,6 +72,12 @@ class _Elements(Selection):
         if self._ends is not None:
             index = bisect.bisect_right(self._ends, position)
             return self._inner(index)[position - (self._ends[index - 1] if index else 0)]
+        if self._shortcut:
+            index_text = f"{{{position + 1}}}" if self._braces else f"({position + 1})"
+            origin = self._place.origin.at(self._place.origin.label + index_text + self._suffix)
+            with origin:
+                if found := self._shortcut(position, origin):
+                    return found
         element = self._element(position)
         try:
             return self._walker.follow(element, self._rest).array()

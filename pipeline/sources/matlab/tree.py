@@ -10,6 +10,8 @@ from arrayfeed.sources.base import Array
 from arrayfeed.sources.faults import Origin
 
 Dims: TypeAlias = tuple[int, ...]
+Finder: TypeAlias = Callable[[int, Origin], Array | None]
+"""From an element's index to its array, or to None if that must be found the long way."""
 
 DTYPES = {
     "double": "float64",
@@ -51,6 +53,10 @@ class Container(ABC):
     def address(self) -> Hashable:
         """Equal for two nodes that are the same object in the file."""
         return self
+
+    def shortcut(self, fields: tuple[str, ...]) -> "Finder | None":
+        """A quicker way, if the version has one, to the array under `fields` in each element."""
+        return None
 
 
 class Cell(Container):

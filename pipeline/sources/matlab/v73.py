@@ -4,20 +4,24 @@ import functools
 from collections.abc import Hashable
 
 import numpy as np
-from h5py import h5a, h5d, h5g, h5r
+from h5py import h5a, h5d, h5g, h5r, h5t
 
 from arrayfeed.sources.base import Array
+from arrayfeed.sources.dtypes import DType
 from arrayfeed.sources.faults import Damage, Origin
-from arrayfeed.sources.hdf5.dataset import Dataset, Items, as_complex
+from arrayfeed.sources.hdf5.dataset import ADDRESSES, Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.matlab import tree
 from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix, part_dtype
+from arrayfeed.sources.matlab.shortcut import Shortcut
 from arrayfeed.sources.matlab.sparse import SparseArray, compressed_columns
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.streams import FileBytes
 
 REFERENCES_AT_ONCE = 1024
+LEAST_FOR_SHORTCUT = 8
+"""Elements, below which setting it up costs more than it saves."""
 _CLASS = b"MATLAB_class"
 _FLOAT_CLASSES = {"d": "double", "f": "single", "D": "complex double", "F": "complex single"}
 
@@ -55,7 +59,7 @@ def _node(file: Hdf5File, handle: Handle) -> Node:
 
 
 def _dataset_node(dataset: Dataset) -> Node:
-    record, dims = as_complex(dataset.type.record), _dims(dataset)
+    record, dims = dataset.type.whole, _dims(dataset)
     # Only floats are stored as floats. Reading the attribute would add a third to a cell's cost.
     name = _FLOAT_CLASSES.get(record.char) or _class_of(dataset.handle)
     if record.kind == "u" and _attribute(dataset.handle, b"MATLAB_empty"):
@@ -75,8 +79,18 @@ def _dataset_node(dataset: Dataset) -> Node:
     return Matrix(shown, dims, lambda at: _values(dataset, name, at))
 
 
+def _plain_type(dataset: Dataset) -> "DType | None":
+    """The stored type, if the dataset is a numeric array that needs no conversion at all."""
+    node, record = _dataset_node(dataset), dataset.type.whole
+    if not isinstance(node, Matrix) or not dataset.type.verbatim or not record.isnative:
+        return None
+    if node.dims != _dims(dataset):  # An empty array, whose values are its size.
+        return None
+    return record if record.kind in "fc" or DTYPES.get(node.matlab_class) == record.name else None
+
+
 def _values(dataset: Dataset, name: str, origin: Origin) -> Array:
-    record = as_complex(dataset.type.record)
+    record = dataset.type.whole
     if record.names == ("real", "imag"):
         dtype = part_dtype(name, origin)
         real, imaginary = (
@@ -124,7 +138,7 @@ def _sparse(file: Hdf5File, group: Handle) -> Matrix:
         parts = (starts.array(at), rows.array(at) if rows else nothing, values)
         return SparseArray(at, values.dtype, dims, lambda: compressed_columns(*parts))
 
-    is_complex = bool(data and as_complex(data.type.record).kind == "c")
+    is_complex = bool(data and data.type.whole.kind == "c")
     return Matrix(f"complex {name}" if is_complex else name, dims, open_sparse, is_sparse=True)
 
 
@@ -145,6 +159,21 @@ class _Cell(tree.Cell):
     def item(self, index: int) -> Node:
         file = self._dataset.file
         return _node(file, h5r.dereference(self._references[index], file.id))
+
+    def shortcut(self, fields: tuple[str, ...]) -> tree.Finder | None:
+        file, handle = self._dataset.file, self._dataset.handle
+        if self.count < LEAST_FOR_SHORTCUT or not file.has_wide_addresses:
+            return None
+        if not handle.get_type().equal(h5t.STD_REF_OBJ):
+            return None
+        origin = Origin(file.content.path)
+        addresses = Items(Dataset(file, handle, ADDRESSES), origin, REFERENCES_AT_ONCE)
+
+        def plain_type(index: int) -> "DType | None":
+            element = h5r.dereference(self._references[index], file.id)
+            return _plain_type(Dataset(*file.follow(element, "/".join(fields), origin, 0)))
+
+        return Shortcut(file, addresses, fields, plain_type)
 
 
 class _Struct(tree.Struct):
@@ -179,6 +208,12 @@ class _Struct(tree.Struct):
         if column := self._columns.get(name):
             return column.item(0) if column.count == 1 else None
         return member
+
+    def shortcut(self, fields: tuple[str, ...]) -> tree.Finder | None:
+        if not fields or self._member(fields[0]) is None or fields[0] not in self._columns:
+            return None
+        column = self._columns[fields[0]]
+        return column.shortcut(fields[1:]) if column.dims == self.dims else None
 
     def _member(self, name: str) -> Node | None:
         if name in self._columns:

@@ -77,9 +77,9 @@ def components(value: Message, keys: tuple[str, ...] = ()) -> Iterator[Component
         kind = "bfloat16" if spec.number(3) == 14 else f"of TensorFlow's type {spec.number(3)}"
         yield Component(keys, _DTYPES.get(spec.number(3)), _shape(spec.message(2)), kind)
     elif _TYPE_SPEC in value:
-        spec_class = value.message(_TYPE_SPEC).number(1)
-        if spec_class != _NONE_SPEC:
-            yield Component(keys, None, kind=_COMPOSITES.get(spec_class, "a composite tensor"))
+        spec = value.message(_TYPE_SPEC)
+        if spec.number(1) != _NONE_SPEC and not spec.text(3).endswith("NoneTensorSpec"):
+            yield Component(keys, None, kind=_COMPOSITES.get(spec.number(1), "a composite tensor"))
     else:
         for key, child in _children(value):
             yield from components(child, (*keys, key))

@@ -1,0 +1,9 @@
+import pytest
+
+from arrayfeed.sources import base
+
+
+@pytest.fixture
+def tiny_slabs(monkeypatch):
+    """Make a few hundred bytes count as too large for memory."""
+    monkeypatch.setattr(base, "SLAB_BYTES", 64)

@@ -1,0 +1,69 @@
+"""A damaged file gives data or an InputError, and nothing else."""
+
+import h5py
+import numpy as np
+import pytest
+import scipy.sparse
+
+from tests.sources.damage import assert_survives_damage
+from tests.sources.matfiles import cell, save, struct_array
+
+GRID = np.arange(24.0).reshape(4, 6)
+
+
+def npy(file):
+    with file.open("wb") as handle:
+        np.save(handle, np.array([(1, "ab")] * 3, [("n", ">i2"), ("s", "U2")]))
+    return ["n", "s"]
+
+
+def npz(file, savez=np.savez):
+    with file.open("wb") as handle:
+        savez(handle, x=GRID, s=["a", "b"])
+    return ["x", "s"]
+
+
+def compressed_npz(file):
+    return npz(file, np.savez_compressed)
+
+
+def v4(file):
+    save(file, "v4", z=GRID + 1j, s=["ab", "cd"], m=scipy.sparse.csc_matrix(GRID))
+    return ["z", "s", "m"]
+
+
+def v5(file, version="v5"):
+    cells = cell([{"z": GRID + 1j, "s": "é"}, {"z": np.zeros((0, 0)), "s": "b"}])
+    structs = struct_array((1, 2), x=[GRID > 3, GRID > 9])
+    matrix = GRID if version == "v7.3" else scipy.sparse.csc_matrix(GRID)
+    save(file, version, c=cells, sa=structs, m=matrix)
+    return ["c{:}.z", "c{:}.s", "sa(:).x", "m"]
+
+
+def v7(file):
+    return v5(file, "v7")
+
+
+def v73(file):
+    return v5(file, "v7.3")
+
+
+def long_cell(file):
+    save(file, "v7.3", c=cell([{"x": GRID[:2, :2] + i} for i in range(8)]))
+    return ["c{:}.x"]
+
+
+def hdf5(file):
+    with h5py.File(file, "w") as handle:
+        handle.create_dataset("g/1/x", data=GRID, compression="gzip", chunks=(2, 3))
+        handle["g/2/x"] = GRID
+        handle["table"] = np.array([(1, b"ab")], [("n", "i4"), ("s", "S2")])
+    return ["/g/*/x", "table/s"]
+
+
+@pytest.mark.parametrize("write", [npy, npz, compressed_npz, v4, v5, v7, v73, long_cell, hdf5])
+def test_truncated_and_flipped(tmp_path, write):
+    file = tmp_path / "a.mat"
+    checksummed = write in (npz, compressed_npz, v7)
+    trials = 60 if write in (v73, long_cell, hdf5) else 200
+    assert_survives_damage(file, write(file), trials=trials, checksummed=checksummed)
