@@ -66,7 +66,15 @@ def test_the_page_opens_offline_and_fits_a_phone(tmp_path):
 
 def test_the_page_has_its_parts_in_order_and_not_its_location():
     page = varied().report("/home/someone/out/set/").decode()
-    parts = ["<h1>set", "Splits", "Warnings", "are constant", "<h2>label", "phase", "arrayfeed.open"]
+    parts = [
+        "<h1>set",
+        "Splits",
+        "Warnings",
+        "are constant",
+        "<h2>label",
+        "phase",
+        "arrayfeed.open",
+    ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
     assert "someone" not in page and "<img src=x" not in page
