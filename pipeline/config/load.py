@@ -2,7 +2,9 @@
 
 import difflib
 import os
-from collections.abc import Mapping, Sequence
+import posixpath
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,9 +21,16 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def load_config(
-    source: ConfigSource, *, inputs: Sequence[str] = (), output: str | None = None
+    source: ConfigSource,
+    *,
+    inputs: Sequence[str] = (),
+    output: str | None = None,
+    arrays: Collection[str] = (),
 ) -> Config:
-    """Validate `source`. `inputs` and `output` replace its own, and start at the current folder."""
+    """Validate `source`. `inputs` and `output` replace its own, and start at the current folder.
+
+    `arrays` has the keys of arrays in memory, which stand in for its `input`.
+    """
     if isinstance(source, Mapping):
         fields, name, folder = source, "The config", os.getcwd()
     elif isinstance(source, str | os.PathLike):
@@ -32,18 +41,45 @@ def load_config(
     if not isinstance(fields, Mapping):
         raise UsageError(f"{name} must be a mapping with `input`, `output` and `features`.")
     overrides: dict[str, Any] = {"output": absolute(output)} if output else {}
-    if inputs:
-        overrides["input"] = [absolute(pattern) for pattern in inputs]
+    if inputs or arrays:
+        overrides["input"] = [absolute(pattern) for pattern in inputs] or None
     try:
         config = _anchor(Config.model_validate({**fields, **overrides}), folder)
     except ValidationError as error:
         raise UsageError(_message(name, error.errors())) from None
-    if inputs and all(f.input for f in config.features.values() if not f.from_):
-        raise UsageError(
-            f"--input would have no effect: every feature in {name} has an `input` of its own. "
-            "Change those."
-        )
+    if arrays:
+        config = _in_memory(config, arrays)
+    if "input" in overrides and all(f.input for f in config.features.values() if not f.from_):
+        return _moved(config, name)
     return config
+
+
+def _in_memory(config: Config, keys: Collection[str]) -> Config:
+    """A feature without a `path` goes by its name, and an array wins over a feature's own files."""
+    features = dict(config.features)
+    for name, feature in features.items():
+        if not feature.from_ and (key := feature.path or name) in keys:
+            features[name] = feature.model_copy(update={"path": key, "input": None})
+    return config.model_copy(update={"features": features})
+
+
+def _moved(config: Config, name: str) -> Config:
+    """Where every feature has its own files, a new `input` is the folder that holds them all."""
+    patterns = [pattern for feature in config.features.values() for pattern in feature.input or ()]
+    old = posixpath.dirname(re.split(r"[*?{]", patterns[0])[0])
+    while old and not all(pattern.startswith(old + "/") for pattern in patterns):
+        old = old.rpartition("/")[0]
+    if not config.input or len(config.input) > 1:
+        raise UsageError(
+            f"{name} gives every feature an `input` of its own. Give arrays= under the features' "
+            f"names, or --input as the one folder that stands for {old}."
+        )
+    new = config.input[0]
+    features = {
+        key: f.model_copy(update={"input": f.input and tuple(new + p[len(old) :] for p in f.input)})
+        for key, f in config.features.items()
+    }
+    return config.model_copy(update={"features": features, "input": None})
 
 
 def absolute(location: str, folder: str = ".") -> str:

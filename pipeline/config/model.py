@@ -84,7 +84,7 @@ class Config(Section):
     """Read NumPy object arrays, which can run code."""
     sample_axis: SampleAxis = None
     """A default for every feature."""
-    where: dict[Name, Condition] = {}
+    where: dict[Name, Condition] = Field(default_factory=dict)
     """Keep samples by their raw scalar features."""
     window: Window | None = None
     preprocessing_fn: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None

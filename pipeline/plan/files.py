@@ -11,6 +11,9 @@ from arrayfeed import storage
 from arrayfeed.errors import UsageError
 from arrayfeed.sources import folder_of, is_data_file
 
+ARRAYS = "arrays="
+"""How messages and the list of sources name the arrays that were given in memory."""
+
 _MAGIC = re.compile(r"[*?\[]")
 _EXTENSION = re.compile(r"\.\w+$")
 _natural = natsort_keygen()
@@ -22,7 +25,7 @@ class InputFile:
 
     path: str
     root: str
-    """The folder before the input's first wildcard."""
+    """The folder before the input's first wildcard; empty for arrays in memory."""
     size: int
     version: str
     varying: str
@@ -30,7 +33,10 @@ class InputFile:
 
     @property
     def name(self) -> str:
-        return storage.relative(self.path, self.root)
+        return storage.relative(self.path, self.root) if self.root else ARRAYS
+
+    def __str__(self) -> str:
+        return self.path if self.root else ARRAYS
 
 
 def list_inputs(patterns: Iterable[str], excluded: Sequence[str] = ()) -> list[InputFile]:

@@ -121,6 +121,11 @@ def _trimmed(names: list[str]) -> list[str]:
     if len(names) == 1:
         return ["/".join(re.findall(r"\d+", os.path.basename(names[0])))]
     words = [re.findall(r"\d+|[^\W\d_]+|.", name, re.DOTALL) for name in names]
-    start = len(os.path.commonprefix(words))
-    end = len(os.path.commonprefix([name[start:][::-1] for name in words]))
+    start = _shared_length(words)
+    end = _shared_length([name[start:][::-1] for name in words])
     return ["".join(name[start : len(name) - end]) for name in words]
+
+
+def _shared_length(lists: list[list[str]]) -> int:
+    low, high = min(lists), max(lists)
+    return next((n for n, word in enumerate(low) if word != high[n]), len(low))

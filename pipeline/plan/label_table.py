@@ -1,0 +1,218 @@
+"""A CSV table with a value for each input file, as spreadsheets and people save it."""
+
+import codecs
+import csv
+import io
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from arrayfeed import storage
+from arrayfeed.errors import UsageError
+from arrayfeed.plan.files import InputFile, without_extension
+from arrayfeed.plan.spelling import composed, parse_numbers
+from arrayfeed.schema import Values
+
+_DELIMITERS = ",;\t|"
+_HEADER_ROWS = 50
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPED = r"[+-]?[1-9]\d{0,2}%s\d{3}"
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    line: int
+    key: str
+    value: str
+
+
+class LabelTable:
+    def __init__(self, path: str, key: str, value: str) -> None:
+        self._path, self._key, self._value = path, key, value
+        text = _read_text(path)
+        self._delimiter, header_line, header = self._find_header(text)
+        columns = [self._column(header, name) for name in (key, value)]
+        self._rows = []
+        for line, cells in self._records(text, self._delimiter):
+            if line > header_line and cells != header:
+                if any(cells[len(header) :]):
+                    raise UsageError(
+                        f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
+                        f"Put quotes around a value that holds {self._delimiter!r}."
+                    )
+                cells += [""] * len(header)
+                self._rows.append(_Row(line, cells[columns[0]], cells[columns[1]]))
+
+    def values_for(self, files: list[InputFile], *, as_text: bool, as_numbers: bool) -> Values:
+        """Numbers if every value is one, and text if none is, unless the caller decides."""
+        rows = self._match(files)
+        texts = [row.value for row in rows]
+        is_id = any(re.fullmatch(r"0\d+", text) for text in texts)
+        if as_text or (is_id and not as_numbers):
+            return np.array(texts, object)
+        spelled = self._with_decimal_points(rows)
+        if (numbers := parse_numbers(spelled)) is not None:
+            return numbers
+        odd = [
+            row for row, text in zip(rows, spelled, strict=True) if parse_numbers([text]) is None
+        ]
+        # Numbers beside a stray marker or another spelling would silently turn into text labels.
+        looks_numeric = all(
+            row.value.lower() in _MISSING
+            or re.fullmatch(r"[-+($€£]*\d[\d\s.,']*[%)$€£-]*", row.value)
+            for row in odd
+        )
+        if as_numbers or (looks_numeric and not all(r.value.lower() in _MISSING for r in rows)):
+            raise UsageError(
+                f"{self._path}, line {odd[0].line}: {self._value!r} is {odd[0].value!r}, which is "
+                "not a plain number. Write it like -1234.5, or give the feature `dtype: string`."
+            )
+        return np.array(texts, object)
+
+    def _with_decimal_points(self, rows: list[_Row]) -> list[str]:
+        texts = [row.value for row in rows]
+        commas = [row for row in rows if _DECIMAL_COMMA.fullmatch(row.value)]
+        points = [row for row in rows if "." in row.value] if self._delimiter == ";" else []
+        for mark, marked in ((",", commas), (r"\.", points)):
+            if marked and all(re.fullmatch(_GROUPED % mark, row.value) for row in marked):
+                raise UsageError(
+                    f"{self._path}, line {marked[0].line}: {marked[0].value!r} may be a decimal "
+                    "or have a thousands separator. Save the table with commas between cells, "
+                    "decimal points and no thousands separators."
+                )
+        if commas and not any("." in text for text in texts):
+            return [text.replace(",", ".") for text in texts]
+        return texts
+
+    def _match(self, files: list[InputFile]) -> list[_Row]:
+        """Each file's row: by the most exact spelling of its name that the table has."""
+        indexes = [self._index(spell) for spell in _SPELLINGS]
+        owners: dict[int, InputFile] = {}
+        matched = []
+        for file in files:
+            found = (
+                index[spelled]
+                for spell, index in zip(_SPELLINGS, indexes, strict=True)
+                for name in _names(file)
+                if (spelled := spell(name)) in index
+            )
+            row = self._only(next(found, []), file)
+            if (owner := owners.setdefault(row.line, file)) is not file:
+                raise UsageError(
+                    f"{self._path}, line {row.line}: {row.key!r} could mean {owner.name} or "
+                    f"{file.name}. Give each file a row with its whole name, folder included."
+                )
+            matched.append(row)
+        return matched
+
+    def _index(self, spell: Callable[[str], str]) -> dict[str, list[_Row]]:
+        index = defaultdict(list)
+        for row in self._rows:
+            index[spell(row.key.replace("\\", "/").removeprefix("./"))].append(row)
+        return index
+
+    def _only(self, rows: list[_Row], file: InputFile) -> _Row:
+        if not rows:
+            keys = ", ".join(repr(row.key) for row in self._rows[:3]) or "nothing"
+            raise UsageError(
+                f"{self._path} has no row for {file.name} ({file.path}): its column "
+                f"{self._key!r} starts with {keys}. Add the row, or leave the file out of `input`."
+            )
+        first = rows[0]
+        for row in rows:
+            if row.value != first.value:
+                raise UsageError(
+                    f"{self._path}, lines {first.line} and {row.line}: {file.name} has both "
+                    f"{first.value!r} and {row.value!r}. Keep one."
+                )
+        if not first.value:
+            raise UsageError(
+                f"{self._path}, line {first.line}: {self._value!r} is empty for {file.name}. "
+                "Fill it in, or leave the file out of `input`."
+            )
+        return first
+
+    def _find_header(self, text: str) -> tuple[str, int, list[str]]:
+        """The first row that names both columns: titles may stand above it."""
+        wanted = {_heading(self._key), _heading(self._value)}
+        for delimiter in _DELIMITERS:
+            for line, cells in self._records(text, delimiter, strict=False):
+                if wanted <= set(map(_heading, cells)):
+                    return delimiter, line, cells
+                if line > _HEADER_ROWS:
+                    break
+        start = next((line for line in text.splitlines() if line.strip()), "")
+        raise UsageError(
+            f"{self._path} has no header row with the columns {self._key!r} and {self._value!r}; "
+            f"it starts with {start[:80]!r}. Check `key` and `value`. Cells may be separated by "
+            "commas, semicolons, tabs or |."
+        )
+
+    def _column(self, header: list[str], name: str) -> int:
+        found = [i for i, cell in enumerate(header) if cell == name]
+        found = found or [i for i, cell in enumerate(header) if _heading(cell) == _heading(name)]
+        if len(found) > 1:
+            raise UsageError(f"{self._path} has {len(found)} columns named {name!r}. Rename one.")
+        return found[0]
+
+    def _records(
+        self, text: str, delimiter: str, strict: bool = True
+    ) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                if any(cells := [_clean(cell) for cell in cells]):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            if strict:
+                raise UsageError(f"{self._path}, line {reader.line_num}: {error}.") from error
+
+
+def _read_text(path: str) -> str:
+    try:
+        content = storage.read_bytes(path)
+    except OSError as error:
+        raise UsageError(f"Cannot read the table {path}: {error.strerror or error}.") from error
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path} is a spreadsheet file. Save it as CSV UTF-8.")
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{path}, line {line}: this is not UTF-8, and a guess at its encoding could garble "
+            "labels. Save it as CSV UTF-8."
+        ) from error
+
+
+def _clean(cell: str) -> str:
+    cell = composed(cell).replace("\N{NO-BREAK SPACE}", " ").strip(" \t\r\n\x1a\ufeff\u200b")
+    kept_as_text = re.fullmatch(r'="(.*)"', cell)  # How spreadsheets are told to keep zeros.
+    return kept_as_text[1] if kept_as_text else cell
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s_-]+", " ", composed(cell).casefold()).strip("# ")
+
+
+def _names(file: InputFile) -> Iterator[str]:
+    """The file's path from ever later folders on, with its extension and without."""
+    parts = file.path.split("/")
+    for start in range(len(parts)):
+        name = posixpath.join(*parts[start:]) if parts[start] else file.path
+        yield name
+        yield without_extension(name)
+
+
+def _loosely(name: str) -> str:
+    """Without letter case, and without the zeros that spreadsheets drop from or add to an id."""
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", composed(name).casefold())
+
+
+_SPELLINGS = (composed, _loosely)

@@ -1,0 +1,59 @@
+"""Seeded choices as pure functions of a sample's number.
+
+Any worker gets the same answer for any sample without a table of all samples, and, unlike NumPy's
+generators, the answers stay the same from one release of a library to the next.
+"""
+
+import hashlib
+
+import numpy as np
+
+from arrayfeed.schema import Values
+
+_ROUNDS = 8
+
+
+def key(*parts: object) -> int:
+    """A 64-bit key for a seed and a purpose."""
+    text = "\0".join(map(str, parts)).encode(errors="surrogateescape")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
+
+
+def scramble(numbers: Values, keys: "int | Values") -> Values:
+    """Well-mixed 64-bit hashes, by the constants of SplitMix64."""
+    x: Values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    x += np.asarray(keys, np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    x ^= x >> np.uint64(31)
+    return x
+
+
+def uniform(numbers: Values, keys: "int | Values") -> Values:
+    """A float in [0, 1) for each number."""
+    return (scramble(numbers, keys) >> np.uint64(11)) * 2.0**-53
+
+
+def shuffled(numbers: Values, seed: int) -> Values:
+    """Distinct numbers in a random order, as indices into them."""
+    return np.argsort(scramble(numbers, seed))
+
+
+def permute(ranks: Values, sizes: Values, keys: Values) -> Values:
+    """Where a random permutation of `range(size)` takes each rank.
+
+    A Feistel network permutes the next power of four; a result past the end goes round again.
+    """
+    half = np.maximum(2, (np.frexp(sizes)[1] + 1) // 2).astype(np.uint64)
+    result = ranks.astype(np.uint64)
+    pending: Values = np.arange(len(ranks))
+    while len(pending):
+        bits, own = half[pending], keys[pending]
+        mask = (np.uint64(1) << bits) - np.uint64(1)
+        left, right = result[pending] >> bits, result[pending] & mask
+        for turn in range(_ROUNDS):
+            left, right = right, left ^ (scramble(right, own + np.uint64(turn)) & mask)
+        result[pending] = left << bits | right
+        pending = pending[result[pending] >= sizes[pending].astype(np.uint64)]
+    return result.astype(np.int64)

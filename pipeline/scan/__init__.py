@@ -1,0 +1,1 @@
+"""The scan: sources that cannot be read at random are decoded, once, into spool files."""
