@@ -1,0 +1,122 @@
+"""Whole numbers of samples, and whole groups, as near to given shares as they can be."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from arrayfeed.schema import Values
+
+_EXHAUSTIVE_CELLS = 4_000_000
+_SWAP_CANDIDATES = 400
+_MAX_SWAPS = 200
+
+
+def apportion(total: int, shares: Sequence[float]) -> Values:
+    """Counts by largest remainder, from the shares as written: 0.29 of 100 is exactly 29."""
+    exact = [Fraction(share).limit_denominator(10**9) for share in shares]
+    quotas = [total * share / sum(exact) for share in exact]
+    counts = np.array([int(quota) for quota in quotas], np.int64)
+    by_remainder = sorted(range(len(quotas)), key=lambda n: int(quotas[n]) - quotas[n])
+    counts[by_remainder[: total - counts.sum()]] += 1
+    return counts
+
+
+def apportion_classes(sizes: Values, shares: Sequence[float]) -> Values:
+    """For each class and split a count within one of its quota, with the totals of `apportion`."""
+    if len(sizes) == 1:
+        return apportion(int(sizes[0]), shares)[np.newaxis]
+    quotas = np.outer(sizes, np.divide(shares, sum(shares)))
+    counts = np.floor(quotas + 1e-9).astype(np.int64)
+    owed = apportion(int(sizes.sum()), shares) - counts.sum(axis=0)
+    left = sizes - counts.sum(axis=1)
+    for row in np.argsort(-left, kind="stable"):
+        # Serving the splits that are owed most is what lets every total come out.
+        remainders = quotas[row] - counts[row]
+        chosen = np.lexsort((-remainders, -owed, (remainders < 1e-9) | (owed <= 0)))[: left[row]]
+        counts[row, chosen] += 1
+        owed[chosen] -= 1
+    result: Values = counts
+    return result
+
+
+def cut_in_order(sizes: Values, shares: Sequence[float]) -> Values:
+    """The split of each group, if consecutive groups make a split and each split gets one."""
+    ends = np.cumsum(sizes)
+    cuts = [0]
+    for number, wanted in enumerate(np.cumsum(shares)[:-1] * ends[-1]):
+        nearest = int(np.abs(ends - wanted).argmin()) + 1
+        latest = len(sizes) - (len(shares) - 1 - number)
+        cuts.append(min(max(nearest, cuts[-1] + 1), latest))
+    return np.repeat(np.arange(len(shares)), np.diff([*cuts, len(sizes)]))
+
+
+def balance(sizes: Values, shares: Sequence[float]) -> Values:
+    """The split of each group, given its samples per class. Earlier groups win ties.
+
+    A few groups are tried in every arrangement. More are dealt out and then improved by swaps.
+    """
+    # Each class counts by its own size, and the total as much as all of them together.
+    weights = np.c_[sizes / sizes.sum(axis=0), sizes.sum(axis=1) / sizes.sum()]
+    weights[:, -1] *= np.sqrt(sizes.shape[1])
+    wanted = np.outer(shares, weights.sum(axis=0))
+    if len(sizes) < 64 and len(shares) ** len(sizes) * wanted.size <= _EXHAUSTIVE_CELLS:
+        return _best_of_all(weights, wanted)
+    return _improve(_deal(weights, wanted), weights, wanted)
+
+
+def _best_of_all(weights: Values, wanted: Values) -> Values:
+    splits, groups = len(wanted), len(weights)
+    choices = np.indices((splits,) * groups, np.int8).reshape(groups, -1).T
+    cost = np.zeros(len(choices))
+    for split in range(splits):
+        inside = choices == split
+        cost += np.square(inside @ weights - wanted[split]).sum(axis=1)
+        cost[~inside.any(axis=1)] = np.inf
+    best: Values = choices[np.round(cost, 12).argmin()].astype(np.int64)
+    return best
+
+
+def _deal(weights: Values, wanted: Values) -> Values:
+    """Each group goes to the split that is furthest behind in what the group holds."""
+    behind = np.ones_like(wanted)
+    splits = np.empty(len(weights), np.int64)
+    for group, weight in enumerate(weights):
+        share = weight / wanted
+        splits[group] = split = ((behind - share / 2) @ weight).argmax()
+        behind[split] -= share[split]
+    for split in range(len(wanted)):
+        if not (splits == split).any():
+            spare = np.flatnonzero(np.bincount(splits)[splits] > 1)
+            splits[spare[weights[spare, -1].argmin()]] = split
+    return splits
+
+
+def _improve(splits: Values, weights: Values, wanted: Values) -> Values:
+    """Make the best move or swap of groups for as long as one helps."""
+    excess = (
+        np.array([weights[splits == split].sum(axis=0) for split in range(len(wanted))]) - wanted
+    )
+    some = np.unique(np.linspace(0, len(weights) - 1, _SWAP_CANDIDATES).astype(np.int64))
+    # A move is a swap with an empty group, and each split has one of those.
+    own = np.r_[splits[some], np.arange(len(wanted))]
+    items = np.r_[weights[some], np.zeros_like(wanted)]
+    norms = np.square(items).sum(axis=1)
+    distances = norms[:, None] + norms - 2 * items @ items.T
+    for _ in range(_MAX_SWAPS):
+        pull = (items @ excess.T)[:, own]
+        change = distances + pull + pull.T - np.diag(pull)[:, None] - np.diag(pull)
+        change[own[:, None] == own] = 0
+        alone = np.bincount(splits, minlength=len(wanted))[own] == 1
+        change[alone, len(some) :] = 0
+        a, b = divmod(int(np.round(change[: len(some)], 18).argmin()), len(own))
+        if change[a, b] > -1e-16:
+            break
+        excess[own[a]] += items[b] - items[a]
+        excess[own[b]] += items[a] - items[b]
+        if b < len(some):
+            own[a], own[b] = own[b], own[a]
+        else:
+            own[a] = own[b]
+        splits[some] = own[: len(some)]
+    return splits
