@@ -1,0 +1,1 @@
+"""The phases as Beam transforms. Only task numbers and mergeable summaries flow through them."""

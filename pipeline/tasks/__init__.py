@@ -1,0 +1,1 @@
+"""What each phase's tasks do, as plain Python. `stages` hands them to Beam."""
