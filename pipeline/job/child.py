@@ -1,0 +1,172 @@
+"""Call a function in a process of its own.
+
+The caller stays small and can always stop the work. It is spared what Beam and TensorFlow do to a
+process: their logs, memory, Keras setting and slow exit. A crash becomes an error, and no child
+outlives its caller.
+"""
+
+import errno
+import gc
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import IO, Any, NoReturn, TypeVar
+
+from arrayfeed.errors import ArrayfeedError
+from arrayfeed.job.events import Emit, Event
+
+_T = TypeVar("_T")
+_LOG_LINES = 40
+
+
+@dataclass(frozen=True)
+class Isolation:
+    environment: Mapping[str, str] = field(default_factory=dict)
+    grace: float = 0
+    """Seconds that a stopped child gets for cancelling a remote job."""
+    debug: bool = False
+    """Let the child's logs through."""
+    nested: bool = False
+    """The caller is such a child itself, and its process group takes this one down too."""
+
+
+@dataclass(frozen=True)
+class _End:
+    result: Any = None
+    error: ArrayfeedError | None = None
+    trace: str = ""
+
+
+class ChildTraceback(Exception):
+    """Where an error arose, shown as its cause."""
+
+
+def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how: Isolation) -> _T:
+    """`function(argument, emit)`, where all three and the result can be pickled."""
+    log: deque[bytes] = deque(maxlen=_LOG_LINES)
+    with _started(how, log) as (process, messages):
+        assert process.stdin
+        with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
+            pickle.dump((function, argument), process.stdin)
+            process.stdin.flush()
+            while not isinstance(message := pickle.load(messages), _End):
+                emit(message)
+            if message.error:
+                raise message.error from ChildTraceback("\n" + message.trace)
+            result: _T = message.result
+            return result
+        status = process.wait()
+    raise _died(status) from ChildTraceback("\n" + b"".join(log).decode(errors="replace"))
+
+
+@contextmanager
+def _started(
+    how: Isolation, log: deque[bytes]
+) -> Iterator[tuple["subprocess.Popen[bytes]", IO[bytes]]]:
+    reader, writer = os.pipe()
+    with open(reader, "rb") as messages:
+        with open(writer, "wb"):
+            process = subprocess.Popen(
+                # -P keeps the user's own files, such as a keras.py, off the import path.
+                [sys.executable, "-P", "-c", _BOOT, str(writer), str(how.grace)],
+                stdin=subprocess.PIPE,
+                stdout=2 if how.debug or how.nested else subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[writer],
+                env={**os.environ, **how.environment},
+                start_new_session=not how.nested,
+            )
+        drain = threading.Thread(target=log.extend, args=[process.stdout or ()], daemon=True)
+        drain.start()
+        try:
+            yield process, messages
+        finally:
+            _stop(process, how)
+            drain.join(1)
+            if process.stdout and not drain.is_alive():
+                process.stdout.close()
+
+
+def _stop(process: "subprocess.Popen[bytes]", how: Isolation) -> None:
+    assert process.stdin
+    try:
+        with suppress(BrokenPipeError):
+            process.stdin.close()  # The child's sign to stop, as is its caller's death.
+        if how.grace:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(how.grace)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            process.kill() if how.nested else os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _died(status: int) -> ArrayfeedError:
+    cause = f"exit status {status}"
+    advice = "Run the same command again to continue from the finished work, or add --debug."
+    if status < 0:
+        cause = signal.Signals(-status).name
+    if status == -signal.SIGKILL:
+        advice += " If memory ran out, lower --direct_num_workers or `shard_mb`."
+    return ArrayfeedError(f"A worker process died ({cause}). {advice}")
+
+
+_BOOT = "from arrayfeed.job.child import serve; serve()"
+
+
+def serve() -> NoReturn:
+    """The child's side."""
+    gc.set_threshold(100_000)  # Collecting during the large imports costs a fifth of their time.
+    channel, lock = os.fdopen(int(sys.argv[1]), "wb"), threading.Lock()
+    os.set_inheritable(channel.fileno(), False)
+
+    def send(message: Event | _End) -> None:
+        with lock, suppress(BrokenPipeError):
+            channel.write(pickle.dumps(message))
+            channel.flush()
+
+    try:
+        function, argument = pickle.load(sys.stdin.buffer)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+        threading.Thread(target=_follow_caller, args=[float(sys.argv[2])], daemon=True).start()
+        send(_End(function(argument, send)))
+    except Exception as error:
+        send(_End(error=as_expected(error), trace=traceback.format_exc()))
+    finally:
+        os._exit(0)  # Unloading TensorFlow takes a second, and can crash.
+
+
+def _follow_caller(grace: float) -> None:
+    os.read(0, 1)
+    if grace:
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(grace)
+    if os.getpgid(0) == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+def as_expected(error: Exception) -> ArrayfeedError:
+    """Any failure as one message. Runners pass on a worker's OSError as text only."""
+    if isinstance(error, ArrayfeedError):
+        return error
+    again = "run the same command again: it continues from the finished work."
+    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(code) in str(error):
+            return ArrayfeedError(f"The disk is full ({os.strerror(code)}). Make room, and {again}")
+    last_line = (str(error).strip().splitlines() or [""])[-1]
+    if isinstance(error, OSError):
+        return ArrayfeedError(f"A file operation failed: {last_line}. Mend that, and {again}")
+    return ArrayfeedError(
+        f"The run failed with {type(error).__name__}: {last_line}\n"
+        "Run it with --debug to see where."
+    )
