@@ -1,0 +1,5 @@
+"""`python -m arrayfeed`."""
+
+from arrayfeed.cli.main import main
+
+main()
