@@ -1,6 +1,5 @@
 """Features as the user's preprocessing_fn takes and returns them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from arrayfeed.transforms.function import UserFunction
 from arrayfeed.transforms.lazy import Tensor, tf
 from arrayfeed.transforms.recipe import Recipe, check_dtype
 
-_NAME = re.compile(r"[^_/\s][^/]*")
+_RESERVED_NAMES = ("", "_index", "_split")
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 
@@ -44,10 +43,10 @@ def apply_function(
     unchanged = {id(tensor): given[name] for name, tensor in tensors.items()}
     results = {}
     for name, tensor in returned.items():
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
+        if not isinstance(name, str) or "/" in name or name in _RESERVED_NAMES:
             raise UsageError(
                 f"{function} returns a feature named {name!r}. "
-                "A name is text that has no '/' and does not start with '_'."
+                "A name is text, and records reserve /, _index and _split."
             )
         result = unchanged.get(id(tensor)) or _computed(f"{function} returns {name!r}", tensor)
         if name in recipe.features:

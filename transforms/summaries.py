@@ -169,7 +169,8 @@ class Extremes:
         return type(self)(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     def result(self) -> Values:
-        return np.stack([self.low, self.high]) + 0.0  # -0.0 or 0.0 would depend on the order.
+        # Adding 0 makes -0.0 into 0.0: which of them won would depend on the order.
+        return np.stack([self.low + 0.0, self.high + 0.0])
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ class _Trace:
         if not kind.varies:
             return _marked(make_column(inputs[name], None, kind))
         values, sizes = (inputs[key] for key in varying_keys(name))
-        return _marked(make_column(values.flat_values, sizes, kind))
+        # For a feature that it was not given, TFTransformOutput feeds shapes of zeros but values.
+        given = tf.cast(tf.reduce_any(sizes > 0), tf.int64) * tf.size(values.flat_values, tf.int64)
+        return _marked(make_column(values.flat_values[:given], sizes, kind))
 
     def _result(self, name: str) -> Result:
         column = self._input((name, len(self._recipe.features[name].steps)))

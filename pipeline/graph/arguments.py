@@ -1,7 +1,7 @@
 """What users pass to `transform`, `inverse` and the layer, checked and brought into one form."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,11 @@ def check_names(features: Any, known: Mapping[str, FeatureType], call: str) -> N
             )
 
 
-def is_symbolic(value: Any) -> bool:
-    """Whether this is a tensor of a function that is being traced, as in `Dataset.map`."""
-    return "tensorflow" in sys.modules and tf.is_tensor(value) and not tf.executing_eagerly()
+def is_traced(values: Iterable[Any]) -> bool:
+    """Whether these are tensors of a function that is being traced, as in `Dataset.map`."""
+    if "tensorflow" not in sys.modules or tf.executing_eagerly():
+        return False
+    return any(map(tf.is_tensor, values))
 
 
 def to_samples(name: str, value: Any, kind: FeatureType) -> Samples:

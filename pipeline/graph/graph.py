@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayfeed.errors import UsageError
 from arrayfeed.format.manifest import Manifest
-from arrayfeed.graph.arguments import check_names, is_symbolic, to_samples
+from arrayfeed.graph.arguments import check_names, is_traced, to_samples
 from arrayfeed.graph.cast import cast_samples
 from arrayfeed.graph.finite import check_finite
 from arrayfeed.graph.inverse import float32_warnings, invert
@@ -15,7 +15,7 @@ from arrayfeed.graph.program import Program
 from arrayfeed.graph.tensors import apply_to_tensors
 from arrayfeed.schema import Batch, FeatureType
 from arrayfeed.transforms.column import Column
-from arrayfeed.transforms.lazy import Tensor
+from arrayfeed.transforms.lazy import Tensor, tf
 from arrayfeed.transforms.recipe import Link, Recipe, blame, sentence
 from arrayfeed.transforms.step import Constants
 from arrayfeed.transforms.steps.scaling import Scaler
@@ -113,25 +113,11 @@ class Graph:
 
     def transform(self, features: Mapping[str, Any]) -> dict[str, Tensor]:
         """`apply` on a user's batches. Gives arrays, or tensors while a function is traced."""
-        types = self._program.raw
-        check_names(features, types, "transform")
-        names = self._program.reachable(features)
-        self._check_used(features, names)
-        if any(map(is_symbolic, features.values())):
-            return apply_to_tensors(self._program, features, names)
-        raw = {}
-        for name, value in features.items():
-            samples = to_samples(name, value, types[name])
-            raw[name] = cast_samples(name, samples, types[name].dtype, "Pass raw values.")
-        if len({len(samples) for samples in raw.values()}) > 1:
-            lengths = ", ".join(f"{name!r} has {len(samples)}" for name, samples in raw.items())
-            raise UsageError(f"`transform` takes as many samples of each feature, but {lengths}.")
-        return {
-            name: samples
-            if isinstance(samples, list) or samples.flags.writeable
-            else samples.copy()
-            for name, samples in self._program.apply(raw, names).items()
-        }
+        check_names(features, self._program.raw, "transform")
+        if is_traced(features.values()):
+            # AutoGraph would spend seconds on the code below, and change nothing.
+            return dict(tf.autograph.experimental.do_not_convert(self._transform_tensors)(features))
+        return self._transform_arrays(features)
 
     def inverse(self, features: Mapping[str, Any]) -> Batch:
         """Transformed values in their original units: float64, complex128, or labels."""
@@ -163,15 +149,36 @@ class Graph:
                 found += [sentence(link.place, link.step, s) for s in link.step.review(constants)]
         return found
 
-    def _check_used(self, given: Mapping[str, Any], names: Sequence[str]) -> None:
-        """A feature that gives nothing by itself must not vanish without a word."""
-        for name in self.types:
+    def _transform_tensors(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return apply_to_tensors(self._program, features, self._results_of(features))
+
+    def _transform_arrays(self, features: Mapping[str, Any]) -> Batch:
+        names, types = self._results_of(features), self._program.raw
+        raw = {}
+        for name, value in features.items():
+            samples = to_samples(name, value, types[name])
+            raw[name] = cast_samples(name, samples, types[name].dtype, "Pass raw values.")
+        if len({len(samples) for samples in raw.values()}) > 1:
+            lengths = ", ".join(f"{name!r} has {len(samples)}" for name, samples in raw.items())
+            raise UsageError(f"`transform` takes as many samples of each feature, but {lengths}.")
+        return {
+            name: samples
+            if isinstance(samples, list) or samples.flags.writeable
+            else samples.copy()
+            for name, samples in self._program.apply(raw, names).items()
+        }
+
+    def _results_of(self, given: Mapping[str, Any]) -> list[str]:
+        """What follows from these features. One that needs another does not vanish unremarked."""
+        names = self._program.reachable(given)
+        unused = set(given) - set(self.sources(names))
+        for name in self.types if unused else ():
             sources = self.sources([name])
-            unused = [s for s in sources if s in given and s not in self.sources(names)]
-            if unused:
-                absent = " and ".join(repr(s) for s in sources if s not in given)
+            if stranded := sorted(unused.intersection(sources)):
+                absent = " and ".join(repr(source) for source in sources if source not in given)
                 raise UsageError(
-                    f"Transforming {unused[0]!r} also needs {absent}. Pass them together."
+                    f"Transforming {stranded[0]!r} also needs {absent}. Pass them together."
                 )
         if not names:
             raise UsageError(f"preprocessing_fn makes nothing of {', '.join(map(repr, given))}.")
+        return names

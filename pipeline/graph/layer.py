@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import keras
+import tensorflow as tf
 from pydantic import BaseModel, ConfigDict
 
 from arrayfeed.errors import UsageError
@@ -56,8 +57,7 @@ class TransformLayer(keras.layers.Layer):
         if self._program.folder:
             weakref.finalize(self._program, shutil.rmtree, self._program.folder, True)
             self._resources = self._program.saved.model  # Export finds tables and assets here.
-        # XLA has no text or ragged tensors, and drops the assertions that catch unknown labels.
-        self.supports_jit = False
+        self.supports_jit = self._program.is_plain(parsed.names)
 
     @classmethod
     def of(cls, program: Program, names: Sequence[str]) -> Self:
@@ -73,6 +73,7 @@ class TransformLayer(keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         """There are no weights. Without this method Keras would call the layer to find out."""
 
+    @tf.autograph.experimental.do_not_convert  # It would spend seconds and change nothing.
     def call(self, inputs: Any) -> Any:
         return self._unwrap(apply_to_tensors(self._program, self._by_name(inputs), self._names))
 

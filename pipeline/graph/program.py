@@ -93,6 +93,16 @@ class Program:
         """The outputs that need no other raw features than these."""
         return [name for name in self.outputs if set(self.sources([name])) <= set(given)]
 
+    def is_plain(self, names: Sequence[str]) -> bool:
+        """Whether XLA may compile these outputs. It lacks text and drops assertions."""
+        raw = [self.raw[name] for name in self.sources(names)]
+        outputs = {name: self.outputs[name] for name in names}
+        return not (
+            self._call(names).refusals
+            or any(kind.is_text or kind.varies for kind in raw)
+            or any(o.feature is None or o.type != self.types[n] for n, o in outputs.items())
+        )
+
     def apply(self, raw: Batch, names: Sequence[str]) -> Batch:
         """Raises SampleError for a value that a step or `dtype` cannot take."""
         computed = self._compute(raw, names)

@@ -38,7 +38,7 @@ class SavedGraph:
                     f"The graph in {path} cannot be loaded ({str(error).splitlines()[0]}). "
                     "Check the dataset with `arrayfeed verify`, and that TensorFlow is up to date."
                 ) from error
-            definition = function.graph.as_graph_def(add_shapes=True)
+            definition = function.graph.as_graph_def()
             self._whole = tf.compat.v1.wrap_function(
                 lambda: tf.graph_util.import_graph_def(definition, name=""), []
             )

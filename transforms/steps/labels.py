@@ -1,5 +1,7 @@
 """vocabulary, one_hot and argmax."""
 
+import struct
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,6 +26,8 @@ from arrayfeed.transforms.summaries import MAX_LABELS, Extremes, Labels
 
 MAX_ONE_HOT = 65_536
 _LABELS_SHOWN = 8
+_FLOAT_CODES = {"float16": "<e", "float32": "<f", "float64": "<d"}
+_FLOAT_MAX = {"float16": 65504.0, "float32": 3.4028234e38, "float64": sys.float_info.max}
 
 
 class Vocabulary(Step):
@@ -53,6 +57,10 @@ class Vocabulary(Step):
             if not _can_hold(given.dtype, label):
                 remedy = "Put it in quotes" if given.is_text else "Correct or remove it"
                 raise StepError(f"lists {label!r}, but the labels are {given.dtype}. {remedy}")
+        if self.values and given.dtype in _FLOAT_CODES:
+            code = _FLOAT_CODES[given.dtype]
+            if len({struct.pack(code, label) for label in self.values}) < len(self.values):
+                raise StepError(f"lists two numbers that are the same {given.dtype}. Remove one")
         return FeatureType("int64", given.shape)
 
     def needs_fit(self, earlier: Sequence[Step]) -> bool:
@@ -215,8 +223,8 @@ def show_label(label: object) -> str:
 def _can_hold(dtype: str, label: str | float) -> bool:
     if isinstance(label, str) or dtype == "string":
         return isinstance(label, str) and dtype == "string"
-    if dtype.startswith("float"):
-        return True
+    if dtype in _FLOAT_MAX:
+        return abs(label) <= _FLOAT_MAX[dtype]
     bits = 1 if dtype == "bool" else int(dtype.removeprefix("u").removeprefix("int"))
     low = -(1 << (bits - 1)) if dtype.startswith("int") else 0
     return label == int(label) and low <= label < low + (1 << bits)

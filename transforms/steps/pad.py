@@ -46,21 +46,18 @@ class PadOrCrop(Step):
         if None in shape:
             result = self._gather(wide, shape)
         else:
-            values = self._from_ragged(wide, shape) if column.varies else self._from_dense(wide)
+            values = self._fit(_to_dense(wide, shape) if column.varies else wide.values)
             values.set_shape([None, *(n if n is None or n >= 0 else None for n in shape)])
             result = replace(column, values=values, shape=shape, sizes=None)
         return replace(result, values=tf.cast(result.values, dtype))
 
-    def _from_dense(self, column: Column) -> Tensor:
-        values = column.values[(slice(None), *(slice(n) for n in self.shape))]
-        paddings = [[0, 0] for _ in range(1 + len(column.shape))]
+    def _fit(self, values: Tensor) -> Tensor:
+        values = values[(slice(None), *(slice(n) for n in self.shape))]
+        paddings = [[0, 0] for _ in range(values.shape.rank)]
         for axis, length in enumerate(self.shape, 1):
             if length is not None:
                 paddings[axis][1] = length - tf.shape(values)[axis]
         return tf.pad(values, paddings, constant_values=tf.zeros([], values.dtype))
-
-    def _from_ragged(self, column: Column, shape: Shape) -> Tensor:
-        return column.to_ragged().to_tensor(shape=tf.constant([-1, *shape], tf.int64))
 
     def _gather(self, column: Column, shape: Shape) -> Column:
         """For a shape that still varies: finds the source of each value, and pads no batch."""
@@ -87,3 +84,10 @@ class PadOrCrop(Step):
         kept = missing[(slice(None), *(slice(n) for n in self.shape))]
         paddings = [(0, (n or m) - m) for n, m in zip(self.shape, kept.shape[1:], strict=True)]
         return np.pad(kept, [(0, 0), *paddings])
+
+
+def _to_dense(column: Column, shape: Shape) -> Tensor:
+    """Pads or crops the ragged axes. TensorFlow refuses to do so for the axes after them."""
+    ragged = column.to_ragged()
+    inner = len(shape) - ragged.ragged_rank
+    return ragged.to_tensor(shape=[None, *shape[: ragged.ragged_rank], *[None] * inner])

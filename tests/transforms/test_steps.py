@@ -1,0 +1,174 @@
+"""Each step against NumPy on generated data. The steps run eagerly; test_fit.py exports them."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from arrayfeed.schema import FeatureType
+from arrayfeed.transforms import FeatureRecipe, Recipe
+from arrayfeed.transforms.encoding import decode_samples, encode_samples, make_column, narrow
+from tests.transforms import reference
+from tests.transforms.fitting import STEPS
+
+QUICK = settings(max_examples=6, derandomize=True, deadline=None, database=None)
+SEEDS = st.integers(0, 2**32 - 1)
+FIXED, VARYING = [(4, 3, 2)], [(None, 3, 2), (None, 3, None), (4, 3, None)]
+
+
+def with_gaps(random, shape):
+    gaps = random.choice([np.nan, np.inf, -np.inf], shape)
+    return np.where(random.random(shape) < 0.2, gaps, random.normal(3, 2, shape))
+
+
+REGIMES = {
+    "plain": lambda random, shape: random.normal(1, 50, shape).astype(np.float32),
+    "tiny": lambda random, shape: (1e-25 * random.random(shape)).astype(np.float32),
+    "offset": lambda random, shape: 1e9 + random.normal(size=shape),
+    "constant": lambda random, shape: np.full(shape, 0.1),
+    "gaps": with_gaps,
+    "bytes": lambda random, shape: random.integers(0, 256, shape, np.uint8),
+}
+
+
+def draw(seed, make, shape):
+    random = np.random.default_rng(seed)
+    return [make(random, [n or random.integers(0, 6) for n in shape]) for _ in range(8)] + [
+        make(random, [n or 3 for n in shape])
+    ]
+
+
+def analyze(kind, values):
+    array = values.numpy()
+    halves = kind.of(array[: len(array) // 2]), kind.of(array[len(array) // 2 :])
+    return tf.constant(halves[0].merge(halves[1]).result(), values.dtype)
+
+
+def run(samples, shape, steps):
+    """The transformed samples, and a function that undoes the steps on one."""
+    kind = FeatureType(FeatureType.of(samples[0]).dtype, shape)
+    recipe = Recipe({"x": FeatureRecipe(kind, STEPS.validate_python(steps))})
+    values, sizes = encode_samples(samples if kind.varies else np.stack(samples), kind)
+    column = make_column(tf.constant(values), None if sizes is None else tf.constant(sizes), kind)
+    fitted = []
+    for link in recipe.chain("x"):
+        constants = link.step.fit(column, analyze)
+        column = link.step.forward(column, constants)
+        fitted.append((link, {key: np.asarray(value) for key, value in constants.items()}))
+
+    def undo(sample):
+        values = sample[None].astype(np.result_type(sample.dtype, np.float64))
+        for link, constants in reversed(fitted):
+            values = link.step.inverse(values, constants, link.given)
+        return values[0]
+
+    sizes = None if column.sizes is None else column.sizes.numpy()
+    return decode_samples(narrow(column).values.numpy(), sizes, recipe.result("x")), undo
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *({"scale": 1e-3}, {"divide": 255}, {"offset": -1e9}, "log", "log1p", "signed_log1p"),
+        *({"clip": {"min": 0.1, "max": 4}}, {"clip": {"max": 1e9}}, {"db": {"factor": 10}}),
+        *({"log": {"base": 2, "floor": 1e-30}}, {"db": {"factor": 20, "floor": 1}}),
+        *({"fill_missing": -1.1}, {"fill_missing": "mean"}),
+        *({"pad_or_crop": s} for s in ([2, 4, 3], [None, 2, 3], [5, None, None], [2, 1, None])),
+    ],
+    ids=str,
+)
+@QUICK
+@given(seed=SEEDS, shape=st.sampled_from(FIXED + VARYING))
+def test_simple_steps_match_numpy(step, seed, shape):
+    for make in REGIMES.values():
+        samples = draw(seed, make, shape)
+        reference.assert_close(run(samples, shape, [step])[0], reference.apply(samples, [step]))
+
+
+@pytest.mark.parametrize("name", ["standardize", "minmax"])
+@pytest.mark.parametrize("per", ["global", "element", "sample", {"axis": 1}, {"axis": -2}], ids=str)
+@QUICK
+@given(seed=SEEDS, data=st.data())
+def test_scalers_match_numpy(name, per, seed, data):
+    shape = data.draw(st.sampled_from(FIXED if per == "element" else FIXED + VARYING))
+    steps = [{name: {"per": per}}]
+    for regime, make in REGIMES.items():
+        samples = draw(seed, make, shape)
+        # Around 1e9 a mean is itself rounded, to 1.2e-7.
+        atol = 1e-6 if regime == "offset" else 1e-12
+        reference.assert_close(run(samples, shape, steps)[0], reference.apply(samples, steps), atol)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        *([{"complex": form}] for form in ("real_imag", "mag_phase", "magnitude", "power")),
+        [{"scale": 3}, {"offset": 0.7}, {"divide": 9}],
+        [{"fill_missing": 2}],
+        [{"pad_or_crop": [3, 2, 3]}],
+        [{"pad_or_crop": [None, 4, None]}],
+        [{"complex": "real_imag"}, {"standardize": {"per": {"axis": -1}}}],
+    ],
+    ids=str,
+)
+@QUICK
+@given(seed=SEEDS, shape=st.sampled_from(FIXED + VARYING))
+def test_complex_steps_match_numpy(steps, seed, shape):
+    for regime in ("plain", "tiny", *(["gaps"] if "fill_missing" in steps[0] else [])):
+
+        def make(random, size, part=REGIMES[regime]):
+            pairs = np.stack([part(random, size), part(random, size)], axis=-1)
+            return pairs.view(np.result_type(pairs.dtype, np.complex64))[..., 0]
+
+        samples = draw(seed, make, shape)
+        reference.assert_close(run(samples, shape, steps)[0], reference.apply(samples, steps))
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "uint32", "uint64", "float16", "float64", "text"]
+)
+@QUICK
+@given(seed=SEEDS, shape=st.sampled_from([(), (3,), (None,), (None, 2)]))
+def test_label_steps_match_numpy(dtype, seed, shape):
+    words = np.array(["", "10", "9", "Zebra", "é\n", "a b"], object)
+
+    def make(random, size):
+        ids = np.asarray(random.integers(0, 6, size))
+        return np.asarray(words[ids], object) if dtype == "text" else ids.astype(dtype)
+
+    samples = draw(seed, make, shape)
+    chains = [["vocabulary"], ["vocabulary", "one_hot"], ["vocabulary", "one_hot", "argmax"]]
+    if dtype != "text":
+        chains += [["one_hot"], [{"one_hot": 7}]]
+    if shape:
+        chains += [[{"pad_or_crop": [2] * len(shape)}], [{"pad_or_crop": [None, 3][: len(shape)]}]]
+    for steps in chains:
+        reference.assert_close(run(samples, shape, steps)[0], reference.apply(samples, steps))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"scale": 3}, {"offset": 2}, {"divide": -7}],
+        ["log", "standardize"],
+        [{"log": {"base": 10}}, {"minmax": {"per": {"axis": 1}}}],
+        [{"db": {"factor": 20, "floor": 1e-3}}, {"standardize": {"per": {"axis": -2}}}],
+        ["log1p"],
+        [{"offset": -5}, "signed_log1p"],
+    ],
+    ids=str,
+)
+@QUICK
+@given(seed=SEEDS, shape=st.sampled_from(FIXED + VARYING))
+def test_inverse_gives_back_the_input(steps, seed, shape):
+    samples = draw(seed, lambda random, size: random.uniform(1, 10, size), shape)
+    transformed, undo = run(samples, shape, steps)
+    for raw, sample in zip(samples, transformed, strict=True):
+        np.testing.assert_allclose(undo(sample), raw, rtol=1e-6)
+
+
+def test_rounding_in_a_logarithm_is_not_taken_for_spread():
+    samples = [np.array([0.3, np.nextafter(0.3, 1), 0.3])] * 3
+    for steps in (["standardize"], ["minmax"], [{"standardize": {"per": "sample"}}]):
+        assert np.abs(run(samples, (3,), steps)[0]).max() < 1e-15
