@@ -11,6 +11,10 @@ from arrayfeed.format.example import Layout
 from arrayfeed.format.framing import FOOTER, FRAME_BYTES, HEADER
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 
+_WIDE_BYTES = 512
+"""Below this, a loop over the rows costs more than the copy that it saves."""
+_TENSOR_ALIGNMENT = 64
+
 
 @dataclass(frozen=True, slots=True)
 class Records:
@@ -54,9 +58,25 @@ class Records:
     def _rows(self, starts: Values, width: int) -> Values:
         if not len(starts):
             return np.empty((0, width), np.uint8)
+        if width >= _WIDE_BYTES:
+            return _copy_aligned(self.buffer.data, starts, width)
         overlapping = (len(self.buffer) - width + 1, width)
         rows: Values = np.ndarray(overlapping, np.uint8, self.buffer, strides=(1, 1))[starts]
         return rows
+
+
+def _copy_aligned(source: memoryview, starts: Values, width: int) -> Values:
+    """TensorFlow adopts an array that is aligned, and copies any other: a third of `load`'s time.
+
+    NumPy's indexing cannot write its result to a given place, hence the loop.
+    """
+    size = len(starts) * width
+    room = np.empty(size + _TENSOR_ALIGNMENT, np.uint8)
+    rows = room[-room.ctypes.data % _TENSOR_ALIGNMENT :][:size]
+    target = rows.data
+    for place, start in zip(range(0, size, width), starts.tolist(), strict=True):
+        target[place : place + width] = source[start : start + width]
+    return rows.reshape(-1, width)
 
 
 def fits(layout: Layout, record: Records) -> bool:

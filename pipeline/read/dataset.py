@@ -91,8 +91,8 @@ class Dataset:
             epoch: Give this epoch's order on every pass. Passes otherwise count from 0.
             step: Start at this batch of the epoch. What comes before is not decoded.
             worker, workers: Part `worker` of `workers` disjoint, equally long parts.
-            buffer_mb: Records held to be shuffled; as much again is prefetched. More makes reads
-                longer, which buckets reward, and changes the order.
+            buffer_mb: The most that is read and shuffled at once; up to three times as much is
+                in memory. More makes reads longer, which buckets reward, and changes the order.
         """
         from arrayfeed.read.options import Schedule, describe_element
         from arrayfeed.read.shards import SplitReader
@@ -111,13 +111,11 @@ class Dataset:
             batched=batch_size is not None,
         )
         reader.check_files()
-        _require_tensorflow("load")
+        _require_tensorflow("`load`")
         from arrayfeed.read.load import load_split
 
-        if not selection.needs_graph(self.manifest, raw):
-            return load_split(reader, schedule, element, element.types, None)
-        inputs = selection.graph_inputs(self.manifest, element.types)
-        return load_split(reader, schedule, element, inputs, self._graph.apply_tensors)
+        graph = self._graph if selection.needs_graph(self.manifest, raw) else None
+        return load_split(reader, schedule, element, graph)
 
     def arrays(
         self,
@@ -145,6 +143,7 @@ class Dataset:
 
     def layer(self, *names: str) -> "keras.Layer":
         """The graph of these features as a Keras 3 layer, which takes raw input."""
+        _require_tensorflow("`layer`")
         return self._graph.layer(*names)
 
     def class_weights(self, feature: str) -> dict[int, float]:
@@ -159,9 +158,12 @@ class Dataset:
 
     @functools.cached_property
     def _graph(self) -> "Graph":
-        from arrayfeed.graph import Graph
+        from arrayfeed.graph import TRANSFORM_FN, Graph
 
-        local = files.graph_folder(self._folder, self.manifest) if self.manifest.has_graph else None
+        if not self.manifest.has_graph:
+            return Graph.for_reading(self.manifest, None)
+        _require_tensorflow("The graph")
+        local = files.local_copy(self._folder, self.manifest, TRANSFORM_FN)
         return Graph.for_reading(self.manifest, local)
 
     @functools.cached_property
@@ -182,9 +184,9 @@ class Dataset:
         return f"<arrayfeed.Dataset {self.path}{trial}\n  splits: {counts}\n  features: {features}>"
 
 
-def _require_tensorflow(method: str) -> None:
+def _require_tensorflow(subject: str) -> None:
     if importlib.util.find_spec("tensorflow") is None:
         raise UsageError(
-            f"`{method}` needs TensorFlow, which is not installed. Run `pip install tensorflow`, "
-            "or read the samples with `arrays`."
+            f"{subject} needs TensorFlow, which is not installed. Run `pip install tensorflow`, "
+            "or read the stored samples with `arrays`."
         )

@@ -9,10 +9,6 @@ from arrayfeed import storage
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.format.manifest import (
     MANIFEST,
-    REPORT,
-    SKIPPED,
-    SOURCES,
-    STATISTICS,
     FileEntry,
     Manifest,
     describe_file,
@@ -75,12 +71,9 @@ def read_listed(folder: Folder, manifest: Manifest, path: str) -> bytes:
     )
 
 
-def graph_folder(folder: Folder, manifest: Manifest) -> str:
-    """A local folder with the graph's files, checked. TensorFlow cannot read every bucket."""
-    from arrayfeed.format.tfds import DATASET_INFO, FEATURES  # Imports NumPy.
-
-    others = (STATISTICS, REPORT, SOURCES, SKIPPED, DATASET_INFO, FEATURES)
-    entries = [entry for entry in manifest.files if entry.path not in others]
+def local_copy(folder: Folder, manifest: Manifest, subfolder: str) -> str:
+    """A local folder that holds this subfolder, checked. TensorFlow cannot read every bucket."""
+    entries = [entry for entry in manifest.files if entry.path.startswith(f"{subfolder}/")]
     if not storage.is_remote(folder.path):
         for entry in entries:
             read_checked(folder, entry)

@@ -1,97 +1,104 @@
 """A split as a tf.data.Dataset.
 
 NumPy reads, checks, shuffles and decodes megabytes at a time, and tf.data batches and prefetches.
-TFRecordDataset cannot start in the middle of a shard, read s3:// or notice a swapped shard, and
-with parse_example it was several times slower on small records.
+TFRecordDataset cannot start in the middle of a shard, read s3:// or notice a swapped shard.
 """
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import tensorflow as tf
 
 from arrayfeed.format.example import INDEX
-from arrayfeed.read import order, tensors
+from arrayfeed.read import tensors
+from arrayfeed.read.chunks import Chunks
 from arrayfeed.read.options import Element, Schedule
-from arrayfeed.read.shards import SplitReader, bounded_runs
+from arrayfeed.read.shards import SplitReader
+from arrayfeed.read.shutdown import GATE
 from arrayfeed.read.tensors import Tensors
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import FeatureType
 
-CHUNK_BYTES = 4 * 2**20
-"""What crosses from Python into tf.data at once."""
+if TYPE_CHECKING:
+    from arrayfeed.graph import Graph
 
-MAX_WINDOW = 2**17
-"""In samples. Keeping track of one takes about 100 bytes, which tiny records do not dwarf."""
+_FINISH_BYTES = 2**18
+_NOT_BEGUN = -1
+
+# AutoGraph has nothing to convert here, and is slow to find that out.
+_as_written = tf.autograph.experimental.do_not_convert
 
 
 def load_split(
-    reader: SplitReader,
-    schedule: Schedule,
-    element: Element,
-    stored: Mapping[str, FeatureType],
-    transform: Callable[[Tensors], Tensors] | None,
+    reader: SplitReader, schedule: Schedule, element: Element, graph: "Graph | None"
 ) -> tf.data.Dataset:
-    """`stored` are the features to decode, and `transform` makes the element's out of them."""
-    passes = _Passes(reader, schedule, tuple(stored))
-    size = schedule.batch_size
+    """With a graph, the records hold the raw features that the element's are computed from."""
+    wanted = [name for name in element.types if name != INDEX]
+    stored = {name: reader.features[name] for name in (graph.sources(wanted) if graph else wanted)}
+    if INDEX in element.types:
+        stored[INDEX] = element.types[INDEX]
+    chunks = Chunks(reader, schedule, tuple(stored))
+    batched = schedule.batch_size is not None
+    drop_remainder = batched and schedule.drop_remainder
+    size = schedule.batch_size or _unbatched_rows(reader, element)
 
-    def finish(chunk: Tensors, rows: int | None = None) -> Any:
-        flat = tensors.flatten(chunk, stored)
-        if transform and (raw := {name: flat[name] for name in flat if name != INDEX}):
-            flat |= transform(raw)
-        return tensors.arrange(flat, element, element.ragged and size is not None, rows)
+    @_as_written
+    def finish(batch: Tensors) -> Any:
+        flat = tensors.flatten(batch, stored)
+        if graph:
+            flat |= graph.apply_tensors(flat, wanted)
+        rows = size if drop_remainder else None
+        return tensors.arrange(flat, element, batched and element.ragged, rows)
 
-    chunks = tf.data.Dataset.from_generator(
-        passes.next_pass, output_signature=tensors.chunk_signature(stored)
-    ).prefetch(max(1, schedule.buffer_bytes // max(CHUNK_BYTES, reader.mean_bytes)))
-    if not any(kind.varies for kind in (*stored.values(), *element.types.values())):
-        ready = _map(chunks, finish)
-        dataset = ready.rebatch(size, schedule.drop_remainder) if size else ready.unbatch()
-    elif size:  # Padding has to wait until it is known which samples share a batch.
-        rows = size if schedule.drop_remainder else None
-        dataset = _map(chunks.rebatch(size), lambda chunk: finish(chunk, rows))
-    else:
-        dataset = _map(chunks.rebatch(1), finish).unbatch()
-    dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(passes.span)))
+    dataset = _read_chunks(chunks, stored).prefetch(1).rebatch(size).map(finish)
+    if not batched:
+        dataset = dataset.unbatch() if size > 1 else dataset.map(_only_sample)
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(chunks.span)))
     return dataset.with_options(_options(schedule))
 
 
-class _Passes:
-    """The passes over one dataset, each in the next epoch's order unless an epoch was chosen."""
+def _read_chunks(chunks: Chunks, stored: Mapping[str, FeatureType]) -> tf.data.Dataset:
+    """`from_generator` would do, but it makes malloc return memory eagerly in the whole process."""
+    signature = tensors.chunk_signature(stored)
+    specs = tf.nest.flatten(signature)
 
-    def __init__(self, reader: SplitReader, schedule: Schedule, names: tuple[str, ...]) -> None:
-        self._reader, self._schedule, self._names = reader, schedule, names
-        self._part = schedule.part(reader.count)
-        self.span = schedule.span(self._part)
-        self._epochs = (
-            itertools.count() if schedule.epoch is None else itertools.repeat(schedule.epoch)
-        )
+    def read(epoch: int, start: int) -> list[Any]:
+        with GATE.entering() as running:
+            # An epoch begins when its first batch is asked for. So the iterators that Keras
+            # makes and never reads use none up.
+            epoch = chunks.next_epoch() if epoch == _NOT_BEGUN else int(epoch)
+            batch = chunks.read(epoch, int(start) if running else chunks.span.stop)
+            return [np.int64(epoch), *tf.nest.flatten(tensors.as_chunk(batch, stored))]
 
-    def next_pass(self) -> Iterator[Tensors]:
-        # This runs when the first batch is asked for. So the iterators that Keras makes and never
-        # reads use up no epoch.
-        for positions in self._windows(next(self._epochs)):
-            for records in self._reader.read(positions, self._schedule.buffer_bytes):
-                for run in bounded_runs(records.sizes, CHUNK_BYTES):
-                    yield tensors.as_chunk(self._reader.decode(records[run], self._names))
-                del records  # Frees this buffer before the next is filled.
+    @_as_written
+    def advance(place: tuple[tf.Tensor, tf.Tensor], _: tf.Tensor) -> Any:
+        epoch, *columns = tf.numpy_function(read, place, [tf.int64, *(s.dtype for s in specs)])
+        columns = [tf.ensure_shape(c, s.shape) for c, s in zip(columns, specs, strict=True)]
+        after = tf.ensure_shape(epoch, []), place[1] + _count(columns)
+        return after, tf.nest.pack_sequence_as(signature, columns)
 
-    def _windows(self, epoch: int) -> Iterator[Values]:
-        start, stop, schedule = self.span.start, self.span.stop, self._schedule
-        if not schedule.shuffle:
-            return order.in_order(self._part, self._window(CHUNK_BYTES), start, stop)
-        # With room to spare, as a window of larger records than usual must be read in pieces.
-        window = self._window(schedule.buffer_bytes * 3 // 4)
-        return order.shuffled(self._part, window, start, stop, schedule.seed, epoch)
-
-    def _window(self, size: int) -> int:
-        return min(MAX_WINDOW, max(1, size // self._reader.mean_bytes))
+    first = np.int64(_NOT_BEGUN), np.int64(chunks.span.start)
+    endless = tf.data.Dataset.from_tensors(0).repeat().scan(first, advance)
+    return endless.take_while(_as_written(lambda chunk: _count(chunk) > 0))
 
 
-def _map(dataset: tf.data.Dataset, function: Callable[[Tensors], Any]) -> tf.data.Dataset:
-    """AutoGraph has nothing to convert here, and would spend seconds finding that out."""
-    return dataset.map(tf.autograph.experimental.do_not_convert(function))
+def _count(chunk: Any) -> tf.Tensor:
+    return tf.shape(tf.nest.flatten(chunk)[0], tf.int64)[0]
+
+
+def _unbatched_rows(reader: SplitReader, element: Element) -> int:
+    """Single samples are finished several at a time too, unless that would pad them.
+
+    Nor if one may have no values, on which TensorFlow 2.21's `unbatch` segfaults.
+    """
+    if any(kind.varies or not kind.size for kind in element.types.values()):
+        return 1
+    return max(1, _FINISH_BYTES // reader.mean_bytes)
+
+
+@_as_written
+def _only_sample(*groups: Any) -> Any:
+    return tf.nest.map_structure(lambda batch: batch[0], groups if len(groups) > 1 else groups[0])
 
 
 def _options(schedule: Schedule) -> tf.data.Options:

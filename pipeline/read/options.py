@@ -1,5 +1,6 @@
 """The arguments of `load`, checked before TensorFlow is imported."""
 
+import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class Schedule:
             if int(value) < minimum:
                 raise UsageError(f"`{name}` must be at least {minimum}, not {value}.")
             object.__setattr__(self, name, int(value))  # A NumPy integer could overflow.
-        if not isinstance(self.buffer_mb, numbers.Real) or not 0 < self.buffer_mb < float("inf"):
+        if not isinstance(self.buffer_mb, numbers.Real) or not 0 < self.buffer_mb < math.inf:
             raise UsageError(f"`buffer_mb` must be a positive number, not {self.buffer_mb!r}.")
         if self.worker >= self.workers:
             raise UsageError(
@@ -52,7 +53,7 @@ class Schedule:
 
     @property
     def buffer_bytes(self) -> int:
-        return int(self.buffer_mb * 2**20)
+        return math.ceil(self.buffer_mb * 2**20)
 
     def part(self, count: int) -> Part:
         if 0 < count < self.workers:

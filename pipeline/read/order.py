@@ -1,8 +1,8 @@
 """The order of an epoch, as arithmetic on positions: any stretch of it is found without reading.
 
 To shuffle, the split is cut into *lanes*. Each is read from a random place onwards and wraps round.
-A *window* takes the next few records of every lane and permutes them. So reads are long, each window
-draws evenly on the whole split, and nothing is held that grows with it.
+A *window* takes the next few records of every lane and permutes them. So reads are long, each
+window draws evenly on the whole split, and nothing is held that grows with it.
 """
 
 from collections.abc import Iterator

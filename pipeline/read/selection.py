@@ -1,6 +1,6 @@
 """Which features a reader gives, and in which form."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
 from arrayfeed.errors import UsageError
@@ -29,13 +29,6 @@ def offered(manifest: Manifest, raw: bool) -> dict[str, FeatureType]:
             "Build it with `store: raw`, or undo the steps with `inverse`."
         )
     return manifest.raw
-
-
-def graph_inputs(manifest: Manifest, wanted: Mapping[str, FeatureType]) -> dict[str, FeatureType]:
-    """What must be decoded for the graph to give the wanted features. `_index` passes by it."""
-    inputs = {n: kind for n, kind in wanted.items() if n not in manifest.transformed}
-    combines = bool(manifest.config.get("preprocessing_fn"))
-    return inputs | {n: kind for n, kind in manifest.raw.items() if combines or n in wanted}
 
 
 def choose(argument: str, names: Names, known: Collection[str]) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ class SplitReader:
             raise UsageError(
                 f"{folder.path} has no split {split!r}. Choose from: {', '.join(manifest.splits)}."
             )
-        self.folder, self.split = folder, split
+        self.folder, self.split, self.features = folder, split, manifest.features
         self.count = manifest.splits[split].count
         self._shards = manifest.splits[split].shards
         self._layout = example.lay_out(manifest.features, split)
@@ -71,7 +71,7 @@ class SplitReader:
         shards = np.searchsorted(self._firsts, positions, side="right") - 1
         numbers = positions - self._firsts[shards]
         entries = self._read_entries(shards, numbers)
-        for part in bounded_runs(entries["size"], limit):
+        for part in _bounded_runs(entries["size"], limit):
             yield self._read_records(shards[part], numbers[part], entries[part])
 
     def decode(self, records: Records, names: Collection[str]) -> Batch:
@@ -129,7 +129,7 @@ class SplitReader:
         return Records(buffer, starts, sizes)
 
 
-def bounded_runs(sizes: Values, limit: float) -> Iterator[slice]:
+def _bounded_runs(sizes: Values, limit: float) -> Iterator[slice]:
     """Consecutive runs whose sizes add up to at most `limit`, or that have one item."""
     totals = np.cumsum(sizes, dtype=np.int64)
     start = 0

@@ -27,15 +27,16 @@ def chunk_signature(types: Mapping[str, FeatureType]) -> Tensors:
     }
 
 
-def as_chunk(batch: Batch) -> Tensors:
-    return {name: _column(samples) for name, samples in batch.items()}
+def as_chunk(batch: Batch, types: Mapping[str, FeatureType]) -> Tensors:
+    return {name: _column(batch[name], kind) for name, kind in types.items()}
 
 
-def _column(samples: Samples) -> Any:
-    if not isinstance(samples, list):
+def _column(samples: Samples, kind: FeatureType) -> Any:
+    if not kind.varies:
         return samples
     contents = np.array([sample.tobytes() for sample in samples], object)
-    return contents, np.array([sample.shape for sample in samples], np.int64)
+    shapes = np.array([sample.shape for sample in samples], np.int64)
+    return contents, shapes.reshape(len(samples), len(kind.shape))
 
 
 def flatten(chunk: Tensors, types: Mapping[str, FeatureType]) -> Tensors:

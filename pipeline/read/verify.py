@@ -64,4 +64,4 @@ def _stray_shards(folder: Folder, manifest: Manifest) -> Iterator[str]:
     for split in manifest.splits:
         for path in sorted(folder.sizes(split).keys() - listed):
             if path.endswith(".tfrecord"):
-                yield f"{path} is not in the manifest, but a reader that lists {split}/ would use it"
+                yield f"{path} is not in the manifest, but a glob of {split}/ would read it"

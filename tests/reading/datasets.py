@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import subprocess
+import sys
+import textwrap
 
 import numpy as np
 
@@ -105,3 +108,11 @@ def assert_same(found, expected):
         assert texts == list(expected.flat)
     else:
         assert found.tobytes() == expected.tobytes()
+
+
+def run_python(code, *arguments, python=sys.executable, prefix=(), env=None):
+    """Run code in a new process, which must succeed, and return what it printed."""
+    command = [*prefix, python, "-c", textwrap.dedent(code), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, env=env, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
