@@ -68,7 +68,7 @@ def write_shard(folder, split, number, features, samples, indexes):
     )
 
 
-def write_dataset(folder, features, shard_counts, samples=None, seed=0):
+def write_dataset(folder, features, shard_counts, samples=None, seed=0, extra=None):
     """Write samples in order into shards of the given sizes, by split. Returns the samples."""
     if samples is None:
         samples = make_samples(features, sum(map(sum, shard_counts.values())), seed)
@@ -92,7 +92,9 @@ def write_dataset(folder, features, shard_counts, samples=None, seed=0):
         config={},
     )
     files = {**tfds_files(manifest), STATISTICS: json.dumps({"splits": {}}).encode()}
+    files |= extra or {}
     for path, content in files.items():
+        (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_bytes(content)
     entries = tuple(describe_file(path, [content]) for path, content in files.items())
     (folder / MANIFEST).write_bytes(manifest.model_copy(update={"files": entries}).serialize())

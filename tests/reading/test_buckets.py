@@ -1,0 +1,75 @@
+"""Reading from gs:// and s3:// emulators, inside a network that holds nothing else."""
+
+import importlib.util
+
+import pytest
+
+from tests.cloud import servers
+from tests.reading.datasets import EVERY_KIND, run_python, write_dataset
+
+READER = """
+    import pathlib, sys
+    import fsspec, numpy as np, pytest
+    import arrayfeed
+    from arrayfeed.errors import DamagedDatasetError, UsageError
+    from arrayfeed.read import files
+    from arrayfeed.read.verify import verify
+
+    local, url = pathlib.Path(sys.argv[1]), sys.argv[2]
+    bucket, root = fsspec.core.url_to_fs(url)
+    bucket.pipe_file(f"{root}/.arrayfeed/plan", b"plan")
+    with pytest.raises(UsageError, match="unfinished"):
+        arrayfeed.open(url)
+    with pytest.raises(UsageError, match="does not exist"):
+        arrayfeed.open(url + "-absent")
+    for path in local.rglob("*.*"):
+        bucket.pipe_file(f"{root}/{path.relative_to(local)}", path.read_bytes())
+
+    here, there = arrayfeed.open(local), arrayfeed.open(url + "/")
+    assert verify(url) == []
+    assert there.statistics == here.statistics
+    np.testing.assert_equal(there.arrays()[[70, 3, 5, 71]], here.arrays()[[70, 3, 5, 71]])
+    options = dict(batch_size=16, shuffle=True, epoch=1, step=2, x=["_index", "image", "words"])
+    np.testing.assert_equal(*(list(d.load(**options).as_numpy_iterator()) for d in (here, there)))
+    copy = pathlib.Path(files.local_copy(there._folder, there.manifest, "transform_fn"))
+    assert (copy / "transform_fn/saved_model.pb").read_bytes() == b"graph"
+
+    arrays = there.arrays()
+    first, second = (f"train/train-0000{n}.tfrecord" for n in (0, 1))
+    bucket.pipe_file(f"{root}/{first}", (local / first).read_bytes()[:-9])
+    bucket.rm_file(f"{root}/{second}")
+    for position, problem in ((49, "0.tfrecord is cut short"), (50, "1.tfrecord is missing")):
+        with pytest.raises(DamagedDatasetError, match=problem):
+            arrays[position]
+    with pytest.raises(DamagedDatasetError, match="cut short"):
+        there.load()
+    print([problem.split(":")[0] for problem in verify(url)], "apache_beam" in sys.modules)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["gs", "s3"])
+def test_a_bucket_reads_like_a_local_folder(scheme, tmp_path):
+    if not importlib.util.find_spec({"gs": "gcsfs", "s3": "s3fs"}[scheme]):
+        pytest.skip("needs the bucket's fsspec driver")
+    graph = {"transform_fn/saved_model.pb": b"graph"}
+    write_dataset(tmp_path / "data", EVERY_KIND, {"train": [50, 40]}, extra=graph)
+    with servers.loopback_only() as prefix:
+        if not prefix:
+            pytest.skip("needs a network namespace, to be sure that no client reaches outside")
+        with servers.emulator(scheme, tmp_path, prefix) as port:
+            settings = servers.client_settings(tmp_path, **{scheme: port})
+            settings |= {
+                "FSSPEC_GS_TOKEN": "anon",
+                "FSSPEC_GCS_TOKEN": "anon",
+                "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+            }
+            printed = run_python(
+                READER,
+                tmp_path / "data",
+                f"{scheme}://{servers.BUCKET}/out",
+                prefix=prefix,
+                env=servers.clean_environment(settings),
+            )
+    problems = ["train/train-00000.tfrecord is cut short", "train/train-00001.tfrecord is missing"]
+    assert printed == f"{problems} False\n"
