@@ -44,6 +44,11 @@ class ClassChart:
     rows: tuple[ClassRow, ...]
     classes: int
 
+    @property
+    def label_width(self) -> int:
+        """In characters; longer labels wrap."""
+        return min(max(5, *(len(row.label) for row in self.rows)), 16)
+
 
 def histogram(columns: Sequence[Column]) -> Histogram | None:
     """Each split's share in each bin. None if there is no finite value."""
@@ -55,10 +60,11 @@ def histogram(columns: Sequence[Column]) -> Histogram | None:
     tallest = max(share.max() for share in shares)
     low, high = float(edges[0]), float(edges[-1])
     has_width = low / 2 < high / 2
+    are_whole = all((values == np.rint(values)).all() for values in draws)
     across = _across(edges, low, high) if has_width else np.linspace(48, 52, len(edges))
     return Histogram(
         outlines=tuple(_outline(across, 100 - 96 * share / tallest) for share in shares),
-        ticks=_ticks(low, high) if has_width else ((50, wording.number(low)),),
+        ticks=_ticks(low, high, are_whole) if has_width else ((50, wording.number(low)),),
         is_sampled=any(len(v) < c.moments.count for v, c in zip(draws, columns, strict=True)),
     )
 
@@ -99,12 +105,12 @@ def _outline(across: Values, heights: Values) -> str:
     return f"M{across[0]:.1f} 100{steps}V100"
 
 
-def _ticks(low: float, high: float) -> tuple[tuple[float, str], ...]:
+def _ticks(low: float, high: float, are_whole: bool) -> tuple[tuple[float, str], ...]:
     """Round values, as many as there is room to write."""
     half = high / 2 - low / 2
     unit = 10.0 ** max(math.floor(math.log10(half)) - 1, -300)
     for step in (unit * factor for factor in (2, 5, 10, 20, 50, 100)):
-        if 2 * (half / step) > _MAX_TICKS or not math.isfinite(step):
+        if 2 * (half / step) > _MAX_TICKS or not math.isfinite(step) or (are_whole and step < 1):
             continue
         values = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
         labels = [wording.number(float(f"{value:.15g}"), step) for value in values]

@@ -40,7 +40,7 @@ def draw(panel: Panel, is_photo: bool) -> Drawing:
     """`is_photo` asks for grey in place of a heat map."""
     if isinstance(panel, Text):
         return Drawing(text=panel.text)
-    caption = ": ".join(filter(None, [panel.title, wording.span(panel.low, panel.high)]))
+    caption = "\n".join(filter(None, [panel.title, wording.span(panel.low, panel.high)]))
     if isinstance(panel, Bars):
         return Drawing(caption, paths=(_bars(panel),), is_filled=True)
     if isinstance(panel, Lines):

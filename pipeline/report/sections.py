@@ -61,7 +61,7 @@ def _section(
 ) -> Section:
     titles: dict[Stage, str] = {stage: stage.capitalize() for stage in types}
     if len(types) == 2 and not summary.is_changed(name):
-        titles = {"raw": "Loaded as it is"}
+        titles = {"raw": "Unchanged"}
     elif "transformed" not in types:
         titles = {"raw": "Raw; preprocessing_fn drops it"}
     config = feature_config(manifest, name)
@@ -71,7 +71,7 @@ def _section(
     vocabulary = next((step["values"] for step in fitted if step["step"] == "vocabulary"), ())
     return Section(
         name=name,
-        source={k: wording.setting(config[k]) for k in _SOURCE_KEYS if config.get(k) is not None},
+        source=_source(config, manifest),
         steps=tuple(steps),
         constants=tuple(
             (f"{step['step']} {key}", wording.constant(value))
@@ -87,6 +87,15 @@ def _section(
             _sample(example, name, list(titles), types.get("raw")) for example in summary.examples
         ),
     )
+
+
+def _source(config: dict[str, Any], manifest: Manifest) -> dict[str, str]:
+    inherited = {} if "from" in config else {"sample_axis": manifest.config.get("sample_axis")}
+    given: dict[str, Any] = inherited | config
+    for key in ("input", "take"):  # The config holds these as lists, even of none or one.
+        if len(items := given.get(key, [])) < 2:
+            given[key] = next(iter(items), None)
+    return {key: wording.setting(given[key]) for key in _SOURCE_KEYS if given.get(key) is not None}
 
 
 def _stage(

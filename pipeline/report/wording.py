@@ -25,7 +25,7 @@ def number(value: float, spread: float = 0) -> str:
     digits = _DIGITS
     if 0 < spread < abs(value):
         digits += int(math.log10(abs(value)) - math.log10(spread))
-    if 1e4 <= abs(value) < 1e15:
+    if 1e3 <= abs(value) < 1e15:
         return f"{value:,.{max(0, min(digits, 17) - len(str(int(abs(value)))))}f}"
     return f"{value:.{min(digits, 17)}g}"
 
@@ -65,6 +65,8 @@ def step(written: str | Mapping[str, Any]) -> str:
 
 def constant(value: Any) -> str:
     """A fitted constant: whole if it is small, and otherwise its shape and range."""
+    if isinstance(value, Mapping):
+        return setting(value)
     array = np.asarray(value)
     is_float = array.dtype.kind == "f"
     if is_float and array.size > _MAX_LISTED:

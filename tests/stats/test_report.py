@@ -80,6 +80,12 @@ def test_the_page_has_its_parts_in_order_and_not_its_location():
     assert "someone" not in page and "<img src=x" not in page
 
 
+def test_the_source_shows_the_sample_axis_that_a_feature_inherits():
+    config = {"sample_axis": -1, "features": {"x": {"input": ["a.npy"], "take": [], "shape": []}}}
+    page = convert({"x": np.arange(3.0)}, config=config).report().decode()
+    assert re.findall('"chip">(.*?)<', page) == ["input: a.npy", "sample_axis: -1", "shape: []"]
+
+
 def test_an_image_is_drawn_as_it_is_oriented():
     image = np.zeros((1, 6, 9), np.uint8)
     image[0, 1, 7] = 200
