@@ -57,9 +57,15 @@ def run_starts(box: Box, shape: tuple[int, ...]) -> list[int]:
     if not partial:
         return [0]
     last = partial[-1]
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(last + 1)]
-    corners = itertools.product(*box[:last], box[last][:1])
-    return [sum(i * n for i, n in zip(corner, strides, strict=True)) for corner in corners]
+    corners = itertools.product(*box[:last], *(run[:1] for run in box[last:]))
+    return [flat_index(corner, shape) for corner in corners]
+
+
+def flat_index(places: Sequence[int], shape: Sequence[int]) -> int:
+    index = 0
+    for place, size in zip(places, shape, strict=True):
+        index = index * size + place
+    return index
 
 
 def check_size(count: int, itemsize: int, origin: Origin) -> None:

@@ -14,7 +14,7 @@ from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources import base
 from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
 from arrayfeed.sources.boxes import Box, BoxedArray, as_index, extent, run_starts, tiles, whole
-from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, feature_dtype
+from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, decode, feature_dtype
 from arrayfeed.sources.faults import Origin
 from arrayfeed.sources.formats import FolderFormat
 from arrayfeed.sources.npy import MAGIC, Npy, split_key
@@ -89,7 +89,7 @@ def _encode_list(file: str, items: Any, origin: Origin) -> tuple[_Stashed, Itera
     def rows() -> Iterator[Values]:
         for number, item in enumerate(items):
             row = as_values(item, origin.at(f"{origin.label}[{number}]"))
-            yield np.array(row.tolist(), str).reshape(row.shape) if row.dtype == object else row
+            yield decode(row, TEXT, origin).astype(str) if row.dtype == object else row
 
     dtype, shape, varies = _common_type(rows, items, origin)
     if not varies:

@@ -4,15 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
 
+import arrayfeed
 from arrayfeed.errors import InputError
 from arrayfeed.schema import TEXT
 from arrayfeed.sources import open_source
-
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
 
 
 def opened(file, allow_pickle=False):
@@ -75,3 +71,10 @@ def assert_holds(file, path, expected, **options):
         assert len(selection) == len(expected)
         for position, values in enumerate(expected):
             assert_reads_as(selection[position], values)
+
+
+def run_and_read(folder, config, **options):
+    """Each feature's samples in input order, through the whole pipeline."""
+    config = {"output": str(folder / "out"), "shuffle": False, **config}
+    samples = list(arrayfeed.run(config, quiet=True, **options).arrays("train"))
+    return {name: [sample[name] for sample in samples] for name in config["features"]}

@@ -7,6 +7,7 @@ import scipy.sparse
 
 from tests.sources.damage import assert_survives_damage
 from tests.sources.matfiles import cell, save, struct_array
+from tests.sources.reading import refusal
 
 GRID = np.arange(24.0).reshape(4, 6)
 
@@ -53,6 +54,14 @@ def long_cell(file):
     return ["c{:}.x"]
 
 
+def variable_length(file):
+    with h5py.File(file, "w") as handle:
+        handle["words"] = np.array(["a", "bcd"], h5py.string_dtype())
+        rows = handle.create_dataset("rows", (2,), h5py.vlen_dtype("i4"))
+        rows[0], rows[1] = [1, 2], [3]
+    return ["words", "rows"]
+
+
 def hdf5(file):
     with h5py.File(file, "w") as handle:
         handle.create_dataset("g/1/x", data=GRID, compression="gzip", chunks=(2, 3))
@@ -61,9 +70,20 @@ def hdf5(file):
     return ["/g/*/x", "table/s"]
 
 
-@pytest.mark.parametrize("write", [npy, npz, compressed_npz, v4, v5, v7, v73, long_cell, hdf5])
+@pytest.mark.parametrize(
+    "write", [npy, npz, compressed_npz, v4, v5, v7, v73, long_cell, hdf5, variable_length]
+)
 def test_truncated_and_flipped(tmp_path, write):
     file = tmp_path / "a.mat"
     checksummed = write in (npz, compressed_npz, v7)
     trials = 60 if write in (v73, long_cell, hdf5) else 200
     assert_survives_damage(file, write(file), trials=trials, checksummed=checksummed)
+
+
+@pytest.mark.parametrize(("mark", "distance"), [(b"GCOL", 24), (b"\x19\x01\x01\x00\x10", 1)])
+def test_damage_on_which_the_hdf5_library_would_hang_or_crash(tmp_path, mark, distance):
+    variable_length(tmp_path / "a.h5")
+    content = bytearray((tmp_path / "a.h5").read_bytes())
+    content[content.index(mark) + distance] ^= 0xFF
+    (tmp_path / "a.h5").write_bytes(content)
+    assert "damaged" in refusal(tmp_path / "a.h5", "words")

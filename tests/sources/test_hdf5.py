@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as hnp
 
 from arrayfeed.errors import InputError
 from arrayfeed.sources.hdf5.dataset import Dataset
-from tests.sources.reading import assert_holds, opened, refusal, seeded
+from tests.sources.reading import assert_holds, opened, refusal
 from tests.sources.test_numpy import DTYPES, filled
 
 GRID = np.arange(360, dtype="f4").reshape(6, 5, 12)
@@ -20,7 +20,7 @@ def file(tmp_path):
     return tmp_path / "in" / "a.h5"
 
 
-@settings(seeded, max_examples=80)
+@settings(max_examples=80)
 @given(
     DTYPES.filter(lambda dtype: dtype.kind != "U"),
     hnp.array_shapes(max_dims=4, max_side=7),

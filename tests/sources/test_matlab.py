@@ -18,7 +18,7 @@ from tests.sources.matfiles import (
     tagged,
     v73,
 )
-from tests.sources.reading import assert_holds, assert_same, opened, read, read_all, refusal, seeded
+from tests.sources.reading import assert_holds, assert_same, opened, read, read_all, refusal
 
 CLASSES = ["f8", "f4", "c16", "c8", "?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 # The writers drop trailing axes of length 1, as MATLAB does.
@@ -51,14 +51,14 @@ def nested(draw, depth=3):
     return value, "v" + "".join(steps), selected
 
 
-@settings(seeded, max_examples=30)
+@settings(max_examples=30)
 @given(ARRAYS)
 def test_every_class_and_shape_is_the_same_in_every_version(tmp_path, tiny_slabs, values):
     for version in VERSIONS:
         assert_holds(save(tmp_path / "a.mat", version, v=values), "v", [values])
 
 
-@settings(seeded, max_examples=40)
+@settings(max_examples=40)
 @given(nested())
 def test_nested_data_is_the_same_in_every_version(tmp_path, case):
     value, path, expected = case

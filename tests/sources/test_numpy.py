@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from arrayfeed.schema import NUMERIC_DTYPES
-from tests.sources.reading import assert_holds, assert_same, opened, read, refusal, seeded
+from tests.sources.reading import assert_holds, assert_same, opened, read, refusal
 
 DTYPES = st.builds(
     lambda name, order: np.dtype(name).newbyteorder(order),
@@ -24,7 +24,7 @@ def filled(dtype, shape):
     return np.asarray(values % 2 if dtype.kind == "b" else values).astype(dtype)
 
 
-@settings(seeded, max_examples=120)
+@settings(max_examples=120)
 @given(DTYPES, SHAPES, st.sampled_from("CF"), st.sampled_from([np.savez, np.savez_compressed]))
 def test_any_array_round_trips(tmp_path, tiny_slabs, dtype, shape, order, savez):
     values = np.asarray(filled(dtype, shape), order=order)

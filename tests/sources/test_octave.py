@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("octave-cli"), reason="Octave i
 SCRIPT = """
 x = reshape(1:24, 2, 3, 4); m = x(:, :, 1); z = single(m + 2i); n = int16(m); b = m > 2;
 range = 1:5; sp = sparse(m .* b); spz = sparse(m .* b * 1i); spb = sparse(b);
-word = 'é日😀'; rows = ['ab '; 'cde']; accents = ['é'; 'ab']; none = '';
+word = 'é日😀'; rows = ['ab '; 'cde']; accents = ['éa'; 'abc']; none = '';
 c = {m, 2 * m; 3 * m, 4 * m}; words = {'a', 'abc', 'é', 'abcd', 'abcde'};
 sa = struct('name', {'abc', 'é日', ''}, 'value', {1, 2, 3});
 s.inner.deep = {{m}, {}, {n, n}};
@@ -33,7 +33,7 @@ EXPECTED = {
     "spb": [M > 2],
     "word": ["é日😀"],
     "rows": [["ab ", "cde"]],
-    "accents": [["é", "ab"]],
+    "accents": [["éa", "abc"]],
     "none": [""],
     "c{:}": [M, 3 * M, 2 * M, 4 * M],
     "words{:}": ["a", "abc", "é", "abcd", "abcde"],

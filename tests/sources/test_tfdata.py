@@ -13,7 +13,7 @@ from arrayfeed.schema import NUMERIC_DTYPES
 from arrayfeed.sources import folder_of
 from arrayfeed.sources.tfdata import source as tfdata
 from tests.sources.damage import assert_survives_damage
-from tests.sources.reading import assert_holds, opened, read_all, refusal, seeded
+from tests.sources.reading import assert_holds, opened, read_all, refusal
 
 Pair = collections.namedtuple("Pair", ["z", "a"])
 COMPRESSIONS = [None, "GZIP", "ZLIB", "SNAPPY"]
@@ -48,7 +48,7 @@ def shard_of(folder):
     return shard
 
 
-@settings(seeded, max_examples=25)
+@settings(max_examples=25)
 @given(STRUCTURES, st.sampled_from(COMPRESSIONS))
 def test_any_structure_round_trips(tmp_path, value, compression):
     # Saving over an earlier save leaves its shards behind, which must not be read.

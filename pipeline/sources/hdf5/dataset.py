@@ -14,15 +14,16 @@ from h5py import h5d, h5s, h5t
 from arrayfeed import storage
 from arrayfeed.schema import Values
 from arrayfeed.sources.base import Array
-from arrayfeed.sources.boxes import Box, BoxedArray, extent
+from arrayfeed.sources.boxes import Box, BoxedArray, extent, flat_index
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_type
-from arrayfeed.sources.faults import Origin
+from arrayfeed.sources.faults import Damage, Origin
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, require_filters
 from arrayfeed.sources.stored import Layout, StoredArray
 from arrayfeed.sources.streams import Bytes
 
 MAX_UNWRITTEN_BYTES, MAX_UNWRITTEN_RATIO = 2**30, 1000
 """A dataset is refused if it exceeds both that size and that multiple of what was written."""
+_VARIABLE_LENGTH = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,8 @@ class StoredType:
     memory: Handle
     verbatim: bool
     """The bytes in the file are those of `record`, so reading needs no conversion."""
+    in_heaps: bool = False
+    """Each value is a pointer to a string or a row."""
 
 
 ADDRESSES = StoredType(np.dtype("u8"), np.dtype("u8"), h5t.STD_REF_OBJ, verbatim=False)
@@ -43,11 +46,14 @@ ADDRESSES = StoredType(np.dtype("u8"), np.dtype("u8"), h5t.STD_REF_OBJ, verbatim
 @functools.lru_cache(maxsize=256)
 def _stored_type(encoded: bytes) -> StoredType:
     """Cached, as translating a compound type takes longer than reading a small dataset."""
+    in_heaps = encoded[2] & 0x0F == _VARIABLE_LENGTH
+    if in_heaps and encoded[3] & 0x0F > 1:  # The library would crash on reading it.
+        raise Damage("its variable-length type is neither a row nor a string")
     in_file = h5t.decode(encoded)
     record = in_file.dtype
     memory = h5t.py_create(record)
     verbatim = not record.hasobject and bool(in_file.equal(memory))
-    return StoredType(record, _as_complex(record), memory, verbatim)
+    return StoredType(record, _as_complex(record), memory, verbatim, in_heaps)
 
 
 def _as_complex(record: DType) -> DType:
@@ -88,14 +94,21 @@ class Dataset:
 
     def _contiguous(self, origin: Origin) -> tuple[Bytes, int] | None:
         """Where its values lie in one piece, to be read without the library and its lock."""
-        offset = self.handle.get_offset()
-        # With a user block, "nowhere" wraps around to that block's last byte.
-        if offset is not None and offset > self.file.user_block:
+        if offset := self._offset():
             return self.file.content, offset
         properties = self.handle.get_create_plist()
         if not (count := properties.get_external_count()):
             return None
         return _ExternalBytes(self.file, map(properties.get_external, range(count)), origin), 0
+
+    def _offset(self) -> int | None:
+        offset: int | None = self.handle.get_offset()
+        # With a user block, "nowhere" wraps around to that block's last byte.
+        return offset if offset and offset > self.file.user_block else None
+
+    def _check_heaps(self, first: int, last: int) -> None:
+        if self.type.in_heaps and self.file.has_wide_addresses and (offset := self._offset()):
+            self.file.heaps.check(offset, range(first, last + 1))
 
     def prepare(self, origin: Origin) -> tuple[int, ...] | None:
         """Check that the library can read it, and safely. Gives the shape of a chunk, if any."""
@@ -128,6 +141,9 @@ class Dataset:
             )
 
     def read_box(self, box: Box) -> Values:
+        if self.type.in_heaps:
+            first, last = (flat_index([run[end] for run in box], self.shape) for end in (0, -1))
+            self._check_heaps(first, last)
         values = np.zeros(extent(box), self.type.record)
         if extent(box) == self.shape:
             wanted = space = h5s.ALL
@@ -141,6 +157,7 @@ class Dataset:
         """Consecutive values in C order, whatever the shape."""
         if len(run) == math.prod(self.shape):
             return self.read_box(tuple(map(range, self.shape))).reshape(-1)
+        self._check_heaps(run[0], run[-1])
         values, wanted = np.zeros(len(run), self.type.record), self.handle.get_space()
         wanted.select_elements(np.column_stack(np.unravel_index(np.array(run), self.shape)))
         self.handle.read(h5s.create_simple((len(run),)), wanted, values, self.type.memory)

@@ -14,6 +14,7 @@ from arrayfeed import storage
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.sources.faults import Origin
 from arrayfeed.sources.hdf5.headers import Headers
+from arrayfeed.sources.hdf5.heaps import Heaps
 from arrayfeed.sources.streams import FileBytes
 
 Handle: TypeAlias = Any
@@ -45,6 +46,7 @@ class Hdf5File:
         self.top: Handle = h5g.open(self.id, b"/")
         self.user_block: int = self._file.userblock_size
         self.headers = Headers(content, self.user_block)
+        self.heaps = Heaps(content, self.user_block)
         self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
         cache = self.id.get_mdc_config()
         cache.set_initial_size = True

@@ -94,7 +94,7 @@ def _node(element: Element) -> Node:
             return Opaque(name)
         case "object" | "opaque":
             return Opaque(header.parts(1 if name == "object" else 2)[-1].text())
-    is_sparse = name == "sparse"
+    is_sparse = name == "sparse" or _is_octaves_sparse_logical(header)
     name = "logical" if header.flags & _LOGICAL else "double" if is_sparse else name
     if 0 in dims:
         return empty_matrix(name, dims)
@@ -104,6 +104,13 @@ def _node(element: Element) -> Node:
     if name == "char":
         return Matrix(name, dims, lambda origin: CharArray(origin, _code_units(header, origin)))
     return Matrix(shown, dims, lambda origin: _numbers(header, 0, dims, name, origin))
+
+
+def _is_octaves_sparse_logical(header: _Header) -> bool:
+    """Octave gives these the class of a dense one; only the row indices at the start tell."""
+    return bool(header.flags & _LOGICAL) and (
+        header.parts(1)[0].end + 2 * TAG_BYTES <= header.element.end
+    )
 
 
 class _Values(StoredArray):

@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from arrayfeed.errors import InputError
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.sources.base import Array, Entry
+from arrayfeed.sources.boxes import flat_index
 from arrayfeed.sources.faults import Origin, printable
 from arrayfeed.sources.matlab.paths import Field, Index, Step
 from arrayfeed.sources.matlab.tree import Cell, Element, Matrix, Node, Opaque, Struct, summary
@@ -76,9 +75,7 @@ class Place:
             raise self.origin.error(
                 f"is a {summary(container)}, which has no element {step}. Indices start at 1."
             )
-        if len(dims) == 1:
-            return subscripts[0] - 1
-        return int(np.ravel_multi_index([i - 1 for i in subscripts], dims, order="F"))
+        return flat_index([i - 1 for i in reversed(subscripts)], dims[::-1])
 
     def _misfit(self, problem: str) -> InputError:
         node, label = self.node, self.origin.label

@@ -1,0 +1,68 @@
+"""Every format from a bucket, fetching about what is read."""
+
+import h5py
+import numpy as np
+import pytest
+
+from arrayfeed import storage
+from arrayfeed.errors import InputError
+from arrayfeed.sources import memory, open_source
+from tests.cloud import test_buckets
+from tests.sources import test_damage as fixtures
+from tests.sources.matfiles import put, put_cell, v73
+from tests.sources.reading import assert_same, read_all
+from tests.sources.test_hdf5 import GRID, point_to
+
+pytestmark = pytest.mark.slow
+server, folder = test_buckets.server, test_buckets.folder
+
+
+def remote(path):
+    return open_source(path, root=path.rpartition("/")[0], allow_pickle=False)
+
+
+def test_the_same_values_as_from_a_local_file(folder, tmp_path):
+    for name in ("npy", "compressed_npz", "v4", "v7", "v73", "long_cell", "hdf5"):
+        paths = getattr(fixtures, name)(tmp_path / "a.mat")
+        storage.write_bytes(f"{folder}/{name}", (tmp_path / "a.mat").read_bytes())
+        with remote(f"{folder}/{name}") as source:
+            for path in paths:
+                expected = read_all(tmp_path / "a.mat", path)
+                for array, values in zip(source.select(path), expected, strict=True):
+                    assert_same(array.read(), values)
+
+
+def test_a_folder_that_acts_as_a_file(folder):
+    memory.stash({"x": GRID}, f"{folder}/stash")
+    with remote(f"{folder}/stash") as source:
+        assert_same(source.select("x")[0].read(), GRID)
+
+
+@pytest.mark.parametrize("kind", ["link", "storage"])
+def test_files_that_an_hdf5_file_points_to(folder, tmp_path, kind):
+    point_to(tmp_path / "a.h5", kind, "near.dat")
+    storage.copy_tree(str(tmp_path), folder)
+    with remote(f"{folder}/a.h5") as source:
+        assert_same(source.select("x")[0].read(), GRID)
+
+
+def test_a_truncated_hdf5_file(folder, tmp_path):
+    fixtures.hdf5(tmp_path / "a.h5")
+    storage.write_bytes(f"{folder}/a.h5", (tmp_path / "a.h5").read_bytes()[:3000])
+    with pytest.raises(InputError, match="truncated"):
+        remote(f"{folder}/a.h5")
+
+
+def test_a_tenth_of_a_file_costs_about_a_tenth(server, folder, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(400, 64, 100))
+    with v73(tmp_path / "a.mat") as file:
+        put_cell(file, "c", [put(file, f"#/{i}", x, "double") for i, x in enumerate(noise)])
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=noise, chunks=(4, 64, 100), compression="lzf")
+    storage.copy_tree(str(tmp_path), folder)
+    server.meter.reset()
+    with remote(f"{folder}/a.mat") as cells, remote(f"{folder}/a.h5") as chunks:
+        selection = cells.select("c{:}")
+        assert_same(np.array([selection[i].read() for i in range(200, 240)]), noise[200:240])
+        assert_same(next(chunks.select("x")[0].slabs(0, 200, 240)), noise[200:240])
+    assert server.meter.fetched < 2 * 0.2 * noise.nbytes
