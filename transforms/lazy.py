@@ -21,7 +21,9 @@ class _LazyModule:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__"):  # Probes by pickle, inspect and pytest are not a use.
             raise AttributeError(attribute)
-        return getattr(importlib.import_module(self._name), attribute)
+        value = getattr(importlib.import_module(self._name), attribute)
+        setattr(self, attribute, value)  # The next use finds it without this method.
+        return value
 
 
 if TYPE_CHECKING:

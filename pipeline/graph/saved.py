@@ -72,17 +72,28 @@ class SavedGraph:
         """Computes tensors by name, in one call. Works eagerly and while tracing."""
         if not fetches:
             return {}
-        part, sources = self._part(tuple(fetches))
-        given = {**self._captured, **feeds}
-        return dict(zip(fetches, part(*(given[name] for name in sources)), strict=True))
-
-    def _part(self, fetches: tuple[str, ...]) -> tuple[Any, list[str]]:
         with self._lock:
-            if fetches not in self._parts:
-                sources = sorted(set().union(*map(self._sources, fetches)))
+            if tuple(fetches) not in self._parts:
                 with tf.init_scope():
-                    self._parts[fetches] = self._whole.prune(sources, list(fetches)), sources
-            return self._parts[fetches]
+                    self._parts[tuple(fetches)] = self._cut(fetches)
+            part, inputs = self._parts[tuple(fetches)]
+        return dict(zip(fetches, part(*(feeds[name] for name in inputs)), strict=True))
+
+    def _cut(self, fetches: Sequence[str]) -> tuple[Any, list[str]]:
+        """A function that computes these tensors, and the names of its arguments."""
+        sources = sorted(set().union(*map(self._sources, fetches)))
+        inputs = [name for name in sources if name in self._owners]
+        captured = [name for name in sources if name not in self._owners]
+        pruned = self._whole.prune(inputs + captured, list(fetches))
+
+        # Called directly, a pruned function prints its arguments into an error that it then
+        # discards, which takes 2 ms a call.
+        @tf.function(autograph=False)
+        def part(*tensors: Tensor) -> Any:
+            return pruned(*tensors, *(self._captured[name] for name in captured))
+
+        specs = [tf.TensorSpec(given.shape, given.dtype) for given in pruned.inputs[: len(inputs)]]
+        return part.get_concrete_function(*specs), inputs
 
     def _sources(self, tensor: str) -> frozenset[str]:
         """The inputs and captured tensors that one tensor depends on."""

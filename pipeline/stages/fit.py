@@ -1,5 +1,6 @@
 """Fit: tf.Transform analyzes the training samples, and exports the graph."""
 
+import pickle
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
+from apache_beam.pipeline import PipelineVisitor
 from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
@@ -51,7 +53,46 @@ class FitGraph(beam.PTransform):
         inputs = _adapter_config(fed, TensorAdapter(_adapter_config(every)).TypeSpecs())
         with tft_beam.Context(temp_dir=self._temp_dir, force_tf_compat_v1=False):
             graph = (batches, inputs) | tft_beam.AnalyzeDataset(partial(preprocess, recipe))
+        numbers.pipeline.visit(_SpareTensors(batches))
         return graph | tft_beam.WriteTransformFn(self._output_dir)
+
+
+class _Tensors:
+    """The element type of the PCollections between tf.Transform's graph and its analyzers."""
+
+
+class _UnmeasuredCoder(beam.coders.Coder):
+    def encode(self, value: Any) -> bytes:
+        return pickle.dumps(value)
+
+    def decode(self, encoded: bytes) -> Any:
+        return pickle.loads(encoded)
+
+    def estimate_size(self, value: Any) -> int:
+        return 0
+
+
+beam.coders.registry.register_coder(_Tensors, _UnmeasuredCoder)
+
+
+class _SpareTensors(PipelineVisitor):
+    """Keeps Beam from pickling float64 batches only to report their size.
+
+    It does so for a sample of the elements of every PCollection, even within a stage. On 100
+    batches of 2 million values that took 1.1 s, against 1.5 s for the statistics themselves.
+    """
+
+    _LABELS = ("/ApplySavedModel", "/ConvertToNumpy", "/ExtractKeys")
+
+    def __init__(self, batches: Any) -> None:
+        self._downstream = {batches}
+
+    def visit_transform(self, transform_node: Any) -> None:
+        if self._downstream.intersection(transform_node.inputs):
+            for output in transform_node.outputs.values():
+                self._downstream.add(output)
+                if transform_node.full_label.endswith(self._LABELS):
+                    output.element_type = _Tensors
 
 
 class _LazyRecordBatch:

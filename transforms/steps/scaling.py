@@ -53,9 +53,9 @@ class Scaler(Step):
 
     def forward(self, column: Column, constants: Constants) -> Column:
         center, spread = self.center_and_spread(constants)
-        spread = tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
+        factor = 1 / tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
         centered = column.real() - groups.spread(center, column, self.grouping)
-        return column.with_values(centered / groups.spread(spread, column, self.grouping))
+        return column.with_values(centered * groups.spread(factor, column, self.grouping))
 
     def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
         if self.per == "sample":
