@@ -75,6 +75,10 @@ class Dataset:
         shape = handle.shape
         self.shape: tuple[int, ...] = (0,) if shape is None else shape  # None: no dataspace.
 
+    @functools.cached_property
+    def _properties(self) -> Handle:
+        return self.handle.get_create_plist()
+
     def array(
         self,
         origin: Origin,
@@ -96,7 +100,7 @@ class Dataset:
         """Where its values lie in one piece, to be read without the library and its lock."""
         if offset := self._offset():
             return self.file.content, offset
-        properties = self.handle.get_create_plist()
+        properties = self._properties
         if not (count := properties.get_external_count()):
             return None
         return _ExternalBytes(self.file, map(properties.get_external, range(count)), origin), 0
@@ -112,14 +116,14 @@ class Dataset:
 
     def prepare(self, origin: Origin) -> tuple[int, ...] | None:
         """Check that the library can read it, and safely. Gives the shape of a chunk, if any."""
-        properties = self.handle.get_create_plist()
+        properties = self._properties
         layout = properties.get_layout()
         if layout == h5d.VIRTUAL:
             self.file.check_virtual(self.handle, origin)
         elif properties.get_external_count():
             raise origin.error("keeps text or references in external storage. Copy the data in.")
         elif layout == h5d.CHUNKED:
-            require_filters(self.handle, origin)
+            require_filters(properties, origin)
         self._check_claim(origin, layout)
         return properties.get_chunk() if layout == h5d.CHUNKED else None
 
@@ -130,7 +134,7 @@ class Dataset:
             return
         written = 0
         if layout == h5d.CHUNKED:
-            chunk = math.prod(self.handle.get_create_plist().get_chunk())
+            chunk = math.prod(self._properties.get_chunk())
             written = self.handle.get_num_chunks() * chunk * self.type.record.itemsize
         elif self.handle.get_storage_size() <= self.file.content.size:
             written = self.handle.get_storage_size()

@@ -48,10 +48,17 @@ class Hdf5File:
         self.headers = Headers(content, self.user_block)
         self.heaps = Heaps(content, self.user_block)
         self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
-        cache = self.id.get_mdc_config()
-        cache.set_initial_size = True
-        cache.min_size = cache.initial_size = cache.max_size = METADATA_CACHE_BYTES
-        self.id.set_mdc_config(cache)
+        self._cache_bytes = 0
+        self.make_room_for([])
+
+    def make_room_for(self, names: list[str]) -> None:
+        """A group's names are cached as one; if they do not fit, each look-up reads them all."""
+        wanted = min(METADATA_CACHE_BYTES + 2 * sum(len(name) + 8 for name in names), 2**27)
+        if wanted > 1.25 * self._cache_bytes:
+            cache = self.id.get_mdc_config()
+            cache.set_initial_size = True
+            cache.min_size = cache.initial_size = cache.max_size = self._cache_bytes = wanted
+            self.id.set_mdc_config(cache)
 
     def close(self) -> None:
         for linked in self._linked.values():
@@ -77,15 +84,15 @@ class Hdf5File:
         file, target = self, group.links.get_val(encoded)
         if kind == h5l.TYPE_EXTERNAL:
             file, target = self.linked(os.fsdecode(target[0]), origin), b"/" + target[1]
-        return file.follow(group, target.decode("utf-8", "surrogateescape"), origin, hops + 1)
+        return file.follow(group, target.decode("utf-8", "surrogateescape"), origin, hops)
 
     def follow(
         self, group: Handle, path: str, origin: Origin, hops: int
     ) -> "tuple[Hdf5File, Handle]":
         file, node = self, self.top if path.startswith("/") else group
-        for name in path.split("/"):
-            if name in ("", "."):
-                continue
+        names = [name for name in path.split("/") if name not in ("", ".")]
+        hops += len(names)  # Not 1: links made of links would multiply the work at each level.
+        for name in names:
             found = file.member(node, name, origin, hops) if isinstance(node, h5g.GroupID) else None
             if found is None:
                 raise origin.error(
@@ -135,11 +142,10 @@ class Hdf5File:
             file = self if name == "." else self.linked(name, origin)
             file, source = file.follow(file.top, properties.get_virtual_dsetname(number), origin, 0)
             file.check_virtual(source, origin, hops + 1)
-            require_filters(source, origin)
+            require_filters(source.get_create_plist(), origin)
 
 
-def require_filters(dataset: Handle, origin: Origin) -> None:
-    properties = dataset.get_create_plist()
+def require_filters(properties: Handle, origin: Origin) -> None:
     for number in range(properties.get_nfilters()):
         code, _, _, name = properties.get_filter(number)
         if not h5py.h5z.filter_avail(code):

@@ -42,7 +42,9 @@ class _Node:
 
     def names(self) -> list[str]:
         with self.origin:
-            return natsorted(member_names(self.handle))
+            names = member_names(self.handle)
+            self.file.make_room_for(names)
+        return natsorted(names)
 
     def child(self, name: str) -> "_Node":
         origin = self.origin.at(f"{self.origin.label}/{name}")
@@ -111,7 +113,6 @@ class _Matches(Selection):
     many = True
 
     def __init__(self, top: _Node, parts: list[str]) -> None:
-        self._parts = parts
         first = next(at for at, part in enumerate(parts) if "*" in part)
         last = max(at for at, part in enumerate(parts) if "*" in part)
         self._start, self._rest = top.descend(parts[:first]), parts[last + 1 :]
