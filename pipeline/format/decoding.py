@@ -66,9 +66,10 @@ class Records:
 
 
 def _copy_aligned(source: memoryview, starts: Values, width: int) -> Values:
-    """TensorFlow adopts an array that is aligned, and copies any other: a third of `load`'s time.
+    """TensorFlow adopts an array that is aligned, and copies any other.
 
-    NumPy's indexing cannot write its result to a given place, hence the loop.
+    That copy more than doubled the cost of handing over 8 MiB. NumPy's indexing cannot write its
+    result to a given place, hence the loop.
     """
     size = len(starts) * width
     room = np.empty(size + _TENSOR_ALIGNMENT, np.uint8)

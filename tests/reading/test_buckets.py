@@ -8,7 +8,7 @@ from tests.cloud import servers
 from tests.reading.datasets import EVERY_KIND, run_python, write_dataset
 
 READER = """
-    import pathlib, sys
+    import multiprocessing, pathlib, sys
     import fsspec, numpy as np, pytest
     import arrayfeed
     from arrayfeed.errors import DamagedDatasetError, UsageError
@@ -29,6 +29,14 @@ READER = """
     assert verify(url) == []
     assert there.statistics == here.statistics
     np.testing.assert_equal(there.arrays()[[70, 3, 5, 71]], here.arrays()[[70, 3, 5, 71]])
+
+    def index_at(position):
+        return int(shared[position]["_index"])
+
+    shared = there.arrays(with_index=True)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(index_at, [1, 60, 89]).get(60) == [1, 60, 89]
+
     options = dict(batch_size=16, shuffle=True, epoch=1, step=2, x=["_index", "image", "words"])
     np.testing.assert_equal(*(list(d.load(**options).as_numpy_iterator()) for d in (here, there)))
     copy = pathlib.Path(files.local_copy(there._folder, there.manifest, "transform_fn"))
