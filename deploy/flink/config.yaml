@@ -10,12 +10,13 @@ rest.bind-address: 127.0.0.1
 jobmanager.memory.process.size: 1g
 taskmanager.memory.process.size: 1280m
 taskmanager.memory.managed.size: 128m
+# tf.Transform's job has dozens of small exchanges, and the default of 512 buffers each runs out.
+taskmanager.network.sort-shuffle.min-buffers: 16
 
-# A task may run twice without harm, so a job outlives a lost TaskManager. Bad input does not use
-# up these attempts: workers report it through the work folder.
+# A task may run twice without harm, so a job outlives a lost TaskManager.
 restart-strategy.type: fixed-delay
 restart-strategy.fixed-delay.attempts: 3
-restart-strategy.fixed-delay.delay: 3s
+restart-strategy.fixed-delay.delay: 2s
 # The failures that one lost TaskManager causes then count as one attempt, not one for each task.
 jobmanager.execution.failover-strategy: full
 heartbeat.interval: 2000

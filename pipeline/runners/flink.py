@@ -23,6 +23,7 @@ _DEFAULTS = {
     # Or workers stop between stages, and import TensorFlow again for the next.
     "environment_cache_millis": 10_000,
     "expansion_port": -1,  # Unused, and it would listen on every interface.
+    "job_server_jvm_property": "-XX:TieredStopAtLevel=1",  # It is too short-lived to optimize.
 }
 
 
@@ -87,18 +88,20 @@ class FlinkRunner(Runner):
         return {"parallelism": slots, "flink_version": version}
 
     def _run(self, phase: str, build: Build, notify: Notify) -> None:
+        from arrayfeed.quiet_beam import beam
+
         name = self.job_name(phase)
         options = self.options(_DEFAULTS | self._cluster_defaults(), job_name=name)
-        with _pipeline(options) as pipeline:
-            build(pipeline)
-            try:
-                with self._announcing(phase, name, notify):
-                    pipeline.run().wait_until_finish()
-            except BaseException as error:
-                job_id = self._cancel(name)
-                if isinstance(error, Exception):
-                    raise self._failure(phase, job_id, error) from error
-                raise
+        pipeline = beam.Pipeline(self.name, options)
+        build(pipeline)
+        try:
+            with _own_job_server(pipeline), self._announcing(phase, name, notify):
+                pipeline.run().wait_until_finish()
+        except BaseException as error:
+            job_id = self._cancel(name)  # The job server is gone, and cannot submit it after this.
+            if isinstance(error, Exception):
+                raise self._failure(phase, job_id, error) from error
+            raise
 
     @contextmanager
     def _announcing(self, phase: str, name: str, notify: Notify) -> Iterator[None]:
@@ -143,14 +146,17 @@ def _check_shared(key: str, path: str) -> None:
 
 
 @contextmanager
-def _pipeline(options: Any) -> Iterator[Any]:
-    """A pipeline whose job server, a Java process, ends with it. Beam's lives until exit."""
-    from arrayfeed.quiet_beam import beam
+def _own_job_server(pipeline: Any) -> Iterator[None]:
+    """Stops the job server, a Java process, afterwards. Beam keeps one for each job until exit."""
+    start, servers = pipeline.runner.default_job_server, []
 
-    engine = beam.runners.create_runner("FlinkRunner")
-    server = engine.default_job_server(options)
-    engine.default_job_server = lambda _: server
+    def remember(options: Any) -> Any:
+        servers.append(start(options))
+        return servers[-1]
+
+    pipeline.runner.default_job_server = remember
     try:
-        yield beam.Pipeline(engine, options)
+        yield
     finally:
-        server.stop()
+        for server in servers:
+            server.stop()
