@@ -119,4 +119,4 @@ def _submit(submission: _Submission, emit: Emit) -> None:
     handle = submission.handle
     submission.runner.activate()
     stage = STAGES[handle.phase](handle, *submission.paths)
-    submission.runner.run(handle.phase, lambda begin: begin | stage, lambda text: emit(Note(text)))
+    submission.runner.run(handle.phase, stage, lambda text: emit(Note(text)))

@@ -59,7 +59,7 @@ def changes(
     found = []
     differs = {key for key in new if old.get(key) != new[key]}
     if "config" in differs:
-        keys = list(_changed_keys(*map(_settings, configs)))
+        keys = list(_changed_keys(_settings(configs[0]), _settings(configs[1])))
         found.append(f"the config changed ({_some(keys) or 'the order of its entries'})")
     if "inputs" in differs:
         found += (files and changed_files(*files)) or ["the input files changed"]

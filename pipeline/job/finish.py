@@ -65,7 +65,7 @@ def stage_dataset(request: Request, built: Built) -> Moves:
 
 def _enter(file: Written, name: str, moves: Moves) -> FileEntry:
     moves[name] = file.path
-    return FileEntry(path=name, bytes=file.bytes, checksum=file.checksum)
+    return FileEntry(path=name, bytes=file.size, checksum=file.checksum)
 
 
 def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:

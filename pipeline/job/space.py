@@ -26,7 +26,8 @@ _RECORD_BYTES = 80
 def working_bytes(table: Table, transformed: Mapping[str, FeatureType]) -> Values:
     """By segment, what a sample counts as in a write task: the larger of read and transformed."""
     read = table.sample_bytes(table.raw) + _RECORD_BYTES
-    return np.maximum(read, _record_bytes(table, transformed))
+    larger: Values = np.maximum(read, _record_bytes(table, transformed))
+    return larger
 
 
 def _record_bytes(table: Table, types: Mapping[str, FeatureType]) -> Values:

@@ -138,7 +138,7 @@ class Constant:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.value.shape
+        return tuple(self.value.shape)
 
     def advance(self, places: int) -> Self:
         return self

@@ -53,4 +53,5 @@ class Layout:
 
     def _edges(self, numbers: Values) -> Values:
         at = numbers / (self.tasks * self.blocks) * self._bytes[-1]
-        return np.rint(np.interp(at, self._bytes, self._positions)).astype(np.int64)
+        edges: Values = np.rint(np.interp(at, self._bytes, self._positions)).astype(np.int64)
+        return edges

@@ -118,8 +118,8 @@ def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], 
 
 def _trimmed(names: list[str]) -> list[str]:
     """Names without the words that all of them start and end with. Numbers stay whole."""
-    if len(names) == 1:
-        return ["/".join(re.findall(r"\d+", os.path.basename(names[0])))]
+    if len(names) == 1:  # Nothing varies, so its numbers must do.
+        return ["/".join(re.findall(r"\d+", os.path.basename(names[0]))) or names[0]]
     words = [re.findall(r"\d+|[^\W\d_]+|.", name, re.DOTALL) for name in names]
     start = _shared_length(words)
     end = _shared_length([name[start:][::-1] for name in words])

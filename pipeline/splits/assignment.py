@@ -220,7 +220,7 @@ def describe(config: Config, split: Split) -> str:
     if len(split.all_names) == 1:
         return "one split"
     method = split.method or ("given" if split.names else "exact")
-    words = ["given" if split.names else "named groups" if split.groups else method]
+    words: list[str] = ["given" if split.names else "named groups" if split.groups else method]
     if split.carve:
         words.append(f"{' and '.join(split.carve.parts)} carved from {split.carve.from_}")
     if split.group_by:

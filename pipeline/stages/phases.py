@@ -50,6 +50,10 @@ class _Phase(beam.PTransform):
         super().__init__()
         self._handle = handle
 
+    def __call__(self, pipeline: Any) -> None:
+        """Add this phase to a pipeline, as a runner does."""
+        _ = pipeline | self
+
     def expand(self, begin: Any) -> Any:
         return begin | Numbers(self._handle.tasks) | "Run" >> beam.ParDo(_Finish(self._handle))
 

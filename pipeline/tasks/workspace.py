@@ -22,7 +22,7 @@ class Written:
     """A file that a task made."""
 
     path: str
-    bytes: int
+    size: int
     checksum: str
 
     @classmethod
@@ -39,7 +39,7 @@ class Written:
     def is_intact(self) -> bool:
         """A bucket stores an object whole or not at all; a disk may lose its end with the power."""
         info = storage.stat(self.path)
-        if info is None or info.size != self.bytes:
+        if info is None or info.size != self.size:
             return False
         return storage.is_remote(self.path) or self == Written.of(self.path)
 
