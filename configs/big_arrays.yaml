@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # w2: uint8 images and their labels, sorted by class, in two large .npy files.
 # Sample data: python examples/sample_data.py w2
 #

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # w1: one MATLAB v7.3 file whose variable `data` is a cell array of structs.
 # Sample data: python examples/sample_data.py w1
 

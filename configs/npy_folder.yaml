@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # w3: thousands of .npy files, each of which is one sample.
 # Sample data: python examples/sample_data.py w3
 

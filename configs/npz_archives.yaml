@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # w4: compressed .npz archives, each with its own number of samples, as one flat dataset.
 # Sample data: python examples/sample_data.py w4
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # w5: folders from tf.data.Dataset.save. Their length and compression are found by themselves.
 # Sample data: python examples/sample_data.py w5
 

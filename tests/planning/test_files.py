@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from arrayfeed import ArrayfeedError
+from arrayfeed.config.load import load_config
+from arrayfeed.plan.files import list_input
+from arrayfeed.plan.units import list_units
+
+
+@pytest.fixture
+def make(tmp_path):
+    def files(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            with (tmp_path / name).open("wb") as file:
+                np.save(file, [1]) if ".npy" in name.lower() or "." not in name else None
+
+    return files
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("", ["2.NPY", "10.npy", "sub/bare", "sub/é [1].npy"]),
+        ("*.npy", ["2.NPY", "10.npy"]),
+        ("*", ["2.NPY", "10.npy", "sub/bare", "sub/é [1].npy"]),
+        ("**/*.npy", ["2.NPY", "10.npy", "sub/é [1].npy"]),
+        ("[0-3].npy", ["2.NPY"]),
+        ("[!2]?.npy", ["10.npy"]),
+        ("s*/* [1].npy", ["sub/é [1].npy"]),
+        ("sub/é [1].npy", ["é [1].npy"]),
+    ],
+)
+def test_listing_is_natural_and_leaves_out_litter(tmp_path, make, pattern, expected):
+    names = ["10.npy", "2.NPY", "._2.npy", ".DS_Store", "README.md", "sub/é [1].npy", "sub/bare"]
+    make(*(f"run [a]/{name}" for name in [*names, ".cache/3.npy", "__MACOSX/4.npy"]))
+    assert [file.name for file in list_input(str(tmp_path / "run [a]" / pattern))] == expected
+
+
+def test_the_output_is_no_part_of_an_input_around_it(tmp_path, make):
+    make("a.npy", "out/constants.npy")
+    config = load_config({"input": tmp_path, "output": tmp_path / "out", "features": {"x": {}}})
+    assert [unit.files[0].name for unit in list_units(config)] == ["a.npy"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [("nowhere/*.npy", "does not exist"), ("*.mat", "holds notes.txt"), ("", "has no MATLAB")],
+)
+def test_an_input_without_files_says_what_is_there(tmp_path, make, pattern, message):
+    make("notes.txt")
+    with pytest.raises(ArrayfeedError, match=message):
+        list_input(str(tmp_path / pattern))
+
+
+def pairs(folder, x, y):
+    features = {"x": {"input": folder / x}, "y": {"input": folder / y}}
+    units = list_units(load_config({"output": folder / "out", "features": features}))
+    return [tuple(file.name for file in unit.files) for unit in units]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "left", "right"),
+    [
+        ("x/*.npy", "y/*.npy", "x/{}.npy", "y/{}.npy"),
+        ("x", "y", "x/img_{}.npy", "y/{}_mask.npy"),
+        ("x/*.npy", "y/*.npy", "x/img{}.npy", "y/label{}.npy"),
+        ("*_x.npy", "y_*.npy", "{}_x.npy", "y_{}.npy"),
+    ],
+)
+def test_files_are_paired_by_what_varies(tmp_path, make, x, y, left, right):
+    expected = [(left.format(n), right.format(n)) for n in (11, 12, 110)]
+    make(*(name for pair in expected for name in pair))
+    assert pairs(tmp_path, x, y) == [tuple(n.rpartition("/")[2] for n in pair) for pair in expected]
+
+
+@pytest.mark.parametrize(
+    ("names", "alone"),
+    [
+        (["x/1", "x/2", "x/3", "y/1", "y/3"], "x/2"),
+        (["x/1", "y/1", "y/7"], "y/7"),
+        (["x/1", "y/2"], "x/1"),
+        (["x/a11", "x/a12", "y/b21", "y/b22"], "x/a11"),
+        (["x/cat", "y/dog"], "x/cat"),
+    ],
+)
+def test_a_file_without_a_partner_is_named(tmp_path, make, names, alone):
+    make(*(f"{name}.npy" for name in names))
+    with pytest.raises(ArrayfeedError, match=f"{alone}.npy has no partner"):
+        pairs(tmp_path, "x/*.npy", "y/*.npy")

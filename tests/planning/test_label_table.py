@@ -1,0 +1,81 @@
+import pytest
+
+from arrayfeed import ArrayfeedError
+from arrayfeed.plan.files import InputFile
+from arrayfeed.plan.label_table import LabelTable
+
+CLEAN = "id,score\n007,1.5\n010,-2\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def values(content, names=("007.npy", "010.npy"), as_text=False):
+        path = tmp_path / "labels.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        files = [InputFile(f"/data/{name}", "/data", 0, "", "") for name in names]
+        table = LabelTable(str(path), "id", "score")
+        return table.values_for(files, as_text=as_text, as_numbers=False).tolist()
+
+    return values
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "id;score\n007;1,5\n010;-2\n",
+        "sep=;\nid;score\n007;1.5\n010;-2\n",
+        "Scores, March\n\n" + CLEAN,
+        "id,score\n\n007,1.5\n,\n010,-2\n,,\nTotal,-0.5\n",
+        ' ID , Score \n 007 , "1.5"\n010, \u22122\n',
+        "id,score\n007.npy,1.5\n010.npy,-2\n",
+        "id,score\n.\\007.NPY,1.5\ndata/010.npy,-2\n",
+        "id,score\n7,1.5\n10.0,-2\n",
+        'id,score\n="007",1.5\n="010",-2\n',
+        ",score,id\n0,-2,010\n1,1.5,007\n2,1.5,007\n3,junk,999\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(read, saved):
+    assert read(saved) == [1.5, -2]
+
+
+def test_values_are_integers_text_or_ids_as_they_are_written(read):
+    assert repr(read("id,score\n7,1\n10,2")) == "[1, 2]"
+    assert read("id,score\n7,none\n10,mild") == ["none", "mild"]
+    assert read("id,score\n7,01\n10,2") == ["01", "2"]
+    assert read(CLEAN, as_text=True) == ["1.5", "-2"]
+
+
+def test_an_exact_name_wins_over_a_loose_one(read):
+    assert read("id,score\n7,1\n07,2\n", ["7.npy", "07.npy"]) == [1, 2]
+    assert read("id,score\nb/1,2\na/1,1\n", ["a/1.npy", "b/1.npy"]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,score\n007,1\n", "no row for 010.npy"),
+        ("id,score\n007,1\n010,\n", "line 3: 'score' is empty"),
+        (CLEAN + "007,3\n", "lines 2 and 4: 007.npy has both"),
+        ("id,score\n007,1\n010,NA\n", "line 3: 'score' is 'NA'"),
+        ("id,score\n007,1\n010,1 200\n", "not a plain number"),
+        ("id;score\n007;1,234\n010;2\n", "thousands separator"),
+        ("id,score\n007,1,5\n010,2\n", "3 cells under a header of 2"),
+        ("name,score\n007,1\n", "no header row with the columns"),
+        ("id,Score,SCORE\n007,1,2\n", "2 columns named 'score'"),
+        ("id,score\n007,é\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        (b"PK\x03\x04", "a spreadsheet file"),
+    ],
+)
+def test_an_unclear_table_gets_its_cause(read, content, message):
+    with pytest.raises(ArrayfeedError, match=message):
+        read(content)
+
+
+def test_one_row_cannot_stand_for_two_files(read):
+    with pytest.raises(ArrayfeedError, match=r"could mean a/1\.npy or b/1\.npy"):
+        read("id,score\n1,5\n", ["a/1.npy", "b/1.npy"])
