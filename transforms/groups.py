@@ -10,8 +10,8 @@ from arrayfeed.transforms.column import Column
 from arrayfeed.transforms.lazy import Tensor, tf
 from arrayfeed.transforms.step import StepError
 
-MAX_GROUPS = 2**22
-"""Constants of one kind in one step. A 1024×1024×4 sample fits under `per: element`."""
+MAX_GROUPS = 2**20
+"""Constants of one kind in one step. A 512×512×4 sample fits under `per: element`."""
 
 Per: TypeAlias = Literal["global", "element", "sample"] | int
 """An integer is an axis of the sample."""

@@ -66,7 +66,10 @@ def _to_array(name: str, value: Any, kind: FeatureType) -> Values:
     if not values.size:
         return np.empty(values.shape, kind.numpy_dtype)
     if kind.is_text:
-        items = [v.decode() if isinstance(v, bytes) else v for v in values.ravel().tolist()]
+        try:
+            items = [v.decode() if isinstance(v, bytes) else v for v in values.ravel().tolist()]
+        except UnicodeDecodeError:
+            raise _wrong_dtype(name, "bytes that are not UTF-8", kind) from None
         if all(isinstance(item, str) for item in items):
             return np.array(items, object).reshape(values.shape)
     elif values.dtype.name == "bfloat16":

@@ -45,7 +45,7 @@ class FitGraph(beam.PTransform):
         recipe = self._recipe
         fed = {name: recipe.features[name].raw for name in recipe.fit_features}
         every = {name: recipe.features[name].raw for name in recipe.graph_features}
-        if recipe.function:  # Some of tf.Transform's own analyzers fail on a batch without rows.
+        if recipe.function:  # tft.scale_to_gaussian, for one, fails on a batch without rows.
             numbers |= "DropEmpty" >> beam.Filter(_has_rows, self._read)
         batches = numbers | "Describe" >> beam.Map(
             _describe_batch, self._read, fed

@@ -60,7 +60,7 @@ def run_fit(folder, recipe, data, rows=7, workers=2):
     path.write_bytes(pickle.dumps({name: data[name] for name in recipe.fit_features}))
     count = len(next(iter(data.values())))
     numbers = range(-(-count // rows) + 1) if recipe.fit_features else []
-    options = PipelineOptions([], direct_num_workers=workers, direct_running_mode="multi_threading")
+    options = PipelineOptions([], direct_num_workers=workers)
     with beam.Pipeline(FnApiRunner(), options) as pipeline:
         stage = FitGraph(recipe, ReadSlices(str(path), rows), str(folder / "temp"), str(folder))
         _ = pipeline | beam.Create(numbers) | stage

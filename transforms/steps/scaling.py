@@ -34,6 +34,8 @@ class Scaler(Step):
 
     def output_type(self, given: FeatureType) -> FeatureType:
         result = super().output_type(given)
+        if 0 in given.shape:
+            raise StepError(f"needs values, but the samples are empty: {given}. Remove the step")
         if self.like is None or self.per != "sample":
             groups.constant_shape(self.grouping, given)
         return result
@@ -54,6 +56,8 @@ class Scaler(Step):
     def forward(self, column: Column, constants: Constants) -> Column:
         center, spread = self.center_and_spread(constants)
         factor = 1 / tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
+        # A sample's own spread that overflowed would give zeros. NaN, the writer reports.
+        factor = tf.where(tf.math.is_finite(spread), factor, tf.constant(np.nan, tf.float64))
         centered = column.real() - groups.spread(center, column, self.grouping)
         return column.with_values(centered * groups.spread(factor, column, self.grouping))
 
@@ -126,5 +130,4 @@ def _moments_of_samples(column: Column) -> Constants:
     deviations = values - groups.spread(rough, column, "sample")
     shift = average(deviations)
     std = tf.sqrt(tf.maximum(average(tf.square(deviations)) - tf.square(shift), 0))
-    # Dividing by a spread that overflowed would give zeros; NaN is something the writer reports.
-    return {"mean": rough + shift + 0 * std, "std": std}
+    return {"mean": rough + shift, "std": std}
