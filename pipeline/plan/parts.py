@@ -97,6 +97,13 @@ def _first_typed(selection: Selection, lenient: bool) -> Array | None:
 
 
 def _axis(selection: Selection, column: Column, first: Array | None, path: str) -> int | None:
+    if isinstance(column.axis, int) and selection.listed and not column.window:
+        if column.axis != 0:
+            raise UsageError(
+                f"Feature {column.name!r} is a list of arrays that vary in shape, so only "
+                "`sample_axis: 0`, the list itself, can count its samples."
+            )
+        return None
     if isinstance(column.axis, int):
         return column.axis
     if column.window:
