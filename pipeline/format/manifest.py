@@ -17,6 +17,8 @@ STATISTICS = "statistics.json"
 REPORT = "report.html"
 SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
+STATE = ".arrayfeed"
+"""The hidden folder of a run that is under way, or was cut short."""
 
 
 class _Model(BaseModel):

@@ -17,7 +17,7 @@ from arrayfeed.inspect.guess import (
 )
 from arrayfeed.plan.files import without_extension
 from arrayfeed.schema import TEXT, format_shape
-from arrayfeed.sources.faults import printable
+from arrayfeed.text import printable_name
 
 LEAST_TO_SPLIT = 10
 """Samples, below which a tenth of them is none."""
@@ -53,7 +53,7 @@ def suggest_config(paths: list[str]) -> str:
         lines.append(f"  # guess: left out, as other splits: {', '.join(held_out)}")
         lines.append("  # To use them, write {split} in `path`, and `split: {method: given, ...}`.")
     lines += _split(sum(counts) * len(parts[0].files) // len(counts))
-    return "".join(printable(line) + "\n" for line in lines)
+    return "".join(printable_name(line) + "\n" for line in lines)
 
 
 def _feature(name: str, candidate: Candidate, counts: Counts, paired: bool) -> Iterator[str]:
@@ -123,7 +123,7 @@ def _locations(patterns: Sequence[str]) -> str:
 
 
 def _quote(text: str) -> str:
-    """A YAML string. The escapes that `printable` adds later are YAML's too."""
+    """A YAML string. The escapes that `printable_name` adds later are YAML's too."""
     word = text.lower() in ("null", "true", "false", "yes", "no", "on", "off")
     if re.fullmatch(r"[A-Za-z_/][\w/.-]*", text) and not word:
         return text

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from arrayfeed.config.load import absolute
 from arrayfeed.inspect.outlines import MAX_ENTRIES, Family, look_over
 from arrayfeed.plan.files import InputFile, list_input
-from arrayfeed.sources.faults import printable
+from arrayfeed.text import format_bytes, printable_name
 
 FAMILIES_SHOWN, FAILURES_SHOWN, NAMES_SHOWN = 8, 5, 3
 SECONDS = 0.6
@@ -15,14 +15,14 @@ _WIDEST_COLUMN = 44
 
 def describe(paths: list[str]) -> str:
     """What each file, folder or glob holds."""
-    blocks = ("\n".join(map(printable, _describe(path))) for path in paths)
+    blocks = ("\n".join(map(printable_name, _describe(path))) for path in paths)
     return "\n\n".join(blocks) + "\n"
 
 
 def _describe(path: str) -> Iterator[str]:
     files = list_input(absolute(path))
     overview = look_over(files, SECONDS)
-    size = _size(sum(file.size for file in files))
+    size = format_bytes(sum(file.size for file in files))
     if len(files) == 1:
         shown = path if files[0].path == absolute(path) else files[0].path
         yield f"{shown}: {overview.families[0].format}, {size}"
@@ -43,7 +43,7 @@ def _describe(path: str) -> Iterator[str]:
 
 def _tree(family: Family) -> Iterator[str]:
     entries = list(family.entries())
-    rows = [("  " * entry.depth + printable(entry.name), entry.summary) for entry in entries]
+    rows = [("  " * entry.depth + printable_name(entry.name), entry.summary) for entry in entries]
     widths = [min(_WIDEST_COLUMN, max(map(len, column))) for column in zip(*rows, strict=True)]
     for (name, summary), entry in zip(rows, entries, strict=True):
         use = {None: "", "": "needs no path"}.get(entry.path, f"path: {entry.path}")
@@ -58,10 +58,3 @@ def _names(files: Sequence[InputFile]) -> str:
     if len(files) <= NAMES_SHOWN:
         return ", ".join(file.name for file in files)
     return f"{len(files):,} files, {files[0].name} to {files[-1].name}"
-
-
-def _size(count: int) -> str:
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} bytes"

@@ -14,13 +14,12 @@ from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
-from arrayfeed.format.manifest import MANIFEST, Manifest
+from arrayfeed.format.manifest import MANIFEST, STATE, Manifest
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import locked
 from arrayfeed.job.request import Moves
 from arrayfeed.tasks.workspace import Workspace
 
-STATE = ".arrayfeed"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
 """What file browsers and git leave in any folder. It is left alone."""
 _THREADS = 16

@@ -15,8 +15,6 @@ from arrayfeed.format.manifest import (
 )
 from arrayfeed.read.folder import Folder, MissingFileError, damage
 
-WORK_FOLDER = ".arrayfeed"
-
 
 def read_manifest(folder: Folder) -> Manifest:
     try:
@@ -27,7 +25,7 @@ def read_manifest(folder: Folder) -> Manifest:
 
 
 def _not_a_dataset(folder: Folder) -> str:
-    if folder.exists(WORK_FOLDER):
+    if folder.exists(STATE):
         return (
             f"{folder.path} is not a dataset yet: it has no {MANIFEST}, because a run is "
             "unfinished. If that run has stopped, the same command finishes it."

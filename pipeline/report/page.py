@@ -10,6 +10,7 @@ from arrayfeed.report.sections import sections
 from arrayfeed.report.snippet import loading_code
 from arrayfeed.stats.document import Fitted
 from arrayfeed.stats.summary import Summary
+from arrayfeed.text import format_bytes, printable
 
 
 def render_report(summary: Summary, manifest: Manifest, fitted: Fitted, folder: str) -> bytes:
@@ -37,7 +38,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "number": wording.number,
-        "size": wording.size,
+        "size": format_bytes,
         "setting": wording.setting,
     }
     return environment
@@ -45,4 +46,4 @@ def _templates() -> jinja2.Environment:
 
 def _printable(value: object) -> object:
     # A macro's output is Markup, a subclass of str, whose values have been through here already.
-    return wording.visible(value) if type(value) is str else value
+    return printable(value) if type(value) is str else value

@@ -11,11 +11,6 @@ _DIGITS = 4
 _MAX_LISTED = 12
 
 
-def visible(text: str) -> str:
-    """Text with escapes for what would be invisible, or would reorder its neighbours."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
 def number(value: float, spread: float = 0) -> str:
     """Four digits, and as many more as it takes to tell apart values that differ by `spread`."""
     if not math.isfinite(value):
@@ -35,14 +30,6 @@ def span(low: float, high: float) -> str:
         return "no finite value"
     ends = dict.fromkeys(number(end, high - low) for end in (low, high))
     return " to ".join(ends)
-
-
-def size(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.2f} TB"
 
 
 def setting(value: Any) -> str:

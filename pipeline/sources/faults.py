@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from types import TracebackType
 
 from arrayfeed.errors import InputError
+from arrayfeed.text import printable_name
 
 NAMES_SHOWN = 30
 
@@ -37,12 +38,12 @@ class Origin:
 
     def error(self, problem: str) -> InputError:
         """`problem` goes on from the name: "is a function handle. ..."."""
-        subject = f"{self.file}: {printable(self.label)}" if self.label else self.file
+        subject = f"{self.file}: {printable_name(self.label)}" if self.label else self.file
         return InputError(f"{subject} {problem}")
 
     def missing(self, kind: str, name: str | None, names: Iterable[str]) -> InputError:
         """The error for a name that is wrong or left out, with those that exist."""
-        known = [printable(known) for known in names]
+        known = [printable_name(known) for known in names]
         listing = ", ".join(known[:NAMES_SHOWN]) or "nothing"
         if len(known) > NAMES_SHOWN:
             listing += f" and {len(known) - NAMES_SHOWN:,} more"
@@ -57,7 +58,7 @@ class Origin:
 
     def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if error is not None and (isinstance(error, _PARSE_ERRORS) or _from_hdf5(error, trace)):
-            detail = printable(str(error).strip("'\" .")[:300]) or type(error).__name__
+            detail = printable_name(str(error).strip("'\" .")[:300]) or type(error).__name__
             raise self.error(
                 f"is damaged or truncated: {detail}. Copy the file again, or save it anew."
             ) from error
@@ -69,10 +70,3 @@ def _from_hdf5(error: BaseException, trace: TracebackType | None) -> bool:
         return False
     *_, (frame, _) = traceback.walk_tb(trace)
     return str(frame.f_globals.get("__name__")).startswith("h5py")
-
-
-def printable(name: str) -> str:
-    """A name from a file, with whatever could steer a terminal written as an escape."""
-    if name.isprintable():
-        return name
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)

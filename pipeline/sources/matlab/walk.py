@@ -8,9 +8,10 @@ from arrayfeed.errors import InputError
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.sources.base import Array, Entry
 from arrayfeed.sources.boxes import flat_index
-from arrayfeed.sources.faults import Origin, printable
+from arrayfeed.sources.faults import Origin
 from arrayfeed.sources.matlab.paths import Field, Index, Step
 from arrayfeed.sources.matlab.tree import Cell, Element, Matrix, Node, Opaque, Struct, summary
+from arrayfeed.text import printable_name
 
 CELLS_OUTLINED = 8
 """How many of a cell's elements the outline compares, to see whether the first stands for all."""
@@ -82,16 +83,16 @@ class Place:
         if isinstance(node, Opaque):
             conversion = _CONVERSIONS.get(node.matlab_class, "struct({})").format(label)
             return self.origin.error(
-                f"is a {printable(summary(node))}, which only MATLAB can read. "
+                f"is a {printable_name(summary(node))}, which only MATLAB can read. "
                 f"Convert it there: x = {conversion}; save('NEW.mat', 'x', '-v7.3')"
             )
         with self.origin:
             entries = list(itertools.islice(outline(self, label, label), 200))
             found = summary(node)
-        if paths := [printable(entry.path) for entry in entries if entry.path][:10]:
+        if paths := [printable_name(entry.path) for entry in entries if entry.path][:10]:
             remedy = f"Paths that lead to arrays: {', '.join(paths)}"
         else:
-            remedy = f"It leads to no array: {printable(entries[-1].summary)}."
+            remedy = f"It leads to no array: {printable_name(entries[-1].summary)}."
         return self.origin.error(f"is a {found}, {problem}. {remedy}")
 
 
