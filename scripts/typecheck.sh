@@ -7,6 +7,5 @@ tree=$(mktemp -d)
 trap 'rm -rf "$tree"' EXIT
 mkdir "$tree/arrayfeed"
 ln -s "$PWD"/pipeline/* "$PWD/transforms" "$tree/arrayfeed/"
-shopt -s nullglob
-MYPYPATH=$tree .venv/bin/mypy "$tree/arrayfeed" examples/*.py benchmarks/*.py |
+MYPYPATH=$tree .venv/bin/mypy "$tree/arrayfeed" examples/*.py benchmarks |
   sed -E "s#^[^:]*/arrayfeed/transforms/#transforms/#; s#^[^:]*/arrayfeed/#pipeline/#"

@@ -1,0 +1,1 @@
+"""Compare arrayfeed with the alternatives. docs/performance.md gives the method."""

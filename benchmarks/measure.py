@@ -1,0 +1,52 @@
+"""Time a whole process, and watch the memory of it and all its children."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+ARRAYFEED = [str(Path(sys.executable).with_name("arrayfeed"))]
+_SAMPLE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_bytes: int
+    """Resident memory, summed over the processes. Shared libraries count once for each."""
+    stdout: str
+
+
+def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
+    os.sync()  # So that one contender does not pay for the writes of the one before.
+    peak, start = 0, time.perf_counter()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(list(map(str, command)), stdout=out, stderr=log, cwd=ROOT)
+        status = None
+        while status is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                status = process.wait(_SAMPLE_SECONDS)
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        log.seek(0)
+        if status != expected_status:
+            raise SystemExit(f"{command} ended with status {status}:\n{log.read()[-3000:]}")
+        return Measured(seconds, peak, out.read())
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown, ready for docs/performance.md."""
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
