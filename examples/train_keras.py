@@ -1,7 +1,7 @@
 """Train a small Keras 3 model on a dataset that arrayfeed built.
 
 python examples/train_keras.py out/channels --x channel --y snr
-python examples/train_keras.py out/images --x image --y label --classes 10
+python examples/train_keras.py out/images --x images --y labels --classes 10
 """
 
 import argparse
