@@ -23,14 +23,14 @@ class Numbers(beam.PTransform):
         return (
             begin
             | beam.Impulse()
-            | "Count" >> beam.FlatMap(_keys_below, self._count)
-            | "Spread" >> beam.GroupByKey()
-            | beam.Keys()
+            | "Count" >> beam.FlatMap(_below, self._count)
+            # Flink deals a Reshuffle out evenly. It hashes keys, which split 12 tasks 9 to 3.
+            | "Spread" >> beam.Reshuffle()
         )
 
 
-def _keys_below(_: bytes, count: int) -> Iterator[tuple[int, int]]:
-    return ((number, 0) for number in range(count))
+def _below(_: bytes, count: int) -> Iterator[int]:
+    yield from range(count)
 
 
 class _Finish(beam.DoFn):
