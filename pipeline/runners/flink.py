@@ -23,7 +23,7 @@ _DEFAULTS = {
     # Or workers stop between stages, and import TensorFlow again for the next.
     "environment_cache_millis": 10_000,
     "expansion_port": -1,  # Unused, and it would listen on every interface.
-    "job_server_jvm_property": "-XX:TieredStopAtLevel=1",  # It is too short-lived to optimize.
+    "job_server_jvm_properties": "-XX:TieredStopAtLevel=1",  # Too short-lived to optimize.
 }
 
 

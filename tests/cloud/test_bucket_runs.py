@@ -1,0 +1,76 @@
+"""Whole runs whose input, output and work folder are in an emulator, in a closed network."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.cloud import servers
+from tests.cloud.datasets import ARRAYFEED, assert_same_dataset, write_job
+
+pytestmark = pytest.mark.slow
+
+# The tests' own side goes through fsspec, which shares no code with the pipeline's clients.
+FSSPEC = """
+import json, sys, fsspec
+scheme, method, *paths = sys.argv[1:]
+options = {"recursive": True} if method in ("put", "get") else {}
+print(json.dumps(getattr(fsspec.filesystem(scheme), method)(*paths, **options), default=str))
+"""
+READ = """
+import sys, arrayfeed, numpy as np
+data = arrayfeed.open(sys.argv[1])
+batch = next(iter(data.load("train", batch_size=data.counts["train"], with_index=True)))
+np.savez(
+    sys.argv[2], x=batch["x"], index=batch["_index"], seventh=data.arrays("train")[7]["x"],
+    ones=data.transform({"x": np.ones((1, 1024), "float32")})["x"],
+)
+"""
+
+
+@pytest.fixture(scope="module", params=["gs", "s3"])
+def bucket(request, tmp_path_factory):
+    scheme, folder = request.param, tmp_path_factory.mktemp("bucket")
+    with servers.loopback_only() as prefix, servers.emulator(scheme, folder, prefix) as port:
+        settings = servers.client_settings(folder, **{scheme: port})
+
+        def run(*command, status=0, **variables):
+            env = servers.clean_environment(settings | variables)
+            done = subprocess.run([*prefix, *command], env=env, capture_output=True, text=True)
+            assert done.returncode == status, done.stderr
+            assert "Traceback" not in done.stderr
+            return done
+
+        def files(*call):
+            return json.loads(run(sys.executable, "-c", FSSPEC, scheme, *call).stdout)
+
+        yield SimpleNamespace(url=f"{scheme}://{servers.BUCKET}", run=run, files=files)
+
+
+def test_a_run_in_a_bucket_equals_a_local_one(bucket, tmp_path):
+    local, x = write_job(tmp_path / "local", files=4, rows=200)
+    bucket.run(ARRAYFEED, "run", local)
+    data, out, work = (f"{bucket.url}/{name}" for name in ("data", "out", "work"))
+    config, _ = write_job(tmp_path, files=4, rows=200, input=data, output=out, work_dir=work)
+    bucket.files("put", tmp_path / "data", data)
+
+    bucket.run(ARRAYFEED, "run", config)
+    bucket.run(ARRAYFEED, "verify", out)
+    assert bucket.files("find", work) == bucket.files("find", f"{out}/.arrayfeed") == []
+    bucket.files("get", out, tmp_path / "copy")
+    assert_same_dataset(tmp_path / "copy", tmp_path / "local/out")
+
+    bucket.run(sys.executable, "-c", READ, out, tmp_path / "read.npz")
+    read = np.load(tmp_path / "read.npz")
+    train = x[read["index"]].astype(np.float64)
+    assert len(train) == 600
+    np.testing.assert_allclose(read["x"], (train - train.mean()) / train.std(), atol=1e-5)
+    np.testing.assert_allclose(read["ones"], (1 - train.mean()) / train.std(), atol=1e-5)
+    np.testing.assert_array_equal(read["seventh"], read["x"][7])
+
+    bucket.files("rm_file", f"{out}/test/test-00000.tfrecord")
+    damage = bucket.run(ARRAYFEED, "verify", out, status=1)
+    assert "test-00000.tfrecord" in damage.stdout + damage.stderr
