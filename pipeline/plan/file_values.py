@@ -11,7 +11,7 @@ from arrayfeed.errors import InputError, UsageError
 from arrayfeed.plan.columns import Column
 from arrayfeed.plan.extents import Constant
 from arrayfeed.plan.files import InputFile
-from arrayfeed.plan.label_table import LabelTable
+from arrayfeed.plan.label_table import LabelTable, Wanted
 from arrayfeed.plan.parts import Part, place_of, place_shape
 from arrayfeed.plan.spelling import parse_numbers
 from arrayfeed.plan.units import Unit
@@ -62,27 +62,29 @@ class FileValues:
 def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) -> Values:
     """Names give text, and a table gives what it holds; a `dtype` without steps overrides both."""
     rule = column.from_
-    wanted = None if feature.steps else feature.dtype
+    wanted = _wanted(feature)
     if isinstance(rule, From) and rule.table and rule.key and rule.value:
         table = LabelTable(rule.table, rule.key, rule.value)
-        return table.values_for(files, as_text=wanted == TEXT, as_numbers=_is_numeric(wanted))
+        return table.values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [_search(rule.name, file, column.name) for file in files]
     else:
         texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
-    if not _is_numeric(wanted):
+    if wanted != "numbers":
         return np.array(texts, object)
     for text, file in zip(texts, files, strict=True):
         if parse_numbers([text]) is None:
             raise UsageError(
-                f"Feature {column.name!r} has `dtype: {wanted}`, but {file.path} gives it "
+                f"Feature {column.name!r} has `dtype: {feature.dtype}`, but {file.path} gives it "
                 f"{text!r}, which is no number. For class ids, use the step `vocabulary`."
             )
     return np.asarray(parse_numbers(texts))
 
 
-def _is_numeric(dtype: str | None) -> bool:
-    return dtype not in (None, TEXT)
+def _wanted(feature: Feature) -> Wanted:
+    if feature.steps:
+        return "labels" if feature.steps[0].name == "vocabulary" else "either"
+    return "either" if feature.dtype is None else "text" if feature.dtype == TEXT else "numbers"
 
 
 def _search(pattern: str, file: InputFile, feature: str) -> str:

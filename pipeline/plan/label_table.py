@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -19,9 +20,11 @@ from arrayfeed.schema import Values
 
 _DELIMITERS = ",;\t|"
 _HEADER_ROWS = 50
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_NUMERAL = re.compile(r"[-+($€£]*\d[\d\s.,']*[%)$€£-]*")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = r"[+-]?[1-9]\d{0,2}%s\d{3}"
+
+Wanted = Literal["numbers", "text", "labels", "either"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,31 +51,27 @@ class LabelTable:
                 cells += [""] * len(header)
                 self._rows.append(_Row(line, cells[columns[0]], cells[columns[1]]))
 
-    def values_for(self, files: list[InputFile], *, as_text: bool, as_numbers: bool) -> Values:
-        """Numbers if every value is one, and text if none is, unless the caller decides."""
+    def values_for(self, files: list[InputFile], wanted: Wanted = "either") -> Values:
+        """Numbers if every value is one, and otherwise text, as far as `wanted` leaves it open."""
         rows = self._match(files)
-        texts = [row.value for row in rows]
+        texts = np.array([row.value for row in rows], object)
         is_id = any(re.fullmatch(r"0\d+", text) for text in texts)
-        if as_text or (is_id and not as_numbers):
-            return np.array(texts, object)
+        if wanted == "text" or (is_id and wanted != "numbers"):
+            return texts
         spelled = self._with_decimal_points(rows)
         if (numbers := parse_numbers(spelled)) is not None:
             return numbers
-        odd = [
-            row for row, text in zip(rows, spelled, strict=True) if parse_numbers([text]) is None
-        ]
-        # Numbers beside a stray marker or another spelling would silently turn into text labels.
-        looks_numeric = all(
-            row.value.lower() in _MISSING
-            or re.fullmatch(r"[-+($€£]*\d[\d\s.,']*[%)$€£-]*", row.value)
-            for row in odd
-        )
-        if as_numbers or (looks_numeric and not all(r.value.lower() in _MISSING for r in rows)):
+        pairs = zip(rows, spelled, strict=True)
+        odd = [row for row, text in pairs if parse_numbers([text]) is None]
+        # One stray word or spelling must not quietly turn a column of numbers into text.
+        mostly_numbers = 2 * len(odd) <= len(rows) or all(_NUMERAL.fullmatch(r.value) for r in odd)
+        if odd and (wanted == "numbers" or (wanted == "either" and mostly_numbers)):
             raise UsageError(
                 f"{self._path}, line {odd[0].line}: {self._value!r} is {odd[0].value!r}, which is "
-                "not a plain number. Write it like -1234.5, or give the feature `dtype: string`."
+                "not a plain number. Write it like -1234.5 or, if these are labels, give the "
+                "feature `dtype: string` or the step `vocabulary`."
             )
-        return np.array(texts, object)
+        return texts
 
     def _with_decimal_points(self, rows: list[_Row]) -> list[str]:
         texts = [row.value for row in rows]
@@ -192,7 +191,7 @@ def _read_text(path: str) -> str:
 
 
 def _clean(cell: str) -> str:
-    cell = composed(cell).replace("\N{NO-BREAK SPACE}", " ").strip(" \t\r\n\x1a\ufeff\u200b")
+    cell = composed(cell).replace("\N{NO-BREAK SPACE}", " ").strip(" \t\r\n\0\x1a\ufeff\u200b")
     kept_as_text = re.fullmatch(r'="(.*)"', cell)  # How spreadsheets are told to keep zeros.
     return kept_as_text[1] if kept_as_text else cell
 

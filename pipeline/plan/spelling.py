@@ -10,11 +10,13 @@ from arrayfeed.schema import Values
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(nan|inf)", re.IGNORECASE)
+_PLAIN = {0x2212: "-"} | {0xFEE0 + ord(sign): sign for sign in "+-.0123456789"}
+"""The typographic minus, and the full-width forms of East Asian keyboards."""
 
 
 def parse_numbers(texts: Sequence[str]) -> "Values | None":
     """As int64 if all are integers, as float64 if all are numbers, and otherwise None."""
-    texts = [text.replace("\N{MINUS SIGN}", "-") for text in texts]
+    texts = [text.translate(_PLAIN) for text in texts]
     if all(map(_INTEGER.fullmatch, texts)):
         integers = list(map(int, texts))
         fits = all(-(2**63) <= n < 2**63 for n in integers)

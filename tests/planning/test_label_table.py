@@ -9,12 +9,12 @@ CLEAN = "id,score\n007,1.5\n010,-2\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def values(content, names=("007.npy", "010.npy"), as_text=False):
+    def values(content, names=("007.npy", "010.npy"), wanted="either"):
         path = tmp_path / "labels.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         files = [InputFile(f"/data/{name}", "/data", 0, "", "") for name in names]
         table = LabelTable(str(path), "id", "score")
-        return table.values_for(files, as_text=as_text, as_numbers=False).tolist()
+        return table.values_for(files, wanted).tolist()
 
     return values
 
@@ -28,6 +28,7 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "id;score\n007;1,5\n010;-2\n",
+        "id,score\n007,\uff11\uff0e\uff15\n010,-2\0\n",
         "sep=;\nid;score\n007;1.5\n010;-2\n",
         "Scores, March\n\n" + CLEAN,
         "id,score\n\n007,1.5\n,\n010,-2\n,,\nTotal,-0.5\n",
@@ -47,7 +48,8 @@ def test_values_are_integers_text_or_ids_as_they_are_written(read):
     assert repr(read("id,score\n7,1\n10,2")) == "[1, 2]"
     assert read("id,score\n7,none\n10,mild") == ["none", "mild"]
     assert read("id,score\n7,01\n10,2") == ["01", "2"]
-    assert read(CLEAN, as_text=True) == ["1.5", "-2"]
+    assert read(CLEAN, wanted="text") == ["1.5", "-2"]
+    assert read("id,score\n7,1\n10,A", wanted="labels") == ["1", "A"]
 
 
 def test_an_exact_name_wins_over_a_loose_one(read):
@@ -62,6 +64,7 @@ def test_an_exact_name_wins_over_a_loose_one(read):
         ("id,score\n007,1\n010,\n", "line 3: 'score' is empty"),
         (CLEAN + "007,3\n", "lines 2 and 4: 007.npy has both"),
         ("id,score\n007,1\n010,NA\n", "line 3: 'score' is 'NA'"),
+        ("id,score\n007,1\n010,#DIV/0!\n", "not a plain number"),
         ("id,score\n007,1\n010,1 200\n", "not a plain number"),
         ("id;score\n007;1,234\n010;2\n", "thousands separator"),
         ("id,score\n007,1,5\n010,2\n", "3 cells under a header of 2"),
