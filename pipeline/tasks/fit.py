@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from arrayfeed.config.split import TRAIN
 from arrayfeed.plan.layout import Layout
 from arrayfeed.schema import Batch
@@ -27,7 +29,10 @@ class FitPlan(Plan):
 
     @classmethod
     def of(cls, recipe: Recipe, assignment: Assignment) -> Self:
-        sample_bytes = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_COST
+        # A step such as `one_hot` or `pad_or_crop` can make far more than is read.
+        made = [abs(link.result.size) for n in recipe.fit_features for link in recipe.chain(n)]
+        read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_COST
+        sample_bytes = np.maximum(read, 4 * max(made, default=0))
         return cls(recipe, assignment, Layout.of(assignment.table, sample_bytes, 2 * BATCH_BYTES))
 
     @property
