@@ -9,6 +9,7 @@ from arrayfeed import storage
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.format.manifest import (
     MANIFEST,
+    STATE,
     FileEntry,
     Manifest,
     describe_file,
