@@ -28,7 +28,15 @@ _CANCEL_SECONDS = 4
 _CHILD_ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",  # The graph is arithmetic on streams; a GPU is for training.
     "TF_CPP_MIN_LOG_LEVEL": "2",
+    # tf.Transform needs Keras 2. Unless told so first, TensorFlow imports Keras 3 as well.
+    "TF_USE_LEGACY_KERAS": "1",
+    # Beam's threads fill the cores, so each runs its own operations, on data in its own cache.
+    "TF_NUM_INTEROP_THREADS": "-1",
+    "TF_NUM_INTRAOP_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    # glibc would return each batch's buffers to the system, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
 }
 
 
