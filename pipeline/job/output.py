@@ -54,12 +54,14 @@ class OutputFolder:
         """No run is under way here, and none was cut short."""
         return not storage.is_folder(self.state)
 
+    def holds(self, path: str) -> bool:
+        return (_real(path) + "/").startswith(_real(self.path).rstrip("/") + "/")
+
     def check_apart_from(self, inputs: Sequence[str]) -> None:
         if storage.stat(self.path):
             raise UsageError(f"The output {self.path} is a file. Name a new or empty folder.")
-        inside = _real(self.path).rstrip("/") + "/"
         for path in inputs:
-            if (_real(path) + "/").startswith(inside):
+            if self.holds(path):
                 raise UsageError(
                     f"The output folder {self.path} holds the input {path}. "
                     "Give the dataset a folder of its own."
@@ -119,7 +121,8 @@ class OutputFolder:
 
     @property
     def _work_prefix(self) -> str:
-        return f"arrayfeed-{digest(self.path)[:12]}-"
+        """Hidden, so that a `work_dir` within the input's folder adds nothing to the input."""
+        return f"{STATE}-{digest(self.path)[:12]}-"
 
     def commit(self, moves: Moves, old: Manifest | None) -> None:
         """Write down what is to be done, and do it. From here on, a rerun finishes the commit."""

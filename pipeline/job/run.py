@@ -79,6 +79,11 @@ class _Run:
         runner.activate()
         runner.check(inputs, config.output, config.work_dir or config.output, bool(has_graph))
         self._output.check_apart_from(inputs)
+        if config.work_dir and self._output.holds(config.work_dir):
+            raise UsageError(
+                f"`work_dir` is within the output {config.output}. Leave it out, since the work "
+                "goes there by default, or name a folder elsewhere."
+            )
 
     def _take_fingerprint(self, units: Sequence[Unit]) -> dict[str, str]:
         return take_fingerprint(self._config, units, self._function, self._sample)

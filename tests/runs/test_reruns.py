@@ -187,6 +187,8 @@ def test_an_input_that_changes_during_the_run_is_an_error(config, calls, tmp_pat
 def test_other_peoples_files_are_never_touched(config, tmp_path):
     with pytest.raises(ArrayfeedError, match="holds the input"):
         run(config, overwrite=True, output=tmp_path)
+    with pytest.raises(ArrayfeedError, match="`work_dir` is within the output"):
+        run(config, work_dir=tmp_path / "out/work")
     run(config)
     for name in (".DS_Store", "train/notes.txt"):
         (tmp_path / "out" / name).write_text("mine")
