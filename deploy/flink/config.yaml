@@ -16,7 +16,8 @@ taskmanager.network.sort-shuffle.min-buffers: 16
 # A task may run twice without harm, so a job outlives a lost TaskManager.
 restart-strategy.type: fixed-delay
 restart-strategy.fixed-delay.attempts: 3
-restart-strategy.fixed-delay.delay: 2s
+# Longer than --environment_cache_millis, so that a restart also replaces a dead Python worker.
+restart-strategy.fixed-delay.delay: 5s
 # The failures that one lost TaskManager causes then count as one attempt, not one for each task.
 jobmanager.execution.failover-strategy: full
 heartbeat.interval: 2000

@@ -125,8 +125,10 @@ def job_failure(phase: str, page: str, report: str) -> ArrayfeedError:
         advice = "Install the same arrayfeed on the workers as on this machine."
     elif "FileNotFoundError" in cause:
         advice = "Every worker must see the input, output and work folder at the same paths."
+    elif "StatusRuntimeException: CANCELLED" in cause:
+        cause = "a Python worker died, most often for lack of memory."
     elif "number of network buffers" in cause:
-        advice = "Or lower taskmanager.network.sort-shuffle.min-buffers to 16 in Flink's settings."
+        advice = "Lower taskmanager.network.sort-shuffle.min-buffers to 16 in Flink's settings."
     return ArrayfeedError(f"The {phase} job failed: {cause}\nIts logs are at {page}\n{advice}")
 
 

@@ -20,8 +20,9 @@ _DEFAULTS = {
     "execution_mode_for_batch": "BATCH_FORCED",
     # Up to one Python process per core of a TaskManager, where Beam would have all slots share one.
     "sdk_worker_parallelism": 0,
-    # Or workers stop between stages, and import TensorFlow again for the next.
-    "environment_cache_millis": 10_000,
+    # Or workers stop between stages, and import TensorFlow again for the next. Keep it below the
+    # cluster's restart delay, or a restarted job is handed the very worker that died.
+    "environment_cache_millis": 3000,
     "expansion_port": -1,  # Unused, and it would listen on every interface.
     "job_server_jvm_properties": "-XX:TieredStopAtLevel=1",  # Too short-lived to optimize.
 }

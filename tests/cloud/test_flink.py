@@ -186,6 +186,27 @@ def test_an_interrupt_cancels_the_job_and_no_port_is_open_to_the_network(flink, 
     assert not family(submitter)
 
 
+def test_a_job_outlives_a_python_worker(flink, tmp_path):
+    script = """if True:
+        import os, sys, apache_beam as beam
+        from arrayfeed.runners import choose_runner
+
+        def die_once(mark):
+            if not os.path.exists(mark):
+                os.mkdir(mark)
+                os._exit(1)
+
+        def build(pipeline):
+            pipeline | beam.Create(sys.argv[1:2]) | beam.Map(die_once)
+
+        choose_runner(sys.argv[2:]).run("dying", build, print)
+    """
+    command = [sys.executable, "-c", script, tmp_path / "died", *flink.flags]
+    subprocess.run(command, check=True, timeout=PATIENCE)
+    assert (tmp_path / "died").exists()
+    assert last_job(flink)["state"] == "FINISHED"
+
+
 def test_a_job_outlives_a_taskmanager(flink, tmp_path):
     """Last, since it leaves the cluster with one."""
     config, x = write_job(tmp_path, **FLAT)
