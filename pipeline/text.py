@@ -1,4 +1,18 @@
-"""Names and sizes as messages, the terminal and the report show them."""
+"""Text as people save it, and names and sizes as messages and the report show them."""
+
+import codecs
+
+from arrayfeed.errors import UsageError
+
+
+def decode_file(content: bytes, path: str, remedy: str) -> str:
+    """UTF-8, or UTF-16 with its byte order mark. A guess at another encoding could garble names."""
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. {remedy}") from error
 
 
 def printable(text: str) -> str:

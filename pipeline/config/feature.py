@@ -69,9 +69,9 @@ class From(Section):
 
     @field_validator("name")
     @classmethod
-    def _check_pattern(cls, pattern: str) -> str:
+    def _check_pattern(cls, pattern: str | None) -> str | None:
         try:
-            groups = re.compile(pattern).groups
+            groups = re.compile(pattern or "").groups
         except re.error as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
         if groups > 1:

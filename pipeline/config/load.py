@@ -49,8 +49,15 @@ def load_config(
         raise UsageError(_message(name, error.errors())) from None
     if arrays:
         config = _in_memory(config, arrays)
-    if "input" in overrides and all(f.input for f in config.features.values() if not f.from_):
+    own = {key: bool(f.input) for key, f in config.features.items() if not f.from_}
+    if "input" in overrides and all(own.values()):
         return _moved(config, name)
+    if inputs and any(own.values()):
+        raise UsageError(
+            f"--input would pair new files with the old ones of feature "
+            f"{max(own, key=own.__getitem__)!r}, which has an `input` of its own. Change both in "
+            "the config, or give every feature its own."
+        )
     return config
 
 
@@ -60,6 +67,13 @@ def _in_memory(config: Config, keys: Collection[str]) -> Config:
     for name, feature in features.items():
         if not feature.from_ and (key := feature.path or name) in keys:
             features[name] = feature.model_copy(update={"path": key, "input": None})
+    on_disk = [name for name, feature in features.items() if feature.input and not feature.from_]
+    unused = set(keys) - {feature.variable for feature in features.values()}
+    if on_disk and unused:
+        raise UsageError(
+            f"No feature uses the array {min(map(str, unused))!r}, while feature {on_disk[0]!r} "
+            "would still be read from its own files. Give the array that name, or leave it out."
+        )
     return config.model_copy(update={"features": features})
 
 

@@ -1,6 +1,5 @@
 """A YAML file as plain values, with the forms that YAML would misread kept as text."""
 
-import codecs
 import re
 from typing import Any
 
@@ -11,6 +10,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from arrayfeed.errors import UsageError
 from arrayfeed.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NESTING
+from arrayfeed.text import decode_file
 
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep, or an alias refers to itself"
@@ -43,14 +43,7 @@ def _read_text(path: str) -> str:
     advice = "If it is a data file, `arrayfeed inspect FILE --config` writes a config for it."
     if len(content) > MAX_CONFIG_BYTES:
         raise UsageError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, a config's limit. {advice}")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{path}, line {line}: this is not UTF-8 text. Save the config as UTF-8. {advice}"
-        ) from error
+    return decode_file(content, path, f"Save the config as UTF-8. {advice}")
 
 
 def _prepare(root: Node, path: str) -> None:

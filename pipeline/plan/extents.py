@@ -14,7 +14,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from arrayfeed import storage
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import ArrayfeedError
 from arrayfeed.plan.columns import size_in_bytes
 from arrayfeed.schema import TEXT, FeatureType, Values
 
@@ -49,7 +49,7 @@ class Reads:
         try:
             storage.read_ranges(path, self._ranges[path])
         except (EOFError, FileNotFoundError) as error:
-            raise UsageError(
+            raise ArrayfeedError(
                 f"{path} was cut short or removed during the run, or a worker cannot reach it. "
                 "Run again when the input is at rest."
             ) from error

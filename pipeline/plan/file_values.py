@@ -10,7 +10,7 @@ from arrayfeed.config.feature import Feature, From
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.plan.columns import Column
 from arrayfeed.plan.extents import Constant
-from arrayfeed.plan.files import InputFile
+from arrayfeed.plan.files import InputFile, without_extension
 from arrayfeed.plan.label_table import LabelTable, Wanted
 from arrayfeed.plan.parts import Part, place_of, place_shape
 from arrayfeed.plan.spelling import parse_numbers
@@ -62,6 +62,11 @@ class FileValues:
 def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) -> Values:
     """Names give text, and a table gives what it holds; a `dtype` without steps overrides both."""
     rule = column.from_
+    if not files[0].root:
+        raise UsageError(
+            f"Feature {column.name!r} takes its value from a file's name, and arrays= has no "
+            "files. Give it an array of its own, with a value for each sample."
+        )
     wanted = _wanted(feature)
     if isinstance(rule, From) and rule.table and rule.key and rule.value:
         table = LabelTable(rule.table, rule.key, rule.value)
@@ -91,7 +96,8 @@ def _search(pattern: str, file: InputFile, feature: str) -> str:
     """Searched in the file's name; a pattern with a / sees its path below the input's folder."""
     name = file.name if "/" in pattern.replace("[^/]", "") else posixpath.basename(file.path)
     match = re.search(pattern, name)
-    if not match or not (value := match[len(match.groups())]):
+    in_extension = match and match.start() > len(without_extension(name))  # The 5 of .h5.
+    if not match or in_extension or not (value := match[len(match.groups())]):
         raise UsageError(
             f"Feature {feature!r}: the pattern '{pattern}' finds nothing in {name!r} "
             f"({file.path}). Widen the pattern, or narrow `input` to the files that it covers."

@@ -71,6 +71,14 @@ def without_extension(name: str) -> str:
     return _EXTENSION.sub("", name)
 
 
+def endings(path: str) -> Iterator[str]:
+    """What people may call a file: its path from ever later folders on, with extension or not."""
+    parts = path.split("/")
+    for name in ("/".join(parts[start:]) for start in range(len(parts))):
+        yield name
+        yield without_extension(name)
+
+
 def _named(info: storage.FileInfo, root: str) -> InputFile:
     name = storage.relative(info.path, root)
     return InputFile(info.path, root, info.size, info.version, without_extension(name))

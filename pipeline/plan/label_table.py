@@ -1,9 +1,7 @@
 """A CSV table with a value for each input file, as spreadsheets and people save it."""
 
-import codecs
 import csv
 import io
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,9 +12,10 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
-from arrayfeed.plan.files import InputFile, without_extension
+from arrayfeed.plan.files import InputFile, endings
 from arrayfeed.plan.spelling import composed, parse_numbers
 from arrayfeed.schema import Values
+from arrayfeed.text import decode_file
 
 _DELIMITERS = ",;\t|"
 _HEADER_ROWS = 50
@@ -55,12 +54,14 @@ class LabelTable:
         """Numbers if every value is one, and otherwise text, as far as `wanted` leaves it open."""
         rows = self._match(files)
         texts = np.array([row.value for row in rows], object)
-        is_id = any(re.fullmatch(r"0\d+", text) for text in texts)
+        is_id = any(re.fullmatch(r"0\d[\d.]*", text) for text in texts)
         if wanted == "text" or (is_id and wanted != "numbers"):
             return texts
         spelled = self._with_decimal_points(rows)
         if (numbers := parse_numbers(spelled)) is not None:
-            return numbers
+            # As labels, the codes 1.1 and 1.10 are two, but 1 and 1.0 are one.
+            spellings = {re.sub(r"\.0+$", "", text) for text in spelled}
+            return texts if wanted == "labels" and len(spellings) > len(set(numbers)) else numbers
         pairs = zip(rows, spelled, strict=True)
         odd = [row for row, text in pairs if parse_numbers([text]) is None]
         # One stray word or spelling must not quietly turn a column of numbers into text.
@@ -97,7 +98,7 @@ class LabelTable:
             found = (
                 index[spelled]
                 for spell, index in zip(_SPELLINGS, indexes, strict=True)
-                for name in _names(file)
+                for name in endings(file.path)
                 if (spelled := spell(name)) in index
             )
             row = self._only(next(found, []), file)
@@ -179,15 +180,7 @@ def _read_text(path: str) -> str:
         raise UsageError(f"Cannot read the table {path}: {error.strerror or error}.") from error
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a spreadsheet file. Save it as CSV UTF-8.")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{path}, line {line}: this is not UTF-8, and a guess at its encoding could garble "
-            "labels. Save it as CSV UTF-8."
-        ) from error
+    return decode_file(content, path, "Save it as CSV UTF-8.")
 
 
 def _clean(cell: str) -> str:
@@ -198,15 +191,6 @@ def _clean(cell: str) -> str:
 
 def _heading(cell: str) -> str:
     return re.sub(r"[\s_-]+", " ", composed(cell).casefold()).strip("# ")
-
-
-def _names(file: InputFile) -> Iterator[str]:
-    """The file's path from ever later folders on, with its extension and without."""
-    parts = file.path.split("/")
-    for start in range(len(parts)):
-        name = posixpath.join(*parts[start:]) if parts[start] else file.path
-        yield name
-        yield without_extension(name)
 
 
 def _loosely(name: str) -> str:

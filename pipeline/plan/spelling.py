@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -31,12 +32,35 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def same_value(named: object, found: object) -> bool:
-    """Whether a config's value means a value of the data: 3 means 3.0 and also the text "03"."""
-    if isinstance(named, str) == isinstance(found, str):
-        return composed(named) == composed(str(found)) if isinstance(named, str) else named == found
-    text, other = (named, found) if isinstance(named, str) else (found, named)
-    if isinstance(other, bool) and str(text).lower() == str(other).lower():
-        return True
-    numbers = parse_numbers([str(text)])
-    return numbers is not None and bool(numbers.item() == other)
+class Named:
+    """Values that a config lists. 3 means 3.0 and also the text "03", and "3" means the number."""
+
+    def __init__(self, values: Iterable[object]) -> None:
+        self._by_meaning: dict[tuple[bool, object], list[object]] = defaultdict(list)
+        for value in values:
+            is_text = isinstance(value, str)
+            for meaning in _meanings(value):
+                self._by_meaning[is_text, meaning].append(value)
+
+    def meaning(self, found: object) -> list[object]:
+        """Those that mean a value of the data. Two texts must be spelt alike."""
+        own, *others = _meanings(found)
+        is_text = isinstance(found, str)
+        keys = [(is_text, own), *((not is_text, meaning) for meaning in (own, *others))]
+        return [value for key in keys for value in self._by_meaning.get(key, ())]
+
+
+def _meanings(value: object) -> list[object]:
+    if not isinstance(value, str):
+        return [value]
+    if value.lower() in ("true", "false"):
+        return [value, value.lower() == "true"]
+    numbers = parse_numbers([value])
+    return [composed(value), *([] if numbers is None else numbers.tolist())]
+
+
+def as_written(value: object) -> object:
+    """A NumPy scalar as a Python value. A float32 0.1 is 0.1, as a config would name it."""
+    if isinstance(value, np.floating):
+        return float(str(value))
+    return value.item() if isinstance(value, np.generic) else value

@@ -43,6 +43,8 @@ class Survey:
     skipped: Sequence[Skipped]
     lenient: bool
     allow_pickle: bool
+    linked: set[storage.FileInfo]
+    """Other files that the inputs point to, as far as their metadata was followed."""
 
     @property
     def counts(self) -> Values:
@@ -61,14 +63,16 @@ class Survey:
 
 
 @contextmanager
-def opened(unit: Unit, allow_pickle: bool) -> Iterator[Callable[[int], Source]]:
+def opened(
+    unit: Unit, allow_pickle: bool, linked: set[storage.FileInfo]
+) -> Iterator[Callable[[int], Source]]:
     """Gives a function that opens the unit's n-th file, once."""
     sources: dict[int, Source] = {}
 
     def source(number: int) -> Source:
         if number not in sources:
             file = unit.files[number]
-            new = open_source(file.path, root=file.root, allow_pickle=allow_pickle)
+            new = open_source(file.path, root=file.root, allow_pickle=allow_pickle, linked=linked)
             sources[number] = stack.enter_context(new)
         return sources[number]
 
@@ -111,7 +115,14 @@ def take_survey(
             result = ()
         parts.append(result)
     survey = Survey(
-        columns, references, units, parts, skipped, surveyor.lenient, config.allow_pickle
+        columns,
+        references,
+        units,
+        parts,
+        skipped,
+        surveyor.lenient,
+        config.allow_pickle,
+        surveyor.linked,
     )
     if not any(parts):
         raise nothing_left(survey, skipped)
@@ -133,6 +144,7 @@ class _Surveyor:
     def __init__(self, config: Config, units: Sequence[Unit], trial: bool) -> None:
         self.columns = columns_of(config)
         self.lenient = config.on_error == "skip"
+        self.linked: set[storage.FileInfo] = set()
         self._allow_pickle, self._trial = config.allow_pickle, trial
         self._values = {
             column.name: FileValues(column, config.features[column.name], units)
@@ -142,7 +154,7 @@ class _Surveyor:
 
     def attempt(self, unit: Unit) -> tuple[Part, ...] | InputError:
         try:
-            with opened(unit, self._allow_pickle) as source:
+            with opened(unit, self._allow_pickle, self.linked) as source:
                 return self._describe(unit, source)
         except InputError as error:
             if not self.lenient:
@@ -208,7 +220,8 @@ def _check_aligned(a: _Found, b: _Found) -> None:
             if (one := a.selection.identity(i)) != (other := b.selection.identity(i)):
                 raise InputError(
                     f"{a} and {b} do not line up: where one has {one!r}, the other has "
-                    f"{other!r}. `*` must match the same names for both."
+                    f"{other!r}. `*` must match the same names for both, and nested or 2-D cells "
+                    "must have the same sizes."
                 )
 
 

@@ -44,6 +44,7 @@ class Table:
         self.units = np.array([segment.unit for segment in segments], np.int64)
         self._places = np.array([segment.place for segment in segments], np.int64)
         self._first_indexes = first_indexes
+        self._place_bytes = np.array([[e.place_bytes for e in s.extents] for s in segments]).T
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -63,7 +64,7 @@ class Table:
         total = np.zeros(len(self.segments), np.int64)
         for number, column in self._columns_of(features):
             size, step = column.window_size, column.window_step
-            place = np.array([segment.extents[number].place_bytes for segment in self.segments])
+            place = self._place_bytes[number]
             total += size * place + np.clip((step - size) * place, 0, _BRIDGE_BYTES)
         return total
 
@@ -85,12 +86,7 @@ class Table:
         if not len(positions):
             return []
         column = self.columns[number]
-        first = self.segments[np.searchsorted(self.starts, positions[0], "right") - 1]
-        size, step = column.window_size, column.window_step
-        bridge = _BRIDGE_BYTES // max(1, max(step, size) * first.extents[number].place_bytes)
-        runs = runs_of(positions, bridge)
-        if step > size and not bridge:  # Windows far apart: the places between them stay unread.
-            runs = np.stack([positions, positions + 1], axis=1)
+        runs = self._runs(positions, column, self._place_bytes[number])
         parts = [
             (self.segments[segment].extents[number], start, stop)
             for segment, start, stop in cut(runs, self.starts)
@@ -99,6 +95,15 @@ class Table:
         if len(samples) == len(positions):
             return samples
         return select(samples, np.searchsorted(positions_in(runs), positions))
+
+    def _runs(self, positions: Values, column: Column, place_bytes: Values) -> Values:
+        """What to read at one go: samples of one segment, with few bytes between them."""
+        segments = np.searchsorted(self.starts, positions, "right") - 1
+        between = np.diff(positions) * column.window_step - column.window_size
+        far = between * np.maximum(place_bytes[segments[1:]], 1) > _BRIDGE_BYTES
+        # Overlapping windows have no bytes between them, but those skipped would be copied.
+        skipped = (np.diff(positions) - 1) * column.window_size * place_bytes[segments[1:]]
+        return runs_of(positions, far | (skipped > _BRIDGE_BYTES) | (np.diff(segments) != 0))
 
 
 def _read_parts(parts: list[tuple[Extent, int, int]], column: Column, dtype: str) -> Samples:
@@ -166,9 +171,9 @@ def select(samples: Samples, rows: Values) -> Samples:
     return np.ascontiguousarray(samples[rows])
 
 
-def runs_of(positions: Values, bridge: int = 0) -> Values:
-    """Ascending positions as rows of (start, stop), joined across gaps of up to `bridge`."""
-    breaks = np.flatnonzero(np.diff(positions) > bridge + 1)
+def runs_of(positions: Values, apart: Values) -> Values:
+    """Ascending positions as rows of (start, stop), cut where one is `apart` from the next."""
+    breaks = np.flatnonzero(apart)
     return np.stack([positions[np.r_[0, breaks + 1]], positions[np.r_[breaks, -1]] + 1], axis=1)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arrayfeed import storage
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
@@ -36,13 +37,12 @@ def list_units(config: Config, arrays: InputFile | None = None) -> list[Unit]:
     excluded = [config.output]
     units: list[Unit] = []
     for split in config.split.names or [None]:
+        filled = [[_fill(pattern, split) for pattern in patterns] for patterns in inputs]
         sides = [
-            list_inputs([_fill(pattern, split) for pattern in patterns], excluded)
-            if patterns or arrays is None
-            else [arrays]
-            for patterns in inputs
+            list_inputs(patterns, excluded) if patterns or arrays is None else [arrays]
+            for patterns in filled
         ]
-        units += [Unit(files, split) for files in _pair(sides, inputs)]
+        units += [Unit(files, split) for files in _pair(sides, filled)]
     if config.split.names:
         _check_not_shared(units, config)
         units.sort(key=lambda unit: order_key(unit.files[0].path))
@@ -54,25 +54,26 @@ def _fill(text: str, split: str | None) -> str:
 
 
 def _check_not_shared(units: list[Unit], config: Config) -> None:
-    if any(SPLIT_PLACEHOLDER in (f.path or "") for f in config.features.values()):
-        return
-    seen: dict[str, str | None] = {}
-    for unit in units:
-        path = unit.files[0].path
-        if seen.setdefault(path, unit.split) != unit.split:
-            raise UsageError(
-                f"{path} matches the input of both {seen[path]!r} and {unit.split!r}, so its "
-                "samples would leak. Make the input's pattern tell the splits apart."
-            )
+    inputs = distinct_inputs(config)
+    for name, feature in config.features.items():
+        number = inputs.index(config.inputs_of(name))
+        seen: dict[object, str | None] = {}
+        for unit in () if feature.from_ else units:
+            file = unit.files[number]
+            array = storage.real(file.path), unit.fill(feature.path)
+            if seen.setdefault(array, unit.split) != unit.split:
+                raise UsageError(
+                    f"{file} gives feature {name!r} to both {seen[array]!r} and {unit.split!r}, "
+                    "by its name or through a link, so its samples would leak. Make the input's "
+                    "pattern tell the splits apart."
+                )
 
 
-def _pair(
-    sides: list[list[InputFile]], inputs: list[tuple[str, ...]]
-) -> list[tuple[InputFile, ...]]:
+def _pair(sides: list[list[InputFile]], inputs: list[list[str]]) -> list[tuple[InputFile, ...]]:
     first, *others = sides
-    named = [len(patterns) <= 1 and "*" not in "".join(patterns) for patterns in inputs]
-    if all(len(side) == 1 for side in sides) and all(named):
-        return [tuple(side[0] for side in sides)]
+    pairs = zip(sides, inputs, strict=True)
+    if all(len(side) == 1 and patterns in ([], [side[0].path]) for side, patterns in pairs):
+        return [tuple(side[0] for side in sides)]  # Each input names one file outright.
     partners = [
         _partners(first, side, inputs[0], patterns)
         for side, patterns in zip(others, inputs[1:], strict=True)

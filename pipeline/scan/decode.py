@@ -1,6 +1,6 @@
 """Decode one piece into spools, checking every array on the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,7 @@ from arrayfeed.plan.table import cut
 from arrayfeed.scan.spool import Run, Spool
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
+from arrayfeed.storage import FileInfo
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,15 @@ class Decoded:
     """By column, for those that were spooled."""
     raw: Mapping[str, FeatureType] = field(default_factory=dict)
     skipped: Sequence[Skipped] = ()
+    linked: Collection[FileInfo] = ()
 
 
 def decode_piece(survey: Survey, piece: Piece, spools: Mapping[int, Spool]) -> Decoded:
     """`spools` has one for each column that the unit's parts give no extent for."""
     unit, parts = survey.units[piece.unit], survey.parts[piece.unit]
+    linked: set[FileInfo] = set()
     try:
-        with opened(unit, survey.allow_pickle) as source:
+        with opened(unit, survey.allow_pickle, linked) as source:
             decoders = {
                 number: _Decoder(
                     survey,
@@ -54,9 +57,9 @@ def decode_piece(survey: Survey, piece: Piece, spools: Mapping[int, Spool]) -> D
             raise
         for spool in spools.values():
             spool.drop_extent()
-        return Decoded(piece.unit, skipped=[Skipped(piece.unit, None, str(error))])
+        return Decoded(piece.unit, skipped=[Skipped(piece.unit, None, str(error))], linked=linked)
     runs = {number: decoder.runs for number, decoder in decoders.items()}
-    return Decoded(piece.unit, runs, merge_types(d.raw for d in decoders.values()), skipped)
+    return Decoded(piece.unit, runs, merge_types(d.raw for d in decoders.values()), skipped, linked)
 
 
 def _copy_whole_arrays(

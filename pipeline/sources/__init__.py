@@ -31,8 +31,13 @@ _EXTENSIONS = tuple(extension for known in FORMATS for extension in known.extens
 _MARKERS = {marker: known for known in FOLDER_FORMATS for marker in known.markers}
 
 
-def open_source(path: str, *, root: str, allow_pickle: bool) -> Source:
-    """Open a file, or a folder that acts as one. It may point to other files within `root`."""
+def open_source(
+    path: str, *, root: str, allow_pickle: bool, linked: set[storage.FileInfo] | None = None
+) -> Source:
+    """Open a file, or a folder that acts as one.
+
+    It may point to other files within `root`, which are added to `linked` as they are reached.
+    """
     origin = Origin(path)
     with origin, ExitStack() as on_failure:
         try:
@@ -44,7 +49,7 @@ def open_source(path: str, *, root: str, allow_pickle: bool) -> Source:
         known = _format_of(file)
         if known is None:
             raise origin.error(diagnose(file.head(512)))
-        source = known.open(file, Options(root, allow_pickle))
+        source = known.open(file, Options(root, allow_pickle, set() if linked is None else linked))
         on_failure.pop_all()
         return source
 

@@ -91,7 +91,7 @@ class Selection(ABC):
         """
 
     def identity(self, position: int) -> str | None:
-        """What `*` matched for this array, so that features can be checked to line up."""
+        """What `*` matched, or a cell's subscripts, so that features can be checked to line up."""
         return None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from arrayfeed.sources.base import Source
 from arrayfeed.sources.streams import FileBytes
+from arrayfeed.storage import FileInfo
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +13,8 @@ class Options:
     root: str
     """The input's folder, within which a file may point to others."""
     allow_pickle: bool
+    linked: set[FileInfo]
+    """Receives the other files that the source turns to."""
 
 
 @dataclass(frozen=True, slots=True)

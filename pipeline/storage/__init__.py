@@ -1,6 +1,7 @@
 """Files by absolute path or bucket URL, as the pipeline reaches them."""
 
 import functools
+import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -37,6 +38,11 @@ def join(folder: str, *names: str) -> str:
 def relative(path: str, folder: str) -> str:
     """The part of `path` below `folder`, which must hold it."""
     return path[len(folder.rstrip("/")) + 1 :]
+
+
+def real(path: str) -> str:
+    """With its symbolic links resolved. Buckets have none."""
+    return path if is_remote(path) else os.path.realpath(path)
 
 
 def stat(path: str) -> FileInfo | None:

@@ -143,3 +143,11 @@ def test_the_schema_and_the_loader_agree(path):
     assert load_config(load_config(path).resolved()) == load_config(path)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**fields, "sede": 1}, schema)
+
+
+def test_new_data_is_never_paired_with_old_files_by_accident():
+    own = {"images": {"input": "x.npy"}, "labels": {"input": "y.npy"}}
+    with pytest.raises(ArrayfeedError, match="No feature uses the array 'image'"):
+        load_config({**BASE, "features": own}, arrays=["image", "labels"])
+    with pytest.raises(ArrayfeedError, match="old ones of feature 'labels'"):
+        load_config({**BASE, "features": {**own, "images": {}}}, inputs=["new.npy"])

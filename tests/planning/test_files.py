@@ -88,3 +88,21 @@ def test_a_file_without_a_partner_is_named(tmp_path, make, names, alone):
     make(*(f"{name}.npy" for name in names))
     with pytest.raises(ArrayfeedError, match=f"{alone}.npy has no partner"):
         pairs(tmp_path, "x/*.npy", "y/*.npy")
+
+
+def test_folders_with_one_file_each_are_still_paired_by_name(tmp_path, make):
+    make("x/img_1.npy", "y/mask_2.npy")
+    with pytest.raises(ArrayfeedError, match="has no partner"):
+        pairs(tmp_path, "x", "y")
+    assert pairs(tmp_path, "x/img_1.npy", "y/mask_2.npy") == [("img_1.npy", "mask_2.npy")]
+
+
+def test_an_array_cannot_be_in_two_given_splits(tmp_path, make):
+    make("train/1.npy", "test/2.npy", "both.npy")
+    features = {"x": {"path": "x"}, "y": {"path": "y_{split}"}}
+    keys = {"output": tmp_path / "out", "features": features, "split": {"names": ["train", "test"]}}
+    with pytest.raises(ArrayfeedError, match=r"both\.npy gives feature 'x' to both"):
+        list_units(load_config({**keys, "input": [tmp_path / "{split}", tmp_path / "both.npy"]}))
+    (tmp_path / "test/3.npy").symlink_to(tmp_path / "train/1.npy")
+    with pytest.raises(ArrayfeedError, match=r"3\.npy gives feature 'x' to both"):
+        list_units(load_config({**keys, "input": tmp_path / "{split}"}))

@@ -82,3 +82,9 @@ def test_an_unclear_table_gets_its_cause(read, content, message):
 def test_one_row_cannot_stand_for_two_files(read):
     with pytest.raises(ArrayfeedError, match=r"could mean a/1\.npy or b/1\.npy"):
         read("id,score\n1,5\n", ["a/1.npy", "b/1.npy"])
+
+
+def test_codes_that_are_one_number_stay_two_labels(read):
+    assert read("id,score\n7,1.1\n10,1.10", wanted="labels") == ["1.1", "1.10"]
+    assert read("id,score\n7,1\n10,1.0", wanted="labels") == [1, 1]
+    assert read("id,score\n7,003.1\n10,3.1") == ["003.1", "3.1"]

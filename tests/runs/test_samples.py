@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sys
 
 import h5py
 import hdf5storage
@@ -13,7 +14,7 @@ from arrayfeed import ArrayfeedError
 from arrayfeed.plan import pieces
 from arrayfeed.scan import spool
 from arrayfeed.sources import base
-from tests.support import assert_same_bits, build, everything
+from tests.support import assert_same_bits, build, bytes_read, everything
 
 CUBE = np.random.default_rng(0).normal(size=(23, 23, 23))
 
@@ -220,3 +221,42 @@ def test_a_sample_over_the_limit_is_refused_unread(tmp_path):
     np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint8, (2**30 + 1,))  # A sparse file.
     with pytest.raises(ArrayfeedError, match="the limit is"):
         build(tmp_path, {"x": {"sample_axis": "none"}}, input="a.npy")
+
+
+def test_cells_must_line_up_and_not_just_be_as_many(tmp_path):
+    grid = np.arange(6.0).reshape(2, 3).astype(object)
+    nested = {"x": cells(cells(1, 2), cells(3)), "y": cells(cells(1), cells(2, 3))}
+    savemat(tmp_path / "a.mat", {**nested, "grid": grid, "turned": grid.T, "z": nested["x"]})
+    for one, other in (("x{:}{:}", "y{:}{:}"), ("grid{:}", "turned{:}")):
+        with pytest.raises(ArrayfeedError, match="do not line up"):
+            build(tmp_path, {"a": {"path": one}, "b": {"path": other}}, input="a.mat")
+    found = everything(
+        build(tmp_path, {"a": {"path": "x{:}{:}"}, "b": {"path": "z{:}{:}"}}, input="a.mat")
+    )
+    assert found["a"] == found["b"] == [1, 2, 3]
+
+
+def test_a_name_gives_no_value_that_is_not_in_it(tmp_path):
+    save_hdf5(tmp_path / "calibration.h5", CUBE)
+    features = {"x": {"path": "x", "sample_axis": 0}, "n": {"from": {"name": r"\d+"}}}
+    with pytest.raises(ArrayfeedError, match="finds nothing"):
+        build(tmp_path, features, input="*.h5")
+    with pytest.raises(ArrayfeedError, match="arrays= has no files"):
+        build(tmp_path, {**features, "n": {"from": "folder"}}, arrays={"x": CUBE})
+
+
+def test_a_listed_value_that_nothing_has_is_warned_about(tmp_path):
+    arrays, where = {"kind": ["cat", "dog", "owl"]}, {"kind": {"in": ["cat", "dgo", "owl"]}}
+    data = build(tmp_path, {"kind": {"sample_axis": 0}}, arrays=arrays, where=where)
+    assert any("no sample has 'dgo'" in warning for warning in data.manifest.warnings)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts bytes through /proc")
+def test_one_tiny_sample_does_not_make_tasks_read_everything(tmp_path):
+    for number in range(100):
+        np.save(tmp_path / f"{number}.npy", np.full(2**15 if number else 1, float(number)))
+    arguments = {"features": {"x": {"sample_axis": "none"}}, "input": "*.npy", "shard_mb": 2}
+    build(tmp_path, output="imports", **arguments)
+    before = bytes_read()
+    build(tmp_path, **arguments)
+    assert bytes_read() - before < 1.3 * 100 * 2**18

@@ -13,6 +13,7 @@ from h5py import h5d, h5g, h5l, h5o
 from arrayfeed import storage
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.sources.faults import Origin
+from arrayfeed.sources.formats import Options
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import Heaps
 from arrayfeed.sources.streams import FileBytes
@@ -35,8 +36,8 @@ def member_names(group: Handle) -> list[str]:
 
 
 class Hdf5File:
-    def __init__(self, content: FileBytes, root: str) -> None:
-        self.content, self._root = content, root
+    def __init__(self, content: FileBytes, options: Options) -> None:
+        self.content, self._options = content, options
         self._linked: dict[str, Hdf5File] = {}
         if storage.is_remote(content.path):
             self._file = h5py.File(content.file, "r")
@@ -107,7 +108,7 @@ class Hdf5File:
         if path not in self._linked:
             content = FileBytes(path)
             try:
-                self._linked[path] = Hdf5File(content, self._root)
+                self._linked[path] = Hdf5File(content, self._options)
             except BaseException:
                 content.close()
                 raise
@@ -116,14 +117,15 @@ class Hdf5File:
     def neighbour(self, name: str, origin: Origin) -> str:
         """The path of a file that this one names, which must exist within the input's folder."""
         path = posixpath.join(posixpath.dirname(self.content.path), name)
-        if not _resolve(path).startswith(_resolve(self._root).rstrip("/") + "/"):
+        if not _resolve(path).startswith(_resolve(self._options.root).rstrip("/") + "/"):
             raise origin.error(
-                f"points to {name!r}, outside the input's folder {self._root}. "
+                f"points to {name!r}, outside the input's folder {self._options.root}. "
                 "Move that file into the folder and link to it there, or copy the data in."
             )
-        if storage.stat(_resolve(path)) is None:
+        if (info := storage.stat(_resolve(path))) is None:
             raise origin.error(f"points to the file {name!r}, which is missing. Restore {path}.")
-        return _resolve(path)
+        self._options.linked.add(info)
+        return info.path
 
     def check_virtual(self, dataset: Handle, origin: Origin, hops: int = 0) -> None:
         """The library would fill in zeros for a source that it cannot open, without a word."""

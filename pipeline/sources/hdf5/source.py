@@ -161,7 +161,7 @@ class Hdf5Source(Source):
     format = "HDF5"
 
     def __init__(self, content: FileBytes, options: Options) -> None:
-        self._file = Hdf5File(content, options.root)
+        self._file = Hdf5File(content, options)
         self._top = _Node(self._file, self._file.top, Origin(content.path))
 
     def select(self, path: str | None) -> Selection:

@@ -18,7 +18,7 @@ def _is_v73(file: FileBytes) -> bool:
 def _open_v73(file: FileBytes, options: Options) -> Source:
     from arrayfeed.sources.matlab.v73 import Variables  # Imports h5py.
 
-    return MatSource(file.path, Variables(file, options.root))
+    return MatSource(file.path, Variables(file, options))
 
 
 V73 = Format((".mat",), _is_v73, _open_v73)

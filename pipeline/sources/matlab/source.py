@@ -5,6 +5,9 @@ import functools
 import itertools
 from array import array
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
+
+import numpy as np
 
 from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
@@ -49,11 +52,13 @@ class _Elements(Selection):
         self._suffix = "".join(map(str, self._rest))
         self._place = walker.follow(start, steps[:at])
         self._count, self._above = 0, above
+        self._grid: list[int] = []
         self._shortcut: Finder | None = None
         if not walk.is_blank(self._place.node):
             with self._place.origin:
                 container = self._place.container(colon)
                 self._count, self._above = container.count, (*above, container.address())
+                self._grid = [n for n in container.dims if n != 1]
                 fields = tuple(step.name for step in self._rest if isinstance(step, Field))
                 if len(fields) == len(self._rest):
                     self._shortcut = container.shortcut(fields)
@@ -70,8 +75,8 @@ class _Elements(Selection):
     def __getitem__(self, position: int) -> Array:
         position = range(len(self))[position]
         if self._ends is not None:
-            index = bisect.bisect_right(self._ends, position)
-            return self._inner(index)[position - (self._ends[index - 1] if index else 0)]
+            index, within = self._locate(position)
+            return self._inner(index)[within]
         if self._shortcut:
             index_text = f"{{{position + 1}}}" if self._braces else f"({position + 1})"
             origin = self._place.origin.at(self._place.origin.label + index_text + self._suffix)
@@ -84,6 +89,27 @@ class _Elements(Selection):
         except InputError:
             self._refuse_mixture(element)
             raise
+
+    def identity(self, position: int) -> str | None:
+        """The 1-based subscripts, slowest first. Elements of one vector need none to line up."""
+        if self._ends is None and len(self._grid) < 2:
+            return None
+        return ", ".join(str(n + 1) for n in self._subscripts(position))
+
+    def _subscripts(self, position: int) -> list[int]:
+        index, within = self._locate(position)
+        own = [int(n) for n in np.unravel_index(index, self._grid[::-1] or 1)]
+        if self._ends is not None:
+            with suppress(InputError):  # Reading that position raises it.
+                own += self._inner(index)._subscripts(within)
+        return own
+
+    def _locate(self, position: int) -> tuple[int, int]:
+        """The element that holds an array, and the array's position within that."""
+        if self._ends is None:
+            return position, 0
+        index = bisect.bisect_right(self._ends, position)
+        return index, position - (self._ends[index - 1] if index else 0)
 
     def _element(self, index: int) -> Place:
         return self._walker.follow(self._place, (Index(self._braces, (index + 1,)),))

@@ -9,6 +9,7 @@ from h5py import h5a, h5d, h5g, h5r, h5t
 from arrayfeed.sources.base import Array
 from arrayfeed.sources.dtypes import DType
 from arrayfeed.sources.faults import Damage, Origin
+from arrayfeed.sources.formats import Options
 from arrayfeed.sources.hdf5.dataset import ADDRESSES, Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.matlab import tree
@@ -230,8 +231,8 @@ class _Struct(tree.Struct):
 class Variables(tree.Workspace):
     version = "v7.3"
 
-    def __init__(self, content: FileBytes, root: str) -> None:
-        self._file = Hdf5File(content, root)
+    def __init__(self, content: FileBytes, options: Options) -> None:
+        self._file = Hdf5File(content, options)
 
     def names(self) -> list[str]:
         return [name for name in member_names(self._file.top) if not name.startswith("#")]
