@@ -16,7 +16,7 @@ from arrayfeed.schema import Values
 from arrayfeed.splits.groups import assign_groups
 from arrayfeed.splits.keys import DROPPED, Keys
 from arrayfeed.splits.selector import MAX_CLASSES
-from arrayfeed.splits.shares import apportion_classes
+from arrayfeed.splits.shares import apportion_classes, balance
 
 _AT_ONCE = 2**18
 
@@ -74,17 +74,24 @@ def settle_split(config: Config, survey: Survey) -> Split:
         return split
     divided = split.carve.from_ if split.carve else None
     found = zip(survey.units, survey.parts, strict=True)
-    files = [unit.files[0].path for unit, parts in found if parts and unit.split == divided]
-    needed = round(1 / min(split.shares.values()))
-    if len(files) >= needed:
+    sizes = np.array([parts[0].count for unit, parts in found if parts and unit.split == divided])
+    if _whole_files_suffice(sizes, list(split.shares.values())):
         return split.model_copy(update={"group_by": BY_FILE})
     if split.stratify_by:
         raise UsageError(
             f"This split would leak: the windows overlap, so `stratify_by` can only choose among "
-            f"whole files, and there are {len(files)} where these fractions need {needed}. Drop "
+            f"whole files, and these {len(sizes)} cannot come near the fractions. Drop "
             "`stratify_by`, or ask for `group_by: file` all the same."
         )
     return split.model_copy(update={"method": "ordered"})
+
+
+def _whole_files_suffice(sizes: Values, shares: list[float]) -> bool:
+    """The smallest share comes to a file, and no split would be off its share by half."""
+    if len(sizes) < max(len(shares), round(1 / min(shares))):
+        return False
+    reached = np.bincount(balance(sizes[:, np.newaxis], shares), sizes) / sizes.sum()
+    return bool(np.all(abs(reached / shares - 1) <= 0.5))
 
 
 def assign(config: Config, split: Split, survey: Survey, table: Table, keys: Keys) -> Assignment:
@@ -140,6 +147,8 @@ def _counts(split: Split, keys: Keys, seed: int, survey: Survey, by_group: bool)
         for code in divided:
             counts[code, names.index(chosen[keys.keys[code].group])] = keys.counts[code]
     elif divided:
+        # The order decides which classes get a leftover sample, so it must not be the input's.
+        divided.sort(key=lambda code: seeded.key(seed, "class", keys.keys[code].label))
         parts = apportion_classes(keys.counts[divided], list(split.shares.values()))
         counts[np.ix_(divided, [names.index(name) for name in split.shares])] = parts
     return counts
@@ -204,6 +213,11 @@ def _check_none_empty(assignment: Assignment, totals: Values, split: Split) -> N
             continue
         if name in (split.names or ()) and name not in split.shares:
             advice = "Its files have no samples, or `where` or `--sample` keeps none of them."
+        elif split.method == "stable" and split.group_by:
+            advice = (
+                "`stable` places each group by a hash of its name, which for a file leaves out the "
+                "input's fixed folder, and too few names differ. Use one glob, or `method: exact`."
+            )
         elif split.groups:
             advice = "`groups` leaves it no group."
         elif len(assignment.straddling):

@@ -1,6 +1,5 @@
 """The split of each group."""
 
-import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 from arrayfeed.config.split import BY_FILE, TRAIN, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.plan import seeded
-from arrayfeed.plan.files import without_extension
-from arrayfeed.plan.spelling import composed, same_value
+from arrayfeed.plan.files import endings
+from arrayfeed.plan.spelling import Named
 from arrayfeed.splits.keys import Key
 from arrayfeed.splits.shares import apportion_classes, balance, cut_in_order
 
@@ -73,8 +72,9 @@ def _by_main_class(groups: Labels, column: dict[Any, int], shares: list[float]) 
 def _as_named(split: Split, groups: list[Any], name_of: Callable[[Any], str]) -> dict[Any, str]:
     chosen: dict[Any, str] = {}
     for name, listed in (split.groups or {}).items():
+        meant = _find(Named(listed), groups, split.group_by == BY_FILE)
         for value in listed:
-            found = _find(value, groups, split.group_by == BY_FILE)
+            found = meant.get(value)
             if not found:
                 known = ", ".join(map(name_of, groups[:12])) + (", ..." if groups[12:] else "")
                 raise UsageError(
@@ -90,14 +90,11 @@ def _as_named(split: Split, groups: list[Any], name_of: Callable[[Any], str]) ->
     return {group: chosen.get(group, TRAIN) for group in groups}
 
 
-def _find(value: object, groups: list[Any], are_files: bool) -> list[Any]:
-    if not are_files:
-        return [group for group in groups if same_value(value, group)]
-    ending = composed(posixpath.join("/", str(value)))
-    return [
-        path
-        for path in groups
-        if composed(path).endswith(ending)
-        or composed(without_extension(path)).endswith(ending)
-        or same_value(value, without_extension(posixpath.basename(path)))
-    ]
+def _find(named: Named, groups: list[Any], are_files: bool) -> dict[object, list[Any]]:
+    """The groups that each listed value means. A file goes by any ending of its path."""
+    found = defaultdict(list)
+    for group in groups:
+        for name in endings(group) if are_files else [group]:
+            for value in named.meaning(name):
+                found[value].append(group)
+    return found

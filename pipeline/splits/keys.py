@@ -13,6 +13,7 @@ from arrayfeed.schema import Values
 DROPPED = -1
 ROW = np.dtype([("code", "<i4"), ("rank", "<i4")])
 """A sample in a key file: its key's number within the stretch, or DROPPED, and its rank there."""
+_BRIDGE_ROWS = 512
 
 
 class Key(NamedTuple):
@@ -29,6 +30,8 @@ class Stretch:
     counts: dict[Key, int]
     file: str | None = None
     """A ROW for each position. Without a file, all have the one key."""
+    met: frozenset[tuple[str, object]] = frozenset()
+    """The values that `where` lists and some sample has, each with its feature."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Keys:
     keys: Sequence[Key]
     """In order of first appearance. A key's place here is its code."""
     counts: Values
+    met: set[tuple[str, object]]
     _starts: Values
     _files: Sequence[str | None]
     _entries: Values
@@ -48,6 +52,7 @@ class Keys:
     def of(cls, stretches: Iterable[Stretch]) -> Self:
         numbers: dict[Key, int] = {}
         totals: list[int] = []
+        met: set[tuple[str, object]] = set()
         starts, files, entries, codes, bases = [0], [], [0], [], []
         for stretch in stretches:
             for key, count in stretch.counts.items():
@@ -59,10 +64,11 @@ class Keys:
                 totals[code] += count
             starts.append(starts[-1] + stretch.size)
             files.append(stretch.file)
+            met |= stretch.met
             entries.append(len(codes))
         arrays = (np.array(items, np.int64) for items in (totals, starts, entries, codes, bases))
         counts, starts_array, *rest = arrays
-        return cls(list(numbers), counts, starts_array, files, *rest)
+        return cls(list(numbers), counts, met, starts_array, files, *rest)
 
     def lookup(self, positions: Values) -> tuple[Values, Values]:
         """The code, or DROPPED, and the rank of each of the ascending positions."""
@@ -88,7 +94,7 @@ class Keys:
         )
 
     def _read(self, positions: Values) -> Values:
-        runs = runs_of(positions, bridge=512)
+        runs = runs_of(positions, np.diff(positions) > _BRIDGE_ROWS)
         covered = positions_in(runs)
         rows, reads, filled = np.empty(len(covered), ROW), Reads(), 0
         for stretch, start, stop in cut(runs, self._starts):

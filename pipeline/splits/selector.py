@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from arrayfeed.config.model import Condition
 from arrayfeed.config.split import BY_FILE, Split
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.plan.spelling import same_value
+from arrayfeed.plan.spelling import Named, as_written
 from arrayfeed.plan.table import Table
 from arrayfeed.plan.units import Unit
 from arrayfeed.schema import FeatureType, Samples, Values
-from arrayfeed.splits.keys import DROPPED, ROW, Key, Stretch
+from arrayfeed.splits.keys import DROPPED, ROW, Key, Keys, Stretch
 
 MAX_CLASSES = 100_000
 
@@ -52,12 +51,15 @@ class Selector:
 
     def rows(
         self, table: Table, units: Sequence[Unit], positions: Values
-    ) -> tuple[Values, dict[Key, int]]:
-        """The key file's rows for `positions`, and the count of each key in order of its code."""
+    ) -> tuple[Values, Stretch]:
+        """The key file's rows for `positions`, and their keys in order of their codes."""
         batch = table.read(positions, self.features)
         keep = np.ones(len(positions), bool)
+        met: set[tuple[str, object]] = set()
         for name, condition in self.where.items():
-            keep &= _satisfies(_scalars(batch[name]), condition)
+            satisfied, values = _satisfies(_scalars(batch[name]), condition)
+            keep &= satisfied
+            met |= {(name, value) for value in values}
         kept = np.flatnonzero(keep)
         parts = [
             table.locate(positions)[0][kept],
@@ -68,13 +70,20 @@ class Selector:
         codes: dict[Key, int] = {}
         counts: dict[Key, int] = {}
         for members in _alike(parts):
-            unit, group, label = (part[members[:1]].tolist()[0] for part in parts)
-            given, file, _ = self._key(units[unit])
+            group, label = (as_written(part[members[0]]) for part in parts[1:])
+            given, file, _ = self._key(units[parts[0][members[0]]])
             key = Key(given, file or group, label)
             rows["code"][kept[members]] = codes.setdefault(key, len(codes))
             rows["rank"][kept[members]] = counts.get(key, 0) + np.arange(len(members))
             counts[key] = counts.get(key, 0) + len(members)
-        return rows, counts
+        return rows, Stretch(len(positions), counts, met=frozenset(met))
+
+    def unmet(self, keys: Keys) -> Iterator[str]:
+        """A misspelt value would leave a whole class out without a word."""
+        for name, condition in self.where.items():
+            if missing := [v for v in condition.in_ or () if (name, v) not in keys.met]:
+                more = f" or {len(missing) - 1:,} more of its values" if missing[1:] else ""
+                yield f"`where` lists values for {name!r}, but no sample has {missing[0]!r}{more}."
 
 
 def _check_scalar(option: str, name: str, type_: FeatureType, or_vector: bool = False) -> None:
@@ -127,19 +136,19 @@ def _alike(parts: list[Values]) -> list[Values]:
     return sorted(np.split(order, np.flatnonzero(changes) + 1), key=lambda rows: rows[0])
 
 
-def _satisfies(values: Values, condition: Condition) -> Values:
-    """NumPy compares in the data's own precision, so `min: 0.1` keeps a float32 0.1."""
-    keep = np.ones(len(values), bool)
+def _satisfies(values: Values, condition: Condition) -> tuple[Values, set[object]]:
+    """Which samples do, and which of the listed values occur."""
+    keep, met = np.ones(len(values), bool), set()
+    # NumPy compares in the data's own precision, so `min: 0.1` keeps a float32 0.1.
     with np.errstate(over="ignore"):
         if condition.min is not None:
             keep &= values >= condition.min
         if condition.max is not None:
             keep &= values <= condition.max
-        if condition.in_:
-            distinct, inverse = np.unique(values, return_inverse=True)
-            keep &= np.array([_is_in(value, condition.in_) for value in distinct])[inverse]
-    return keep
-
-
-def _is_in(found: Any, named: Sequence[object]) -> bool:
-    return any(same_value(value, found) for value in named)
+    if condition.in_:
+        distinct, inverse = np.unique(values, return_inverse=True)
+        named = Named(condition.in_)
+        meant = [named.meaning(as_written(value)) for value in distinct]
+        keep &= np.array(list(map(bool, meant)))[inverse]
+        met = {value for some in meant for value in some}
+    return keep, met

@@ -1,7 +1,7 @@
 """Select tasks: each reads the values that the splits depend on, for one stretch of the table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from arrayfeed.plan.layout import Layout
 from arrayfeed.plan.table import Table
 from arrayfeed.plan.units import Unit
-from arrayfeed.splits.keys import Key, Stretch
+from arrayfeed.splits.keys import Stretch
 from arrayfeed.splits.selector import Selector
 from arrayfeed.tasks.base import TaskPlan, naming_samples
 from arrayfeed.tasks.workspace import Receipt, Workspace, Written
@@ -43,10 +43,9 @@ class SelectPlan(TaskPlan):
 
     def run(self, task: int, workspace: Workspace) -> Receipt:
         positions = self.layout.positions(task)
-        counts: dict[Key, int] = {}
-        rows = np.empty(0)
+        rows, stretch = np.empty(0), Stretch(0, {})
         if len(positions):
             with naming_samples(self.table, self.units, positions):
-                rows, counts = self.selector.rows(self.table, self.units, positions)
+                rows, stretch = self.selector.rows(self.table, self.units, positions)
         file = Written.write(workspace.path("keys", str(task)), rows.tobytes())
-        return Receipt(Stretch(len(positions), counts, file.path), (file,))
+        return Receipt(replace(stretch, file=file.path), (file,))

@@ -258,3 +258,29 @@ def test_tasks_share_out_every_position_once(segments, task_bytes, seed):
     np.testing.assert_array_equal(
         joined if seed is None else np.sort(joined), np.arange(counts.sum())
     )
+
+
+def test_the_seed_decides_which_small_classes_are_held_out():
+    files = make_files([200])
+    files["0.npy"]["label"] = np.arange(200) // 2
+    split = {"fractions": {"train": 0.8, "val": 0.1, "test": 0.1}, "stratify_by": "label"}
+    first, second = (
+        np.flatnonzero(split_up(files, split, seed=n)[1] != "train") // 2 for n in (0, 1)
+    )
+    assert set(first) != set(second)
+    assert 35 < first.mean() < 65
+
+
+def test_files_of_very_unequal_length_are_split_in_order():
+    split, window = {"fractions": {"train": 0.8, "test": 0.2}}, {"size": 2, "stride": 1}
+    _, splits = split_up(make_files([997, 2, 2, 2, 2]), split, window=window)
+    assert Counter(splits) == {"train": 800, "test": 199}
+
+
+def test_a_float32_is_named_as_it_is_written():
+    files = make_files([30])
+    files["0.npy"]["snr"] = np.arange(30) % 3 / 10
+    split, where = {"group_by": "snr", "groups": {"test": [0.1]}}, {"snr": {"in": [0.1, "0.2"]}}
+    raw, splits = split_up(files, split, where=where)
+    assert (raw["id"] % 3).tolist() == [1, 2] * 10
+    assert splits.tolist() == ["test", "train"] * 10
