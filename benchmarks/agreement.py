@@ -22,7 +22,7 @@ def _reduce(x: Array) -> Array:
 
 
 def _expected(workload: Workload, folder: Path) -> tuple[Array, list[int]]:
-    reduced, targets = [], []
+    reduced, targets = [], list[int]()
     for block in workload.blocks(folder):
         reduced.append(_reduce(workload.step(block["x"])))
         targets += [zlib.crc32(y.tobytes()) for y in block.get("y", np.empty((len(block["x"]), 0)))]
@@ -35,7 +35,7 @@ def _found(output: Path) -> tuple[Array, list[int], Array]:
         "y": tf.io.FixedLenFeature([], tf.string, ""),
         "_index": tf.io.FixedLenFeature([], tf.int64),
     }
-    indexes, reduced, targets, in_training = [], [], [], []
+    indexes, reduced, targets, in_training = [], [], list[int](), []
     for path in output.rglob("*.tfrecord*"):
         batches = tf.data.TFRecordDataset(str(path)).batch(256)
         for batch in batches.map(lambda records: tf.io.parse_example(records, kinds)):

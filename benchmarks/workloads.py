@@ -42,7 +42,8 @@ class Workload:
 
 def splits_of(indexes: Array) -> Array:
     """The peers' split: a hash, so that they need not know the count beforehand."""
-    return np.array([*["train"] * 8, "val", "test"])[indexes * 2654435761 % 2**32 % 10]
+    splits: Array = np.take([*["train"] * 8, "val", "test"], indexes * 2654435761 % 2**32 % 10)
+    return splits
 
 
 def _files(folder: Path) -> list[Path]:

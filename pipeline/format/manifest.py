@@ -17,6 +17,7 @@ STATISTICS = "statistics.json"
 REPORT = "report.html"
 SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
+LINKED = "linked.jsonl"
 STATE = ".arrayfeed"
 """The hidden folder of a run that is under way, or was cut short."""
 

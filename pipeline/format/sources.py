@@ -1,4 +1,4 @@
-"""sources.jsonl and skipped.jsonl: where each sample came from, and what was left out."""
+"""The lists beside the manifest: where each sample came from, and what was left out."""
 
 import bisect
 import itertools
@@ -13,6 +13,8 @@ from arrayfeed.errors import UsageError
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
+    """An input, or a line of linked.jsonl: a file that an input points to."""
+
     path: str
     bytes: int
     version: str
@@ -58,13 +60,21 @@ class Origin:
     """What filled {split} in the config, under `method: given`."""
 
 
-def to_lines(entries: Iterable[SourceEntry | SkippedEntry]) -> bytes:
+def to_lines(entries: Iterable[SourceEntry | SkippedEntry | SourceFile]) -> bytes:
     return "".join(json.dumps(asdict(entry)) + "\n" for entry in entries).encode()
+
+
+def parse_linked(content: bytes) -> list[SourceFile]:
+    return [_file(json.loads(line)) for line in content.splitlines()]
+
+
+def _file(fields: dict[str, Any]) -> SourceFile:
+    return SourceFile(fields["path"], fields["bytes"], fields["version"])
 
 
 def _entry(fields: dict[str, Any]) -> SourceEntry:
     known = {name: fields[name] for name in SourceEntry.__dataclass_fields__ if name in fields}
-    files = [SourceFile(f["path"], f["bytes"], f["version"]) for f in known.pop("files")]
+    files = list(map(_file, known.pop("files")))
     return SourceEntry(files, **known)
 
 

@@ -47,7 +47,8 @@ def build(request: Request, emit: Emit) -> Moves:
         executor.preload_tensorflow()
 
     scanned = executor.results(ScanPlan(survey, scan_tasks(survey, pieces)))
-    decoded = (piece for task in scanned for piece in task)
+    decoded = [piece for task in scanned for piece in task]
+    request.workspace.add_linked(survey.linked.union(*(piece.linked for piece in decoded)))
     table, skipped = assemble_table(survey, pieces, decoded, config.features)
     recipe = _recipe(request, table.raw, split)
 

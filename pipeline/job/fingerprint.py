@@ -11,6 +11,8 @@ from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.format.sources import SourceEntry, SourceFile
 from arrayfeed.plan.units import Unit
+from arrayfeed.storage import FileInfo
+from arrayfeed.tasks.workspace import Workspace
 from arrayfeed.transforms import UserFunction
 
 _ONLY_PLACES = ("output", "work_dir")
@@ -31,7 +33,9 @@ def take_fingerprint(
     tables = sorted({feature.table for feature in config.features.values() if feature.table})
     return {
         "config": digest(_settings(config.resolved())),
-        "inputs": digest([(u.split, *map(astuple, source_files(u))) for u in units]),
+        "inputs": digest(
+            [[unit.split, *((str(f), f.size, f.version) for f in unit.files)] for unit in units]
+        ),
         "tables": digest([_table_digest(path) for path in tables]),
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
@@ -80,6 +84,17 @@ def changed_files(old: Sequence[SourceFile], new: Sequence[SourceFile]) -> list[
         "removed": [path for path in before if path not in after],
     }
     return [f"input {kind}: {_some(paths)}" for kind, paths in kinds.items() if paths]
+
+
+def linked_files(workspace: Workspace) -> list[SourceFile]:
+    found = (SourceFile(info.path, info.size, info.version) for info in workspace.linked())
+    return sorted(found, key=astuple)
+
+
+def changed_links(linked: Sequence[SourceFile]) -> list[str]:
+    """Only reading an input shows what it points to, so those files are not in the fingerprint."""
+    paths = [file.path for file in linked if storage.stat(file.path) != FileInfo(*astuple(file))]
+    return [f"linked input changed: {_some(paths)}"] if paths else []
 
 
 def files_of(entries: Sequence[SourceEntry | Unit]) -> list[SourceFile]:

@@ -10,11 +10,12 @@ from arrayfeed.format.manifest import FileEntry, Manifest, Shard, Split, describ
 from arrayfeed.format.records import index_path, shard_path
 from arrayfeed.format.sources import SkippedEntry, SourceEntry, to_lines
 from arrayfeed.format.tfds import tfds_files
-from arrayfeed.job.fingerprint import source_files
+from arrayfeed.job.fingerprint import linked_files, source_files
 from arrayfeed.job.request import Moves, Request
 from arrayfeed.plan.survey import Skipped, Survey
 from arrayfeed.report.page import render_report
 from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.selector import Selector
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.summary import Summary
 from arrayfeed.stats.warnings import find_warnings
@@ -38,7 +39,8 @@ def stage_dataset(request: Request, built: Built) -> Moves:
     moves: Moves = {}
     graph = built.graph.load()
     manifest = _manifest(request, built, moves)
-    warnings = (*find_warnings(built.summary, manifest), *graph.warnings)
+    unmet = Selector(request.config.where, request.config.split).unmet(built.assignment.keys)
+    warnings = (*find_warnings(built.summary, manifest), *unmet, *graph.warnings)
     manifest = manifest.model_copy(update={"warnings": warnings})
     contents = {
         **statistics_files(built.summary, manifest, graph.fitted),
@@ -46,6 +48,8 @@ def stage_dataset(request: Request, built: Built) -> Moves:
         names.REPORT: render_report(built.summary, manifest, graph.fitted, request.config.output),
         names.SOURCES: to_lines(_sources(built.survey)),
     }
+    if linked := linked_files(request.workspace):
+        contents[names.LINKED] = to_lines(linked)
     if built.skipped:
         contents[names.SKIPPED] = to_lines(
             SkippedEntry(str(request.units[entry.unit].files[0]), entry.place, entry.reason)

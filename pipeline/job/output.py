@@ -14,7 +14,8 @@ from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
-from arrayfeed.format.manifest import MANIFEST, STATE, Manifest
+from arrayfeed.format.manifest import LINKED, MANIFEST, SOURCES, STATE, Manifest
+from arrayfeed.format.sources import SourceEntry, SourceFile, SourceIndex, parse_linked
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import locked
 from arrayfeed.job.request import Moves
@@ -50,16 +51,21 @@ class OutputFolder:
         path = storage.join(self.path, MANIFEST)
         return Manifest.parse(storage.read_bytes(path), self.path) if storage.stat(path) else None
 
+    def sources(self) -> list[SourceEntry]:
+        return SourceIndex(storage.read_bytes(self._within(SOURCES))).entries
+
+    def linked(self) -> list[SourceFile]:
+        path = self._within(LINKED)
+        return parse_linked(storage.read_bytes(path)) if storage.stat(path) else []
+
     def is_settled(self) -> bool:
         """No run is under way here, and none was cut short."""
         return not storage.is_folder(self.state)
 
     def holds(self, path: str) -> bool:
-        return (_real(path) + "/").startswith(_real(self.path).rstrip("/") + "/")
+        return (storage.real(path) + "/").startswith(storage.real(self.path).rstrip("/") + "/")
 
     def check_apart_from(self, inputs: Sequence[str]) -> None:
-        if storage.stat(self.path):
-            raise UsageError(f"The output {self.path} is a file. Name a new or empty folder.")
         for path in inputs:
             if self.holds(path):
                 raise UsageError(
@@ -73,9 +79,10 @@ class OutputFolder:
             name = storage.relative(info.path, self.path)
             base = posixpath.basename(name)
             if not (name in own or name.startswith(STATE + "/") or _is_litter(base)):
+                cause = "its manifest does not list it" if manifest else f"there is no {MANIFEST}"
                 raise UsageError(
-                    f"The output folder {self.path} holds {name}, which arrayfeed did not write "
-                    "and will not delete. Move it away, or name a new or empty folder."
+                    f"The output folder {self.path} holds {name}, which may not be arrayfeed's "
+                    f"to delete: {cause}. Move it away, or name a new or empty folder."
                 )
 
     def damaged_files(self, manifest: Manifest) -> list[str]:
@@ -86,7 +93,7 @@ class OutputFolder:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other runs out. Folders that were made for this and stay empty are removed."""
-        made = [] if storage.is_remote(self.path) else list(_missing_folders(self.path))
+        made = list(_missing_folders(self.path))
         try:
             with locked(storage.join(self.state, "lock"), self.path):
                 yield
@@ -156,6 +163,12 @@ class OutputFolder:
         return storage.join(self.path, name)
 
 
+def check_can_be_folder(path: str, what: str) -> None:
+    existing = [path, *map(posixpath.dirname, _missing_folders(path))][-1]
+    if storage.stat(existing):
+        raise UsageError(f"The {what} {path} cannot be a folder, since {existing} is a file.")
+
+
 def _move_if_staged(source: str, target: str) -> None:
     if storage.stat(source):
         storage.move(source, target)
@@ -167,17 +180,13 @@ def _is_litter(name: str) -> bool:
     return name in _LITTER or name.startswith("._")
 
 
-def _real(path: str) -> str:
-    return path if storage.is_remote(path) else os.path.realpath(path)
-
-
 def _parents(path: str, top: str) -> Iterator[str]:
     while (path := posixpath.dirname(path)) != top:
         yield path
 
 
 def _missing_folders(path: str) -> Iterator[str]:
-    while not os.path.exists(path):
+    while not (storage.is_remote(path) or os.path.exists(path)):
         yield path
         path = os.path.dirname(path)
 

@@ -1,21 +1,25 @@
 """One run, as its caller sees it: decide whether there is work, have it built, and commit it."""
 
-import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.errors import ArrayfeedError, UsageError
-from arrayfeed.format.manifest import SOURCES, Manifest
-from arrayfeed.format.sources import SourceIndex
-from arrayfeed.job import child
+from arrayfeed.format.manifest import Manifest
+from arrayfeed.job import child, launch
 from arrayfeed.job.events import Emit, Note
-from arrayfeed.job.fingerprint import changed_files, changes, digest, files_of, take_fingerprint
-from arrayfeed.job.output import OutputFolder, Unfinished
+from arrayfeed.job.fingerprint import (
+    changed_files,
+    changed_links,
+    changes,
+    digest,
+    files_of,
+    linked_files,
+    take_fingerprint,
+)
+from arrayfeed.job.output import OutputFolder, Unfinished, check_can_be_folder
 from arrayfeed.job.request import Moves, Request
 from arrayfeed.plan.files import ARRAYS, InputFile
 from arrayfeed.plan.units import Unit, distinct_inputs, list_units
@@ -23,21 +27,6 @@ from arrayfeed.runners import Runner
 from arrayfeed.sources import memory
 from arrayfeed.transforms import UserFunction
 from arrayfeed.version import code_digest
-
-_CANCEL_SECONDS = 4
-_CHILD_ENVIRONMENT = {
-    "CUDA_VISIBLE_DEVICES": "-1",  # The graph is arithmetic on streams; a GPU is for training.
-    "TF_CPP_MIN_LOG_LEVEL": "2",
-    # tf.Transform needs Keras 2. Unless told so first, TensorFlow imports Keras 3 as well.
-    "TF_USE_LEGACY_KERAS": "1",
-    # Beam's threads fill the cores, so each runs its own operations, on data in its own cache.
-    "TF_NUM_INTEROP_THREADS": "-1",
-    "TF_NUM_INTRAOP_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would return each batch's buffers to the system, and fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**27),
-}
 
 
 @dataclass(frozen=True)
@@ -78,6 +67,8 @@ class _Run:
         has_graph = self._function or any(feature.steps for feature in config.features.values())
         runner.activate()
         runner.check(inputs, config.output, config.work_dir or config.output, bool(has_graph))
+        check_can_be_folder(config.output, "output")
+        check_can_be_folder(config.work_dir or config.output, "`work_dir`")
         self._output.check_apart_from(inputs)
         if config.work_dir and self._output.holds(config.work_dir):
             raise UsageError(
@@ -115,60 +106,69 @@ class _Run:
         """Whether the dataset is the one asked for. Past another, only --overwrite goes on."""
         if self._options.overwrite:
             return False
-        if damaged := self._output.damaged_files(old):
+        output = self._output
+        if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
-        elif old.fingerprint == self._fingerprint:
-            self._emit(Note("Nothing changed: the dataset is up to date."))
-            return True
-        else:
-            before = SourceIndex(storage.read_bytes(storage.join(self._output.path, SOURCES)))
-            files = files_of(before.entries), files_of(self._units)
+        elif old.fingerprint != self._fingerprint:
+            files = files_of(output.sources()), files_of(self._units)
             configs = old.config, self._config.resolved()
             reasons = changes(old.fingerprint, self._fingerprint, configs, files)
-        raise _needs_overwrite(f"{self._output.path} already holds a dataset", reasons)
+        elif not (reasons := changed_links(output.linked())):
+            self._emit(Note("Nothing changed: the dataset is up to date."))
+            if output.unfinished():
+                advice = "repeat its command to finish it, or delete that folder"
+                self._emit(Note(f"{output.state} holds an unfinished --overwrite: {advice}."))
+            return True
+        raise _needs_overwrite(f"{output.path} already holds a dataset", reasons)
 
     def _begin(self) -> Request:
-        config, output = self._config, self._output
-        key = digest([self._fingerprint, code_digest(), config.output, config.work_dir])[:12]
-        workspace = output.workspace(config.work_dir, key)
+        config, output, options = self._config, self._output, self._options
+        # What a preprocessing_fn imports or reads is not compared, so adding --overwrite refits.
+        afresh = bool(self._function and options.overwrite)
+        key = digest([self._fingerprint, code_digest(), config.output, config.work_dir, afresh])
+        workspace = output.workspace(config.work_dir, key[:12])
         earlier = output.unfinished()
-        if not earlier or earlier.workspace != workspace:
+        relinked = changed_links(linked_files(workspace))
+        if not earlier or earlier.workspace != workspace or relinked:
             if earlier and earlier.workspace.has_finished_work():
-                self._abandon(earlier)
+                self._abandon(earlier, relinked)
             output.discard_work()
             output.begin(
                 Unfinished(self._fingerprint, config.resolved(), workspace.work, workspace.staged)
             )
-        runner = self._options.runner
-        overlap = self._options.isolated and runner.is_local
         return Request(
-            config,
-            self._units,
-            self._function,
-            self._sample,
-            self._fingerprint,
-            runner,
-            workspace,
-            overlap,
+            config=config,
+            units=self._units,
+            function=self._function,
+            sample=self._sample,
+            fingerprint=self._fingerprint,
+            runner=options.runner,
+            workspace=workspace,
+            overlap_import=options.isolated and options.runner.is_local,
         )
 
-    def _abandon(self, earlier: Unfinished) -> None:
+    def _abandon(self, earlier: Unfinished, relinked: list[str]) -> None:
         configs = earlier.config, self._config.resolved()
-        reasons = changes(earlier.fingerprint, self._fingerprint, configs, None)
+        reasons = changes(earlier.fingerprint, self._fingerprint, configs, None) + relinked
         if reasons and not self._options.overwrite:
             raise _needs_overwrite(f"{self._output.path} holds an unfinished run", reasons)
-        cause = "; ".join(reasons) or "arrayfeed or the work folder changed"
+        cause = "; ".join(reasons) or "arrayfeed, `work_dir` or --overwrite changed"
         self._emit(Note(f"Discarded the work of an unfinished run: {cause}."))
 
     def _build(self, request: Request) -> Moves:
         """Work is kept for a rerun, unless the input or config must change before one can work."""
+        resumed = request.workspace.has_finished_work()  # Then a wrong flag may be all it is.
         try:
-            with self._inputs_at_rest():
-                return self._call(self._with_stash(request))
+            moves = self._launch(self._with_stash(request))
         except BaseException as error:
-            if isinstance(error, UsageError) or not request.workspace.has_finished_work():
+            if isinstance(error, ArrayfeedError):  # A changed input would explain any failure.
+                self._check_unchanged(request)
+            hopeless = isinstance(error, UsageError) and not resumed
+            if hopeless or not request.workspace.has_finished_work():
                 self._output.discard_work()
             raise
+        self._check_unchanged(request)
+        return moves
 
     def _with_stash(self, request: Request) -> Request:
         if not (self._stash and self._options.arrays):
@@ -181,51 +181,27 @@ class _Run:
         ]
         return replace(request, units=units)
 
-    def _call(self, request: Request) -> Moves:
-        if not self._options.isolated:
-            return _build(request, self._emit)
-        # Temporary files can be as large as an input, and /tmp is often held in memory.
-        work = None if storage.is_remote(request.workspace.work) else request.workspace.work
-        if work:
-            storage.remove_tree(work := storage.join(work, "temp"))
-            os.makedirs(work)
-        with tempfile.TemporaryDirectory(dir=work, ignore_cleanup_errors=True) as temp:
-            how = child.Isolation(
-                {**_CHILD_ENVIRONMENT, "TMPDIR": temp},
-                grace=0 if request.runner.is_local else _CANCEL_SECONDS,
-                debug=self._options.debug,
-            )
-            return child.call(_build, request, self._emit, how)
+    def _launch(self, request: Request) -> Moves:
+        if self._options.isolated:
+            return launch.build_apart(request, self._emit, debug=self._options.debug)
+        return launch.build_here(request, self._emit)
 
-    @contextmanager
-    def _inputs_at_rest(self) -> Iterator[None]:
-        """A change explains any failure, and spoils any success."""
-        try:
-            yield
-        except ArrayfeedError:
-            self._check_unchanged()
-            raise
-        self._check_unchanged()
-
-    def _check_unchanged(self) -> None:
+    def _check_unchanged(self, request: Request) -> None:
+        reasons = changed_links(linked_files(request.workspace))
         try:
             units = list_units(self._config, self._stash)
+            if self._take_fingerprint(units) != self._fingerprint:
+                reasons += changed_files(files_of(self._units), files_of(units)) or ["a table"]
         except UsageError as error:
-            reasons = [str(error).rstrip(".")]
-        else:
-            if self._take_fingerprint(units) == self._fingerprint:
-                return
-            reasons = changed_files(files_of(self._units), files_of(units)) or ["a label table"]
-        raise UsageError(
-            f"The input changed during the run ({'; '.join(reasons)}). "
-            "Run again when it is at rest."
-        )
-
-
-def _build(request: Request, emit: Emit) -> Moves:
-    from arrayfeed.job.build import build  # Only the process that builds needs all that.
-
-    return build(request, emit)
+            if isinstance(error.__cause__, OSError):  # A passing fault must not cost the work.
+                raise error.__cause__ from None
+            reasons.append(str(error).rstrip("."))
+        if reasons:
+            self._output.discard_work()
+            raise UsageError(
+                f"The input changed during the run ({'; '.join(reasons)}). "
+                "Run again when it is at rest."
+            )
 
 
 def _needs_overwrite(situation: str, reasons: Sequence[str]) -> UsageError:

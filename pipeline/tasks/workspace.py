@@ -4,7 +4,7 @@ import hashlib
 import pickle
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -108,6 +108,15 @@ class Workspace:
 
     def _receipt(self, phase: str, task: int) -> str:
         return self.path("done", phase, str(task))
+
+    def linked(self) -> set[storage.FileInfo]:
+        """The files that inputs point to, as they were whenever this work read them."""
+        receipt = self.receipt("linked", 0)
+        return receipt.result if receipt else set()
+
+    def add_linked(self, files: Iterable[storage.FileInfo]) -> None:
+        if new := set(files):
+            self.publish("linked", 0, Receipt(self.linked() | new))
 
     @contextmanager
     def reporting(self) -> Iterator[None]:

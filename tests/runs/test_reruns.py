@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -15,7 +16,7 @@ from arrayfeed.job.output import OutputFolder
 from arrayfeed.read.verify import verify
 from arrayfeed.tasks.scan import ScanPlan
 from arrayfeed.tasks.write import WritePlan
-from tests.support import shard_checksums
+from tests.support import everything, shard_checksums
 
 
 @pytest.fixture
@@ -233,3 +234,37 @@ def test_free_space_is_checked_before_any_work(config, calls, monkeypatch):
         run(config)
     assert not scanned
     assert not config["output"].exists()
+
+
+@pytest.mark.parametrize("path", ["/linked", "/virtual", "/each/*/x"])
+def test_files_that_an_input_points_to_are_inputs_too(config, calls, tmp_path, path):
+    def save_part(value):
+        with h5py.File(tmp_path / "in/part.h5", "w") as part:
+            part["x"] = np.full((100, 50), value)
+
+    save_part(1.0)
+    with h5py.File(tmp_path / "in/master.h5", "w") as file:
+        file["each/a/x"] = np.ones((100, 50))
+        file["linked"] = file["each/b/x"] = h5py.ExternalLink("part.h5", "/x")
+        layout = h5py.VirtualLayout((100, 50), float)
+        layout[:] = h5py.VirtualSource("part.h5", "x", (100, 50))
+        file.create_virtual_dataset("virtual", layout)
+    config |= {
+        "input": tmp_path / "in/master.h5",
+        "features": {"x": {"path": path, "sample_axis": 0}},
+    }
+    calls(WritePlan, "run", 1, disk_full)
+    with pytest.raises(Exception, match="No space left"):
+        run(config)
+    for value, holds in ((2.0, "an unfinished run"), (3.0, "a dataset")):
+        save_part(value)
+        with pytest.raises(ArrayfeedError, match=rf"(?s){holds}.*linked input changed: \S+part.h5"):
+            run(config)
+        assert everything(run(config, overwrite=True))["x"][-1][0] == value
+
+
+def test_a_file_is_no_place_for_a_folder(config, tmp_path):
+    for key in ("output", "work_dir"):
+        with pytest.raises(ArrayfeedError, match=r"0\.npz is a file") as caught:
+            run(config, **{key: tmp_path / "in/0.npz/sub"})
+        assert caught.value.exit_status == 2
