@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from arrayfeed import storage
 from arrayfeed.config.load import absolute
 from arrayfeed.errors import InputError
 from arrayfeed.inspect.guess import (
@@ -13,9 +14,10 @@ from arrayfeed.inspect.guess import (
     choose_counts,
     find_candidates,
     find_parts,
+    has_class_folders,
     without_held_out,
 )
-from arrayfeed.plan.files import without_extension
+from arrayfeed.plan.files import InputFile, without_extension
 from arrayfeed.schema import TEXT, format_shape
 from arrayfeed.text import printable_name
 
@@ -49,6 +51,7 @@ def suggest_config(paths: list[str]) -> str:
     ]
     for name, candidate in zip(_names(candidates), candidates, strict=True):
         lines += _feature(name, candidate, counts, paired)
+    lines += _label_hints(parts[0].files)
     if held_out:
         lines.append(f"  # guess: left out, as other splits: {', '.join(held_out)}")
         lines.append("  # To use them, write {split} in `path`, and `split: {method: given, ...}`.")
@@ -69,9 +72,8 @@ def _feature(name: str, candidate: Candidate, counts: Counts, paired: bool) -> I
         yield f"    input: {_locations(candidate.part.patterns)}  # guess: paired with the others"
     if candidate.path:
         yield f"    path: {_quote(candidate.path)}"
-    axis, sample = candidate.axis_giving(counts), candidate.shape
+    axis, sample = candidate.axis_giving(counts), candidate.sample_shape(counts)
     if axis is not None:
-        sample = sample[:axis] + sample[axis + 1 :]
         yield f"    sample_axis: {axis}  # guess: {counts[0]:,} samples of {format_shape(sample)}"
     elif not candidate.many:
         yield "    sample_axis: none  # guess: each file is one sample"
@@ -83,6 +85,16 @@ def _feature(name: str, candidate: Candidate, counts: Counts, paired: bool) -> I
         yield "    # steps: [standardize]"
     elif candidate.dtype == TEXT:
         yield "    # steps: [vocabulary]"
+
+
+def _label_hints(files: Sequence[InputFile]) -> Iterator[str]:
+    if has_class_folders(files):
+        yield "  # guess: if each folder is a class, add"
+        yield "  # class: {from: folder, steps: [vocabulary]}"
+    beside = sorted(info.path for info in storage.walk(files[0].root, 0))
+    for table in [path for path in beside if path.lower().endswith((".csv", ".tsv"))][:1]:
+        yield "  # guess: if this table has the labels, add, with the names of its columns"
+        yield f"  # class: {{from: {{table: {_quote(table)}, key: file, value: label}}}}"
 
 
 def _split(samples: int) -> list[str]:

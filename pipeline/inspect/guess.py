@@ -1,14 +1,17 @@
 """Guessing which files go together, which arrays are features, and which axis counts samples."""
 
 import math
+import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonpath
 
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inspect.outlines import Family, look_over, open_file
 from arrayfeed.plan.files import InputFile, list_input, list_inputs
+from arrayfeed.plan.units import shared_length
+from arrayfeed.schema import TEXT
 from arrayfeed.sources.base import Array, Selection
 
 FILES_COMPARED, CELLS_COMPARED, MAX_CANDIDATES = 8, 8, 50
@@ -44,6 +47,10 @@ class Candidate:
     def axis_giving(self, counts: Counts) -> int | None:
         return next(axis for axis, given in self.counts.items() if given == counts)
 
+    def sample_shape(self, counts: Counts) -> tuple[int, ...]:
+        axis = self.axis_giving(counts)
+        return self.shape if axis is None else self.shape[:axis] + self.shape[axis + 1 :]
+
 
 def find_parts(patterns: Sequence[str]) -> tuple[list[Part], int]:
     """The input as one part or as paired ones, and how many files fit none of them."""
@@ -68,8 +75,9 @@ def _part_of(family: Family) -> Part:
     paths = [file.path for file in family.files]
     if len(paths) == 1:
         return Part(paths, family.files, family)
-    head = re.sub(r"\d+$", "", commonpath(paths))
-    tail = re.sub(r"^\d+", "", commonpath([p[len(head) :][::-1] for p in paths])[::-1])
+    head = re.sub(r"\d+$", "", paths[0][: shared_length(paths)])
+    ends = [path[len(head) :][::-1] for path in paths]
+    tail = re.sub(r"^\d+", "", ends[0][: shared_length(ends)][::-1])
     nested = any("/" in path[len(head) : len(path) - len(tail)] for path in paths)
     pattern = f"{head}{'**' if nested else '*'}{tail}"
     try:
@@ -135,8 +143,11 @@ def choose_counts(candidates: Sequence[Candidate]) -> Counts:
     def backers(counts: Counts) -> list[Candidate]:
         return [candidate for candidate in candidates if counts in candidate.counts.values()]
 
-    def merit(counts: Counts) -> tuple[int, bool, bool]:
-        return len(backers(counts)), any(c.many for c in backers(counts)), len(set(counts)) > 1
+    def merit(counts: Counts) -> tuple[int, bool, int, bool]:
+        """A list of text counts last, as it often names the channels."""
+        found = backers(counts)
+        numeric = sum(candidate.dtype != TEXT for candidate in found)
+        return numeric, len(set(counts)) > 1, len(found), any(c.many for c in found)
 
     largest_first = sorted(candidates, key=lambda candidate: -math.prod(candidate.shape))
     options = [counts for candidate in largest_first for counts in candidate.counts.values()]
@@ -144,6 +155,15 @@ def choose_counts(candidates: Sequence[Candidate]) -> Counts:
     best = max((counts for counts in options if max(counts) > 1), key=merit, default=options[0])
     if len(best) == 1 or any(c.many for c in backers(best)) or not backers(one_each):
         return best
-    agreement = len({candidate.shape for candidate in backers(best)}) > 1
+    # An image and its mask agree on their rows too, but then also on the next axis.
+    samples = [candidate.sample_shape(best) for candidate in backers(best)]
+    agreement = len({sample[:1] if len(sample) < 3 else sample for sample in samples}) > 1
     all_vary = len(set(best)) > 1 and len(backers(best)) == len(candidates)
-    return best if agreement or all_vary else one_each
+    # A lone matrix that varies is more often a recording than a table of samples.
+    stacked = len(samples[0]) > 1 or len(samples) > 1
+    return best if agreement or (all_vary and stacked) else one_each
+
+
+def has_class_folders(files: Sequence[InputFile]) -> bool:
+    folders = Counter(posixpath.dirname(file.path) for file in files)
+    return len(folders) > 1 and min(folders.values()) > 1

@@ -11,6 +11,7 @@ from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.plan.files import InputFile, list_inputs, order_key, without_extension
+from arrayfeed.sources.impostors import TABLE_ADVICE
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +110,8 @@ def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], 
             "Narrow the input to one of them."
         )
     alone = [file.path for file, own in zip(files, keys, strict=True) if own not in others]
+    if alone and where.lower().endswith((".csv", ".tsv")):
+        raise UsageError(f"{where} cannot be an `input`. {TABLE_ADVICE}")
     if alone:
         more = f" (nor have {len(alone) - 1:,} more)" if alone[1:] else ""
         raise UsageError(
@@ -122,11 +125,12 @@ def _trimmed(names: list[str]) -> list[str]:
     if len(names) == 1:  # Nothing varies, so its numbers must do.
         return ["/".join(re.findall(r"\d+", os.path.basename(names[0]))) or names[0]]
     words = [re.findall(r"\d+|[^\W\d_]+|.", name, re.DOTALL) for name in names]
-    start = _shared_length(words)
-    end = _shared_length([name[start:][::-1] for name in words])
+    start = shared_length(words)
+    end = shared_length([name[start:][::-1] for name in words])
     return ["".join(name[start : len(name) - end]) for name in words]
 
 
-def _shared_length(lists: list[list[str]]) -> int:
-    low, high = min(lists), max(lists)
+def shared_length(lists: list[list[str]] | list[str]) -> int:
+    """How many items all of them start with."""
+    low, high = min(map(list, lists)), max(map(list, lists))
     return next((n for n, word in enumerate(low) if word != high[n]), len(low))

@@ -72,7 +72,10 @@ def find_field(record: DType, path: str | None, origin: Origin) -> tuple[str, ..
         if (path or "") in (".".join(field), "/".join(field)):
             return field
     if fields == [()]:
-        raise origin.error(f"is a plain array, with no field {path!r}. Leave that out of `path`.")
+        raise origin.error(
+            f"is a plain array, with no field {path!r}. Leave that out of `path`. "
+            "To name a feature's own file, use its `input`."
+        )
     raise origin.missing("field", path or None, (".".join(field) for field in fields))
 
 

@@ -2,6 +2,9 @@
 
 _OCTAVE = "In Octave, convert it: s = load('FILE'); save('-v7', 'NEW.mat', '-struct', 's')"
 OCTAVE_HDF5 = f"is in Octave's own HDF5 layout, not a MAT-file. {_OCTAVE}"
+TABLE_ADVICE = (
+    "For labels in a table, give the feature `from: {table: FILE, key: ..., value: ...}`."
+)
 
 _BY_START = {
     (b"version https://git-lfs",): (
@@ -39,11 +42,11 @@ def diagnose(head: bytes) -> str:
     for prefixes, problem in _BY_START.items():
         if start.startswith(prefixes):
             return problem
-    if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
+    if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in start):
         return (
             "is plain text, not an array file. If it is a table of numbers, convert it in MATLAB: "
             "x = load('FILE', '-ascii'); save('NEW.mat', 'x'), or in Python with np.loadtxt and "
-            "np.save."
+            f"np.save. {TABLE_ADVICE}"
         )
     return (
         f"is not a MATLAB, NumPy or HDF5 file, or is damaged: it starts with {head[:8]!r}. "

@@ -55,6 +55,23 @@ def groups(folder):
             file[f"trial_{number}/no"], file[f'trial_{number}/a \x1b"#: b'] = x, "text"
 
 
+def channel_names(folder):
+    names = cell(["Fz", "Cz", "Pz", "Oz"], (4, 1))
+    save(folder / "a.mat", "v7", X=NOISE, y=np.arange(20.0)[:, None], channels=names)
+
+
+def images_and_masks(folder):
+    for number, x in enumerate(NOISE):
+        np.save(folder / f"image_{number}.npy", np.stack([x, x], axis=-1))
+        np.save(folder / f"mask_{number}.npy", x > 0)
+
+
+def class_folders(folder):
+    for number, x in enumerate(NOISE):
+        (folder / "ab"[number % 2]).mkdir(exist_ok=True)
+        np.save(folder / "ab"[number % 2] / f"{number}.npy", x[:, : 2 + number % 2])
+
+
 def one_is_broken(folder):
     file_per_sample(folder)
     (folder / "scan_20.npy").write_text("<html>")
@@ -71,6 +88,9 @@ def one_is_broken(folder):
         (paired_folders, {"x": (4, 3), "y": ()}),
         (trials_last, {"x_train": (3, 4), "y_train": ()}),
         (groups, {"no": (4, 3), "b": ()}),
+        (channel_names, {"X": (4, 3), "y": ()}),
+        (images_and_masks, {"image": (4, 3, 2), "mask": (4, 3)}),
+        (class_folders, {"x": (4, None)}),
         (one_is_broken, {"x": (4, 3)}),
     ],
 )
@@ -84,6 +104,14 @@ def test_the_suggested_config_runs_unedited(tmp_path, write, shapes):
     assert dataset.counts == {"train": 16, "val": 2, "test": 2}
     assert {name: feature.shape for name, feature in dataset.features.items()} == shapes
     assert all("# guess" in line for line in config.splitlines() if "sample_axis" in line)
+
+
+def test_the_config_points_to_likely_labels(tmp_path):
+    class_folders(tmp_path)
+    (tmp_path / "labels.csv").write_text("file,label")
+    config = suggest_config([str(tmp_path)])
+    assert "{from: folder" in config
+    assert f"{{table: {tmp_path}/labels.csv" in config
 
 
 def lines(*paths):
