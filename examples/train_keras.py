@@ -47,7 +47,8 @@ def main(arguments: list[str] | None = None) -> list[float]:
 
     x_shape, y_shape = (tuple(spec.shape[1:]) for spec in train.element_spec)
     model = build_model(x_shape, y_shape, options.classes)
-    history = model.fit(train, validation_data=val, epochs=options.epochs, verbose=2)
+    # `load` has shuffled. Keras cannot shuffle a dataset, and warns unless told not to try.
+    history = model.fit(train, validation_data=val, epochs=options.epochs, shuffle=False, verbose=2)
     return list(history.history["loss"])
 
 

@@ -37,7 +37,7 @@ if ! supported .venv/bin/python; then
   fi
 fi
 
-echo "Installing into .venv. The first time, this fetches about 600 MB and takes a few minutes." >&2
+echo "Installing into .venv. The first time, this takes a few minutes, and 3 GB of disk." >&2
 project=".${extra:+[$extra]}"
 if command -v uv >/dev/null; then
   # Without bytecode, importing tf.Transform takes three times as long.

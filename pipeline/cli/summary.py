@@ -72,8 +72,8 @@ def _features(manifest: Manifest) -> list[list[str]]:
 def _constants(fitted: Fitted) -> Iterator[list[str]]:
     for name, steps in fitted.items():
         for step in steps:
-            values = (f"{key} {_brief(value)}" for key, value in step.items() if key != "step")
-            yield [name, step["step"], ", ".join(values)]
+            for key in (key for key in step if key != "step"):
+                yield [name, step["step"], key, _brief(step[key])]
 
 
 def _brief(value: Any) -> str:
@@ -83,7 +83,7 @@ def _brief(value: Any) -> str:
         return f"[{', '.join(map(_brief, shown))}{more}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key}: {_brief(item)}' for key, item in value.items())}}}"
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _table(rows: list[list[str]]) -> list[str]:

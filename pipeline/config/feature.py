@@ -13,14 +13,18 @@ _SLICE = re.compile(r"(-?\d+)?:(-?\d+)?(?::(-?[1-9]\d*)?)?")
 
 
 def _check_axis(value: Any) -> Any:
-    if value is None or (isinstance(value, str) and value.lower() == "none"):
+    if isinstance(value, str) and value.lower() == "none":
         return "none"
     if type(value) is not int:
-        raise ValueError(f"expected an axis number or `none`, found {value!r}")
+        found = "nothing" if value is None else repr(value)
+        raise ValueError(f"expected an axis number or `none`, found {found}")
     return value
 
 
-SampleAxis = Annotated[int | Literal["none"] | None, BeforeValidator(_check_axis)]
+SampleAxis = Annotated[
+    int | Literal["none"] | None,
+    BeforeValidator(_check_axis, json_schema_input_type=int | Literal["none"]),
+]
 
 
 class Take(Section):

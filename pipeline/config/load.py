@@ -135,6 +135,10 @@ def _problem(error: ErrorDetails) -> str:
         known = [field.alias or key for key, field in section.model_fields.items()]
         near = difflib.get_close_matches(place[-1].lower(), known, n=1)
         advice = f"Did you mean `{near[0]}`?" if near else f"The keys are {', '.join(known)}."
+        if place[-1].endswith(")"):
+            advice = "YAML writes lists in [ ], not ( )."
+        elif section is Split and isinstance(error["input"], float):
+            advice = "The shares go under `fractions`: {fractions: {train: 0.8, test: 0.2}}."
         return f"unknown key `{'.'.join(place)}`. {advice}"
     if error["type"] == "missing":
         return f"`{'.'.join(place)}` is missing."
@@ -142,6 +146,8 @@ def _problem(error: ErrorDetails) -> str:
         text = error["msg"].removeprefix("Value error, ")
     else:
         expected = _EXPECTED.get(error["type"]) or error["msg"].replace("Input should", "it should")
+        if place[:1] == ["features"] and len(place) < 3:
+            expected += ", as in `features: {x: {path: X, sample_axis: 0}}`"
         text = f"{expected}; found {error['input']!r:.80}"
     text = text if text.endswith((".", "?")) else text + "."
     return f"`{'.'.join(place)}`: {text}" if place else text

@@ -56,7 +56,9 @@ class Executor:
     def reuse(self, plan: Plan) -> set[int]:
         finished = self.workspace.keep_intact(plan.phase)
         if finished:
-            self.emit(Note(f"Reused {len(finished):,} of {plan.tasks:,} {plan.phase} tasks."))
+            self.emit(
+                Note(f"{_TITLES[plan.phase]}: reused {len(finished):,} of {plan.tasks:,} tasks.")
+            )
         return finished
 
     def receipts(self, plan: Plan) -> Iterator[Receipt]:

@@ -9,6 +9,7 @@ from natsort import natsort_keygen
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
+from arrayfeed.format.manifest import MANIFEST
 from arrayfeed.sources import folder_of, is_data_file
 
 ARRAYS = "arrays="
@@ -178,9 +179,11 @@ def _nothing_found(pattern: str, root: str, glob: str) -> str:
         )
     names = sorted(storage.relative(info.path, root) for info in storage.walk(root, 1))
     holds = ", ".join(names[:5]) + (", ..." if names[5:] else "") if names else "no files"
+    if MANIFEST in names:
+        return f"{root} is a finished dataset, not an input. `arrayfeed info` shows what it holds."
     if glob:
-        return f"No file matches the input {pattern}. {root} holds {holds}."
+        return f"No file matches the input {pattern}. {root} holds: {holds}"
     return (
         f"The input folder {root} has no MATLAB, NumPy, HDF5 or saved tf.data files. "
-        f"It holds {holds}."
+        f"It holds: {holds}"
     )

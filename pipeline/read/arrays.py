@@ -77,7 +77,7 @@ class Arrays:
         if isinstance(item, bool | np.bool_) or not isinstance(item, SupportsIndex):
             raise UsageError(
                 f"A sample's position is an integer, not {item!r}. "
-                "For one feature of some samples, write `arrays[:100][NAME]`."
+                "For a mask, pass `np.flatnonzero(mask)`; for one feature, `arrays[:100][NAME]`."
             )
         position = operator.index(item)
         if not -len(self) <= position < len(self):

@@ -143,6 +143,8 @@ class Dataset:
 
     def layer(self, *names: str) -> "keras.Layer":
         """The graph of these features as a Keras 3 layer, which takes raw input."""
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError('`layer` takes each name as an argument: layer("a", "b").')
         _require_tensorflow("`layer`")
         return self._graph.layer(*names)
 

@@ -1,6 +1,7 @@
 """Whole files of a dataset, each checked against the manifest as it is read."""
 
 import atexit
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -31,7 +32,8 @@ def _not_a_dataset(folder: Folder) -> str:
             f"{folder.path} is not a dataset yet: it has no {MANIFEST}, because a run is "
             "unfinished. If that run has stopped, the same command finishes it."
         )
-    found = f"is not a dataset: it has no {MANIFEST}" if folder.exists("") else "does not exist"
+    exists = folder.exists("") or os.path.isfile(folder.path)
+    found = f"is not a dataset: it has no {MANIFEST}" if exists else "does not exist"
     return f"{folder.path} {found}. Give the `output` folder of a finished `arrayfeed run`."
 
 

@@ -223,9 +223,9 @@ def _check_none_empty(assignment: Assignment, totals: Values, split: Split) -> N
         elif len(assignment.straddling):
             advice = "Its windows all overlap the split before. Raise its fraction."
         else:
-            advice = "Raise its fraction, use more data, or drop the split."
+            advice = "Raise its fraction or, in a trial, --sample; or drop the split."
         raise UsageError(
-            f"Split {name!r} would be empty, with {assignment.kept:,} samples in all. {advice}"
+            f"Split {name!r} would be empty (samples in all: {assignment.kept:,}). {advice}"
         )
 
 

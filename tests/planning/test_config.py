@@ -47,7 +47,6 @@ def test_paths_start_at_the_configs_folder_and_values_keep_their_meaning(load, t
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "  \n\n"),
         CLEAN.replace("none", "None"),
-        CLEAN.replace("none", "null"),
         "---\n" + CLEAN.rstrip(),
     ],
 )
@@ -77,6 +76,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         (CLEAN.replace("out\n", "\u201cout\u201d\n"), "curly quotes"),
         (CLEAN.replace("out\n", "é\n").encode("cp1252"), "line 2: this is not UTF-8"),
         ("features: {x: {path: c{:}.f}}", "Put quotes around a path"),
+        (CLEAN.replace("none", ""), "`none`, found nothing"),
+        ("features: {x: {shape: (4, 1)}}", r"lists in \[ \]"),
         ("", "is empty"),
         ("- a", "must be a mapping"),
         (BOMB, "expands to over"),
@@ -94,6 +95,8 @@ def test_a_bad_file_gets_its_cause(load, content, message):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
+        ({"split": HALVES}, "go under `fractions`"),
+        ({"features": ["x"]}, "{path: X, sample_axis: 0}"),
         ({"featurs": {}}, "unknown key `featurs`. Did you mean `features`"),
         ({"features": {"x": {"sample_axes": 0}}}, "Did you mean `sample_axis`"),
         ({"features": {"x": {"from": {"nam": "a"}}}}, "Did you mean `name`"),

@@ -45,7 +45,7 @@ def test_the_output_is_no_part_of_an_input_around_it(tmp_path, make):
 
 @pytest.mark.parametrize(
     ("pattern", "message"),
-    [("nowhere/*.npy", "does not exist"), ("*.mat", "holds notes.txt"), ("", "has no MATLAB")],
+    [("nowhere/*.npy", "does not exist"), ("*.mat", "holds: notes.txt"), ("", "has no MATLAB")],
 )
 def test_an_input_without_files_says_what_is_there(tmp_path, make, pattern, message):
     make("notes.txt")

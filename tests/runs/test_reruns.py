@@ -126,7 +126,7 @@ def test_a_run_that_fails_late_keeps_the_graph_and_its_shards(config, calls, cap
     victim.write_bytes(bytes(victim.stat().st_size))  # As a power cut can leave it.
     resumed = run(config)
     assert (len(scanned), len(written)) == (1, 7 + 3)
-    assert "Reused the fitted graph.\nReused 5 of 8 write tasks." in capsys.readouterr().err
+    assert "Reused the fitted graph.\nWriting: reused 5 of 8 tasks." in capsys.readouterr().err
     assert shard_checksums(resumed) == shard_checksums(whole)
     assert resumed.statistics == whole.statistics
 

@@ -173,7 +173,8 @@ class OneHot(Step):
     def explain(self, value: str, constants: Constants) -> str:
         return (
             f"`one_hot` takes whole ids from 0 to {int(constants['size']) - 1}, but got {value}. "
-            "Give the number of classes as `one_hot: N`, or put `vocabulary` before it."
+            "Put `vocabulary` before it, or `offset: -1` for ids that start at 1, or give the "
+            "number of classes as `one_hot: N`."
         )
 
     def carry_missing(self, missing: Values) -> Values:
