@@ -1,6 +1,8 @@
 """Decode one piece into spools, checking every array on the way."""
 
+import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,13 +10,18 @@ import numpy as np
 from arrayfeed.errors import InputError
 from arrayfeed.plan.columns import merge_types
 from arrayfeed.plan.parts import place_of, place_shape
-from arrayfeed.plan.pieces import Piece, Range
+from arrayfeed.plan.pieces import Piece, Range, decoded_bytes
 from arrayfeed.plan.survey import Skipped, Survey, opened
 from arrayfeed.plan.table import cut
 from arrayfeed.scan.spool import Run, Spool
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
-from arrayfeed.storage import FileInfo
+from arrayfeed.storage import FileInfo, is_remote
+
+_SMALL_BYTES = 2**16
+_interpreter = threading.Lock()
+"""Decoding small cells is nearly all Python. Two threads that pass the GIL back and forth at each
+read take over twice as long as one, so they take turns by the piece."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,8 @@ def decode_piece(survey: Survey, piece: Piece, spools: Mapping[int, Spool]) -> D
                 if parts[number].extent is None
             }
             whole = [decoder for decoder in decoders.values() if decoder.part.axis is None]
-            skipped = list(_copy_whole_arrays(whole, piece, survey.lenient))
+            with _interpreter if whole and _has_small_cells(survey, piece) else nullcontext():
+                skipped = list(_copy_whole_arrays(whole, piece, survey.lenient))
             for decoder in decoders.values():
                 if decoder not in whole:
                     decoder.copy_along_axis(piece.ranges)
@@ -60,6 +68,12 @@ def decode_piece(survey: Survey, piece: Piece, spools: Mapping[int, Spool]) -> D
         return Decoded(piece.unit, skipped=[Skipped(piece.unit, None, str(error))], linked=linked)
     runs = {number: decoder.runs for number, decoder in decoders.items()}
     return Decoded(piece.unit, runs, merge_types(d.raw for d in decoders.values()), skipped, linked)
+
+
+def _has_small_cells(survey: Survey, piece: Piece) -> bool:
+    """On a disk, that is: threads that wait for a bucket do gain."""
+    remote = any(is_remote(file.path) for file in survey.units[piece.unit].files)
+    return piece.count > 1 and decoded_bytes(survey, piece.unit) < _SMALL_BYTES and not remote
 
 
 def _copy_whole_arrays(
