@@ -10,10 +10,10 @@ import numpy as np
 from arrayfeed.schema import Values
 
 # A piece stays in the processor's cache through its passes. It is summed in rows, because BLAS
-# starts threads for a long vector, and NumPy releases the GIL only for more than 500 rows.
+# starts threads for a long vector, and NumPy releases the GIL only for more than 500 rows. A row
+# is so short that float32 holds the sum of its squared bytes exactly.
 _PIECE = 2**19
-_ROW = 1024
-_ONES = np.ones(_ROW)
+_ROW = 256
 
 _SAFE_EXPONENT = 400
 """Values further from 1 than this power of two are scaled, lest their squares leave float64."""
@@ -112,7 +112,8 @@ def _measure_piece(piece: Values, scratch: Values) -> Moments:
 def _sums(piece: Values, largest: float, scratch: Values) -> tuple[Fraction, Fraction]:
     """The sum of the values and the sum of their squares."""
     count = piece.size
-    padded = scratch[: -(-count // _ROW) * _ROW]
+    are_bytes = piece.itemsize == 1
+    padded = (scratch.view(np.float32) if are_bytes else scratch)[: -(-count // _ROW) * _ROW]
     values, rows = padded[:count], padded.reshape(-1, _ROW)
     values[:], padded[count:] = piece, 0
 
@@ -122,7 +123,7 @@ def _sums(piece: Values, largest: float, scratch: Values) -> tuple[Fraction, Fra
         unit = Fraction(2) ** exponent
 
     total, squares = _sum_rows(rows)
-    if total**2 > (1 - _LEAST_SPREAD) * count * squares:
+    if not are_bytes and total**2 > (1 - _LEAST_SPREAD) * count * squares:
         values -= total / count
         centre = Fraction(total / count)
         offsets, spread = map(Fraction, _sum_rows(rows))
@@ -134,4 +135,5 @@ def _sums(piece: Values, largest: float, scratch: Values) -> tuple[Fraction, Fra
 
 
 def _sum_rows(rows: Values) -> tuple[float, float]:
-    return float(np.vecdot(rows, _ONES).sum()), float(np.vecdot(rows, rows).sum())
+    totals, squares = np.vecdot(rows, np.ones(_ROW, rows.dtype)), np.vecdot(rows, rows)
+    return float(totals.sum(dtype=np.float64)), float(squares.sum(dtype=np.float64))

@@ -13,8 +13,8 @@ from arrayfeed.schema import Values
 from arrayfeed.tasks.workspace import Receipt, Workspace, load_plan
 from arrayfeed.version import __version__, code_digest
 
-BATCH_BYTES = 2 * 2**20
-"""Samples move in batches of about this size: calls are cheap beside it, and it fits the cache."""
+BATCH_BYTES = 4 * 2**20
+"""Samples move in batches of about this size: calls are cheap beside it, and copies are small."""
 
 
 class Plan(ABC):

@@ -28,6 +28,8 @@ CASES = {
     "float16": (NORMAL * 1e4).astype(np.float16),
     "bool": NORMAL > 1,
     "uint8": RNG.integers(0, 256, NORMAL.shape, np.uint8),
+    "nearly constant uint8": np.where(NORMAL > 3, 254, 255).astype(np.uint8),
+    "int8": RNG.integers(-128, -126, NORMAL.shape, np.int8),
     "int64 extremes": RNG.choice([INT64.min, -1, 0, INT64.max], (50, 7)),
     "uint64": RNG.integers(2**63, 2**64, (50, 7), np.uint64),
     "complex64": (NORMAL + 1j * NORMAL[::-1]).astype(np.complex64) * np.float32(1e-25),
