@@ -31,6 +31,8 @@ from arrayfeed.tasks.write import FittedGraph, WritePlan, Wrote
 from arrayfeed.transforms import FeatureRecipe, Recipe
 
 _GRAPH = "graph"
+_MANY_FILES = 2000
+"""Planning these takes longer than starting a process for it."""
 
 
 def build(request: Request, emit: Emit) -> Moves:
@@ -38,12 +40,14 @@ def build(request: Request, emit: Emit) -> Moves:
     request.runner.activate()
     executor = Executor(request.runner, request.workspace, emit)
 
-    survey = _survey(request, emit)
+    if request.overlap_import and len(request.units) > _MANY_FILES:
+        executor.preload_tensorflow()
+    survey = executor.call(_survey, request)
     pieces = choose_pieces(survey, request.sample, config.seed)
     split = settle_split(config, survey)
     first_look = _recipe(request, survey.first_types(), split)
     space.check_before_scan(request, survey, pieces, first_look)
-    if first_look.has_graph and request.overlap_import:
+    if request.overlap_import:
         executor.preload_tensorflow()
 
     scanned = executor.results(ScanPlan(survey, scan_tasks(survey, pieces)))

@@ -22,6 +22,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NoReturn, TypeVar
 
 from arrayfeed.errors import ArrayfeedError
+from arrayfeed.job import lean
 from arrayfeed.job.events import Emit, Event
 
 _T = TypeVar("_T")
@@ -126,6 +127,7 @@ _BOOT = "from arrayfeed.job.child import serve; serve()"
 def serve() -> NoReturn:
     """The child's side."""
     gc.set_threshold(100_000)  # Collecting during the large imports costs a fifth of their time.
+    lean.apply()
     channel, lock = os.fdopen(int(sys.argv[1]), "wb"), threading.Lock()
     os.set_inheritable(channel.fileno(), False)
 

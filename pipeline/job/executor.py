@@ -2,10 +2,10 @@
 
 import importlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
@@ -15,6 +15,7 @@ from arrayfeed.runners import Runner
 from arrayfeed.tasks.base import Handle, Plan
 from arrayfeed.tasks.workspace import Receipt, Workspace
 
+_T = TypeVar("_T")
 _TITLES = {"scan": "Decoding", "select": "Selecting", "fit": "Fitting", "write": "Writing"}
 _LOCAL_POLL_SECONDS, _BUCKET_POLL_SECONDS = 0.2, 5.0
 
@@ -32,14 +33,21 @@ class Executor:
         self._loader: threading.Thread | None = None
 
     def preload_tensorflow(self) -> None:
-        """Start importing it. Phases that run meanwhile get their own process, and so GIL."""
+        """Start importing it, unless that has begun."""
 
         def load() -> None:
             with suppress(Exception):  # The fit imports it again, and reports what is wrong.
                 importlib.import_module("arrayfeed.stages.fit")
 
-        self._loader = threading.Thread(target=load, daemon=True)
-        self._loader.start()
+        if self._loader is None:
+            self._loader = threading.Thread(target=load, daemon=True)
+            self._loader.start()
+
+    def call(self, function: Callable[[Any, Emit], _T], argument: object) -> _T:
+        """Work that overlaps the import gets a process of its own, and so its own GIL."""
+        if self._loader and self._loader.is_alive():
+            return child.call(function, argument, self.emit, child.Isolation(nested=True))
+        return function(argument, self.emit)
 
     def await_tensorflow(self) -> None:
         if self._loader and self._loader.is_alive():
@@ -77,10 +85,7 @@ class Executor:
         self.workspace.clear_failure()
         try:
             with self._watching(plan, plan.tasks if receipts is None else receipts):
-                if self._loader and self._loader.is_alive():
-                    child.call(_submit, submission, self.emit, child.Isolation(nested=True))
-                else:
-                    _submit(submission, self.emit)
+                self.call(_submit, submission)
         except Exception as error:
             if failure := self.workspace.failure():
                 raise failure from error

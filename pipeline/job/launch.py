@@ -4,7 +4,7 @@ import os
 import tempfile
 
 from arrayfeed import storage
-from arrayfeed.job import child
+from arrayfeed.job import child, lean
 from arrayfeed.job.events import Emit
 from arrayfeed.job.request import Moves, Request
 
@@ -39,5 +39,19 @@ def build_apart(request: Request, emit: Emit, *, debug: bool) -> Moves:
         os.makedirs(parent)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as temp:
         grace = 0 if request.runner.is_local else _CANCEL_SECONDS
-        how = child.Isolation({**_CHILD_ENVIRONMENT, "TMPDIR": temp}, grace, debug)
-        return child.call(build_here, request, emit, how)
+        environment = {**_CHILD_ENVIRONMENT, "TMPDIR": temp}
+        environment[lean.SWITCH] = "1" if _is_self_contained(request) else ""
+        return child.call(build_here, request, emit, child.Isolation(environment, grace, debug))
+
+
+def _is_self_contained(request: Request) -> bool:
+    """Whether the run needs no cluster or bucket, and runs no code of the user's."""
+    config, workspace = request.config, request.workspace
+    paths = [
+        workspace.work,
+        workspace.staged,
+        *(feature.table or "" for feature in config.features.values()),
+        *(file.path for unit in request.units for file in unit.files),
+    ]
+    runs_users_code = request.function or config.allow_pickle
+    return request.runner.is_local and not (runs_users_code or any(map(storage.is_remote, paths)))

@@ -20,7 +20,7 @@ class Request:
     runner: Runner
     workspace: Workspace
     overlap_import: bool
-    """Decode in a second process while this one imports TensorFlow."""
+    """The run needs TensorFlow, and may work in a second process while this one imports it."""
 
 
 Moves = dict[str, str]

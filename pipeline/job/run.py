@@ -56,6 +56,7 @@ class _Run:
             raise UsageError(f"--sample is a share above 0 and up to 1, not {options.sample}.")
         self._sample = None if options.sample == 1 else options.sample
         self._function = _read_function(config.preprocessing_fn)
+        self._has_graph = bool(self._function) or any(f.steps for f in config.features.values())
         self._check_places()
         self._stash = _stash_entry(config, options.arrays)
         self._units = list_units(config, self._stash)
@@ -64,9 +65,8 @@ class _Run:
     def _check_places(self) -> None:
         config, runner = self._config, self._options.runner
         inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
-        has_graph = self._function or any(feature.steps for feature in config.features.values())
         runner.activate()
-        runner.check(inputs, config.output, config.work_dir or config.output, bool(has_graph))
+        runner.check(inputs, config.output, config.work_dir or config.output, self._has_graph)
         check_can_be_folder(config.output, "output")
         check_can_be_folder(config.work_dir or config.output, "`work_dir`")
         self._output.check_apart_from(inputs)
@@ -144,7 +144,7 @@ class _Run:
             fingerprint=self._fingerprint,
             runner=options.runner,
             workspace=workspace,
-            overlap_import=options.isolated and options.runner.is_local,
+            overlap_import=self._has_graph and options.isolated and options.runner.is_local,
         )
 
     def _abandon(self, earlier: Unfinished, relinked: list[str]) -> None:
