@@ -12,6 +12,7 @@ from benchmarks.measure import ARRAYFEED, Measured, measure, print_table
 from benchmarks.workloads import WORKLOADS
 
 CONTENDERS = ("arrayfeed", "script", "tfds", "tutorial", "floor")
+_ONCE = ("tutorial", "floor")
 _PYTHON = [sys.executable, "-m"]
 
 
@@ -60,14 +61,14 @@ def _cell(runs: Sequence[Measured]) -> str:
 
 
 def convert(bench: Bench) -> None:
-    """The contenders take turns. The tutorial, which is far behind, runs once."""
+    """The contenders take turns. The tutorial and the floor, which no ratio is about, run once."""
     peers = [peer for peer in ("script", "tfds") if {peer, "arrayfeed"} <= set(bench.contenders)]
     rows = []
     for name in bench.names:
         source = bench.input(name)
         runs: dict[str, list[Measured]] = {contender: [] for contender in bench.contenders}
         for repeat in range(bench.repeats):
-            for contender in (c for c in bench.contenders if not (repeat and c == "tutorial")):
+            for contender in (c for c in bench.contenders if not (repeat and c in _ONCE)):
                 runs[contender].append(bench.convert(contender, name, source))
                 if not repeat and contender != "floor":
                     measure(
