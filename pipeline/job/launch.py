@@ -21,6 +21,8 @@ _CHILD_ENVIRONMENT = {
     # glibc would return each batch's buffers to the system, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    # It keeps that much for each arena, and the threads of every phase would get new ones.
+    "MALLOC_ARENA_MAX": "1",
 }
 
 
