@@ -66,6 +66,7 @@ def build(request: Request, emit: Emit) -> Moves:
 
 
 def _survey(request: Request, emit: Emit) -> Survey:
+    request.runner.activate()  # This may be a process of its own, without the buckets' options.
     total = len(request.units)
 
     def progress(done: int) -> None:
