@@ -13,5 +13,5 @@ fi
 
 .venv/bin/ruff check .
 .venv/bin/ruff format --check --quiet .
-scripts/typecheck.sh
+.venv/bin/mypy
 .venv/bin/python -m pytest --numprocesses 2 --dist loadfile "${selection[@]}" "$@"

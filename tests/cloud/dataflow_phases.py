@@ -9,7 +9,7 @@ from pathlib import Path
 
 def translate(config, folder, *flags):
     from arrayfeed.config.load import load_config
-    from arrayfeed.job.run import Options, run_job
+    from arrayfeed.job.run import RunOptions, run_job
     from arrayfeed.runners import choose_runner
     from arrayfeed.runners.dataflow import DataflowRunner
 
@@ -28,7 +28,7 @@ def translate(config, folder, *flags):
             choose_runner([]).run(phase, build, notify)
 
     runner = Rehearsal((*flags, "--dry_run=true"), choose_runner(flags).given)
-    run_job(load_config(config), Options(runner, isolated=False), lambda event: None)
+    run_job(load_config(config), RunOptions(runner, isolated=False), lambda event: None)
 
 
 def load(folder):

@@ -135,6 +135,6 @@ def test_the_submit_script_builds_one_image_for_each_version_of_the_source(offli
     assert all((context / name).exists() for names in copied[1:] for name in names)
     assert f"ARG PYTHON_VERSION=3.{sys.version_info.minor}\n" in recipe
     assert f"numpy=={metadata.version('numpy')}\n" in (context / "constraints.txt").read_text()
-    with (checkout / "transforms/__init__.py").open("a") as source:
+    with (checkout / "transforms/arrayfeed_transforms/__init__.py").open("a") as source:
         source.write("# changed\n")
     assert len(set(submit())) == 2

@@ -1,6 +1,7 @@
 """`dataset/` was written in format version 1, and every later release must open it as it is.
 
 It is never rebuilt. Its config is in its manifest, and `raw` below is what it was made from.
+`model.keras` is its layer for `wave`, as the same release saved it.
 """
 
 import json
@@ -11,7 +12,8 @@ import numpy as np
 import pytest
 
 import arrayfeed
-from arrayfeed.read.verify import verify
+from arrayfeed.dataset.read.verify import verify
+from tests.reading.datasets import run_python
 from tests.support import assert_same_bits, everything
 
 FOLDER = Path(__file__).parent / "dataset"
@@ -52,6 +54,17 @@ def test_load_and_the_graph_give_the_stored_values():
     assert_same_bits(data.transform({"wave": source["wave"]})["wave"], stored)
     assert_same_bits(np.asarray(data.layer("wave")(source["wave"])), stored)
     np.testing.assert_allclose(data.inverse({"wave": stored})["wave"], source["wave"], atol=1e-6)
+
+
+@pytest.mark.parametrize("module", ["arrayfeed.keras", "arrayfeed.graph.layer"])
+def test_a_saved_model_loads_in_a_new_process(module, tmp_path):
+    np.save(tmp_path / "wave.npy", raw()["wave"])
+    code = f"""
+        import sys, keras, numpy as np, {module}
+        np.save(sys.argv[2], keras.saving.load_model(sys.argv[1])(np.load(sys.argv[2])))
+    """
+    run_python(code, FOLDER.with_name("model.keras"), tmp_path / "wave.npy")
+    assert_same_bits(np.load(tmp_path / "wave.npy"), everything(arrayfeed.open(FOLDER))["wave"])
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -3,8 +3,8 @@ import pytest
 
 from arrayfeed import ArrayfeedError
 from arrayfeed.config.load import load_config
-from arrayfeed.plan.files import list_input
-from arrayfeed.plan.units import list_units
+from arrayfeed.inputs.file_sets import list_units
+from arrayfeed.inputs.files import list_input
 
 
 @pytest.fixture

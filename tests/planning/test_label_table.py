@@ -1,8 +1,8 @@
 import pytest
 
 from arrayfeed import ArrayfeedError
-from arrayfeed.plan.files import InputFile
-from arrayfeed.plan.label_table import LabelTable
+from arrayfeed.inputs.files import InputFile
+from arrayfeed.inputs.label_table import LabelTable
 
 CLEAN = "id,score\n007,1.5\n010,-2\n"
 

@@ -11,14 +11,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from arrayfeed import ArrayfeedError
+from arrayfeed import ArrayfeedError, seeded
 from arrayfeed.config.load import load_config
-from arrayfeed.plan import seeded
-from arrayfeed.plan.layout import Layout
-from arrayfeed.plan.pieces import choose_pieces
-from arrayfeed.plan.survey import take_survey
-from arrayfeed.plan.units import list_units
-from arrayfeed.scan.assemble import assemble_table
+from arrayfeed.inputs.file_sets import list_units
+from arrayfeed.inputs.survey import take_survey
+from arrayfeed.samples.assemble import assemble_table
+from arrayfeed.samples.partition import Layout
+from arrayfeed.samples.spans import choose_pieces
 from arrayfeed.splits.assignment import assign, settle_split
 from arrayfeed.splits.keys import DROPPED, Keys
 from arrayfeed.splits.selector import Selector

@@ -8,9 +8,16 @@ import textwrap
 
 import numpy as np
 
-from arrayfeed.format.manifest import MANIFEST, STATISTICS, Manifest, Shard, Split, describe_file
-from arrayfeed.format.records import ShardWriter, index_path, shard_path
-from arrayfeed.format.tfds import tfds_files
+from arrayfeed.dataset.format.manifest import (
+    MANIFEST,
+    STATISTICS,
+    Manifest,
+    Shard,
+    SplitEntry,
+    describe_file,
+)
+from arrayfeed.dataset.format.records import ShardWriter, index_path, shard_path
+from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.schema import NUMERIC_DTYPES, FeatureType
 
 SIMPLE = {"x": FeatureType("float32", (3, 2)), "y": FeatureType("int64", ())}
@@ -79,7 +86,7 @@ def write_dataset(folder, features, shard_counts, samples=None, seed=0, extra=No
             write_shard(folder, split, n, features, samples, list(itertools.islice(indexes, count)))
             for n, count in enumerate(counts)
         ]
-        splits[split] = Split(count=sum(counts), shards=shards)
+        splits[split] = SplitEntry(count=sum(counts), shards=shards)
     manifest = Manifest(
         arrayfeed_version="0",
         features=features,

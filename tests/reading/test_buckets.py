@@ -12,8 +12,8 @@ READER = """
     import fsspec, numpy as np, pytest
     import arrayfeed
     from arrayfeed.errors import DamagedDatasetError, UsageError
-    from arrayfeed.read import files
-    from arrayfeed.read.verify import verify
+    from arrayfeed.dataset.read import files
+    from arrayfeed.dataset.read.verify import verify
 
     local, url = pathlib.Path(sys.argv[1]), sys.argv[2]
     bucket, root = fsspec.core.url_to_fs(url)

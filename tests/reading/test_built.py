@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import arrayfeed
+from arrayfeed.dataset.read.verify import verify
 from arrayfeed.errors import DamagedDatasetError, UsageError
-from arrayfeed.read.verify import verify
 from tests.reading.datasets import assert_same, run_python
 
 COUNT = 300

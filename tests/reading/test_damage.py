@@ -6,9 +6,9 @@ import shutil
 import pytest
 import tensorflow as tf
 
+from arrayfeed.dataset.read.dataset import open_dataset
+from arrayfeed.dataset.read.verify import verify
 from arrayfeed.errors import DamagedDatasetError
-from arrayfeed.read.dataset import open_dataset
-from arrayfeed.read.verify import verify
 from arrayfeed.schema import FeatureType
 from tests.reading.datasets import SIMPLE, write_dataset
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from arrayfeed.dataset.read.dataset import open_dataset
+from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import UsageError
-from arrayfeed.read.dataset import open_dataset
-from arrayfeed.read.shards import SplitReader
 from arrayfeed.schema import NUMERIC_DTYPES, FeatureType
 from tests.reading.datasets import EVERY_KIND, assert_same, run_python, write_dataset
 
@@ -214,7 +214,7 @@ def test_replicas_share_each_batch_and_the_process_ends_in_mid_epoch(simple):
     code = """
         import sys
         import tensorflow as tf
-        from arrayfeed.read.dataset import open_dataset
+        from arrayfeed.dataset.read.dataset import open_dataset
 
         (cpu,) = tf.config.list_physical_devices("CPU")
         halves = [tf.config.LogicalDeviceConfiguration()] * 2

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from arrayfeed.dataset.format import records
+from arrayfeed.dataset.format.manifest import describe_file
+from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.format import records
-from arrayfeed.format.manifest import describe_file
-from arrayfeed.format.records import ShardWriter
 from arrayfeed.schema import FeatureType
 from tests.reading.datasets import (
     EVERY_KIND,

@@ -121,9 +121,9 @@ def test_each_use_imports_only_what_it_needs(folder):
 
     in_process = (
         "from arrayfeed.config.load import load_config\n"
-        "from arrayfeed.job.run import Options, run_job\n"
+        "from arrayfeed.job.run import RunOptions, run_job\n"
         "from arrayfeed.runners import choose_runner\n"
-        "run_job(load_config('config.yaml'), Options(choose_runner([]), isolated=False), id)"
+        "run_job(load_config('config.yaml'), RunOptions(choose_runner([]), isolated=False), id)"
     )
     assert imported_by(in_process, folder) == {"numpy", "apache_beam"}
     assert imported_by("import arrayfeed; arrayfeed.open('out').counts", folder) == set()

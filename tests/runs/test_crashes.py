@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import arrayfeed
-from arrayfeed.read.verify import verify
+from arrayfeed.dataset.read.verify import verify
 from tests.support import COMMAND, command, shard_checksums
 
 pytestmark = pytest.mark.slow

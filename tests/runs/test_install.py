@@ -48,8 +48,8 @@ def wheel(source, tmp_path_factory):
 
 def test_the_wheel_holds_every_file_and_no_other_package(source, wheel):
     expected = {
-        f"{package}/{path.relative_to(source / folder)}"
-        for folder, package in (("pipeline", "arrayfeed"), ("transforms", "arrayfeed/transforms"))
+        str(path.relative_to(source / folder))
+        for folder in ("pipeline", "transforms")
         for path in (source / folder).rglob("*")
         if path.is_file()
     }
@@ -64,9 +64,6 @@ def test_it_runs_beside_the_users_own_modules(source, wheel, tmp_path, kind):
     [packages] = (tmp_path / "venv/lib").glob("*/site-packages")
     # The dependencies are borrowed; the editable arrayfeed is not, as its .pth file is not run.
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    shutil.rmtree(packages / "setuptools", ignore_errors=True)
-    for old in packages.glob("setuptools-*"):
-        shutil.rmtree(old)
     package = wheel if kind == "wheel" else f"git+file://{source}"
     options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
     check(python, "-m", "pip", "install", *options, package, cwd=tmp_path)
@@ -80,7 +77,7 @@ def test_it_runs_beside_the_users_own_modules(source, wheel, tmp_path, kind):
     assert "out: 10 samples" in check(
         python.with_name("arrayfeed"), "run", "config.yaml", cwd=project
     )
-    where = check(python, "-c", "import arrayfeed.transforms as t; print(t.__file__)", cwd=project)
+    where = check(python, "-c", "import arrayfeed_transforms as t; print(t.__file__)", cwd=project)
     assert where.startswith(str(packages))
 
 

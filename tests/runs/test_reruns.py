@@ -11,9 +11,9 @@ import pytest
 
 import arrayfeed
 from arrayfeed import ArrayfeedError, storage
+from arrayfeed.dataset.read.verify import verify
 from arrayfeed.job import lock
 from arrayfeed.job.output import OutputFolder
-from arrayfeed.read.verify import verify
 from arrayfeed.tasks.scan import ScanPlan
 from arrayfeed.tasks.write import WritePlan
 from tests.support import everything, shard_checksums

@@ -11,8 +11,8 @@ import pytest
 from scipy.io import savemat
 
 from arrayfeed import ArrayfeedError
-from arrayfeed.plan import pieces
-from arrayfeed.scan import spool
+from arrayfeed.samples import spans as pieces
+from arrayfeed.samples import spool
 from arrayfeed.sources import base
 from tests.support import assert_same_bits, build, bytes_read, everything
 

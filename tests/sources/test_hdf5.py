@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from arrayfeed.errors import InputError
-from arrayfeed.sources.hdf5.dataset import Dataset
+from arrayfeed.sources.hdf5.dataset import Hdf5Dataset
 from tests.sources.reading import assert_holds, opened, refusal
 from tests.sources.test_numpy import DTYPES, filled
 
@@ -55,14 +55,14 @@ def test_a_filter_that_is_not_installed(file):
 def test_each_chunk_is_decoded_once(file, tiny_slabs, monkeypatch, chunks, axis):
     with h5py.File(file, "w") as handle:
         handle.create_dataset("x", data=GRID, chunks=chunks, compression="gzip")
-    touched, read_box = [], Dataset.read_box
+    touched, read_box = [], Hdf5Dataset.read_box
 
     def counting(self, box):
         numbers = [np.unique(np.array(run) // n) for run, n in zip(box, chunks, strict=True)]
         touched.extend(np.broadcast(*np.ix_(*numbers)))
         return read_box(self, box)
 
-    monkeypatch.setattr(Dataset, "read_box", counting)
+    monkeypatch.setattr(Hdf5Dataset, "read_box", counting)
     with opened(file) as source:
         array = source.select("x")[0]
         assert array.grain(axis) == chunks[axis]

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 import arrayfeed
+from arrayfeed.cli.inspect import describe, suggest_config
 from arrayfeed.errors import InputError
-from arrayfeed.inspect import describe, suggest_config
 from tests.sources.matfiles import cell, save
 
 NOISE = np.random.default_rng(0).normal(size=(20, 4, 3))

@@ -7,24 +7,24 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from arrayfeed.format.manifest import Manifest, Split
-from arrayfeed.report.page import render_report
+from arrayfeed.dataset.format.manifest import Manifest, SplitEntry
 from arrayfeed.schema import FeatureType
 from arrayfeed.stats.collect import Collector
 from arrayfeed.stats.document import statistics_files
-from arrayfeed.stats.summary import Summary
+from arrayfeed.stats.report.page import render_report
+from arrayfeed.stats.statistics import Statistics
 from arrayfeed.stats.warnings import find_warnings
 
 
 @dataclass
 class Conversion:
-    parts: list[Summary]
+    parts: list[Statistics]
     manifest: Manifest
     fitted: dict
 
     @property
     def summary(self):
-        return reduce(Summary.merge, self.parts, Summary())
+        return reduce(Statistics.merge, self.parts, Statistics())
 
     @property
     def files(self):
@@ -57,7 +57,7 @@ def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitt
             for start in range(0, len(own), batch):
                 index = own[start : start + batch]
                 collector.add(split, index, _take(raw, index), _take(transformed, index))
-        parts.append(collector.summary())
+        parts.append(collector.statistics())
     manifest = Manifest(
         arrayfeed_version="1.0",
         features=types[1],
@@ -65,7 +65,7 @@ def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitt
         transformed=types[1],
         store="transformed",
         has_graph=bool(changed),
-        splits={name: Split(count=len(rows), shards=()) for name, rows in splits.items()},
+        splits={name: SplitEntry(count=len(rows), shards=()) for name, rows in splits.items()},
         split_method="a seeded random choice",
         **{"config": {}} | fields,
     )

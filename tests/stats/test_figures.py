@@ -14,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 
 from arrayfeed.schema import NUMERIC_DTYPES
 from arrayfeed.stats.classes import MAX_CLASSES
-from arrayfeed.stats.summary import Summary
+from arrayfeed.stats.statistics import Statistics
 from tests.stats.conversions import assert_matches_numpy, convert, random_splits, text
 
 RNG = np.random.default_rng(0)
@@ -152,7 +152,7 @@ def test_any_order_and_grouping_gives_the_same_files():
     expected = conversion.files, conversion.report()
     for seed in range(3):
         order = random.Random(seed)
-        parts = pickle.loads(pickle.dumps([*conversion.parts, Summary()]))
+        parts = pickle.loads(pickle.dumps([*conversion.parts, Statistics()]))
         while len(parts) > 1:
             order.shuffle(parts)
             parts.append(parts.pop().merge(parts.pop()))

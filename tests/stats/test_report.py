@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from arrayfeed.report import wording
-from arrayfeed.report.snippet import loading_code
 from arrayfeed.stats.previews import Bars, Lines, Picture, Text, preview
+from arrayfeed.stats.report import wording
+from arrayfeed.stats.report.snippet import loading_code
 from tests.stats.browser import CHROMIUM, chromium
 from tests.stats.conversions import convert, random_splits, text
 
@@ -160,7 +160,8 @@ def test_the_loading_code_guesses_inputs_and_target(raw, roles):
 
 
 def test_the_loading_code_and_class_weights_import_nothing_heavy():
-    code = "import sys, arrayfeed.report.snippet, arrayfeed.stats.weights; print(*sys.modules)"
+    modules = "arrayfeed.stats.report.snippet, arrayfeed.dataset.read.weights"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

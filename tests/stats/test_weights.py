@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from arrayfeed.dataset.read.weights import class_weights
 from arrayfeed.errors import UsageError
-from arrayfeed.stats.weights import class_weights
 from tests.stats.conversions import convert, text
 
 IDS = np.array([0] * 6 + [1] * 2 + [10] + [1] * 5)

@@ -9,10 +9,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from pydantic import TypeAdapter
 
-from arrayfeed.graph import Graph
 from arrayfeed.schema import FeatureType
 from arrayfeed.stages.fit import FitGraph
-from arrayfeed.transforms import FeatureRecipe, Recipe, StepSpec, UserFunction
+from arrayfeed_transforms import FeatureRecipe, Recipe, StepSpec, UserFunction
+from arrayfeed_transforms.apply import Graph
 
 STEPS = TypeAdapter(tuple[StepSpec, ...])
 

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from arrayfeed.errors import DamagedDatasetError, SampleError, UsageError
-from arrayfeed.graph import Graph
 from arrayfeed.schema import FeatureType
+from arrayfeed_transforms.apply import Graph
 from tests.transforms.fitting import assert_same, type_of
 
 

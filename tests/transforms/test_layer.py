@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from arrayfeed.errors import UsageError
-from arrayfeed.graph import Graph
+from arrayfeed_transforms.apply import Graph
 from tests.transforms.fitting import assert_same, type_of
 
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
-from arrayfeed.transforms import FeatureRecipe, Recipe, UserFunction
+from arrayfeed_transforms import FeatureRecipe, Recipe, UserFunction
 from tests.transforms.fitting import STEPS
 
 VALID = [
@@ -127,13 +127,13 @@ def test_checks_and_casts_import_nothing_heavy():
     program = """
 import sys
 from arrayfeed.schema import FeatureType
-from arrayfeed.transforms import FeatureRecipe, Recipe
-from arrayfeed.transforms.registry import parse_step
+from arrayfeed_transforms import FeatureRecipe, Recipe
+from arrayfeed_transforms.steps.registry import parse_step
 steps = tuple(map(parse_step, [{"vocabulary": [1, 2]}, "one_hot", "standardize"]))
 Recipe({"x": FeatureRecipe(FeatureType("int64", ()), steps)}).check()
 assert "numpy" not in sys.modules
 import numpy as np
-from arrayfeed.graph import Graph
+from arrayfeed_transforms.apply import Graph
 graph = Graph.for_writing(Recipe({"x": FeatureRecipe(FeatureType("int64", ()), (), "uint8")}), None)
 raw = {"x": np.arange(3)}
 graph.check_finite(raw, graph.apply(raw))

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arrayfeed.schema import FeatureType
-from arrayfeed.transforms import FeatureRecipe, Recipe
-from arrayfeed.transforms.encoding import decode_samples, encode_samples, make_column, narrow
+from arrayfeed_transforms import FeatureRecipe, Recipe
+from arrayfeed_transforms.encoding import decode_samples, encode_samples, make_batch, narrow
 from tests.transforms import reference
 from tests.transforms.fitting import STEPS
 
@@ -50,7 +50,7 @@ def run(samples, shape, steps):
     kind = FeatureType(FeatureType.of(samples[0]).dtype, shape)
     recipe = Recipe({"x": FeatureRecipe(kind, STEPS.validate_python(steps))})
     values, sizes = encode_samples(samples if kind.varies else np.stack(samples), kind)
-    column = make_column(tf.constant(values), None if sizes is None else tf.constant(sizes), kind)
+    column = make_batch(tf.constant(values), None if sizes is None else tf.constant(sizes), kind)
     fitted = []
     for link in recipe.chain("x"):
         constants = link.step.fit(column, analyze)

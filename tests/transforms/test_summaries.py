@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arrayfeed.transforms.summaries import MAX_EXACT_GROUPS, Extremes, Moments
+from arrayfeed_transforms.summaries import MAX_EXACT_GROUPS, Extremes, Moments
 
 QUICK = settings(max_examples=15, derandomize=True, deadline=None, database=None)
 

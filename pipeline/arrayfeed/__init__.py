@@ -1,0 +1,64 @@
+"""Turn arrays too big for memory into shuffled, split TFRecords, and read them back.
+
+Importing this package, and opening a dataset, loads neither Beam nor TensorFlow.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from arrayfeed.errors import ArrayfeedError
+from arrayfeed.version import __version__
+
+if TYPE_CHECKING:
+    from arrayfeed.dataset.read.dataset import Dataset
+
+__all__ = ["ArrayfeedError", "Dataset", "__version__", "open", "run"]
+
+
+def run(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    arrays: Mapping[str, Any] | None = None,
+    sample: float | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    beam_args: Sequence[str] = (),
+) -> "Dataset":
+    """Build the dataset that a config describes, unless it is there already, and open it.
+
+    Args:
+        config: A YAML file, or a dict whose relative paths start at the current folder.
+        arrays: Arrays in memory, by the names that `path` uses. They stand in for `input`.
+        sample: A share of the input, such as 0.01, for a quick trial.
+        overwrite: Replace what the output folder holds, once the new dataset is complete.
+        quiet: Show no progress and no warnings on stderr.
+        beam_args: Beam's options, such as `["--runner", "FlinkRunner", ...]`.
+    """
+    from arrayfeed.config.load import load_config
+    from arrayfeed.job.display import display
+    from arrayfeed.job.events import Note
+    from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.runners import choose_runner
+
+    loaded = load_config(config, arrays=arrays if isinstance(arrays, Mapping) else ())
+    with display(quiet) as emit:
+        options = RunOptions(choose_runner(beam_args), arrays, sample, overwrite)
+        for warning in run_job(loaded, options, emit).warnings:
+            emit(Note(f"Warning: {warning}"))
+    return open(loaded.output)
+
+
+def open(path: str | os.PathLike[str]) -> "Dataset":
+    """Open a dataset's folder: local, gs:// or s3://."""
+    from arrayfeed.dataset.read.dataset import open_dataset
+
+    return open_dataset(path)
+
+
+def __getattr__(name: str) -> object:
+    if name != "Dataset":
+        raise AttributeError(f"module 'arrayfeed' has no attribute {name!r}")
+    from arrayfeed.dataset.read.dataset import Dataset
+
+    return Dataset

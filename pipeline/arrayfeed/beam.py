@@ -1,0 +1,46 @@
+"""arrayfeed's stages, for pipelines of your own. docs/beam.md shows how they are used."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from arrayfeed.config.load import ConfigSource, load_config
+from arrayfeed.dataset.read.dataset import Dataset, open_dataset
+from arrayfeed.job.run import RunOptions, run_job
+from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder
+from arrayfeed.stages.phases import Fit, Scan, Select, Write
+from arrayfeed.stages.read import ReadSamples
+
+__all__ = ["Fit", "ReadSamples", "Scan", "Select", "Write", "run_stages"]
+
+
+def run_stages(
+    config: ConfigSource, execute: Callable[[Any], object], *, overwrite: bool = False
+) -> Dataset:
+    """Build a dataset in this process, with pipelines that you make.
+
+    `execute` is called with each stage that has work to do: a `Scan`, `Select`, `Fit` or `Write`.
+    It applies the stage to a pipeline and runs that to its end, since the next stage is planned
+    from the result.
+    """
+    loaded = load_config(config)
+    options = RunOptions(_CallersRunner(execute=execute), overwrite=overwrite, isolated=False)
+    run_job(loaded, options, lambda event: None)
+    return open_dataset(loaded.output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CallersRunner(Runner):
+    name = "your own pipeline"
+
+    execute: Callable[[Any], object]
+
+    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
+        if has_graph:
+            check_graph_folder(work)
+
+    def activate(self) -> None:
+        """The caller's pipelines set Beam's options."""
+
+    def _run(self, phase: str, build: Build, notify: Notify) -> None:
+        self.execute(build)

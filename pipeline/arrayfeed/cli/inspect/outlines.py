@@ -1,0 +1,92 @@
+"""The outlines of an input's files, with files that are laid out alike taken together."""
+
+import itertools
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from arrayfeed.errors import InputError
+from arrayfeed.inputs.files import InputFile, in_natural_order
+from arrayfeed.sources import open_source
+from arrayfeed.sources.base import Entry, Source
+
+MAX_ENTRIES = 500
+"""Lines of one file's tree."""
+LEAST_FILES = 64
+"""Files that are opened, however long it takes."""
+
+_SIZE = re.compile(r"(?<![A-Za-z\d_.{])(\d{1,3}(?:,\d{3})+|\d+)")
+
+
+@dataclass(frozen=True)
+class Family:
+    """Files that have the same variables, of the same types and ranks. Sizes may differ."""
+
+    format: str
+    outlines: dict[InputFile, tuple[Entry, ...]] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[InputFile]:
+        return in_natural_order(self.outlines)
+
+    def entries(self) -> Iterator[Entry]:
+        """One outline for all, with a range for each size that differs."""
+        for alike in zip(*dict.fromkeys(self.outlines.values()), strict=True):
+            yield replace(alike[0], summary=_with_ranges([entry.summary for entry in alike]))
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    families: Sequence[Family]
+    """The largest first."""
+    failures: Sequence[str]
+
+    @property
+    def opened(self) -> int:
+        return len(self.failures) + sum(len(family.outlines) for family in self.families)
+
+
+def open_file(file: InputFile) -> Source:
+    return open_source(file.path, root=file.root, allow_pickle=False)
+
+
+def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
+    """Open some files, and more while `seconds` last. Raises an error if none can be read."""
+    families: dict[object, Family] = {}
+    failures: list[str] = []
+    deadline = time.monotonic() + seconds
+    for count, file in enumerate(_spread(files)):
+        if count >= LEAST_FILES and time.monotonic() >= deadline:
+            break
+        try:
+            with open_file(file) as source:
+                outline = tuple(itertools.islice(source.outline(), MAX_ENTRIES))
+        except InputError as error:
+            failures.append(str(error))
+            continue
+        layout = (source.format, *((e.name, e.path, _SIZE.sub("#", e.summary)) for e in outline))
+        families.setdefault(layout, Family(source.format)).outlines[file] = outline
+    if not families:
+        raise InputError(failures[0])
+    return Overview(sorted(families.values(), key=lambda family: -len(family.outlines)), failures)
+
+
+def _spread(files: Sequence[InputFile]) -> Iterator[InputFile]:
+    """All of the files, in an order of which any beginning is drawn from all over them."""
+    yield files[0]
+    step = 1 << len(files).bit_length()
+    while step > 1:
+        yield from files[step // 2 :: step]
+        step //= 2
+
+
+def _with_ranges(summaries: list[str]) -> str:
+    pieces = []
+    for number, alike in enumerate(zip(*map(_SIZE.split, summaries), strict=True)):
+        if number % 2 and len(set(alike)) > 1:
+            sizes = [int(size.replace(",", "")) for size in alike]
+            pieces.append(f"{min(sizes)}..{max(sizes)}")
+        else:
+            pieces.append(alike[0])
+    return "".join(pieces)

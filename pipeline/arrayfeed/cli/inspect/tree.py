@@ -1,0 +1,60 @@
+"""The tree of variables, as plain text."""
+
+from collections.abc import Iterator, Sequence
+
+from arrayfeed.cli.inspect.outlines import MAX_ENTRIES, Family, look_over
+from arrayfeed.config.load import absolute
+from arrayfeed.inputs.files import InputFile, list_input
+from arrayfeed.text import format_bytes, printable_name
+
+FAMILIES_SHOWN, FAILURES_SHOWN, NAMES_SHOWN = 8, 5, 3
+SECONDS = 0.6
+"""For opening the files of one input: a few thousand small local ones."""
+_WIDEST_COLUMN = 44
+
+
+def describe(paths: list[str]) -> str:
+    """What each file, folder or glob holds."""
+    blocks = ("\n".join(map(printable_name, _describe(path))) for path in paths)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _describe(path: str) -> Iterator[str]:
+    files = list_input(absolute(path))
+    overview = look_over(files, SECONDS)
+    size = format_bytes(sum(file.size for file in files))
+    if len(files) == 1:
+        shown = path if files[0].path == absolute(path) else files[0].path
+        yield f"{shown}: {overview.families[0].format}, {size}"
+        yield from _tree(overview.families[0])
+        return
+    looked = f"; {overview.opened:,} were opened" if overview.opened < len(files) else ""
+    differ = f", in {len(overview.families):,} layouts" if overview.families[1:] else ""
+    yield f"{path}: {len(files):,} files, {size}{looked}{differ}"
+    for family in overview.families[:FAMILIES_SHOWN]:
+        yield from ("", f"{_names(family.files)}: {family.format}")
+        yield from _tree(family)
+    if others := overview.families[FAMILIES_SHOWN:]:
+        yield from ("", f"In other layouts: {_names([f for one in others for f in one.files])}")
+    if overview.failures:
+        yield from ("", f"{len(overview.failures):,} cannot be read:")
+        yield from (f"  {failure}" for failure in overview.failures[:FAILURES_SHOWN])
+
+
+def _tree(family: Family) -> Iterator[str]:
+    entries = list(family.entries())
+    rows = [("  " * entry.depth + printable_name(entry.name), entry.summary) for entry in entries]
+    widths = [min(_WIDEST_COLUMN, max(map(len, column))) for column in zip(*rows, strict=True)]
+    for (name, summary), entry in zip(rows, entries, strict=True):
+        use = {None: "", "": "needs no path"}.get(entry.path, f"path: {entry.path}")
+        yield f"  {name:{widths[0]}}  {summary:{widths[1]}}  {use}".rstrip()
+    if not entries:
+        yield "  no variables"
+    elif len(entries) == MAX_ENTRIES:
+        yield f"  The tree stops after {MAX_ENTRIES} lines."
+
+
+def _names(files: Sequence[InputFile]) -> str:
+    if len(files) <= NAMES_SHOWN:
+        return ", ".join(file.name for file in files)
+    return f"{len(files):,} files, {files[0].name} to {files[-1].name}"

@@ -1,0 +1,180 @@
+"""The commands. Each imports what it needs when it runs, so that the others answer at once."""
+
+import json
+import os
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from arrayfeed.errors import ArrayfeedError, DamagedDatasetError, UsageError
+from arrayfeed.text import printable
+from arrayfeed.version import __version__
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Turn arrays too big for memory into shuffled, split TFRecords, ready to train on.",
+    epilog="Start with: arrayfeed inspect YOUR_FILES --config > config.yaml",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="A dataset: local, gs:// or s3://.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and the libraries' logs.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"arrayfeed {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def inspect(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or globs.")],
+    config: Annotated[
+        bool, typer.Option("--config", help="Print only a config that runs.")
+    ] = False,
+    debug: Debug = False,
+) -> None:
+    """Show what the files hold, and the `path` of each array."""
+    from arrayfeed.cli.inspect import describe, suggest_config
+
+    print((suggest_config if config else describe)(paths).rstrip("\n"))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(
+    context: typer.Context,
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file.")],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="PATH", help="In place of `input`; may be repeated."),
+    ] = None,
+    output: Annotated[str | None, typer.Option(metavar="DIR", help="In place of `output`.")] = None,
+    sample: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="A trial on a share, such as 0.01.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the dataset once the new one is whole.")
+    ] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Build the dataset that a config describes.
+
+    Other options go to Beam, such as --direct_num_workers 4 or --runner FlinkRunner.
+    """
+    from arrayfeed.config.load import load_config
+
+    if config.startswith("-"):
+        raise UsageError(f"Put the config before {config}: arrayfeed run CONFIG [options].")
+    loaded = load_config(config, inputs=inputs or (), output=output)
+
+    from arrayfeed.cli.summary import summarize, warnings_of
+    from arrayfeed.job.display import display
+    from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.runners import choose_runner
+
+    options = RunOptions(choose_runner(context.args), None, sample, overwrite, debug)
+    with display(quiet) as emit:
+        manifest = run_job(loaded, options, emit)
+    sys.stderr.write(warnings_of(manifest))
+    if not quiet:
+        print(summarize(manifest, loaded.output))
+
+
+@app.command()
+def info(
+    folder: Folder,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Show a dataset's splits, counts, features and fitted constants."""
+    from arrayfeed.cli.summary import facts, summarize, warnings_of
+    from arrayfeed.dataset.read.dataset import open_dataset
+
+    data = open_dataset(folder)
+    fitted = data.statistics["fitted"]
+    if as_json:
+        print(json.dumps(facts(data.manifest, fitted), indent=2))
+    else:
+        sys.stderr.write(warnings_of(data.manifest))
+        print(summarize(data.manifest, data.path, fitted))
+
+
+@app.command()
+def verify(folder: Folder, debug: Debug = False) -> None:
+    """Check every file of a dataset against its checksum and count."""
+    from arrayfeed.dataset.read.verify import verify as find_problems
+    from arrayfeed.job.display import display
+    from arrayfeed.job.events import Progress
+
+    with display(quiet=not sys.stderr.isatty()) as emit:
+        problems = find_problems(
+            folder,
+            lambda done, total: emit(
+                Progress("Checking", done // 10**6, total // 10**6, "MB", done == total)
+            ),
+        )
+    if problems:
+        print(printable("\n".join(problems)))
+        raise DamagedDatasetError(
+            f"{folder} is damaged. Restore these files from a copy, or build it again with "
+            "--overwrite."
+        )
+    print(printable(f"{folder} is whole: every checksum and count is right."))
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from arrayfeed.config.model import Config
+
+    print(json.dumps(Config.model_json_schema(), indent=2))
+
+
+class _Interrupted(BaseException):
+    """In place of KeyboardInterrupt, which Typer would end on without a word."""
+
+
+def _interrupt(*_: object) -> None:
+    raise _Interrupted
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # A name may not fit the terminal's encoding.
+        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app(prog_name="arrayfeed")
+    except _Interrupted:
+        resume = " The same command continues from here." if "run" in sys.argv[1:2] else ""
+        print(f"Interrupted.{resume}", file=sys.stderr)
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        os._exit(1)
+    except Exception as error:
+        from arrayfeed.job.child import as_expected
+
+        if "--debug" in sys.argv:
+            traceback.print_exc()
+        expected: ArrayfeedError = as_expected(error)
+        print(printable(f"Error: {expected}"), file=sys.stderr)
+        sys.exit(expected.exit_status)

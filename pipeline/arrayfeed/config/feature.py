@@ -1,0 +1,151 @@
+"""One entry of `features`."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
+
+from arrayfeed.config.base import Location, Locations, Name, Section, listed
+from arrayfeed.schema import NUMERIC_DTYPES, TEXT
+from arrayfeed_transforms import StepSpec
+
+_SLICE = re.compile(r"(-?\d+)?:(-?\d+)?(?::(-?[1-9]\d*)?)?")
+
+
+def _check_axis(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() == "none":
+        return "none"
+    if type(value) is not int:
+        found = "nothing" if value is None else repr(value)
+        raise ValueError(f"expected an axis number or `none`, found {found}")
+    return value
+
+
+SampleAxis = Annotated[
+    int | Literal["none"] | None,
+    BeforeValidator(_check_axis, json_schema_input_type=int | Literal["none"]),
+]
+
+
+class Take(Section):
+    """Part of each sample."""
+
+    axis: StrictInt
+    """An axis of the sample, 0-based or negative."""
+    index: StrictInt | tuple[StrictInt, ...] | str
+    """A 0-based slice such as "0:-1", a list, or an integer, which drops the axis."""
+
+    @field_validator("index", mode="before")
+    @classmethod
+    def _check_index(cls, index: Any) -> Any:
+        if isinstance(index, str):
+            index = index.replace(" ", "")
+            if re.fullmatch(r"-?\d+", index):
+                return int(index)
+            if _SLICE.fullmatch(index):
+                return index
+        elif listed(index) and all(type(item) is int for item in listed(index)):
+            return index
+        raise ValueError(
+            f'expected an integer, a list of them or a slice like "0:-1", found {index!r}'
+        )
+
+    @property
+    def selector(self) -> int | list[int] | slice:
+        if isinstance(self.index, str):
+            return slice(*(int(part) if part else None for part in self.index.split(":")))
+        return self.index if isinstance(self.index, int) else list(self.index)
+
+
+class From(Section):
+    """One value for all of a file's samples. Give `name`, `path`, or `table`, `key` and `value`."""
+
+    name: Name | None = None
+    """A regular expression, searched in the file's name; its group is the value."""
+    path: Name | None = None
+    """A variable of the file."""
+    table: Location | None = None
+    """A CSV file with a row for each input file."""
+    key: Name | None = None
+    """The table's column of file names."""
+    value: Name | None = None
+    """The table's column of values."""
+
+    @field_validator("name")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            groups = re.compile(pattern or "").groups
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        if groups > 1:
+            raise ValueError(f"{pattern!r} has {groups} groups; write all but one as (?:...)")
+        return pattern
+
+    @model_validator(mode="after")
+    def _check_form(self) -> Self:
+        given = {key for key, value in self if value is not None}
+        if given not in ({"name"}, {"path"}, {"table", "key", "value"}):
+            raise ValueError(
+                "write `folder`, {name: REGEX}, {path: VARIABLE} "
+                "or {table: FILE, key: COLUMN, value: COLUMN}"
+            )
+        return self
+
+
+class Feature(Section):
+    """Where a feature comes from, and what is done to it."""
+
+    path: Name | None = None
+    """Where the array is in each file: `X`, `c{:}.f`, `/group/name`, a key or a field."""
+    sample_axis: SampleAxis = None
+    """The axis that counts samples, or `none` if each array is one sample."""
+    input: Locations | None = None
+    """This feature's own files, paired with the others by name."""
+    from_: Literal["folder"] | From | None = Field(None, alias="from")
+    """One value for all of a file's samples, in place of `path`."""
+    take: Annotated[
+        tuple[Take, ...], BeforeValidator(listed, json_schema_input_type=Take | list[Take])
+    ] = ()
+    """Part of each sample; a list is applied in order."""
+    transpose: tuple[StrictInt, ...] | None = None
+    """The new order of the sample's axes."""
+    shape: tuple[Annotated[StrictInt, Field(ge=-1)], ...] | None = None
+    """The sample's new shape; one -1 stands for the rest."""
+    steps: tuple[StepSpec, ...] = ()
+    """Transform steps, in order."""
+    dtype: str | None = Field(None, json_schema_extra={"enum": [*NUMERIC_DTYPES, TEXT]})
+    """The stored type."""
+
+    @field_validator("from_", mode="before")
+    @classmethod
+    def _check_from(cls, value: Any) -> Any:
+        if value in (None, "folder"):
+            return value
+        return From.model_validate(value if isinstance(value, dict) else {})
+
+    @field_validator("dtype")
+    @classmethod
+    def _check_dtype(cls, dtype: str | None) -> str | None:
+        if dtype not in (None, TEXT, *NUMERIC_DTYPES):
+            raise ValueError(f"{dtype!r} is not one of {', '.join([*NUMERIC_DTYPES, TEXT])}")
+        return dtype
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.from_ and (self.path or self.sample_axis not in (None, "none")):
+            raise ValueError(
+                "`from` gives one value for a whole file, so it takes no `path` or `sample_axis`"
+            )
+        if self.shape and self.shape.count(-1) > 1:
+            raise ValueError(f"`shape` may hold -1 once, found {list(self.shape)}")
+        return self
+
+    @property
+    def variable(self) -> str | None:
+        """The path that is looked up in each file, for the samples or for `from`."""
+        return self.from_.path if isinstance(self.from_, From) else self.path
+
+    @property
+    def table(self) -> str | None:
+        return self.from_.table if isinstance(self.from_, From) else None

@@ -1,0 +1,141 @@
+"""Framed records in memory, checked and turned back into samples."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from arrayfeed.dataset.format import example, framing
+from arrayfeed.dataset.format.example import RecordLayout
+from arrayfeed.dataset.format.framing import FOOTER, FRAME_BYTES, HEADER
+from arrayfeed.schema import Batch, FeatureType, Samples, Values
+
+_WIDE_BYTES = 512
+"""Below this, a loop over the rows costs more than the copy that it saves."""
+_TENSOR_ALIGNMENT = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Some of the records in a buffer of bytes, in any order. Slicing copies nothing."""
+
+    buffer: Values
+    starts: Values
+    sizes: Values
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, part: slice) -> Self:
+        return type(self)(self.buffer, self.starts[part], self.sizes[part])
+
+    def take(self, place: slice) -> Values:
+        """A copy of the same bytes of each record, a row each."""
+        return self._rows(self.starts + place.start, place.stop - place.start)
+
+    def payloads(self, skip: int = HEADER.itemsize) -> Iterator[memoryview]:
+        """Each record from its byte `skip` up to its footer."""
+        places = map(slice, (self.starts + skip).tolist(), self._footer_starts().tolist())
+        return map(self.buffer.data.__getitem__, places)
+
+    def framed_soundly(self, checksums: Values) -> Values:
+        """Whether each record's header and footer suit its size and its payload's checksum."""
+        headers = self.take(slice(0, HEADER.itemsize)).view(HEADER)
+        expected = framing.headers(self.sizes - FRAME_BYTES).view(HEADER)
+        footers = self._rows(self._footer_starts(), FOOTER.itemsize).view(FOOTER)
+        sound: Values = (headers == expected)[:, 0] & (footers[:, 0] == checksums)
+        return sound
+
+    def _footer_starts(self) -> Values:
+        starts: Values = self.starts + self.sizes - FOOTER.itemsize
+        return starts
+
+    def _rows(self, starts: Values, width: int) -> Values:
+        if not len(starts):
+            return np.empty((0, width), np.uint8)
+        if width >= _WIDE_BYTES:
+            return _copy_aligned(self.buffer.data, starts, width)
+        overlapping = (len(self.buffer) - width + 1, width)
+        rows: Values = np.ndarray(overlapping, np.uint8, self.buffer, strides=(1, 1))[starts]
+        return rows
+
+
+def _copy_aligned(source: memoryview, starts: Values, width: int) -> Values:
+    """TensorFlow adopts an array that is aligned, and copies any other.
+
+    That copy more than doubled the cost of handing over 8 MiB. NumPy's indexing cannot write its
+    result to a given place, hence the loop.
+    """
+    size = len(starts) * width
+    room = np.empty(size + _TENSOR_ALIGNMENT, np.uint8)
+    rows = room[-room.ctypes.data % _TENSOR_ALIGNMENT :][:size]
+    target = rows.data
+    for place, start in zip(range(0, size, width), starts.tolist(), strict=True):
+        target[place : place + width] = source[start : start + width]
+    return rows.reshape(-1, width)
+
+
+def fits(layout: RecordLayout, record: Records) -> bool:
+    """Whether one record has the split, the features and the sizes that the layout expects."""
+    if record.sizes[0] < len(layout.head) + FOOTER.itemsize:
+        return False
+    head = record.take(slice(0, len(layout.head)))[0]
+    for place in (slice(0, HEADER.itemsize), layout.LENGTH, *layout.slots.values()):
+        head[place] = 0
+    if head.tobytes() != layout.head:
+        return False
+    try:
+        decode(layout, record, layout.tail)
+    except (KeyError, IndexError, ValueError):
+        return False
+    return True
+
+
+def decode(layout: RecordLayout, records: Records, names: Collection[str]) -> Batch:
+    """The named features, or `_index`, in arrays of their own."""
+    tails = []
+    if any(name in layout.tail for name in names):
+        tails = [dict(example.entries(tail)) for tail in records.payloads(len(layout.head))]
+    return {
+        name: _from_tails(name, layout.features[name], tails)
+        if name in layout.tail
+        else _from_heads(name, layout, records)
+        for name in names
+    }
+
+
+def _from_heads(name: str, layout: RecordLayout, records: Records) -> Values:
+    rows = records.take(layout.slots[name])
+    if name == example.INDEX:
+        return example.unpad_varints(rows)
+    feature = layout.features[name]
+    values = rows.reshape(-1).view(example.stored_dtype(feature))
+    return values.reshape(len(records), *_reshape_target(feature))
+
+
+def _from_tails(
+    name: str, feature: FeatureType, tails: list[dict[str, list[memoryview]]]
+) -> Samples:
+    shape = _reshape_target(feature)
+    if feature.is_text:
+        texts = [str(item, "utf-8") for tail in tails for item in tail[name]]
+        return np.array(texts, object).reshape(len(tails), *shape)
+    dtype = example.stored_dtype(feature)
+    if example.stores_shape(feature):
+        return [
+            np.frombuffer(tail[f"{name}/value"][0], dtype)
+            .reshape(example.unpack_integers(tail[f"{name}/shape"][0]))
+            .copy()
+            for tail in tails
+        ]
+    return [np.frombuffer(tail[name][0], dtype).reshape(shape).copy() for tail in tails]
+
+
+def _reshape_target(feature: FeatureType) -> list[int]:
+    unknown = -1 if feature.size else 0  # No length can be inferred beside an empty axis.
+    return [unknown if n is None else n for n in feature.shape]

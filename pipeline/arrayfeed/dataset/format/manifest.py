@@ -1,0 +1,121 @@
+"""manifest.json: what a dataset holds, and the size and checksum of each of its files."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self
+
+import google_crc32c
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from arrayfeed.errors import DamagedDatasetError, UsageError
+from arrayfeed.schema import FeatureType
+
+FORMAT_VERSION = 1
+
+MANIFEST = "manifest.json"
+STATISTICS = "statistics.json"
+REPORT = "report.html"
+SOURCES = "sources.jsonl"
+SKIPPED = "skipped.jsonl"
+LINKED = "linked.jsonl"
+STATE = ".arrayfeed"
+"""The hidden folder of a run that is under way, or was cut short."""
+
+
+class _ManifestModel(BaseModel):
+    # Unknown keys are ignored, so that a later release may add some within a format version.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class FileEntry(_ManifestModel):
+    path: str
+    """Relative to the dataset's folder."""
+    bytes: int
+    checksum: str
+    """`crc32c:` and eight hex digits, of the whole file."""
+
+    @field_validator("path")
+    @classmethod
+    def _stays_inside(cls, path: str) -> str:
+        if path.startswith("/") or ".." in path.split("/") or "://" in path:
+            raise ValueError("a path must stay inside the dataset's folder")
+        return path
+
+
+class Shard(FileEntry):
+    count: int
+    index: FileEntry
+    """The shard's record index."""
+
+
+class SplitEntry(_ManifestModel):
+    count: int
+    shards: tuple[Shard, ...]
+
+
+class Manifest(_ManifestModel):
+    format_version: int = FORMAT_VERSION
+    arrayfeed_version: str
+    features: dict[str, FeatureType]
+    """As stored in the records: `raw` under `store: raw`, and otherwise `transformed`."""
+    raw: dict[str, FeatureType]
+    """Before steps and `dtype`: what `transform` takes."""
+    transformed: dict[str, FeatureType]
+    """After steps, `preprocessing_fn` and `dtype`: what `load` gives."""
+    store: Literal["transformed", "raw"]
+    has_graph: bool
+    splits: dict[str, SplitEntry]
+    split_method: str
+    """How the samples were divided, in words."""
+    sample: float | None = None
+    """The share of the input that a trial run took."""
+    skipped_files: int = 0
+    skipped_samples: int = 0
+    """Bad cells of files that were otherwise read."""
+    warnings: tuple[str, ...] = ()
+    config: dict[str, Any]
+    fingerprint: dict[str, str] = {}
+    """Digests of what the dataset was made from, by which a rerun sees that nothing changed."""
+    files: tuple[FileEntry, ...] = ()
+    """Every file but the shards, their indexes and the manifest."""
+
+    @classmethod
+    def parse(cls, content: bytes, folder: str) -> Self:
+        try:
+            fields = json.loads(content)
+            version = fields["format_version"]
+            if version > FORMAT_VERSION:
+                raise UsageError(
+                    f"{folder} has format version {version}, and this arrayfeed reads up to "
+                    f"version {FORMAT_VERSION}. Upgrade arrayfeed to open it."
+                )
+            return cls.model_validate(fields)
+        except (ValueError, KeyError, TypeError) as error:
+            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
+            raise DamagedDatasetError(
+                f"{folder}/{MANIFEST} is damaged or is not arrayfeed's ({cause}). "
+                "Restore it from a copy, or build the dataset again in a new folder."
+            ) from error
+
+    def serialize(self) -> bytes:
+        return json.dumps(self.model_dump(mode="json"), indent=2, allow_nan=False).encode() + b"\n"
+
+    def entries(self) -> Iterator[FileEntry]:
+        """Every file of the dataset but the manifest."""
+        for split in self.splits.values():
+            for shard in split.shards:
+                yield shard
+                yield shard.index
+        yield from self.files
+
+
+def format_checksum(crc: int) -> str:
+    return f"crc32c:{crc:08x}"
+
+
+def describe_file(path: str, chunks: Iterable[bytes]) -> FileEntry:
+    crc = size = 0
+    for chunk in chunks:
+        crc = google_crc32c.extend(crc, chunk)
+        size += len(chunk)
+    return FileEntry(path=path, bytes=size, checksum=format_checksum(crc))

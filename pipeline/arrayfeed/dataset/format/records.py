@@ -1,0 +1,180 @@
+"""Writing a shard: batches of samples to framed records, and the shard's record index."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO, TypeAlias
+
+import google_crc32c
+import numpy as np
+
+from arrayfeed.dataset.format import example, framing
+from arrayfeed.dataset.format.framing import FOOTER, FRAME_BYTES, HEADER, INDEX_ENTRY, byte_rows
+from arrayfeed.dataset.format.manifest import format_checksum
+from arrayfeed.errors import SampleError
+from arrayfeed.schema import Batch, FeatureType, Samples, Values
+
+MAX_RECORD_BYTES = 2**31 - 1
+"""Protobuf parses no longer message."""
+
+_Encoded: TypeAlias = "Sequence[bytes | Values]"
+"""One run of bytes for each record."""
+
+
+def shard_path(split: str, number: int) -> str:
+    """Relative to the dataset's folder. TFDS needs a split's numbers to be 0, 1, 2 and so on."""
+    return f"{split}/{split}-{number:05d}.tfrecord"
+
+
+def index_path(split: str, number: int) -> str:
+    return f"{split}/{split}-{number:05d}.index"
+
+
+class ShardWriter:
+    """Appends samples to one open shard. It serves one thread, and does not close the file."""
+
+    def __init__(self, file: BinaryIO, features: dict[str, FeatureType], split: str) -> None:
+        self.count = 0
+        self.bytes = 0
+        self._file = file
+        self._layout = example.lay_out(features, split)
+        self._crc = 0
+        self._entries: list[Values] = []
+        self._block = np.empty((0, len(self._layout.head) + FOOTER.itemsize), np.uint8)
+
+    @property
+    def checksum(self) -> str:
+        """Of all that has been written."""
+        return format_checksum(self._crc)
+
+    def write(self, index: Values, batch: Batch) -> None:
+        """Append a record for each `_index`. `batch` has each feature in its stored type."""
+        if not len(index):
+            return
+        for name, feature in self._layout.features.items():
+            _check_samples(name, feature, batch[name], len(index))
+        tails = {name: self._encode_tail(name, batch[name]) for name in self._layout.tail}
+        sizes = self._record_sizes(tails, len(index))
+        block = self._fill_heads(index, batch, sizes)
+        if tails:
+            framed, checksums = _frame_with_tails(block, itertools.chain(*tails.values()), sizes)
+        else:
+            framed, checksums = _frame_in_place(block)
+        self._file.write(framed)
+        self._account(framed, sizes, checksums)
+
+    def record_index(self) -> bytes:
+        """The content of the shard's index file, once all its records are written."""
+        entries: Values = np.concatenate([np.empty(0, INDEX_ENTRY), *self._entries])
+        entries["seal"] ^= framing.seal_key(self.checksum)
+        return entries.tobytes()
+
+    def _encode_tail(self, name: str, samples: Samples) -> list[_Encoded]:
+        feature = self._layout.features[name]
+        if feature.is_text:
+            return [_encode_text(name, np.asarray(samples))]
+        dtype = example.stored_dtype(feature)
+        prefix = functools.cache(functools.partial(example.varying_prefix, name, feature))
+        return [
+            [prefix(sample.shape) for sample in samples],
+            [np.ascontiguousarray(sample, dtype).reshape(-1).view(np.uint8) for sample in samples],
+        ]
+
+    def _record_sizes(self, tails: dict[str, list[_Encoded]], count: int) -> Values:
+        parts = {
+            name: np.full(count, slot.stop - slot.start)
+            for name, slot in self._layout.slots.items()
+        }
+        sizes = np.full(count, self._block.shape[1], np.int64)
+        for name, columns in tails.items():
+            parts[name] = np.sum([list(map(len, column)) for column in columns], axis=0)
+            sizes += parts[name]
+        row = int(sizes.argmax())
+        if sizes[row] > MAX_RECORD_BYTES:
+            raise SampleError(
+                max(parts, key=lambda name: parts[name][row]),
+                row,
+                f"the record would take {sizes[row]:,} bytes, and a tf.train.Example ends at "
+                "2 GiB. Make the samples smaller with `window`, `take` or `dtype`.",
+            )
+        return sizes
+
+    def _fill_heads(self, index: Values, batch: Batch, sizes: Values) -> Values:
+        """A row for each record, with its head and then room for a footer."""
+        layout = self._layout
+        if len(self._block) < len(index):  # Kept between batches, to spare the page faults.
+            self._block = np.empty((len(index) * 9 // 8, self._block.shape[1]), np.uint8)
+            self._block[:, : len(layout.head)] = np.frombuffer(layout.head, np.uint8)
+        block = self._block[: len(index)]
+        block[:, : HEADER.itemsize] = framing.headers(sizes - FRAME_BYTES)
+        block[:, layout.LENGTH] = example.pad_varints(
+            sizes - layout.LENGTH.stop - FOOTER.itemsize, example.LENGTH_BYTES
+        )
+        for name, slot in layout.slots.items():
+            if name == example.INDEX:
+                block[:, slot] = example.pad_varints(index, example.INDEX_BYTES)
+            else:
+                dtype = example.stored_dtype(layout.features[name])
+                block[:, slot] = byte_rows(np.asarray(batch[name], dtype))
+        return block
+
+    def _account(self, framed: memoryview, sizes: Values, checksums: Values) -> None:
+        entries = np.empty(len(sizes), INDEX_ENTRY)
+        entries["offset"] = self.bytes + np.cumsum(sizes) - sizes
+        entries["size"] = sizes
+        entries["seal"] = checksums
+        self._entries.append(entries)
+        self._crc = google_crc32c.extend(self._crc, framed)
+        self.count += len(sizes)
+        self.bytes += len(framed)
+
+
+def _check_samples(name: str, feature: FeatureType, samples: Samples, count: int) -> None:
+    """A mismatch is the caller's defect, and a cast or a broadcast would hide it."""
+    if len(samples) != count:
+        raise ValueError(f"Feature {name!r} has {len(samples)} samples for {count} indexes")
+    if isinstance(samples, list):
+        found = {(sample.dtype, sample.shape) for sample in samples}
+    else:
+        found = {(samples.dtype, samples.shape[1:])}
+    for dtype, shape in found:
+        fits = len(shape) == len(feature.shape) and all(
+            expected in (None, n) for n, expected in zip(shape, feature.shape, strict=True)
+        )
+        if not fits or dtype.name != feature.numpy_dtype:
+            raise ValueError(f"Feature {name!r} is {feature}, but a sample is {dtype} {shape}")
+
+
+def _encode_text(name: str, samples: Values) -> _Encoded:
+    encode = functools.cache(lambda *texts: example.text_entry(name, list(texts)))  # Labels repeat.
+    column: list[bytes] = []
+    try:
+        for texts in samples.reshape(len(samples), -1).tolist():
+            column.append(encode(*texts))
+    except UnicodeEncodeError as error:
+        raise SampleError(
+            name,
+            len(column),
+            f"the text {error.object[:80]!a} is not valid Unicode, so it cannot be stored as "
+            "UTF-8. Correct it in the input.",
+        ) from error
+    return column
+
+
+def _frame_in_place(block: Values) -> tuple[memoryview, Values]:
+    checksums = framing.checksums(block[:, HEADER.itemsize : -FOOTER.itemsize])
+    block[:, -FOOTER.itemsize :] = byte_rows(checksums)
+    return block.reshape(-1).data, checksums
+
+
+def _frame_with_tails(
+    block: Values, tails: Iterable[_Encoded], sizes: Values
+) -> tuple[memoryview, Values]:
+    footers = [bytes(FOOTER.itemsize)] * len(block)
+    records = zip(block[:, : -FOOTER.itemsize], *tails, footers, strict=True)
+    framed = memoryview(bytearray().join(itertools.chain.from_iterable(records)))
+    stops = np.cumsum(sizes) - FOOTER.itemsize
+    payloads = map(slice, (stops - sizes + FRAME_BYTES).tolist(), stops.tolist())
+    checksums = framing.checksums(map(framed.__getitem__, payloads))
+    np.asarray(framed)[stops[:, None] + np.arange(FOOTER.itemsize)] = byte_rows(checksums)
+    return framed, checksums

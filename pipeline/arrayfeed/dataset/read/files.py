@@ -1,0 +1,86 @@
+"""Whole files of a dataset, each checked against the manifest as it is read."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+
+from arrayfeed import storage
+from arrayfeed.dataset.format.manifest import (
+    MANIFEST,
+    STATE,
+    FileEntry,
+    Manifest,
+    describe_file,
+)
+from arrayfeed.dataset.read.folder import Folder, MissingFileError, damage
+from arrayfeed.errors import DamagedDatasetError, UsageError
+
+
+def read_manifest(folder: Folder) -> Manifest:
+    try:
+        content = b"".join(folder.chunks(MANIFEST))
+    except MissingFileError:
+        raise UsageError(_not_a_dataset(folder)) from None
+    return Manifest.parse(content, folder.path)
+
+
+def _not_a_dataset(folder: Folder) -> str:
+    if folder.exists(STATE):
+        return (
+            f"{folder.path} is not a dataset yet: it has no {MANIFEST}, because a run is "
+            "unfinished. If that run has stopped, the same command finishes it."
+        )
+    exists = folder.exists("") or os.path.isfile(folder.path)
+    found = f"is not a dataset: it has no {MANIFEST}" if exists else "does not exist"
+    return f"{folder.path} {found}. Give the `output` folder of a finished `arrayfeed run`."
+
+
+def size_problem(entry: FileEntry, size: int | None) -> str | None:
+    """What is wrong with a file of this size, as the end of a sentence. None stands for no file."""
+    if size is None:
+        return "is missing"
+    if size != entry.bytes:
+        fault = "is cut short" if size < entry.bytes else "is altered"
+        return f"{fault}: it has {size:,} bytes, and the manifest says {entry.bytes:,}"
+    return None
+
+
+def content_problem(entry: FileEntry, chunks: Iterable[bytes]) -> str | None:
+    found = describe_file(entry.path, chunks)
+    if found.bytes == entry.bytes and found.checksum != entry.checksum:
+        return (
+            f"is altered: its checksum is {found.checksum}, and the manifest says {entry.checksum}"
+        )
+    return size_problem(entry, found.bytes)
+
+
+def read_checked(folder: Folder, entry: FileEntry) -> bytes:
+    content = b"".join(folder.chunks(entry.path))
+    if problem := content_problem(entry, [content]):
+        raise damage(folder, entry.path, problem)
+    return content
+
+
+def read_listed(folder: Folder, manifest: Manifest, path: str) -> bytes:
+    for entry in manifest.files:
+        if entry.path == path:
+            return read_checked(folder, entry)
+    raise DamagedDatasetError(
+        f"{folder.path}/{MANIFEST} does not list {path}. Build the dataset again."
+    )
+
+
+def local_copy(folder: Folder, manifest: Manifest, subfolder: str) -> str:
+    """A local folder that holds this subfolder, checked. TensorFlow cannot read every bucket."""
+    entries = [entry for entry in manifest.files if entry.path.startswith(f"{subfolder}/")]
+    if not storage.is_remote(folder.path):
+        for entry in entries:
+            read_checked(folder, entry)
+        return folder.path
+    copy = tempfile.mkdtemp(prefix="arrayfeed-graph-")
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)  # A layer may outlive its dataset.
+    for entry in entries:
+        storage.write_bytes(storage.join(copy, entry.path), read_checked(folder, entry))
+    return copy

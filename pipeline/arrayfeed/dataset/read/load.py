@@ -1,0 +1,111 @@
+"""A split as a tf.data.Dataset.
+
+NumPy reads, checks, shuffles and decodes megabytes at a time, and tf.data batches and prefetches.
+TFRecordDataset cannot start in the middle of a shard, read s3:// or notice a swapped shard.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+
+from arrayfeed.dataset.format.example import INDEX
+from arrayfeed.dataset.read import tensors
+from arrayfeed.dataset.read.chunks import Chunks
+from arrayfeed.dataset.read.options import ElementSpec, Schedule
+from arrayfeed.dataset.read.shards import SplitReader
+from arrayfeed.dataset.read.shutdown import GATE
+from arrayfeed.dataset.read.tensors import Tensors
+from arrayfeed.schema import FeatureType
+
+if TYPE_CHECKING:
+    from arrayfeed_transforms.apply import Graph
+
+_FINISH_BYTES = 2**18
+_NOT_BEGUN = -1
+
+# AutoGraph has nothing to convert here, and is slow to find that out.
+_as_written = tf.autograph.experimental.do_not_convert
+
+
+def load_split(
+    reader: SplitReader, schedule: Schedule, element: ElementSpec, graph: "Graph | None"
+) -> tf.data.Dataset:
+    """With a graph, the records hold the raw features that the element's are computed from."""
+    wanted = [name for name in element.types if name != INDEX]
+    stored = {name: reader.features[name] for name in (graph.sources(wanted) if graph else wanted)}
+    if INDEX in element.types:
+        stored[INDEX] = element.types[INDEX]
+    chunks = Chunks(reader, schedule, tuple(stored))
+    batched = schedule.batch_size is not None
+    drop_remainder = batched and schedule.drop_remainder
+    size = schedule.batch_size or _unbatched_rows(reader, element)
+
+    @_as_written
+    def finish(batch: Tensors) -> Any:
+        flat = tensors.flatten(batch, stored)
+        if graph:
+            flat |= graph.apply_tensors(flat, wanted)
+        rows = size if drop_remainder else None
+        return tensors.arrange(flat, element, batched and element.ragged, rows)
+
+    dataset = _read_chunks(chunks, stored).prefetch(1).rebatch(size).map(finish)
+    if not batched:
+        dataset = dataset.unbatch() if size > 1 else dataset.map(_only_sample)
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(chunks.span)))
+    return dataset.with_options(_options(schedule))
+
+
+def _read_chunks(chunks: Chunks, stored: Mapping[str, FeatureType]) -> tf.data.Dataset:
+    """`from_generator` would do, but it makes malloc return memory eagerly in the whole process."""
+    signature = tensors.chunk_signature(stored)
+    specs = tf.nest.flatten(signature)
+
+    def read(epoch: int, start: int) -> list[Any]:
+        with GATE.entering() as running:
+            # An epoch begins when its first batch is asked for. So the iterators that Keras
+            # makes and never reads use none up.
+            epoch = chunks.next_epoch() if epoch == _NOT_BEGUN else int(epoch)
+            batch = chunks.read(epoch, int(start) if running else chunks.span.stop)
+            return [np.int64(epoch), *tf.nest.flatten(tensors.as_chunk(batch, stored))]
+
+    @_as_written
+    def advance(place: tuple[tf.Tensor, tf.Tensor], _: tf.Tensor) -> Any:
+        epoch, *columns = tf.numpy_function(read, place, [tf.int64, *(s.dtype for s in specs)])
+        columns = [tf.ensure_shape(c, s.shape) for c, s in zip(columns, specs, strict=True)]
+        after = tf.ensure_shape(epoch, []), place[1] + _count(columns)
+        return after, tf.nest.pack_sequence_as(signature, columns)
+
+    first = np.int64(_NOT_BEGUN), np.int64(chunks.span.start)
+    endless = tf.data.Dataset.from_tensors(0).repeat().scan(first, advance)
+    return endless.take_while(_as_written(lambda chunk: _count(chunk) > 0))
+
+
+def _count(chunk: Any) -> tf.Tensor:
+    return tf.shape(tf.nest.flatten(chunk)[0], tf.int64)[0]
+
+
+def _unbatched_rows(reader: SplitReader, element: ElementSpec) -> int:
+    """Single samples are finished several at a time too, unless that would pad them.
+
+    Nor if one may have no values, on which TensorFlow 2.21's `unbatch` segfaults.
+    """
+    if any(kind.varies or not kind.size for kind in element.types.values()):
+        return 1
+    return max(1, _FINISH_BYTES // reader.mean_bytes)
+
+
+@_as_written
+def _only_sample(*groups: Any) -> Any:
+    return tf.nest.map_structure(lambda batch: batch[0], groups if len(groups) > 1 else groups[0])
+
+
+def _options(schedule: Schedule) -> tf.data.Options:
+    options = tf.data.Options()
+    policy = tf.data.experimental.AutoShardPolicy
+    # tf.distribute must not divide a worker's part again, and has no files to divide.
+    options.experimental_distribute.auto_shard_policy = (
+        policy.OFF if schedule.workers > 1 else policy.DATA
+    )
+    return options

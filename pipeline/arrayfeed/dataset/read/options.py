@@ -1,0 +1,121 @@
+"""The arguments of `load`, checked before TensorFlow is imported."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from arrayfeed.dataset.format.example import INDEX
+from arrayfeed.dataset.read.order import WorkerShare
+from arrayfeed.dataset.read.selection import Names, choose
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import FeatureType
+
+Group: TypeAlias = str | tuple[str, ...]
+"""One name stands for a tensor, and a tuple of names for a dict."""
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Which samples come in which batches."""
+
+    batch_size: int | None
+    shuffle: bool
+    seed: int
+    epoch: int | None
+    step: int
+    worker: int
+    workers: int
+    drop_remainder: bool
+    buffer_mb: float
+
+    def __post_init__(self) -> None:
+        least = {"batch_size": 1, "seed": 0, "epoch": 0, "step": 0, "worker": 0, "workers": 1}
+        for name, minimum in least.items():
+            value = getattr(self, name)
+            if value is None and name in ("batch_size", "epoch"):
+                continue
+            if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+                raise UsageError(f"`{name}` must be an integer, not {value!r}.")
+            if int(value) < minimum:
+                raise UsageError(f"`{name}` must be at least {minimum}, not {value}.")
+            object.__setattr__(self, name, int(value))  # A NumPy integer could overflow.
+        if not isinstance(self.buffer_mb, numbers.Real) or not 0 < self.buffer_mb < math.inf:
+            raise UsageError(f"`buffer_mb` must be a positive number, not {self.buffer_mb!r}.")
+        if self.worker >= self.workers:
+            raise UsageError(
+                f"`worker` counts from 0, so with workers={self.workers} it cannot be "
+                f"{self.worker}."
+            )
+        if self.step and self.shuffle and self.epoch is None:
+            raise UsageError("`step` is a place in one epoch's order. Give `epoch` too.")
+
+    @property
+    def buffer_bytes(self) -> int:
+        return math.ceil(self.buffer_mb * 2**20)
+
+    def share(self, count: int) -> WorkerShare:
+        if 0 < count < self.workers:
+            raise UsageError(f"{count} samples cannot be divided among {self.workers} workers.")
+        return WorkerShare(count, self.worker, self.workers)
+
+    def span(self, share: WorkerShare) -> range:
+        """The first sample of each batch that is left of an epoch; `stop` ends the last."""
+        size = self.batch_size or 1
+        whole = range(0, share.length - (share.length % size if self.drop_remainder else 0), size)
+        if self.step > len(whole):
+            raise UsageError(f"`step` is {self.step:,}, but an epoch has {len(whole):,} steps.")
+        return range(self.step * size, whole.stop, size)
+
+
+@dataclass(frozen=True, slots=True)
+class ElementSpec:
+    """What the dataset yields: one group of features, or the pair `(x, y)`."""
+
+    groups: tuple[Group, ...]
+    types: Mapping[str, FeatureType]
+    """The features that the groups draw on, with `_index` if they name it."""
+    ragged: bool
+
+
+def shape_key(name: str) -> str:
+    return f"{name}/shape"
+
+
+def describe_element(
+    offered: Mapping[str, FeatureType],
+    *,
+    x: Names | None,
+    y: Names | None,
+    features: Names | None,
+    with_index: bool,
+    varying: str,
+    batched: bool,
+) -> ElementSpec:
+    if varying not in ("pad", "ragged"):
+        raise UsageError(f'`varying` must be "pad" or "ragged", not {varying!r}.')
+    if x is None and y is not None:
+        raise UsageError("`y` needs `x`. For the targets alone, name them in `x` or `features`.")
+    if x is not None and features is not None:
+        raise UsageError("Give either `features`, for a dict, or `x` and `y`, but not both.")
+    types = {**offered, INDEX: FeatureType("int64", ())}
+    owners = {shape_key(name): name for name, kind in offered.items() if kind.varies}
+    known = [*types, *owners]
+    groups: list[Group] = []
+    if x is None:
+        names = choose("features", offered if features is None else features, known)
+        padded = batched and varying == "pad"
+        groups.append((*names, *(key for key in owners if padded and owners[key] in names)))
+    for argument, given in (("x", x), ("y", y)):
+        if given is not None:
+            names = choose(argument, given, known)
+            groups.append(given if isinstance(given, str) else names)
+    if with_index:  # Not as a third member, which Keras would take for sample weights.
+        groups[0] = (*_members(groups[0]), INDEX)
+    used = [owners.get(name, name) for group in groups for name in _members(group)]
+    return ElementSpec(tuple(groups), {name: types[name] for name in used}, varying == "ragged")
+
+
+def _members(group: Group) -> tuple[str, ...]:
+    return (group,) if isinstance(group, str) else group

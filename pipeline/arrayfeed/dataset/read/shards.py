@@ -1,0 +1,140 @@
+"""Any records of a split, by their places in it, found through the record indexes and checked."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from arrayfeed.dataset.format import decoding, example, framing
+from arrayfeed.dataset.format.decoding import Records
+from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
+from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
+from arrayfeed.dataset.read.files import size_problem
+from arrayfeed.dataset.read.folder import Folder, Range, damage
+from arrayfeed.errors import DamagedDatasetError, UsageError
+from arrayfeed.schema import Batch, Values
+
+
+class SplitReader:
+    """A *position* counts records through the split's shards, in the manifest's order.
+
+    It keeps nothing from one read to the next, so threads and processes can share it.
+    """
+
+    def __init__(self, folder: Folder, manifest: Manifest, split: str) -> None:
+        if split not in manifest.splits:
+            raise UsageError(
+                f"{folder.path} has no split {split!r}. Choose from: {', '.join(manifest.splits)}."
+            )
+        self.folder, self.split, self.features = folder, split, manifest.features
+        self.count = manifest.splits[split].count
+        self._shards = manifest.splits[split].shards
+        self._layout = example.lay_out(manifest.features, split)
+        self._firsts = np.cumsum([0, *(shard.count for shard in self._shards)])
+        self._sizes = np.array([shard.bytes for shard in self._shards], np.uint64)
+        self._keys = np.array([framing.seal_key(s.checksum) for s in self._shards], np.uint32)
+        self._shard_paths = [shard.path for shard in self._shards]
+        self._index_paths = [shard.index.path for shard in self._shards]
+
+    @property
+    def mean_bytes(self) -> int:
+        """Of one record."""
+        return max(1, int(self._sizes.sum()) // max(1, self.count))
+
+    def check_files(self) -> None:
+        """Fail now, and not hours into training, on what a listing of the folder shows."""
+        for problem in self.count_problems():
+            raise damage(self.folder, MANIFEST, problem)
+        sizes = self.folder.sizes(self.split)
+        for shard in self._shards:
+            for entry in (shard, shard.index):
+                if fault := size_problem(entry, sizes.get(entry.path)):
+                    raise damage(self.folder, entry.path, fault)
+
+    def count_problems(self) -> Iterator[str]:
+        """Where the manifest's counts disagree with its own sizes."""
+        if self.count != self._firsts[-1]:
+            yield (
+                f"is altered: it gives {self.split} {self.count:,} samples, "
+                f"and its shards {self._firsts[-1]:,}"
+            )
+        for shard in self._shards:
+            if shard.index.bytes != shard.count * INDEX_ENTRY.itemsize:
+                yield (
+                    f"is altered: it gives {shard.path} {shard.count:,} records, and the record "
+                    f"index has {shard.index.bytes // INDEX_ENTRY.itemsize:,}"
+                )
+
+    def read(self, positions: Values, limit: float = np.inf) -> Iterator[Records]:
+        """These records in this order, at most `limit` bytes or one record at a time."""
+        if not len(positions):
+            return
+        shards = np.searchsorted(self._firsts, positions, side="right") - 1
+        numbers = positions - self._firsts[shards]
+        entries = self._read_entries(shards, numbers)
+        for part in _bounded_runs(entries["size"], limit):
+            yield self._read_records(shards[part], numbers[part], entries[part])
+
+    def decode(self, records: Records, names: Collection[str]) -> Batch:
+        return decoding.decode(self._layout, records, names)
+
+    def _read_entries(self, shards: Values, numbers: Values) -> Values:
+        width = INDEX_ENTRY.itemsize
+        found = self._gather(
+            self._index_paths, shards, numbers * width, np.full_like(shards, width)
+        )
+        entries: Values = found.buffer.view(INDEX_ENTRY)[found.starts // width]
+        room = self._sizes[shards] - np.minimum(entries["offset"], self._sizes[shards])
+        inside = (entries["size"] >= FRAME_BYTES) & (entries["size"] <= room)
+        if not inside.all():
+            row = inside.argmin()
+            problem = f"is altered: entry {numbers[row]:,} points outside its shard"
+            raise damage(self.folder, self._index_paths[shards[row]], problem)
+        return entries
+
+    def _read_records(self, shards: Values, numbers: Values, entries: Values) -> Records:
+        offsets, sizes = entries["offset"].astype(np.int64), entries["size"].astype(np.int64)
+        records = self._gather(self._shard_paths, shards, offsets, sizes)
+        checksums = framing.checksums(records.payloads())
+        sound = records.framed_soundly(checksums)
+        sound &= (checksums ^ self._keys[shards]) == entries["seal"]
+        if not sound.all():
+            row = sound.argmin()
+            problem = f"or its index is altered: record {numbers[row]:,} fails its checksum"
+            raise damage(self.folder, self._shard_paths[shards[row]], problem)
+        if not decoding.fits(self._layout, records[:1]):
+            raise DamagedDatasetError(
+                f"{self.folder.path}/{MANIFEST} is altered: its features are not those in "
+                f"{self._shard_paths[shards[0]]}. Restore it, or build the dataset again."
+            )
+        return records
+
+    def _gather(
+        self, paths: Sequence[str], files: Values, offsets: Values, sizes: Values
+    ) -> Records:
+        """Read pieces of files into one buffer, with one read for pieces that touch."""
+        order = np.lexsort((offsets, files))
+        files, offsets = files[order], offsets[order]
+        bounds = np.concatenate([[0], np.cumsum(sizes[order])])
+        shifts = offsets - bounds[:-1]
+        apart = (files[1:] != files[:-1]) | (shifts[1:] != shifts[:-1])
+        firsts = np.concatenate([[0], np.flatnonzero(apart) + 1])
+        buffer = np.empty(bounds[-1], np.uint8)
+        edges = [*bounds[firsts].tolist(), len(buffer)]
+        reads = zip(
+            files[firsts].tolist(), offsets[firsts].tolist(), edges, edges[1:], strict=False
+        )
+        self.folder.fill([Range(paths[f], offset, buffer.data[a:b]) for f, offset, a, b in reads])
+        starts = np.empty_like(sizes)
+        starts[order] = bounds[:-1]
+        return Records(buffer, starts, sizes)
+
+
+def _bounded_runs(sizes: Values, limit: float) -> Iterator[slice]:
+    """Consecutive runs whose sizes add up to at most `limit`, or that have one item."""
+    totals = np.cumsum(sizes, dtype=np.int64)
+    start = 0
+    while start < len(sizes):
+        room = limit + totals[start] - sizes[start]
+        stop = max(start + 1, int(np.searchsorted(totals, room, side="right")))
+        yield slice(start, stop)
+        start = stop

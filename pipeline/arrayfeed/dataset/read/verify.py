@@ -1,0 +1,67 @@
+"""Checking a whole dataset against its manifest."""
+
+import os
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from arrayfeed.dataset.format.manifest import MANIFEST, FileEntry, Manifest
+from arrayfeed.dataset.read.files import content_problem, read_manifest
+from arrayfeed.dataset.read.folder import Folder, MissingFileError, folder_at
+from arrayfeed.dataset.read.shards import SplitReader
+from arrayfeed.errors import DamagedDatasetError
+
+
+def verify(
+    path: str | os.PathLike[str], progress: Callable[[int, int], None] | None = None
+) -> list[str]:
+    """A line for each problem, which starts with the file's path in the folder; none if sound.
+
+    `progress` is called with the bytes checked so far, and in all. A folder that does not open as
+    a dataset raises, as it does for `open`.
+    """
+    folder = folder_at(path)
+    manifest = read_manifest(folder)
+    total = sum(entry.bytes for entry in manifest.entries())
+    problems, done = [], 0
+    for entry in manifest.entries():
+        if problem := _file_problem(folder, entry):
+            problems.append(f"{entry.path} {problem}")
+        done += entry.bytes
+        if progress:
+            progress(done, total)
+    for split in manifest.splits:
+        reader = SplitReader(folder, manifest, split)
+        problems += [f"{MANIFEST} {problem}" for problem in reader.count_problems()]
+    if not problems:
+        problems += _layout_problems(folder, manifest)
+    return [*problems, *_stray_shards(folder, manifest)]
+
+
+def _file_problem(folder: Folder, entry: FileEntry) -> str | None:
+    try:
+        return content_problem(entry, folder.chunks(entry.path))
+    except MissingFileError:
+        return "is missing"
+
+
+def _layout_problems(folder: Folder, manifest: Manifest) -> Iterator[str]:
+    """The files are sound by now, so a record that cannot be read convicts the manifest."""
+    for name, split in manifest.splits.items():
+        reader, stop = SplitReader(folder, manifest, name), 0
+        for shard in split.shards:
+            stop += shard.count
+            try:
+                if shard.count:
+                    next(reader.read(np.array([stop - 1])))
+            except DamagedDatasetError:
+                yield f"{MANIFEST} is altered: it does not describe the records in {shard.path}"
+                break
+
+
+def _stray_shards(folder: Folder, manifest: Manifest) -> Iterator[str]:
+    listed = {entry.path for entry in manifest.entries()}
+    for split in manifest.splits:
+        for path in sorted(folder.sizes(split).keys() - listed):
+            if path.endswith(".tfrecord"):
+                yield f"{path} is not in the manifest, but a glob of {split}/ would read it"

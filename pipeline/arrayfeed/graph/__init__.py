@@ -1,0 +1,1 @@
+"""Exists for `graph.layer` alone."""

@@ -1,0 +1,149 @@
+"""Parts: what one file's metadata says about one column."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from arrayfeed.errors import InputError, UsageError
+from arrayfeed.inputs.columns import Column, size_in_bytes
+from arrayfeed.schema import FeatureType, Values, format_shape
+from arrayfeed.sources.base import Array, Selection
+from arrayfeed.sources.extents import Constant, Packed
+
+_VOTERS = 9
+_SMALL_BYTES = 4 * 2**20
+"""An array that is cheap to decode again, so that it does not hold a file's work together."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    count: int
+    """Samples."""
+    type: FeatureType | None = None
+    """Of one place of the first array. None if there is nothing to tell it from."""
+    label: str = ""
+    """The first array's name in the file."""
+    extent: Packed | Constant | None = None
+    """Where it can be read without a scan."""
+    axis: int | None = None
+    """None if each array is one sample."""
+    lengths: "Values | None" = None
+    """The places in each array, if `axis` is set."""
+    grain: int = 1
+    """A scan is best cut at multiples of this many samples."""
+
+
+def place_of(path: str, label: str) -> str:
+    return f"{path}, {label}" if label else path
+
+
+def place_shape(array: Array, axis: int | None, path: str) -> tuple[int, ...]:
+    """The shape of one place along `axis`; without an axis, of the array."""
+    if axis is None or (array.text_row and axis == 0):
+        return array.shape
+    if not -len(array.shape) <= axis < len(array.shape):
+        raise InputError(
+            f"{place_of(path, array.label)} has shape {format_shape(array.shape)}, so it has no "
+            f"`sample_axis: {axis}`. Axes count from 0:\n{_choices(array)}"
+        )
+    axis %= len(array.shape)
+    return array.shape[:axis] + array.shape[axis + 1 :]
+
+
+def describe_part(
+    selection: Selection, column: Column, path: str, *, lenient: bool, trial: bool
+) -> Part:
+    """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
+    first = _first_typed(selection, lenient)
+    axis = _axis(selection, column, first, path)
+    if axis is None:
+        count, lengths = len(selection), None
+    else:
+        lengths = np.array([_length(selection[i], axis, path) for i in range(len(selection))])
+        count = sum(map(column.samples_in, lengths.tolist()))
+    if first is None or not count:
+        return Part(count, axis=axis, lengths=lengths)
+    type_ = FeatureType(first.dtype, place_shape(first, axis, path))
+    extent = None if selection.many else _packed(first, axis, path, trial)
+    grain = 1
+    if extent is None and count * size_in_bytes(type_) > _SMALL_BYTES and axis is not None:
+        places = first.grain(axis % len(first.shape)) if first.shape else 1
+        grain = math.ceil(places / column.window_step)
+    grain = grain if selection.divisible else count
+    return Part(count, type_, first.label, extent, axis, lengths, grain)
+
+
+def _first_typed(selection: Selection, lenient: bool) -> Array | None:
+    """The array that stands for all. If odd cells are to be skipped, the first few vote."""
+    found: list[Array] = []
+    failure = None
+    for position in range(len(selection)):
+        try:
+            array = selection[position]
+        except InputError as error:
+            if not lenient:
+                raise
+            failure = failure or error
+            continue
+        if not array.untyped:
+            found.append(array)
+        if len(found) == (_VOTERS if lenient else 1):
+            break
+    if failure and not found:
+        raise failure
+    kinds = [(array.dtype, len(array.shape)) for array in found]
+    return found[kinds.index(max(kinds, key=kinds.count))] if found else None
+
+
+def _axis(selection: Selection, column: Column, first: Array | None, path: str) -> int | None:
+    if isinstance(column.axis, int) and selection.listed and not column.window:
+        if column.axis != 0:
+            raise UsageError(
+                f"Feature {column.name!r} is a list of arrays that vary in shape, so only "
+                "`sample_axis: 0`, the list itself, can count its samples."
+            )
+        return None
+    if isinstance(column.axis, int):
+        return column.axis
+    if column.window:
+        raise UsageError(
+            f"`window` runs along `sample_axis`, and feature {column.name!r} has none. Give it "
+            "the time axis or, for one value per file, use `from`."
+        )
+    if column.axis is None and not selection.many and first is not None:
+        raise UsageError(
+            f"Feature {column.name!r} needs `sample_axis`: a wrong guess would train on nonsense. "
+            f"{place_of(path, first.label)} is {first.dtype} {format_shape(first.shape)}:\n"
+            + _choices(first)
+        )
+    return None
+
+
+def _choices(array: Array) -> str:
+    shape = array.shape
+    lines = [
+        f"  sample_axis: {axis:<4}  gives {count:,} sample{'s' * (count != 1)} of "
+        f"{format_shape(shape[:axis] + shape[axis + 1 :])}"
+        for axis, count in enumerate(shape)
+    ]
+    return "\n".join([*lines, f"  sample_axis: none  gives 1 sample of {format_shape(shape)}"])
+
+
+def _length(array: Array, axis: int, path: str) -> int:
+    if array.untyped or (0 in array.shape and not -len(array.shape) <= axis < len(array.shape)):
+        return 0
+    place_shape(array, axis, path)
+    return array.shape[axis] if array.shape else 1
+
+
+def _packed(array: Array, axis: int | None, path: str, trial: bool) -> Packed | None:
+    flat = array.flat()
+    if flat is None or (flat.checksummed and not trial):
+        return None
+    if axis is not None:
+        axis %= len(array.shape)
+        slower = array.shape[:axis] if flat.order == "C" else array.shape[axis + 1 :]
+        if math.prod(slower) != 1:
+            return None
+    return Packed(flat.path, flat.offset, flat.dtype, place_shape(array, axis, path), flat.order)

@@ -1,0 +1,136 @@
+"""Units: the files that hold the same samples, one from each of the config's inputs."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arrayfeed import storage
+from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.config.model import Config
+from arrayfeed.errors import UsageError
+from arrayfeed.inputs.files import InputFile, list_inputs, order_key, without_extension
+from arrayfeed.sources.impostors import TABLE_ADVICE
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    files: tuple[InputFile, ...]
+    """In the order of `distinct_inputs`. The first one names the unit."""
+    split: str | None = None
+    """The given split that its samples belong to."""
+
+    def fill(self, path: str | None) -> str | None:
+        return path and _fill(path, self.split)
+
+
+def distinct_inputs(config: Config) -> list[tuple[str, ...]]:
+    names = sorted(config.features, key=lambda name: bool(config.features[name].from_))
+    return list(dict.fromkeys(map(config.inputs_of, names)))
+
+
+def list_units(config: Config, arrays: InputFile | None = None) -> list[Unit]:
+    """Every unit, in input order. `arrays` stands in for the top-level `input`."""
+    inputs = distinct_inputs(config)
+    if arrays is None and () in inputs:
+        raise UsageError("The config has no `input`. Give a file, a folder or a glob.")
+    excluded = [config.output]
+    units: list[Unit] = []
+    for split in config.split.names or [None]:
+        filled = [[_fill(pattern, split) for pattern in patterns] for patterns in inputs]
+        sides = [
+            list_inputs(patterns, excluded) if patterns or arrays is None else [arrays]
+            for patterns in filled
+        ]
+        units += [Unit(files, split) for files in _pair(sides, filled)]
+    if config.split.names:
+        _check_not_shared(units, config)
+        units.sort(key=lambda unit: order_key(unit.files[0].path))
+    return units
+
+
+def _fill(text: str, split: str | None) -> str:
+    return text.replace(SPLIT_PLACEHOLDER, split) if split else text
+
+
+def _check_not_shared(units: list[Unit], config: Config) -> None:
+    inputs = distinct_inputs(config)
+    for name, feature in config.features.items():
+        number = inputs.index(config.inputs_of(name))
+        seen: dict[object, str | None] = {}
+        for unit in () if feature.from_ else units:
+            file = unit.files[number]
+            array = storage.real(file.path), unit.fill(feature.path)
+            if seen.setdefault(array, unit.split) != unit.split:
+                raise UsageError(
+                    f"{file} gives feature {name!r} to both {seen[array]!r} and {unit.split!r}, "
+                    "by its name or through a link, so its samples would leak. Make the input's "
+                    "pattern tell the splits apart."
+                )
+
+
+def _pair(sides: list[list[InputFile]], inputs: list[list[str]]) -> list[tuple[InputFile, ...]]:
+    first, *others = sides
+    pairs = zip(sides, inputs, strict=True)
+    if all(len(side) == 1 and patterns in ([], [side[0].path]) for side, patterns in pairs):
+        return [tuple(side[0] for side in sides)]  # Each input names one file outright.
+    partners = [
+        _partners(first, side, inputs[0], patterns)
+        for side, patterns in zip(others, inputs[1:], strict=True)
+    ]
+    return list(zip(first, *partners, strict=True))
+
+
+def _partners(
+    left: list[InputFile], right: list[InputFile], *inputs: Sequence[str]
+) -> list[InputFile]:
+    """For each file on the left, the one on the right whose name varies in the same way."""
+    readings = [
+        [[file.varying for file in side] for side in (left, right)],
+        [_trimmed([file.varying for file in side]) for side in (left, right)],
+        [_trimmed([without_extension(file.path) for file in side]) for side in (left, right)],
+    ]
+    left_keys, right_keys = max(readings, key=lambda keys: len(set(keys[0]) & set(keys[1])))
+    for files, keys, others, patterns in (
+        (left, left_keys, set(right_keys), inputs[1]),
+        (right, right_keys, set(left_keys), inputs[0]),
+    ):
+        _check_partnered(files, keys, others, ", ".join(patterns) or "arrays=")
+    by_key = dict(zip(right_keys, right, strict=True))
+    return [by_key[key] for key in left_keys]
+
+
+def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], where: str) -> None:
+    [(key, count)] = Counter(keys).most_common(1)
+    if count > 1:
+        twins = [file.path for file, own in zip(files, keys, strict=True) if own == key]
+        raise UsageError(
+            f"{twins[0]} and {twins[1]} would both be paired with the same file of {where}. "
+            "Narrow the input to one of them."
+        )
+    alone = [file.path for file, own in zip(files, keys, strict=True) if own not in others]
+    if alone and where.lower().endswith((".csv", ".tsv")):
+        raise UsageError(f"{where} cannot be an `input`. {TABLE_ADVICE}")
+    if alone:
+        more = f" (nor have {len(alone) - 1:,} more)" if alone[1:] else ""
+        raise UsageError(
+            f"{alone[0]} has no partner in {where}{more}. Files are paired by the part of the "
+            "name that varies: add the missing file, or remove this one."
+        )
+
+
+def _trimmed(names: list[str]) -> list[str]:
+    """Names without the words that all of them start and end with. Numbers stay whole."""
+    if len(names) == 1:  # Nothing varies, so its numbers must do.
+        return ["/".join(re.findall(r"\d+", os.path.basename(names[0]))) or names[0]]
+    words = [re.findall(r"\d+|[^\W\d_]+|.", name, re.DOTALL) for name in names]
+    start = shared_length(words)
+    end = shared_length([name[start:][::-1] for name in words])
+    return ["".join(name[start : len(name) - end]) for name in words]
+
+
+def shared_length(lists: list[list[str]] | list[str]) -> int:
+    """How many items all of them start with."""
+    low, high = min(map(list, lists)), max(map(list, lists))
+    return next((n for n, word in enumerate(low) if word != high[n]), len(low))

@@ -1,0 +1,105 @@
+"""`from`: one value for all of a file's samples."""
+
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from arrayfeed.config.feature import Feature, From
+from arrayfeed.errors import InputError, UsageError
+from arrayfeed.inputs.column_info import Part, place_of, place_shape
+from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.inputs.files import InputFile, without_extension
+from arrayfeed.inputs.label_table import LabelTable, Wanted
+from arrayfeed.inputs.spelling import parse_numbers
+from arrayfeed.schema import TEXT, FeatureType, Values
+from arrayfeed.sources.base import Source
+from arrayfeed.sources.extents import Constant
+
+_MAX_VALUES = 2**16
+"""Each file's value is held in the plan, which every worker loads."""
+
+
+class FileValues:
+    """The values of one `from` feature."""
+
+    def __init__(self, column: Column, feature: Feature, units: Sequence[Unit]) -> None:
+        self._column = column
+        self._by_file: dict[str, Values] = {}
+        if not column.path:
+            files = list(
+                {u.files[column.input].path: u.files[column.input] for u in units}.values()
+            )
+            values = _values_by_name(column, feature, files)
+            self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
+
+    def part(self, unit: Unit, source: Callable[[int], Source], count: int) -> Part:
+        path = unit.files[self._column.input].path
+        if variable := unit.fill(self._column.path):
+            value = self._read(source(self._column.input), variable, path)
+        else:
+            value = self._by_file[path]
+        return Part(count, FeatureType.of(value), variable or "", Constant(value))
+
+    def _read(self, source: Source, variable: str, path: str) -> Values:
+        selection = source.select(variable)
+        if len(selection) != 1:
+            raise InputError(
+                f"{place_of(path, variable)} is {len(selection):,} arrays, and `from` needs one. "
+                "For a value per sample, use `path` in place of `from`."
+            )
+        array = selection[0]
+        if FeatureType(array.dtype, place_shape(array, None, path)).size > _MAX_VALUES:
+            raise InputError(
+                f"{place_of(path, variable)} has shape {list(array.shape)}, and `from` repeats at "
+                f"most {_MAX_VALUES:,} values for each sample. Use `path` and `sample_axis`."
+            )
+        return array.read()
+
+
+def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) -> Values:
+    """Names give text, and a table gives what it holds; a `dtype` without steps overrides both."""
+    rule = column.from_
+    if not files[0].root:
+        raise UsageError(
+            f"Feature {column.name!r} takes its value from a file's name, and arrays= has no "
+            "files. Give it an array of its own, with a value for each sample."
+        )
+    wanted = _wanted(feature)
+    if isinstance(rule, From) and rule.table and rule.key and rule.value:
+        table = LabelTable(rule.table, rule.key, rule.value)
+        return table.values_for(files, wanted)
+    if isinstance(rule, From) and rule.name:
+        texts = [_search(rule.name, file, column.name) for file in files]
+    else:
+        texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
+    if wanted != "numbers":
+        return np.array(texts, object)
+    for text, file in zip(texts, files, strict=True):
+        if parse_numbers([text]) is None:
+            raise UsageError(
+                f"Feature {column.name!r} has `dtype: {feature.dtype}`, but {file.path} gives it "
+                f"{text!r}, which is no number. For class ids, use the step `vocabulary`."
+            )
+    return np.asarray(parse_numbers(texts))
+
+
+def _wanted(feature: Feature) -> Wanted:
+    if feature.steps:
+        return "labels" if feature.steps[0].name == "vocabulary" else "either"
+    return "either" if feature.dtype is None else "text" if feature.dtype == TEXT else "numbers"
+
+
+def _search(pattern: str, file: InputFile, feature: str) -> str:
+    """Searched in the file's name; a pattern with a / sees its path below the input's folder."""
+    name = file.name if "/" in pattern.replace("[^/]", "") else posixpath.basename(file.path)
+    match = re.search(pattern, name)
+    in_extension = match and match.start() > len(without_extension(name))  # The 5 of .h5.
+    if not match or in_extension or not (value := match[len(match.groups())]):
+        raise UsageError(
+            f"Feature {feature!r}: the pattern '{pattern}' finds nothing in {name!r} "
+            f"({file.path}). Widen the pattern, or narrow `input` to the files that it covers."
+        )
+    return value

@@ -1,0 +1,189 @@
+"""The files that an `input` means, in input order."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from natsort import natsort_keygen
+
+from arrayfeed import storage
+from arrayfeed.dataset.format.manifest import MANIFEST
+from arrayfeed.errors import UsageError
+from arrayfeed.sources import folder_of, is_data_file
+
+ARRAYS = "arrays="
+"""How messages and the list of sources name the arrays that were given in memory."""
+
+_MAGIC = re.compile(r"[*?\[]")
+_EXTENSION = re.compile(r"\.\w+$")
+_natural = natsort_keygen()
+
+
+@dataclass(frozen=True, slots=True)
+class InputFile:
+    """A file, or a folder that acts as one."""
+
+    path: str
+    root: str
+    """The folder before the input's first wildcard; empty for arrays in memory."""
+    size: int
+    version: str
+    varying: str
+    """What the wildcards matched; without any, the name less its extension."""
+
+    @property
+    def name(self) -> str:
+        return storage.relative(self.path, self.root) if self.root else ARRAYS
+
+    def __str__(self) -> str:
+        return self.path if self.root else ARRAYS
+
+
+def list_inputs(patterns: Iterable[str], excluded: Sequence[str] = ()) -> list[InputFile]:
+    """The files of all patterns, each once."""
+    found = {file.path: file for pattern in patterns for file in list_input(pattern, excluded)}
+    return in_natural_order(found.values())
+
+
+def list_input(pattern: str, excluded: Sequence[str] = ()) -> list[InputFile]:
+    """The data files of one file, folder or glob, leaving out the folders in `excluded`."""
+    try:
+        if info := storage.stat(pattern):
+            return [_named(info, posixpath.dirname(pattern))]
+        root, glob = _split_at_wildcard(pattern)
+        files = list(_search(root, glob, tuple(folder + "/" for folder in excluded)))
+    except OSError as error:
+        raise UsageError(f"Cannot list the input {pattern}: {error}") from error
+    if not files:
+        raise UsageError(_nothing_found(pattern, root, glob))
+    return in_natural_order(files)
+
+
+def in_natural_order(files: Iterable[InputFile]) -> list[InputFile]:
+    return sorted(files, key=lambda file: order_key(file.path))
+
+
+def order_key(path: str) -> tuple[object, str]:
+    return _natural(path), path
+
+
+def without_extension(name: str) -> str:
+    return _EXTENSION.sub("", name)
+
+
+def endings(path: str) -> Iterator[str]:
+    """What people may call a file: its path from ever later folders on, with extension or not."""
+    parts = path.split("/")
+    for name in ("/".join(parts[start:]) for start in range(len(parts))):
+        yield name
+        yield without_extension(name)
+
+
+def _named(info: storage.FileInfo, root: str) -> InputFile:
+    name = storage.relative(info.path, root)
+    return InputFile(info.path, root, info.size, info.version, without_extension(name))
+
+
+def _split_at_wildcard(pattern: str) -> tuple[str, str]:
+    """The fixed folder and the glob below it. A folder that exists is taken literally."""
+    parts = pattern.split("/")
+    for depth, part in enumerate(parts):
+        if _MAGIC.search(part) and not storage.is_folder("/".join(parts[: depth + 1])):
+            return "/".join(parts[:depth]) or "/", "/".join(parts[depth:])
+    return pattern, ""
+
+
+def _search(root: str, glob: str, excluded: tuple[str, ...]) -> Iterator[InputFile]:
+    if "**" not in glob and _EXTENSION.search(glob):
+        # Such a glob nearly always means files, so the folders below it need no listing.
+        shallow = list(_matches(root, glob, storage.walk(root, glob.count("/")), excluded))
+        if shallow:
+            return iter(shallow)
+    return _matches(root, glob, storage.walk(root), excluded)
+
+
+def _matches(
+    root: str, glob: str, listing: Iterable[storage.FileInfo], excluded: tuple[str, ...]
+) -> Iterator[InputFile]:
+    visible = [
+        info
+        for info in listing
+        if not info.path.startswith(excluded)
+        and not re.search(r"(^|/)(\.|__MACOSX/)", storage.relative(info.path, root))
+    ]
+    regex = _translate(glob)
+    for info, is_folder in _fold(visible):
+        if info.path == root:
+            yield _named(info, posixpath.dirname(root))
+        elif match := regex.fullmatch(storage.relative(info.path, root)):
+            *wildcards, below = match.groups("")
+            asked_for = not below and _EXTENSION.search(glob)
+            if is_folder or asked_for or is_data_file(info.path):
+                file = _named(info, root)
+                if glob and not below and asked_for:
+                    file = replace(file, varying="/".join(wildcards))
+                yield file
+
+
+def _fold(listing: list[storage.FileInfo]) -> Iterator[tuple[storage.FileInfo, bool]]:
+    """Replace the files of each saved dataset by one entry for its folder."""
+    members: dict[str, list[storage.FileInfo]] = {
+        folder: [] for info in listing if (folder := folder_of(info.path))
+    }
+    for info in listing:
+        folder = info.path
+        while members and folder not in members and "/" in folder:
+            folder = folder.rpartition("/")[0]
+        if folder in members:
+            members[folder].append(info)
+        else:
+            yield info, False
+    for folder, files in members.items():
+        version = ",".join(sorted(file.version for file in files))
+        yield storage.FileInfo(folder, sum(file.size for file in files), version), True
+
+
+def _translate(glob: str) -> re.Pattern[str]:
+    """A regex with a group for each wildcard, and a last one for the path below a folder."""
+    if not glob:
+        return re.compile("(.+)", re.DOTALL)
+    stem = without_extension(glob)
+    pieces = []
+    for token in re.findall(r"\*\*/?|\[!?[^\]/]+\]|.", stem, re.DOTALL):
+        if token.startswith("**"):
+            pieces.append("(.*/)?" if token.endswith("/") else "(.*)")
+        elif token in ("*", "?"):
+            pieces.append("([^/]*)" if token == "*" else "([^/])")
+        elif len(token) > 1:  # Brackets are a set of characters, or part of the name.
+            pieces.append(f"({_character_set(token)}|{re.escape(token)})")
+        else:
+            pieces.append(re.escape(token))
+    extension = f"(?i:{re.escape(glob[len(stem) :])})"
+    return re.compile("".join(pieces) + extension + "(/.+)?", re.DOTALL)
+
+
+def _character_set(token: str) -> str:
+    negated = token[1] == "!"
+    ranges = re.findall(r"(.)(?:-(.))?", token[1 + negated : -1], re.DOTALL)
+    body = "".join(f"{re.escape(a)}-{re.escape(max(a, b))}" for a, b in ranges)
+    return f"[{'^/' if negated else ''}{body}]"
+
+
+def _nothing_found(pattern: str, root: str, glob: str) -> str:
+    if not storage.is_folder(root):
+        hint = " Write / between folders, not \\." if "\\" in pattern else ""
+        return (
+            f"The input {pattern} does not exist. Check `input`: a relative path starts at the "
+            f"config's folder.{hint}"
+        )
+    names = sorted(storage.relative(info.path, root) for info in storage.walk(root, 1))
+    holds = ", ".join(names[:5]) + (", ..." if names[5:] else "") if names else "no files"
+    if MANIFEST in names:
+        return f"{root} is a finished dataset, not an input. `arrayfeed info` shows what it holds."
+    if glob:
+        return f"No file matches the input {pattern}. {root} holds: {holds}"
+    return (
+        f"The input folder {root} has no MATLAB, NumPy, HDF5 or saved tf.data files. "
+        f"It holds: {holds}"
+    )

@@ -1,0 +1,118 @@
+"""What a dataset is made from, so that a rerun can tell whether anything changed, and what."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
+from typing import Any
+
+from arrayfeed import storage
+from arrayfeed.config.model import Config
+from arrayfeed.dataset.format.sources import SourceEntry, SourceFile
+from arrayfeed.errors import UsageError
+from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.storage import FileInfo
+from arrayfeed.tasks.workspace import Workspace
+from arrayfeed_transforms import UserFunction
+
+_ONLY_PLACES = ("output", "work_dir")
+_SHOWN = 3
+
+
+def digest(value: object) -> str:
+    return hashlib.blake2b(json.dumps(value).encode(), digest_size=16).hexdigest()
+
+
+def source_files(unit: Unit) -> list[SourceFile]:
+    return [SourceFile(str(file), file.size, file.version) for file in unit.files]
+
+
+def take_fingerprint(
+    config: Config, units: Sequence[Unit], function: UserFunction | None, sample: float | None
+) -> dict[str, str]:
+    tables = sorted({feature.table for feature in config.features.values() if feature.table})
+    return {
+        "config": digest(_settings(config.resolved())),
+        "inputs": digest(
+            [[unit.split, *((str(f), f.size, f.version) for f in unit.files)] for unit in units]
+        ),
+        "tables": digest([_table_digest(path) for path in tables]),
+        "preprocessing_fn": digest(function and function.source),
+        "sample": str(sample or 1),
+    }
+
+
+def _settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in resolved.items() if key not in _ONLY_PLACES}
+
+
+def _table_digest(path: str) -> str:
+    try:
+        return hashlib.blake2b(storage.read_bytes(path), digest_size=16).hexdigest()
+    except OSError as error:
+        raise UsageError(f"Cannot read the table {path}: {error.strerror or error}.") from error
+
+
+def changes(
+    old: Mapping[str, str],
+    new: Mapping[str, str],
+    configs: tuple[Mapping[str, Any], Mapping[str, Any]],
+    files: tuple[Sequence[SourceFile], Sequence[SourceFile]] | None,
+) -> list[str]:
+    """The differences between two fingerprints, in words. Each pair is (old, new)."""
+    found = []
+    differs = {key for key in new if old.get(key) != new[key]}
+    if "config" in differs:
+        keys = list(_changed_keys(_settings(configs[0]), _settings(configs[1])))
+        found.append(f"the config changed ({_some(keys) or 'the order of its entries'})")
+    if "inputs" in differs:
+        found += (files and changed_files(*files)) or ["the input files changed"]
+    if "tables" in differs:
+        found.append("a label table changed")
+    if "preprocessing_fn" in differs:
+        found.append("the preprocessing_fn changed")
+    if "sample" in differs:
+        found.append(f"--sample changed from {old.get('sample')} to {new['sample']}")
+    return found
+
+
+def changed_files(old: Sequence[SourceFile], new: Sequence[SourceFile]) -> list[str]:
+    before, after = ({file.path: file for file in files} for files in (old, new))
+    kinds = {
+        "changed": [path for path, file in after.items() if before.get(path, file) != file],
+        "added": [path for path in after if path not in before],
+        "removed": [path for path in before if path not in after],
+    }
+    return [f"input {kind}: {_some(paths)}" for kind, paths in kinds.items() if paths]
+
+
+def linked_files(workspace: Workspace) -> list[SourceFile]:
+    found = (SourceFile(info.path, info.size, info.version) for info in workspace.linked())
+    return sorted(found, key=astuple)
+
+
+def changed_links(linked: Sequence[SourceFile]) -> list[str]:
+    """Only reading an input shows what it points to, so those files are not in the fingerprint."""
+    paths = [file.path for file in linked if storage.stat(file.path) != FileInfo(*astuple(file))]
+    return [f"linked input changed: {_some(paths)}"] if paths else []
+
+
+def files_of(entries: Sequence[SourceEntry | Unit]) -> list[SourceFile]:
+    return [
+        file
+        for entry in entries
+        for file in (source_files(entry) if isinstance(entry, Unit) else entry.files)
+    ]
+
+
+def _changed_keys(old: Any, new: Any, place: str = "") -> Iterator[str]:
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in {**old, **new}:
+            yield from _changed_keys(old.get(key), new.get(key), f"{place}.{key}" if place else key)
+    elif old != new:
+        yield f"`{place}`"
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return ", ".join(items[:_SHOWN]) + more

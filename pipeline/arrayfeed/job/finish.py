@@ -1,0 +1,119 @@
+"""Describe the staged shards: the manifest, and the small files beside it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from arrayfeed import storage
+from arrayfeed.dataset.format import manifest as names
+from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry, describe_file
+from arrayfeed.dataset.format.records import index_path, shard_path
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, to_lines
+from arrayfeed.dataset.format.tfds import tfds_files
+from arrayfeed.errors import ArrayfeedError
+from arrayfeed.inputs.survey import Skipped, Survey
+from arrayfeed.job.fingerprint import linked_files, source_files
+from arrayfeed.job.request import Moves, Request
+from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.selector import Selector
+from arrayfeed.stats.document import statistics_files
+from arrayfeed.stats.report.page import render_report
+from arrayfeed.stats.statistics import Statistics
+from arrayfeed.stats.warnings import find_warnings
+from arrayfeed.tasks.workspace import Written
+from arrayfeed.tasks.write import FittedGraph, Wrote
+from arrayfeed.version import __version__
+
+
+@dataclass(frozen=True)
+class Built:
+    survey: Survey
+    skipped: Sequence[Skipped]
+    assignment: Assignment
+    split_method: str
+    graph: FittedGraph
+    wrote: Sequence[Wrote]
+    summary: Statistics
+
+
+def stage_dataset(request: Request, built: Built) -> Moves:
+    moves: Moves = {}
+    graph = built.graph.load()
+    manifest = _manifest(request, built, moves)
+    unmet = Selector(request.config.where, request.config.split).unmet(built.assignment.keys)
+    warnings = (*find_warnings(built.summary, manifest), *unmet, *graph.warnings)
+    manifest = manifest.model_copy(update={"warnings": warnings})
+    contents = {
+        **statistics_files(built.summary, manifest, graph.fitted),
+        **tfds_files(manifest),
+        names.REPORT: render_report(built.summary, manifest, graph.fitted, request.config.output),
+        names.SOURCES: to_lines(_sources(built.survey)),
+    }
+    if linked := linked_files(request.workspace):
+        contents[names.LINKED] = to_lines(linked)
+    if built.skipped:
+        contents[names.SKIPPED] = to_lines(
+            SkippedEntry(str(request.units[entry.unit].files[0]), entry.place, entry.reason)
+            for entry in built.skipped
+        )
+    files = [describe_file(name, [content]) for name, content in contents.items()]
+    files += [
+        _enter(file, storage.relative(file.path, built.graph.folder), moves)
+        for file in built.graph.files
+    ]
+    contents[names.MANIFEST] = manifest.model_copy(update={"files": tuple(files)}).serialize()
+    for name, content in contents.items():
+        moves[name] = storage.join(request.workspace.staged, name)
+        storage.write_bytes(moves[name], content)
+    return moves
+
+
+def _enter(file: Written, name: str, moves: Moves) -> FileEntry:
+    moves[name] = file.path
+    return FileEntry(path=name, bytes=file.size, checksum=file.checksum)
+
+
+def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
+    config, raw, transformed = request.config, built.assignment.table.raw, built.graph.load().types
+    splits = {name: _split(name, built.wrote, moves) for name in built.assignment.names}
+    written, planned = sum(split.count for split in splits.values()), built.assignment.kept
+    if written != planned:
+        raise ArrayfeedError(
+            f"{written:,} samples were written where {planned:,} were planned, so nothing is "
+            "committed. This is a defect of arrayfeed; please report it."
+        )
+    return Manifest(
+        arrayfeed_version=__version__,
+        features=raw if config.store == "raw" else transformed,
+        raw=raw,
+        transformed=transformed,
+        store=config.store,
+        has_graph=bool(built.graph.files),
+        splits=splits,
+        split_method=built.split_method,
+        sample=request.sample,
+        skipped_files=sum(entry.place is None for entry in built.skipped),
+        skipped_samples=sum(entry.place is not None for entry in built.skipped),
+        config=config.resolved(),
+        fingerprint=request.fingerprint,
+    )
+
+
+def _split(name: str, wrote: Sequence[Wrote], moves: Moves) -> SplitEntry:
+    shards = []
+    for number, staged in enumerate(task.shards[name] for task in wrote if name in task.shards):
+        records = _enter(staged.records, shard_path(name, number), moves)
+        index = _enter(staged.index, index_path(name, number), moves)
+        shards.append(Shard(**dict(records), count=staged.count, index=index))
+    return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
+
+
+def _sources(survey: Survey) -> Iterator[SourceEntry]:
+    number, column = next((n, c) for n, c in enumerate(survey.columns) if not c.from_)
+    firsts = survey.first_indexes.tolist()
+    for unit, parts, first in zip(survey.units, survey.parts, firsts, strict=False):
+        lengths = parts[number].lengths if parts else None
+        arrays = None
+        if lengths is not None and len(lengths) > 1:
+            arrays = [column.samples_in(length) for length in lengths.tolist()]
+        count = parts[0].count if parts else 0
+        yield SourceEntry(source_files(unit), first, count, unit.split, arrays, column.window_step)

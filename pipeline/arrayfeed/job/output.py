@@ -1,0 +1,198 @@
+"""The output folder: whose files are in it, the state of an unfinished run, and the commit.
+
+All that is not yet part of the dataset lives in its hidden folder `.arrayfeed`.
+"""
+
+import json
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from arrayfeed import storage
+from arrayfeed.dataset.format.manifest import LINKED, MANIFEST, SOURCES, STATE, Manifest
+from arrayfeed.dataset.format.sources import SourceEntry, SourceFile, SourceIndex, parse_linked
+from arrayfeed.errors import UsageError
+from arrayfeed.job.fingerprint import digest
+from arrayfeed.job.lock import locked
+from arrayfeed.job.request import Moves
+from arrayfeed.tasks.workspace import Workspace
+
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
+"""What file browsers and git leave in any folder. It is left alone."""
+_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """A run that has begun. Its folders are named after its fingerprint and code."""
+
+    fingerprint: dict[str, str]
+    config: dict[str, Any]
+    work: str
+    staged: str
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.work, self.staged)
+
+
+class OutputFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.state = storage.join(path, STATE)
+        self._run = storage.join(self.state, "run.json")
+        self._journal = storage.join(self.state, "commit.json")
+
+    def manifest(self) -> Manifest | None:
+        path = storage.join(self.path, MANIFEST)
+        return Manifest.parse(storage.read_bytes(path), self.path) if storage.stat(path) else None
+
+    def sources(self) -> list[SourceEntry]:
+        return SourceIndex(storage.read_bytes(self._within(SOURCES))).entries
+
+    def linked(self) -> list[SourceFile]:
+        path = self._within(LINKED)
+        return parse_linked(storage.read_bytes(path)) if storage.stat(path) else []
+
+    def is_settled(self) -> bool:
+        """No run is under way here, and none was cut short."""
+        return not storage.is_folder(self.state)
+
+    def holds(self, path: str) -> bool:
+        return (storage.real(path) + "/").startswith(storage.real(self.path).rstrip("/") + "/")
+
+    def check_apart_from(self, inputs: Sequence[str]) -> None:
+        for path in inputs:
+            if self.holds(path):
+                raise UsageError(
+                    f"The output folder {self.path} holds the input {path}. "
+                    "Give the dataset a folder of its own."
+                )
+
+    def check_only_own_files(self, manifest: Manifest | None) -> None:
+        own = {MANIFEST, *(entry.path for entry in manifest.entries())} if manifest else set()
+        for info in storage.walk(self.path):
+            name = storage.relative(info.path, self.path)
+            base = posixpath.basename(name)
+            if not (name in own or name.startswith(STATE + "/") or _is_litter(base)):
+                cause = "its manifest does not list it" if manifest else f"there is no {MANIFEST}"
+                raise UsageError(
+                    f"The output folder {self.path} holds {name}, which may not be arrayfeed's "
+                    f"to delete: {cause}. Move it away, or name a new or empty folder."
+                )
+
+    def damaged_files(self, manifest: Manifest) -> list[str]:
+        """Missing or of another size. Only `verify` reads them."""
+        sizes = {storage.relative(i.path, self.path): i.size for i in storage.walk(self.path)}
+        return [entry.path for entry in manifest.entries() if sizes.get(entry.path) != entry.bytes]
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out. Folders that were made for this and stay empty are removed."""
+        made = list(_missing_folders(self.path))
+        try:
+            with locked(storage.join(self.state, "lock"), self.path):
+                yield
+        finally:
+            _remove_if_empty([self.state, *made])
+
+    def unfinished(self) -> Unfinished | None:
+        try:
+            return Unfinished(**json.loads(storage.read_bytes(self._run)))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def begin(self, run: Unfinished) -> None:
+        storage.write_bytes(self._run, json.dumps(asdict(run)).encode())
+
+    def discard_work(self) -> None:
+        run = self.unfinished()
+        # The state may have been copied here from another output, whose `work_dir` is its own.
+        if run and posixpath.basename(run.work).startswith(self._work_prefix):
+            storage.remove_tree(run.work)
+        for name in ("work", "staged"):
+            storage.remove_tree(storage.join(self.state, name))
+        for info in list(storage.walk(self.state, 0)):
+            if info.path.endswith(".partial"):
+                storage.remove(info.path)
+        storage.remove(self._run)
+
+    def workspace(self, work_dir: str | None, key: str) -> Workspace:
+        """The folders of the run that `key` stands for, so that no other's work is mixed in."""
+        work = storage.join(work_dir or storage.join(self.state, "work"), self._work_prefix + key)
+        return Workspace(work, storage.join(self.state, "staged", key))
+
+    @property
+    def _work_prefix(self) -> str:
+        """Hidden, so that a `work_dir` within the input's folder adds nothing to the input."""
+        return f"{STATE}-{digest(self.path)[:12]}-"
+
+    def commit(self, moves: Moves, old: Manifest | None) -> None:
+        """Write down what is to be done, and do it. From here on, a rerun finishes the commit."""
+        stale = [entry.path for entry in old.entries() if entry.path not in moves] if old else []
+        staged = {name: storage.relative(path, self.path) for name, path in moves.items()}
+        storage.write_bytes(self._journal, json.dumps({"moves": staged, "stale": stale}).encode())
+        self.finish_commit()
+
+    def finish_commit(self) -> bool:
+        """Carry out the journal, if there is one. Every step can be repeated."""
+        if not storage.stat(self._journal):
+            return False
+        journal = json.loads(storage.read_bytes(self._journal))
+        moves = {self._within(name): self._within(path) for name, path in journal["moves"].items()}
+        manifest = self._within(MANIFEST)
+        staged_manifest = moves.pop(manifest)
+        if storage.stat(staged_manifest):
+            storage.remove(manifest)  # First, so that a mix of two datasets never opens.
+            stale = [self._within(name) for name in journal["stale"]]
+            with ThreadPoolExecutor(_THREADS if storage.is_remote(self.path) else 1) as pool:
+                list(pool.map(storage.remove, stale))
+                list(pool.map(_move_if_staged, moves.values(), moves))
+            parents = {folder for path in stale for folder in _parents(path, self.path)}
+            _remove_if_empty(sorted(parents, reverse=True))
+            storage.move(staged_manifest, manifest)
+        self.discard_work()
+        storage.remove(self._journal)
+        return True
+
+    def _within(self, name: str) -> str:
+        return storage.join(self.path, name)
+
+
+def check_can_be_folder(path: str, what: str) -> None:
+    existing = [path, *map(posixpath.dirname, _missing_folders(path))][-1]
+    if storage.stat(existing):
+        raise UsageError(f"The {what} {path} cannot be a folder, since {existing} is a file.")
+
+
+def _move_if_staged(source: str, target: str) -> None:
+    if storage.stat(source):
+        storage.move(source, target)
+    elif not storage.stat(target):
+        raise FileNotFoundError(f"{source} is gone before it could become {target}")
+
+
+def _is_litter(name: str) -> bool:
+    return name in _LITTER or name.startswith("._")
+
+
+def _parents(path: str, top: str) -> Iterator[str]:
+    while (path := posixpath.dirname(path)) != top:
+        yield path
+
+
+def _missing_folders(path: str) -> Iterator[str]:
+    while not (storage.is_remote(path) or os.path.exists(path)):
+        yield path
+        path = os.path.dirname(path)
+
+
+def _remove_if_empty(folders: Sequence[str]) -> None:
+    for folder in folders:
+        if not storage.is_remote(folder):
+            with suppress(OSError):
+                os.rmdir(folder)

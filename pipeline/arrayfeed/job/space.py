@@ -1,0 +1,106 @@
+"""How many bytes samples take, and whether the disks have room for them."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from arrayfeed import storage
+from arrayfeed.errors import ArrayfeedError
+from arrayfeed.inputs.columns import size_in_bytes
+from arrayfeed.inputs.survey import Survey
+from arrayfeed.job.request import Request
+from arrayfeed.samples.spans import Piece, decoded_bytes
+from arrayfeed.samples.table import Table
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed.splits.assignment import Assignment
+from arrayfeed.text import format_bytes
+from arrayfeed_transforms import Recipe
+
+_RECORD_BYTES = 80
+"""A record's framing, its `_index` and `_split`, and its entry in the record index."""
+
+
+def working_bytes(table: Table, transformed: Mapping[str, FeatureType]) -> Values:
+    """By segment, what a sample counts as in a write task: the larger of read and transformed."""
+    read = table.sample_bytes(table.raw) + _RECORD_BYTES
+    larger: Values = np.maximum(read, _record_bytes(table, transformed))
+    return larger
+
+
+def _record_bytes(table: Table, types: Mapping[str, FeatureType]) -> Values:
+    total = np.full(len(table.segments), float(_RECORD_BYTES))
+    for name, type_ in types.items():
+        raw = table.raw.get(name)
+        if type_.varies and raw:  # In proportion to what is read.
+            total += table.sample_bytes([name]) * _size(type_) / max(1, _size(raw))
+        else:
+            total += _size(type_)
+    return total
+
+
+def _size(type_: FeatureType) -> int:
+    return abs(size_in_bytes(type_))  # A dimension that is yet to be fitted is -1.
+
+
+def _stored_types(request: Request, recipe: Recipe) -> dict[str, FeatureType]:
+    if request.config.store == "raw":
+        return {name: feature.raw for name, feature in recipe.features.items()}
+    types = {}
+    for name, feature in recipe.features.items():
+        result = recipe.result(name)
+        types[name] = FeatureType(feature.dtype or result.dtype, result.shape)
+    return types
+
+
+def check_before_scan(
+    request: Request, survey: Survey, pieces: Sequence[Piece], recipe: Recipe
+) -> None:
+    """From the first array of each file, and so only what is safe to expect."""
+    spool = decoded = 0.0
+    for piece in pieces:
+        whole = piece.count * decoded_bytes(survey, piece.unit)
+        trust = 1.0
+        if any(
+            part.axis is None and part.count > 1 and not part.extent
+            for part in survey.parts[piece.unit]
+        ):
+            # The first of many cells may be far larger than the rest.
+            trust = min(1, sum(f.size for f in survey.units[piece.unit].files) / max(1, whole))
+        decoded += trust * whole
+        spool += trust * piece.count * decoded_bytes(survey, piece.unit, spooled_only=True)
+    typical = sum(
+        _size(reference.type) * column.window_step
+        for column, reference in zip(survey.columns, survey.references, strict=True)
+    )
+    records = sum(map(_size, _stored_types(request, recipe).values()))
+    samples = sum(piece.count for piece in pieces)
+    output = min(samples * records, decoded * records / max(1, typical))
+    known = not (request.config.where or request.function)
+    _check({request.workspace.work: spool, request.workspace.staged: output * known})
+
+
+def check_before_write(request: Request, assignment: Assignment, recipe: Recipe) -> None:
+    table = assignment.table
+    whole = np.diff(table.starts) @ _record_bytes(table, _stored_types(request, recipe))
+    if not request.function or request.config.store == "raw":  # A function may drop any feature.
+        _check({request.workspace.staged: whole * assignment.kept / len(table)})
+
+
+def _check(needs: Mapping[str, float]) -> None:
+    """`needs` has the size that each folder will reach. Folders on one disk share its space."""
+    by_disk: Counter[int] = Counter()
+    for folder, size in needs.items():
+        if storage.is_remote(folder):
+            continue
+        os.makedirs(folder, exist_ok=True)
+        disk = os.stat(folder).st_dev
+        by_disk[disk] += max(0, int(size) - sum(info.size for info in storage.walk(folder)))
+        if by_disk[disk] > (free := shutil.disk_usage(folder).free):
+            raise ArrayfeedError(
+                f"The run needs about {format_bytes(by_disk[disk])} on the disk of "
+                f"{os.path.dirname(folder)}, and {format_bytes(free)} is free. Make room, put "
+                "`output` or `work_dir` on another disk, or store less with `store: raw`."
+            )

@@ -1,0 +1,1 @@
+"""From recordings to samples at known bytes: decoding, spools, and the table."""

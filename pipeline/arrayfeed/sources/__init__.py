@@ -1,0 +1,89 @@
+"""The input formats behind one interface, `base.Source`. A format is found by its content."""
+
+import posixpath
+from contextlib import ExitStack, closing
+
+from arrayfeed import storage
+from arrayfeed.sources import hdf5, matlab, memory, npy, npz, tfdata
+from arrayfeed.sources.base import Source
+from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.formats import Format, OpenOptions
+from arrayfeed.sources.impostors import diagnose
+from arrayfeed.sources.streams import FileBytes
+
+__all__ = ["folder_of", "is_data_file", "memory", "open_source"]
+
+# The first to recognise a file reads it: v7.3 is HDF5 too, and v4 has no signature.
+FORMATS = (
+    npy.FORMAT,
+    npz.FORMAT,
+    matlab.V73,
+    matlab.V5,
+    hdf5.FORMAT,
+    matlab.V4,
+)
+FOLDER_FORMATS = (
+    tfdata.FORMAT,
+    memory.FORMAT,
+)
+
+_EXTENSIONS = tuple(extension for known in FORMATS for extension in known.extensions)
+_MARKERS = {marker: known for known in FOLDER_FORMATS for marker in known.markers}
+
+
+def open_source(
+    path: str, *, root: str, allow_pickle: bool, linked: set[storage.FileInfo] | None = None
+) -> Source:
+    """Open a file, or a folder that acts as one.
+
+    It may point to other files within `root`, which are added to `linked` as they are reached.
+    """
+    origin = ArrayOrigin(path)
+    with origin, ExitStack() as on_failure:
+        try:
+            file = on_failure.enter_context(closing(FileBytes(path)))
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return _open_folder(origin)
+        except PermissionError as error:
+            raise origin.error("cannot be read: permission denied. Allow reading it.") from error
+        known = _format_of(file)
+        if known is None:
+            raise origin.error(diagnose(file.head(512)))
+        source = known.open(
+            file, OpenOptions(root, allow_pickle, set() if linked is None else linked)
+        )
+        on_failure.pop_all()
+        return source
+
+
+def folder_of(file_path: str) -> str | None:
+    """The folder that acts as one file, if a file of this name marks one."""
+    folder, name = posixpath.split(file_path)
+    return folder if name in _MARKERS else None
+
+
+def is_data_file(path: str) -> bool:
+    """Whether a folder's listing includes it. A broken file counts, so that it gets its error."""
+    name = posixpath.basename(path)
+    if name.startswith("."):
+        return False
+    if name.lower().endswith(_EXTENSIONS):
+        return True
+    try:
+        with closing(FileBytes(path)) as file:
+            return _format_of(file) is not None
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
+        return False
+
+
+def _format_of(file: FileBytes) -> Format | None:
+    return next((known for known in FORMATS if known.recognises(file)), None)
+
+
+def _open_folder(origin: ArrayOrigin) -> Source:
+    for marker, known in _MARKERS.items():
+        if storage.stat(storage.join(origin.file, marker)):
+            return known.open(origin.file)
+    if storage.is_folder(origin.file):
+        raise origin.error("is a folder, but not one that tf.data saved. Name the files in it.")
+    raise origin.error("does not exist, or is a link to nothing. Check the path.")

@@ -1,0 +1,178 @@
+"""An open HDF5 file, and the other files that it may point to.
+
+This package uses h5py's low-level calls: its high-level objects cost four times as much per cell.
+"""
+
+import os
+import posixpath
+from typing import Any, TypeAlias
+
+import h5py
+from h5py import h5d, h5g, h5l, h5o
+
+from arrayfeed import storage
+from arrayfeed.limits import MAX_NESTING
+from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.formats import OpenOptions
+from arrayfeed.sources.hdf5.headers import Headers
+from arrayfeed.sources.hdf5.heaps import Heaps
+from arrayfeed.sources.streams import FileBytes
+
+Handle: TypeAlias = Any
+"""One of h5py's identifiers, such as a GroupID or a DatasetID."""
+
+METADATA_CACHE_BYTES = 2**20
+"""Counted as on disk. Left to grow to its default 32 MB, the cache takes hundreds in memory."""
+
+
+def encode_name(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def member_names(group: Handle) -> list[str]:
+    names: list[bytes] = []
+    group.links.iterate(names.append)
+    return [name.decode("utf-8", "surrogateescape") for name in names]
+
+
+class Hdf5File:
+    def __init__(self, content: FileBytes, options: OpenOptions) -> None:
+        self.content, self._options = content, options
+        self._linked: dict[str, Hdf5File] = {}
+        if storage.is_remote(content.path):
+            self._file = h5py.File(content.file, "r")
+        else:
+            self._file = _open_local(content.path)
+        self.id: Handle = self._file.id
+        self.top: Handle = h5g.open(self.id, b"/")
+        self.user_block: int = self._file.userblock_size
+        self.headers = Headers(content, self.user_block)
+        self.heaps = Heaps(content, self.user_block)
+        self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
+        self._cache_bytes = 0
+        self.make_room_for([])
+
+    def make_room_for(self, names: list[str]) -> None:
+        """A group's names are cached as one; if they do not fit, each look-up reads them all."""
+        wanted = min(METADATA_CACHE_BYTES + 2 * sum(len(name) + 8 for name in names), 2**27)
+        if wanted > 1.25 * self._cache_bytes:
+            cache = self.id.get_mdc_config()
+            cache.set_initial_size = True
+            cache.min_size = cache.initial_size = cache.max_size = self._cache_bytes = wanted
+            self.id.set_mdc_config(cache)
+
+    def close(self) -> None:
+        for linked in self._linked.values():
+            linked.close()
+        self._file.close()
+        self.content.close()
+
+    def member(
+        self, group: Handle, name: str, origin: ArrayOrigin, hops: int = 0
+    ) -> "tuple[Hdf5File, Handle] | None":
+        """What a group has under `name`, and the file that it is in.
+
+        Links are followed here because the library would follow them to any file on the machine.
+        """
+        encoded = encode_name(name)
+        if not group.links.exists(encoded):
+            return None
+        kind = group.links.get_info(encoded).type
+        if kind == h5l.TYPE_HARD:
+            return self, h5o.open(group, encoded)
+        if hops > MAX_NESTING:
+            raise origin.error("is a link that leads back to itself. Name the data it stands for.")
+        file, target = self, group.links.get_val(encoded)
+        if kind == h5l.TYPE_EXTERNAL:
+            file, target = self.linked(os.fsdecode(target[0]), origin), b"/" + target[1]
+        return file.follow(group, target.decode("utf-8", "surrogateescape"), origin, hops)
+
+    def follow(
+        self, group: Handle, path: str, origin: ArrayOrigin, hops: int
+    ) -> "tuple[Hdf5File, Handle]":
+        file, node = self, self.top if path.startswith("/") else group
+        names = [name for name in path.split("/") if name not in ("", ".")]
+        hops += len(names)  # Not 1: links made of links would multiply the work at each level.
+        for name in names:
+            found = file.member(node, name, origin, hops) if isinstance(node, h5g.GroupID) else None
+            if found is None:
+                raise origin.error(
+                    f"points to {path!r} in {file.content.path}, which does not exist. "
+                    "Restore it, or save the data in the file itself."
+                )
+            file, node = found
+        return file, node
+
+    def linked(self, name: str, origin: ArrayOrigin) -> "Hdf5File":
+        path = self.neighbour(name, origin)
+        if path not in self._linked:
+            content = FileBytes(path)
+            try:
+                self._linked[path] = Hdf5File(content, self._options)
+            except BaseException:
+                content.close()
+                raise
+        return self._linked[path]
+
+    def neighbour(self, name: str, origin: ArrayOrigin) -> str:
+        """The path of a file that this one names, which must exist within the input's folder."""
+        path = posixpath.join(posixpath.dirname(self.content.path), name)
+        if not _resolve(path).startswith(_resolve(self._options.root).rstrip("/") + "/"):
+            raise origin.error(
+                f"points to {name!r}, outside the input's folder {self._options.root}. "
+                "Move that file into the folder and link to it there, or copy the data in."
+            )
+        if (info := storage.stat(_resolve(path))) is None:
+            raise origin.error(f"points to the file {name!r}, which is missing. Restore {path}.")
+        self._options.linked.add(info)
+        return info.path
+
+    def check_virtual(self, dataset: Handle, origin: ArrayOrigin, hops: int = 0) -> None:
+        """The library would fill in zeros for a source that it cannot open, without a word."""
+        properties = dataset.get_create_plist()
+        if hops and properties.get_external_count():
+            raise origin.error("is a virtual dataset over external storage. Copy the data in.")
+        if properties.get_layout() != h5d.VIRTUAL:
+            return
+        if hops > MAX_NESTING or storage.is_remote(self.content.path):
+            raise origin.error(
+                "is a virtual dataset that refers to itself or lies in a bucket. "
+                "Name its source files as the input, or copy the data in."
+            )
+        for number in range(properties.get_virtual_count()):
+            name = properties.get_virtual_filename(number)
+            file = self if name == "." else self.linked(name, origin)
+            file, source = file.follow(file.top, properties.get_virtual_dsetname(number), origin, 0)
+            file.check_virtual(source, origin, hops + 1)
+            require_filters(source.get_create_plist(), origin)
+
+
+def require_filters(properties: Handle, origin: ArrayOrigin) -> None:
+    for number in range(properties.get_nfilters()):
+        code, _, _, name = properties.get_filter(number)
+        if not h5py.h5z.filter_avail(code):
+            import hdf5plugin  # Importing it registers its filters, and takes a while.
+
+            hdf5plugin.register(force=False)
+            if not h5py.h5z.filter_avail(code):
+                raise origin.error(
+                    f"is compressed with filter {code} ({name.decode(errors='replace')!r}), which "
+                    "is not installed. Where it is, convert it: h5repack -f GZIP=4 FILE NEW.h5"
+                )
+
+
+def _open_local(path: str) -> Any:
+    """Without locks, which many shared file systems lack."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return h5py.File(path, "r")  # This process has it open already, and the flags must agree.
+
+
+def _resolve(path: str) -> str:
+    if not storage.is_remote(path):
+        return os.path.realpath(path)
+    scheme, _, rest = path.partition("://")
+    return f"{scheme}://{posixpath.normpath(rest)}"

@@ -1,0 +1,194 @@
+"""A MAT-file of any version as a source."""
+
+import bisect
+import functools
+import itertools
+from array import array
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from arrayfeed.errors import InputError
+from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
+from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.matlab import paths, walk
+from arrayfeed.sources.matlab.paths import Field, Index, PathStep, is_colon
+from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace
+from arrayfeed.sources.matlab.walk import MatValue
+
+CONTAINERS_KEPT = 32
+
+
+class _Walker:
+    """Takes steps, and keeps the latest containers open for the other features that go there."""
+
+    def __init__(self) -> None:
+        self._recent: dict[tuple[str, PathStep], MatValue] = {}
+
+    def follow(self, value: MatValue, steps: tuple[PathStep, ...]) -> MatValue:
+        for step in steps:
+            key = (value.origin.label, step)
+            value = self._recent.pop(key) if key in self._recent else value.step(step)
+            if isinstance(value.node, Container):
+                self._recent[key] = value
+                if len(self._recent) > CONTAINERS_KEPT:
+                    del self._recent[next(iter(self._recent))]
+        return value
+
+
+class _Elements(Selection):
+    """What a path picks below its first `:`. With further ones, the outer is the slower."""
+
+    many = True
+
+    def __init__(
+        self,
+        walker: _Walker,
+        start: MatValue,
+        steps: tuple[PathStep, ...],
+        above: tuple[Hashable, ...],
+    ) -> None:
+        at, colon = next(
+            (i, s) for i, s in enumerate(steps) if isinstance(s, Index) and is_colon(s)
+        )
+        self._walker, self._braces, self._rest = walker, colon.braces, steps[at + 1 :]
+        self._suffix = "".join(map(str, self._rest))
+        self._value = walker.follow(start, steps[:at])
+        self._count, self._above = 0, above
+        self._grid: list[int] = []
+        self._shortcut: Finder | None = None
+        if not walk.is_blank(self._value.node):
+            with self._value.origin:
+                container = self._value.container(colon)
+                self._count, self._above = container.count, (*above, container.address())
+                self._grid = [n for n in container.dims if n != 1]
+                fields = tuple(step.name for step in self._rest if isinstance(step, Field))
+                if len(fields) == len(self._rest):
+                    self._shortcut = container.shortcut(fields)
+            if self._above[-1] in above:
+                raise self._value.origin.error("refers to itself. Save it anew, without the loop.")
+        self._ends: array[int] | None = None
+        self._latest: tuple[int, _Elements] | None = None
+        if any(map(is_colon, self._rest)):
+            self._ends = array("q", itertools.accumulate(map(self._length, range(self._count))))
+
+    def __len__(self) -> int:
+        return self._ends[-1] if self._ends else self._count
+
+    def __getitem__(self, position: int) -> Array:
+        position = range(len(self))[position]
+        if self._ends is not None:
+            index, within = self._locate(position)
+            return self._inner(index)[within]
+        if self._shortcut:
+            index_text = f"{{{position + 1}}}" if self._braces else f"({position + 1})"
+            origin = self._value.origin.at(self._value.origin.label + index_text + self._suffix)
+            with origin:
+                if found := self._shortcut(position, origin):
+                    return found
+        element = self._element(position)
+        try:
+            return self._walker.follow(element, self._rest).array()
+        except InputError:
+            self._refuse_mixture(element)
+            raise
+
+    def identity(self, position: int) -> str | None:
+        """The 1-based subscripts, slowest first. Elements of one vector need none to line up."""
+        if self._ends is None and len(self._grid) < 2:
+            return None
+        return ", ".join(str(n + 1) for n in self._subscripts(position))
+
+    def _subscripts(self, position: int) -> list[int]:
+        index, within = self._locate(position)
+        own = [int(n) for n in np.unravel_index(index, self._grid[::-1] or 1)]
+        if self._ends is not None:
+            with suppress(InputError):  # Reading that position raises it.
+                own += self._inner(index)._subscripts(within)
+        return own
+
+    def _locate(self, position: int) -> tuple[int, int]:
+        """The element that holds an array, and the array's position within that."""
+        if self._ends is None:
+            return position, 0
+        index = bisect.bisect_right(self._ends, position)
+        return index, position - (self._ends[index - 1] if index else 0)
+
+    def _element(self, index: int) -> MatValue:
+        return self._walker.follow(self._value, (Index(self._braces, (index + 1,)),))
+
+    def _inner(self, index: int) -> "_Elements":
+        if self._latest is None or self._latest[0] != index:
+            inner = _Elements(self._walker, self._element(index), self._rest, self._above)
+            self._latest = index, inner
+        return self._latest[1]
+
+    def _length(self, index: int) -> int:
+        try:
+            return len(self._inner(index))
+        except InputError:  # It takes one position, where its error is raised again.
+            return 1
+
+    @functools.cached_property
+    def _first(self) -> MatValue:
+        return self._element(0)
+
+    def _refuse_mixture(self, element: MatValue) -> None:
+        """The path is not at fault if this cell is of another kind than the first."""
+        try:
+            first = self._first
+        except InputError:
+            return
+        found, expected = walk.kind(element.node), walk.kind(first.node)
+        if found == expected or walk.is_blank(first.node) or isinstance(element.node, Opaque):
+            return
+        cell = self._value.origin.label
+        raise element.origin.error(
+            f"is {'empty' if walk.is_blank(element.node) else f'of class {found}'}, but "
+            f"{first.origin.label} is of class {expected}: a mixed-type cell cannot be one "
+            "feature. Set `on_error: skip`, or keep one class in MATLAB: "
+            f"x = {cell}(cellfun(@(v) isa(v, '{expected}'), {cell}));"
+        )
+
+
+class MatSource(Source):
+    def __init__(self, file: str, workspace: Workspace) -> None:
+        self.format = f"MATLAB {workspace.version}"
+        self._origin, self._workspace, self._walker = ArrayOrigin(file), workspace, _Walker()
+        self._variables: dict[str, MatValue] = {}
+
+    def select(self, path: str | None) -> Selection:
+        if path is None:
+            raise self._origin.missing("variable", None, self._names())
+        name, steps = paths.parse(path, self._origin.file)
+        if name not in self._variables:
+            self._variables[name] = self._variable(name)
+        if not any(map(is_colon, steps)):
+            return Single(self._walker.follow(self._variables[name], steps).array())
+        selection = _Elements(self._walker, self._variables[name], steps, ())
+        selection.divisible = not self._workspace.is_compressed(name)
+        return selection
+
+    def outline(self) -> Iterator[Entry]:
+        for name in self._names():
+            try:
+                with self._origin.at(name):
+                    yield from walk.outline(self._variable(name), name, name)
+            except InputError as error:
+                yield Entry(name, f"cannot be read: {error}")
+
+    def close(self) -> None:
+        self._workspace.close()
+
+    def _names(self) -> list[str]:
+        with self._origin:
+            return self._workspace.names()
+
+    def _variable(self, name: str) -> MatValue:
+        origin = self._origin.at(name)
+        with origin:
+            node = self._workspace.variable(name)
+        if node is None:
+            raise self._origin.missing("variable", name, self._names())
+        return MatValue(node, origin)

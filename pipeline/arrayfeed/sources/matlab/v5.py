@@ -1,0 +1,282 @@
+"""Versions 5, 6 and 7, which differ only in that 7 compresses each variable.
+
+SciPy's and mat-io's readers load a variable whole. SciPy's also gives storage types for classes or
+else drops imaginary parts, and one object among the variables can fail the whole file.
+"""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from arrayfeed.schema import Values
+from arrayfeed.sources import base, streams
+from arrayfeed.sources.base import Array
+from arrayfeed.sources.boxes import Box, check_size
+from arrayfeed.sources.faults import ArrayOrigin, Damage
+from arrayfeed.sources.matlab import tree
+from arrayfeed.sources.matlab.arrays import (
+    CharArray,
+    ComplexArray,
+    empty_matrix,
+    part_dtype,
+    values_between,
+)
+from arrayfeed.sources.matlab.elements import COMPRESSED, MATRIX, TAG_BYTES, UTF8, DataElement
+from arrayfeed.sources.matlab.sparse import SparseArray, compressed_columns
+from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
+from arrayfeed.sources.objects import LoadedArray
+from arrayfeed.sources.stored import ArrayLayout, StoredArray
+from arrayfeed.sources.streams import FileBytes, SpilledBytes
+
+_FILE_HEADER_BYTES = 128
+_ORDERS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}
+_CLASSES = (
+    *("", "cell", "struct", "object", "char", "sparse", "double", "single", "int8", "uint8"),
+    *("int16", "uint16", "int32", "uint32", "int64", "uint64", "function_handle", "opaque"),
+)
+_COMPLEX, _LOGICAL = 0x800, 0x200
+
+
+def recognises(file: FileBytes) -> bool:
+    return file.head(_FILE_HEADER_BYTES)[124:] in _ORDERS
+
+
+@dataclass(frozen=True, slots=True)
+class _MatrixHeader:
+    """The first parts of a matrix element, which say what the rest is."""
+
+    element: DataElement
+    matlab_class: str
+    flags: int
+    dims: Dims
+    name: str
+    body: int
+
+    @classmethod
+    def of(cls, element: DataElement) -> Self:
+        if element.type != MATRIX:
+            raise Damage(f"an element of type {element.type} stands where an array should")
+        if not element.size:
+            return cls(element, "double", 0, (0, 0), "", element.offset)
+        last = element.inner(element.offset)
+        flags = last.integers()[0]
+        if not 0 < flags & 0xFF < len(_CLASSES):
+            raise Damage(f"it has the unknown class {flags & 0xFF}")
+        matlab_class = _CLASSES[flags & 0xFF]
+        dims: Dims = (1, 1)
+        if matlab_class != "opaque":  # An object has no size here.
+            last = element.inner(last.end)
+            dims = last.integers()
+            if not 2 <= len(dims) <= 32 or min(dims) < 0:
+                raise Damage(f"it has the size {dims[:32]}")
+        last = element.inner(last.end)
+        return cls(element, matlab_class, flags, dims, last.text(), last.end)
+
+    def parts(self, count: int) -> list[DataElement]:
+        parts = [self.element.inner(self.body)]
+        while len(parts) < count:
+            parts.append(self.element.inner(parts[-1].end))
+        return parts
+
+
+def _node(element: DataElement) -> Node:
+    header = _MatrixHeader.of(element)
+    name, dims = header.matlab_class, header.dims
+    match name:
+        case "cell":
+            return _V5Cell(header)
+        case "struct":
+            return _V5Struct(header)
+        case "function_handle":
+            return Opaque(name)
+        case "object" | "opaque":
+            return Opaque(header.parts(1 if name == "object" else 2)[-1].text())
+    is_sparse = name == "sparse" or _is_octaves_sparse_logical(header)
+    name = "logical" if header.flags & _LOGICAL else "double" if is_sparse else name
+    if 0 in dims:
+        return empty_matrix(name, dims)
+    shown = f"complex {name}" if header.flags & _COMPLEX else name
+    if is_sparse:
+        return Matrix(shown, dims, lambda origin: _sparse(header, name, origin), is_sparse)
+    if name == "char":
+        return Matrix(name, dims, lambda origin: CharArray(origin, _code_units(header, origin)))
+    return Matrix(shown, dims, lambda origin: _numbers(header, 0, dims, name, origin))
+
+
+def _is_octaves_sparse_logical(header: _MatrixHeader) -> bool:
+    """Octave gives these the class of a dense one; only the row indices at the start tell."""
+    return bool(header.flags & _LOGICAL) and (
+        header.parts(1)[0].end + 2 * TAG_BYTES <= header.element.end
+    )
+
+
+class _Values(StoredArray):
+    """The values in one element, converted from the narrowest type that held them."""
+
+    def __init__(
+        self, origin: ArrayOrigin, part: DataElement, dims: Dims | None, dtype: str | None
+    ) -> None:
+        layout = ArrayLayout(
+            part.offset, part.dtype, dims or (part.size // part.dtype.itemsize,), "F"
+        )
+        if layout.nbytes != part.size:
+            raise Damage(f"it has {part.size:,} bytes for {math.prod(layout.shape):,} values")
+        super().__init__(origin, part.content, layout, dtype=dtype)
+
+    def _read_box(self, box: Box) -> Values:
+        self._verify()  # The checksum ends the variable, but condemns each cell in it.
+        return super()._read_box(box)
+
+
+def _numbers(
+    header: _MatrixHeader, skip: int, dims: Dims | None, name: str, origin: ArrayOrigin
+) -> Array:
+    if not header.flags & _COMPLEX:
+        return _Values(origin, header.parts(skip + 1)[-1], dims, DTYPES[name])
+    dtype = part_dtype(name, origin)
+    real, imaginary = (_Values(origin, part, dims, dtype) for part in header.parts(skip + 2)[-2:])
+    if real.shape != imaginary.shape:
+        raise Damage("its real and imaginary parts differ in length")
+    return ComplexArray(real, imaginary)
+
+
+def _code_units(header: _MatrixHeader, origin: ArrayOrigin) -> Array:
+    [part], count = header.parts(1), math.prod(header.dims)
+    if not part.size:  # Some writers leave out the content of a text that is all spaces.
+        check_size(count, 2**10, origin)
+        return LoadedArray(origin, np.full(header.dims, ord(" "), np.uint8))
+    if part.type != UTF8 or part.size == count:
+        return _Values(origin, part, header.dims, f"uint{8 * min(part.dtype.itemsize, 4)}")
+    # The size counts UTF-16 units if MATLAB wrote it, and characters if SciPy did.
+    text = _Values(origin, part, None, None).read().tobytes().decode()
+    encoding, unit = ("utf-32-le", "<u4") if len(text) == count else ("utf-16-le", "<u2")
+    units = np.frombuffer(text.encode(encoding), unit)
+    return LoadedArray(origin, units.reshape(header.dims, order="F"))
+
+
+def _sparse(header: _MatrixHeader, name: str, origin: ArrayOrigin) -> Array:
+    rows, starts = (_Values(origin, part, None, None) for part in header.parts(2))
+    if starts.shape[0] != header.dims[1] + 1:
+        raise Damage("a sparse matrix does not list all of its columns")
+    part = header.parts(3)[-1]
+    stored = int(values_between(starts, header.dims[1], header.dims[1] + 1)[0])
+    if name == "logical" and part.size < stored * part.dtype.itemsize:
+        # MATLAB tags these as doubles, but writes a byte for each.
+        values: Array = _Values(origin, replace(part, type=UTF8), None, "bool")
+    else:
+        values = _numbers(header, 2, None, name, origin)
+    return SparseArray(
+        origin, values.dtype, header.dims, lambda: compressed_columns(starts, rows, values)
+    )
+
+
+class _Children:
+    """The matrix elements in a cell or struct. Each is found from the one before it."""
+
+    def __init__(self, parent: DataElement, start: int, count: int, group: int) -> None:
+        """Going back within a `group` of them, the fields of one struct, is cheap."""
+        if count * TAG_BYTES > parent.end - start:
+            raise Damage(f"it claims {count:,} elements in {parent.size:,} bytes")
+        self._parent, self._start, self._group = parent, start, group
+        self._first, self._offsets = 0, [start]
+
+    def node(self, index: int) -> Node:
+        if index < self._first:
+            self._first, self._offsets = 0, [self._start]
+        while index >= self._first + len(self._offsets):
+            self._offsets.append(self._parent.inner(self._offsets[-1]).end)
+            if len(self._offsets) > self._group:
+                self._first, self._offsets = self._first + self._group, self._offsets[-1:]
+        return _node(self._parent.inner(self._offsets[index - self._first]))
+
+
+class _V5Cell(tree.Cell):
+    def __init__(self, header: _MatrixHeader) -> None:
+        self._dims = header.dims
+        self._children = _Children(header.element, header.body, self.count, group=1)
+
+    @property
+    def dims(self) -> Dims:
+        return self._dims
+
+    def item(self, index: int) -> Node:
+        return self._children.node(index)
+
+
+class _V5Struct(tree.Struct):
+    def __init__(self, header: _MatrixHeader) -> None:
+        self._dims = header.dims
+        width, names = header.parts(2)
+        length, padded = max(1, width.integers()[0]), names.metadata()
+        self._fields = [
+            padded[at : at + length].partition(b"\0")[0].decode(errors="replace")
+            for at in range(0, len(padded), length)
+        ]
+        count = len(self._fields)
+        self._children = _Children(header.element, names.end, self.count * count, count)
+
+    @property
+    def dims(self) -> Dims:
+        return self._dims
+
+    def fields(self) -> list[str]:
+        return self._fields
+
+    def field(self, name: str, index: int) -> Node | None:
+        if name not in self._fields:
+            return None
+        return self._children.node(index * len(self._fields) + self._fields.index(name))
+
+
+class V5Workspace(tree.Workspace):
+    def __init__(self, file: FileBytes) -> None:
+        self._file = file
+        self._elements: dict[str, DataElement] = {}
+        self._inflated: dict[str, SpilledBytes] = {}
+        order, offset = _ORDERS[file.read(124, 4)], _FILE_HEADER_BYTES
+        while offset < file.size:
+            element = DataElement.at(file, order, offset)
+            file.require(element.offset, element.size)
+            if name := self._name(element):  # What objects keep for themselves has no name.
+                self._elements[name] = element
+            offset = element.end
+        self.version = "v7" if any(map(self.is_compressed, self._elements)) else "v5"
+
+    def names(self) -> list[str]:
+        return list(self._elements)
+
+    def is_compressed(self, name: str) -> bool:
+        return name in self._elements and self._elements[name].type == COMPRESSED
+
+    def variable(self, name: str) -> Node | None:
+        if (element := self._elements.get(name)) is None:
+            return None
+        if element.type != COMPRESSED:
+            return _node(element)
+        if name not in self._inflated:
+            self._inflated[name] = self._inflate(element)
+        content = self._inflated[name]
+        matrix = DataElement.at(content, element.order, 0)
+        content.require(matrix.offset, matrix.size)
+        content.size = matrix.end
+        if content.size <= base.SLAB_BYTES // 8:  # Cheap, and an empty array is never read.
+            content.verify()
+        return _node(matrix)
+
+    def close(self) -> None:
+        for content in self._inflated.values():
+            content.close()
+        self._file.close()
+
+    def _inflate(self, element: DataElement) -> SpilledBytes:
+        pieces = streams.inflate(self._file.pieces(element.offset, element.size), streams.ZLIB)
+        return SpilledBytes(pieces, element.size * streams.MAX_DEFLATE_RATIO)
+
+    def _name(self, element: DataElement) -> str:
+        if element.type != COMPRESSED:
+            return _MatrixHeader.of(element).name
+        with closing(self._inflate(element)) as content:
+            return _MatrixHeader.of(DataElement.at(content, element.order, 0)).name

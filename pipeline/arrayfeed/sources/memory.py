@@ -1,0 +1,210 @@
+"""Arrays in memory. They are stashed in a folder, where workers read them like any other input."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import xxhash
+
+from arrayfeed import storage
+from arrayfeed.schema import TEXT, Values
+from arrayfeed.sources import base
+from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
+from arrayfeed.sources.boxes import Box, BoxedArray, as_index, box_shape, run_starts, tiles, whole
+from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, decode, feature_dtype
+from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.formats import FolderFormat
+from arrayfeed.sources.npy import MAGIC, Npy, split_key
+from arrayfeed.sources.objects import as_values, is_list_of_arrays
+from arrayfeed.sources.stored import ArrayLayout, StoredArray
+from arrayfeed.sources.streams import FileBytes
+
+INDEX = "arrayfeed-arrays.json"
+_ORIGIN = ArrayOrigin("arrays=")
+
+
+@dataclass(frozen=True, slots=True)
+class _Stashed:
+    """One key's file: a .npy, or items of varying size followed by a table of where each lies.
+
+    A row of the table is an item's offset and its shape; for text, its length in bytes.
+    """
+
+    file: str
+    kind: Literal["npy", "text", "rows"]
+    dtype: str = ""
+    shape: Sequence[int] = ()
+    rank: int = 1
+
+
+def stash(arrays: Mapping[str, Any], folder: str) -> None:
+    """Write `arrays` into `folder`, for `open_source` to open."""
+    index = {}
+    for number, (key, value) in enumerate(arrays.items()):
+        stashed, pieces = _encode(f"{number}.bin", value, _ORIGIN.at(key))
+        with storage.create(storage.join(folder, stashed.file)) as file:
+            file.writelines(pieces)
+        index[key] = asdict(stashed)
+    storage.write_bytes(storage.join(folder, INDEX), json.dumps(index).encode())
+
+
+def digest(arrays: Mapping[str, Any]) -> str:
+    """A fingerprint of the keys, types, shapes and values, whatever their order in memory."""
+    state = xxhash.xxh3_128()
+    for key in sorted(arrays):
+        stashed, pieces = _encode(key, arrays[key], _ORIGIN.at(key))
+        state.update(repr(stashed).encode())
+        for piece in pieces:
+            state.update(piece)
+    return state.hexdigest()
+
+
+def _encode(file: str, value: Any, origin: ArrayOrigin) -> tuple[_Stashed, Iterator[bytes]]:
+    if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
+        raise origin.error("has masked values, which would be read too. Give x.filled(np.nan).")
+    if is_list_of_arrays(value):
+        return _encode_list(file, value, origin)
+    # Anything that slices like an array, such as an HDF5 dataset, is never loaded whole.
+    sliced = isinstance(getattr(value, "dtype", None), np.dtype) and not hasattr(value, "iloc")
+    values = value if sliced and value.dtype != object else as_values(value, origin)
+    if values.dtype.kind in "OT":
+        texts = (as_text(text, origin).encode() for text in values.flat)
+        items = ((text, (len(text),)) for text in texts)
+        return _Stashed(file, "text", TEXT, values.shape), _with_table(items, values.size, 1)
+    if values.dtype.hasobject:
+        raise origin.error("has fields of Python objects. Give each field under a key of its own.")
+    boxes = tiles(whole(values.shape), (1,) * len(values.shape), _per_slab(values.dtype.itemsize))
+    parts = (np.asarray(values[as_index(box)], values.dtype).tobytes() for box in boxes)
+    return _Stashed(file, "npy"), _as_npy(values.dtype, tuple(values.shape), parts)
+
+
+def _per_slab(itemsize: int) -> int:
+    return base.SLAB_BYTES // max(1, itemsize)
+
+
+def _encode_list(file: str, items: Any, origin: ArrayOrigin) -> tuple[_Stashed, Iterator[bytes]]:
+    def rows() -> Iterator[Values]:
+        for number, item in enumerate(items):
+            row = as_values(item, origin.at(f"{origin.label}[{number}]"))
+            yield decode(row, TEXT, origin).astype(str) if row.dtype == object else row
+
+    dtype, shape, varies = _common_type(rows, items, origin)
+    if not varies:
+        parts = (row.astype(dtype, copy=False).tobytes() for row in rows())
+        return _Stashed(file, "npy"), _as_npy(dtype, (len(items), *shape), parts)
+    sized = ((row.astype(dtype, copy=False).tobytes(), row.shape) for row in rows())
+    stashed = _Stashed(file, "rows", dtype.str, (len(items),), len(shape))
+    return stashed, _with_table(sized, len(items), len(shape))
+
+
+def _common_type(
+    rows: Callable[[], Iterator[Values]], items: Any, origin: ArrayOrigin
+) -> tuple[DType, tuple[int, ...], bool]:
+    """The type of a list's arrays, the first one's shape, and whether another's differs."""
+    first = next((row for row in rows() if row.size), next(rows()))
+    dtype, varies = first.dtype, False
+    for number, (row, item) in enumerate(zip(rows(), items, strict=True)):
+        # Python's own lists have no type to keep: [1, 2] goes with [0.5], and [] with anything.
+        untyped = isinstance(item, list | tuple)
+        found, expected = feature_dtype(row.dtype, origin), feature_dtype(first.dtype, origin)
+        alike = found == expected or (untyped and (not row.size or TEXT not in (found, expected)))
+        if not alike or row.ndim != first.ndim:
+            raise origin.at(f"{origin.label}[{number}]").error(
+                f"is {found} with {row.ndim} axes, but others in the list are {expected} with "
+                f"{first.ndim}. Give them all one type and number of axes."
+            )
+        dtype = np.result_type(dtype, row.dtype) if row.size else dtype
+        varies |= row.shape != first.shape
+    return dtype, first.shape, varies
+
+
+def _as_npy(dtype: DType, shape: tuple[int, ...], parts: Iterator[bytes]) -> Iterator[bytes]:
+    descr = dtype.descr if dtype.names else dtype.str
+    header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode()
+    header += b" " * (-(len(header) + 13) % 64) + b"\n"
+    yield MAGIC + b"\x03\x00" + len(header).to_bytes(4, "little") + header
+    yield from parts
+
+
+def _with_table(
+    items: Iterator[tuple[bytes, tuple[int, ...]]], count: int, rank: int
+) -> Iterator[bytes]:
+    table, offset = np.empty((count, 1 + rank), "<i8"), 0
+    for number, (content, shape) in enumerate(items):
+        table[number] = (offset, *shape)
+        offset += len(content)
+        yield content
+    yield table.tobytes()
+
+
+def _table_rows(file: FileBytes, stashed: _Stashed, start: int, count: int) -> list[list[int]]:
+    width = 8 * (1 + stashed.rank)
+    offset = file.size - (math.prod(stashed.shape) - start) * width
+    table = np.frombuffer(file.read(offset, count * width), "<i8").reshape(count, -1)
+    return [row.tolist() for row in table]
+
+
+class _Text(BoxedArray):
+    def __init__(self, origin: ArrayOrigin, file: FileBytes, stashed: _Stashed) -> None:
+        super().__init__(origin, TEXT, stashed.shape, TEXT_BYTES, flipped=0)
+        self._file, self._stashed = file, stashed
+
+    def _read_box(self, box: Box) -> Values:
+        texts: list[bytes] = []
+        starts = run_starts(box, self.shape)
+        for start in starts:
+            count = math.prod(box_shape(box)) // len(starts)
+            rows = _table_rows(self._file, self._stashed, start, count)
+            texts += (self._file.read(offset, length) for offset, length in rows)
+        return np.array(texts, dtype=object).reshape(box_shape(box))
+
+
+class _Rows(Selection):
+    many = listed = True
+
+    def __init__(self, origin: ArrayOrigin, file: FileBytes, stashed: _Stashed) -> None:
+        self._origin, self._file, self._stashed = origin, file, stashed
+
+    def __len__(self) -> int:
+        return self._stashed.shape[0]
+
+    def __getitem__(self, position: int) -> Array:
+        [[offset, *shape]] = _table_rows(self._file, self._stashed, range(len(self))[position], 1)
+        layout = ArrayLayout(offset, np.dtype(self._stashed.dtype), tuple(shape))
+        return StoredArray(self._origin.at(f"{self._origin.label}[{position}]"), self._file, layout)
+
+
+class StashSource(Source):
+    format = "arrays in memory"
+
+    def __init__(self, folder: str) -> None:
+        index = json.loads(storage.read_bytes(storage.join(folder, INDEX)))
+        self._index = {key: _Stashed(**fields) for key, fields in index.items()}
+        self._folder = folder
+        self._files: list[FileBytes] = []
+
+    def select(self, path: str | None) -> Selection:
+        key, field = split_key(path, self._index, _ORIGIN)
+        stashed, origin = self._index[key], _ORIGIN.at(key)
+        file = FileBytes(storage.join(self._folder, stashed.file))
+        self._files.append(file)
+        if stashed.kind == "npy":
+            return Npy(origin, file, allow_pickle=False).select(field)
+        if field:
+            raise _ORIGIN.missing("array", path, self._index)
+        if stashed.kind == "text":
+            return Single(_Text(origin, file, stashed))
+        return _Rows(origin, file, stashed)
+
+    def outline(self) -> Iterator[Entry]:
+        return (Entry(key, stashed.kind, path=key) for key, stashed in self._index.items())
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+
+
+FORMAT = FolderFormat((INDEX,), StashSource)

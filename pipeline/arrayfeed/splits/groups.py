@@ -1,0 +1,100 @@
+"""The split of each group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from arrayfeed import seeded
+from arrayfeed.config.split import BY_FILE, TRAIN, Split
+from arrayfeed.errors import UsageError
+from arrayfeed.inputs.files import endings
+from arrayfeed.inputs.spelling import Named
+from arrayfeed.splits.keys import Key
+from arrayfeed.splits.shares import apportion_classes, balance, cut_in_order
+
+_MAX_CELLS = 20_000_000
+
+Labels = Mapping[Any, Mapping[Any, int]]
+"""For each group, in input order, its samples per class."""
+
+
+def assign_groups(
+    split: Split, counts: Mapping[Key, int], seed: int, name_of: Callable[[Any], str]
+) -> dict[Any, str]:
+    """`name_of` gives a group's name, which for a file leaves out the input's fixed prefix."""
+    groups: dict[Any, Counter[Any]] = defaultdict(Counter)
+    for key, count in counts.items():
+        groups[key.group][key.label] += count
+    if split.groups:
+        return _as_named(split, list(groups), name_of)
+    names, shares = list(split.shares), list(split.shares.values())
+    if len(groups) < len(names):
+        raise UsageError(
+            f"`group_by: {split.group_by}` finds {len(groups)} group{'s' * (len(groups) != 1)} "
+            f"({', '.join(map(name_of, groups))}), too few for {len(names)} splits: one would be "
+            "empty. Group by something finer, or ask for fewer splits."
+        )
+    hashes = np.array([seeded.key(seed, "group", name_of(group)) for group in groups], np.uint64)
+    order = list(groups)
+    if split.method == "stable":
+        chosen = np.searchsorted(np.cumsum(shares)[:-1], hashes / 2.0**64, "right")
+    elif split.method == "ordered":
+        chosen = cut_in_order(np.array([sum(g.values()) for g in groups.values()]), shares)
+    else:
+        order = [order[n] for n in np.argsort(hashes, kind="stable")]
+        chosen = _balanced({group: groups[group] for group in order}, shares)
+    return {group: names[number] for group, number in zip(order, chosen.tolist(), strict=True)}
+
+
+def _balanced(groups: Labels, shares: list[float]) -> Any:
+    classes = list(dict.fromkeys(label for labels in groups.values() for label in labels))
+    column = {label: number for number, label in enumerate(classes)}
+    if len(groups) * len(classes) > _MAX_CELLS:
+        return _by_main_class(groups, column, shares)
+    sizes = np.zeros((len(groups), len(classes)))
+    for row, labels in enumerate(groups.values()):
+        sizes[row, [column[label] for label in labels]] = list(labels.values())
+    return balance(sizes, shares)
+
+
+def _by_main_class(groups: Labels, column: dict[Any, int], shares: list[float]) -> Any:
+    """With very many groups, sharing out those of each main class by number is near enough."""
+    main = np.array([column[max(labels, key=labels.__getitem__)] for labels in groups.values()])
+    counts = apportion_classes(np.bincount(main), shares)
+    chosen = np.empty(len(groups), np.int64)
+    splits = np.tile(np.arange(len(shares)), len(counts))
+    chosen[np.argsort(main, kind="stable")] = np.repeat(splits, counts.reshape(-1))
+    return chosen
+
+
+def _as_named(split: Split, groups: list[Any], name_of: Callable[[Any], str]) -> dict[Any, str]:
+    chosen: dict[Any, str] = {}
+    for name, listed in (split.groups or {}).items():
+        meant = _find(Named(listed), groups, split.group_by == BY_FILE)
+        for value in listed:
+            found = meant.get(value)
+            if not found:
+                known = ", ".join(map(name_of, groups[:12])) + (", ..." if groups[12:] else "")
+                raise UsageError(
+                    f"`groups` puts {value!r} in {name}, but `group_by: {split.group_by}` has no "
+                    f"such group. The groups are {known}."
+                )
+            for group in found:
+                if chosen.setdefault(group, name) != name:
+                    raise UsageError(
+                        f"`groups` puts {name_of(group)} in both {chosen[group]} and {name}. "
+                        "A group is in one split."
+                    )
+    return {group: chosen.get(group, TRAIN) for group in groups}
+
+
+def _find(named: Named, groups: list[Any], are_files: bool) -> dict[object, list[Any]]:
+    """The groups that each listed value means. A file goes by any ending of its path."""
+    found = defaultdict(list)
+    for group in groups:
+        for name in endings(group) if are_files else [group]:
+            for value in named.meaning(name):
+                found[value].append(group)
+    return found

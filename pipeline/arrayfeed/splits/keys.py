@@ -1,0 +1,106 @@
+"""Keys: what a sample's split depends on, and its rank among the samples with the same key."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from arrayfeed.samples.table import cut, positions_in, runs_of
+from arrayfeed.schema import Values
+from arrayfeed.sources.extents import Reads
+
+DROPPED = -1
+ROW = np.dtype([("code", "<i4"), ("rank", "<i4")])
+"""A sample in a key file: its key's number within the stretch, or DROPPED, and its rank there."""
+_BRIDGE_ROWS = 512
+
+
+class Key(NamedTuple):
+    given: str | None = None
+    group: Any = None
+    label: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Consecutive positions, and how many of them have each key."""
+
+    size: int
+    counts: dict[Key, int]
+    file: str | None = None
+    """A ROW for each position. Without a file, all have the one key."""
+    met: frozenset[tuple[str, object]] = frozenset()
+    """The values that `where` lists and some sample has, each with its feature."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    keys: Sequence[Key]
+    """In order of first appearance. A key's place here is its code."""
+    counts: Values
+    met: set[tuple[str, object]]
+    _starts: Values
+    _files: Sequence[str | None]
+    _entries: Values
+    """For each stretch, where its keys begin in `_codes` and `_bases`."""
+    _codes: Values
+    _bases: Values
+    """How many samples with the key come before the stretch."""
+
+    @classmethod
+    def of(cls, stretches: Iterable[Stretch]) -> Self:
+        numbers: dict[Key, int] = {}
+        totals: list[int] = []
+        met: set[tuple[str, object]] = set()
+        starts, files, entries, codes, bases = [0], [], [0], [], []
+        for stretch in stretches:
+            for key, count in stretch.counts.items():
+                code = numbers.setdefault(key, len(numbers))
+                if code == len(totals):
+                    totals.append(0)
+                codes.append(code)
+                bases.append(totals[code])
+                totals[code] += count
+            starts.append(starts[-1] + stretch.size)
+            files.append(stretch.file)
+            met |= stretch.met
+            entries.append(len(codes))
+        arrays = (np.array(items, np.int64) for items in (totals, starts, entries, codes, bases))
+        counts, starts_array, *rest = arrays
+        return cls(list(numbers), counts, met, starts_array, files, *rest)
+
+    def lookup(self, positions: Values) -> tuple[Values, Values]:
+        """The code, or DROPPED, and the rank of each of the ascending positions."""
+        stretches = np.searchsorted(self._starts, positions, "right") - 1
+        if self._files[0] is None:
+            local, ranks = np.zeros(len(positions), np.int64), positions - self._starts[stretches]
+        else:
+            rows = self._read(positions)
+            local, ranks = rows["code"], rows["rank"]
+        kept = local != DROPPED
+        entries = np.where(kept, self._entries[stretches] + local, 0)
+        return np.where(kept, self._codes[entries], DROPPED), self._bases[entries] + ranks
+
+    def position_of(self, code: int, rank: int) -> int:
+        entry = np.flatnonzero((self._codes == code) & (self._bases <= rank))[-1]
+        stretch = int(np.searchsorted(self._entries, entry, "right")) - 1
+        start, local_rank = int(self._starts[stretch]), rank - int(self._bases[entry])
+        if self._files[stretch] is None:
+            return start + local_rank
+        rows = self._read(np.arange(start, self._starts[stretch + 1]))
+        return start + int(
+            np.flatnonzero(rows["code"] == entry - self._entries[stretch])[local_rank]
+        )
+
+    def _read(self, positions: Values) -> Values:
+        runs = runs_of(positions, np.diff(positions) > _BRIDGE_ROWS)
+        covered = positions_in(runs)
+        rows, reads, filled = np.empty(len(covered), ROW), Reads(), 0
+        for stretch, start, stop in cut(runs, self._starts):
+            reads.add(
+                str(self._files[stretch]), start * ROW.itemsize, rows[filled:][: stop - start]
+            )
+            filled += stop - start
+        reads.run()
+        return rows[np.searchsorted(covered, positions)]

@@ -1,0 +1,51 @@
+"""What the config and the counts say about a feature's role: its steps, and if it is a label."""
+
+from typing import Any
+
+from arrayfeed.dataset.format.manifest import Manifest
+from arrayfeed.schema import FeatureType
+from arrayfeed.stats.statistics import Form, Statistics
+
+_LABEL_STEPS = frozenset({"vocabulary", "one_hot", "argmax"})
+_FEW_CLASSES = 20
+
+
+def feature_types(manifest: Manifest) -> dict[str, dict[Form, FeatureType]]:
+    """Every feature, with the forms that it has: a preprocessing_fn may add or drop some."""
+    types: dict[str, dict[Form, FeatureType]] = {n: {"raw": t} for n, t in manifest.raw.items()}
+    for name, feature in manifest.transformed.items():
+        types.setdefault(name, {})["transformed"] = feature
+    return types
+
+
+def feature_config(manifest: Manifest, name: str) -> dict[str, Any]:
+    return dict(manifest.config.get("features", {}).get(name) or {})
+
+
+def split_option(manifest: Manifest, option: str) -> Any:
+    return (manifest.config.get("split") or {}).get(option)
+
+
+def step_names(manifest: Manifest, name: str) -> list[str]:
+    steps = feature_config(manifest, name).get("steps") or []
+    return [step if isinstance(step, str) else next(iter(step)) for step in steps]
+
+
+def is_declared_label(manifest: Manifest, name: str) -> bool:
+    has_label_step = not _LABEL_STEPS.isdisjoint(step_names(manifest, name))
+    return has_label_step or split_option(manifest, "stratify_by") == name
+
+
+def is_label(statistics: Statistics, manifest: Manifest, name: str, form: Form) -> bool:
+    """Whether the values are classes, as opposed to ids or measurements in whole numbers."""
+    stats = statistics.overall(name, form)
+    if not stats.classes:
+        return False
+    if is_declared_label(manifest, name) or stats.moments.size > stats.samples:  # One-hot.
+        return True
+    if stats.samples < 2 * len(stats.classes):
+        return False
+    numbers = [label for label in stats.classes if isinstance(label, int)]
+    if len(numbers) <= _FEW_CLASSES:
+        return True
+    return min(numbers) in (0, 1) and max(numbers) < 1.1 * len(numbers)

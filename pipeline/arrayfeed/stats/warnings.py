@@ -1,0 +1,204 @@
+"""Warnings about what spoils training. `repr` makes every name in them safe to print."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from arrayfeed.dataset.format.manifest import SKIPPED, Manifest
+from arrayfeed.schema import FeatureType
+from arrayfeed.stats import chance
+from arrayfeed.stats.classes import ClassCounts, is_scalar
+from arrayfeed.stats.digests import compared_features
+from arrayfeed.stats.feature_stats import FeatureStats
+from arrayfeed.stats.roles import (
+    feature_types,
+    is_declared_label,
+    is_label,
+    split_option,
+    step_names,
+)
+from arrayfeed.stats.statistics import Statistics
+from arrayfeed.stats.values import ValueStats
+
+_TRAIN = "train"
+_MAX_LISTED = 8
+# Fewer samples than these may share one value by chance.
+_ENOUGH_TO_VARY = 5
+_ENOUGH_TO_VARY_IN_TRAIN = 20
+
+
+def find_warnings(statistics: Statistics, manifest: Manifest) -> list[str]:
+    warnings = [
+        *_skipped(manifest),
+        *_not_finite(statistics, manifest),
+        *_constant(statistics, manifest),
+    ]
+    drifted: dict[str, list[str]] = {}
+    for name in manifest.transformed:
+        if _is_identifier(statistics, manifest, name):
+            continue
+        by_split = statistics.by_split(name, "transformed", manifest.splits)
+        has_classes = is_label(statistics, manifest, name, "transformed")
+        if has_classes:
+            warnings += _start_at_one(statistics, manifest, name)
+            if missing := _missing_classes(statistics, manifest, name):
+                warnings += missing
+                continue
+        for split in _far_from_train(by_split, has_classes):
+            drifted.setdefault(split, []).append(name)
+    warnings += [_drift(split, names) for split, names in drifted.items()]
+    return [*warnings, *_duplicates(statistics, manifest)]
+
+
+def _skipped(manifest: Manifest) -> Iterator[str]:
+    counts = {"file": manifest.skipped_files, "sample": manifest.skipped_samples}
+    if skipped := " and ".join(_count(n, noun) for noun, n in counts.items() if n):
+        yield f"Skipped {skipped} that could not be read. {SKIPPED} gives the reasons."
+
+
+def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
+    for name, forms in feature_types(manifest).items():
+        found = {form: _bad_values(statistics.overall(name, form).moments) for form in forms}
+        if loaded := found.get("transformed"):
+            yield (
+                f"Feature {name!r} has {loaded}, which can make a loss NaN. "
+                "The step `fill_missing` replaces them."
+            )
+        elif found.get("raw"):
+            yield f"Feature {name!r} has {found['raw']} in the input, and none once transformed."
+
+
+def _bad_values(moments: ValueStats) -> str:
+    counts = {"NaN value": moments.nan_count, "infinite value": moments.inf_count}
+    found = " and ".join(_count(n, noun) for noun, n in counts.items() if n)
+    return found and f"{found} among {moments.size:,}"
+
+
+def _constant(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
+    everywhere, in_train = [], []
+    for name, feature in manifest.transformed.items():
+        overall = statistics.overall(name, "transformed")
+        train = statistics.in_split(_TRAIN, name, "transformed")
+        if overall.samples >= _ENOUGH_TO_VARY and _is_constant(overall, feature):
+            everywhere.append(name)
+        elif train.samples >= _ENOUGH_TO_VARY_IN_TRAIN and _is_constant(train, feature):
+            in_train.append(name)
+    for names, scope in ((everywhere, "every sample"), (in_train, f"every sample of {_TRAIN!r}")):
+        if names:
+            subject = "Feature {} is" if len(names) == 1 else "Features {} are"
+            yield (
+                f"{subject.format(_listed(names))} constant: the same in {scope}, "
+                "with nothing to learn from. Check the path and the steps."
+            )
+
+
+def _is_constant(stats: FeatureStats, feature: FeatureType) -> bool:
+    # One value in samples of several shapes is constant too, unlike one magnitude or length.
+    has_one_value = stats.moments.low == stats.moments.high
+    return stats.common_hash is not None or (
+        has_one_value and not (feature.is_complex or feature.is_text)
+    )
+
+
+def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> bool:
+    """Whether a feature numbers the samples or names their groups, and so differs by design."""
+    group_by = split_option(manifest, "group_by")
+    if name == group_by:
+        return True
+    if name not in manifest.raw or is_declared_label(manifest, name):
+        return False
+    raw = statistics.overall(name, "raw")
+    if not is_scalar(manifest.raw[name]):
+        return False
+    if group_by and raw.classes:
+        by_split = statistics.by_split(name, "raw", manifest.splits).values()
+        if sum(len(stats.classes or ()) for stats in by_split) == len(raw.classes):
+            return True
+    if manifest.raw[name].is_text:
+        return not is_label(statistics, manifest, name, "raw")
+    values = raw.draw.finite()
+    is_dense = (raw.moments.high - raw.moments.low) * (manifest.sample or 1) < 10 * raw.samples
+    return is_dense and np.array_equal(np.unique(np.rint(values)), values)
+
+
+def _start_at_one(statistics: Statistics, manifest: Manifest, name: str) -> Iterator[str]:
+    classes = statistics.overall(name, "transformed").classes or {}
+    is_numbered = is_scalar(manifest.raw.get(name) or manifest.transformed[name])
+    if (
+        is_numbered
+        and "vocabulary" not in step_names(manifest, name)
+        and chance.zero_is_missing(classes)
+    ):
+        yield (
+            f"The labels of feature {name!r} start at 1 and run to {max(classes)}, but Keras and "
+            "PyTorch count classes from 0. The step `vocabulary` renumbers them."
+        )
+
+
+def _missing_classes(statistics: Statistics, manifest: Manifest, name: str) -> list[str]:
+    # Raw labels are the ones that the user knows, unless the steps regroup them.
+    raw, loaded = (statistics.overall(name, form).classes or {} for form in ("raw", "transformed"))
+    is_renamed = sorted(raw.values()) == sorted(loaded.values())
+    overall: ClassCounts = raw if is_renamed else loaded
+    by_split = statistics.by_split(name, "raw" if is_renamed else "transformed", manifest.splits)
+    return [
+        f"Split {split!r} is missing {'class' if len(missing) == 1 else 'classes'} "
+        f"{_listed(missing)} of feature {name!r}. `stratify_by` keeps the classes' shares alike "
+        "in every split."
+        for split, stats in by_split.items()
+        if (missing := chance.missing_classes(stats.classes or {}, overall))
+    ]
+
+
+def _far_from_train(by_split: dict[str, FeatureStats], has_classes: bool) -> Iterator[str]:
+    train = by_split.get(_TRAIN, FeatureStats())
+    for split, stats in by_split.items():
+        if split != _TRAIN and (
+            chance.shares_differ(train.classes or {}, stats.classes or {})
+            if has_classes
+            else chance.values_differ(train, stats)
+        ):
+            yield split
+
+
+def _drift(split: str, names: list[str]) -> str:
+    return (
+        f"In split {split!r}, the distribution of {_features(names)} is far from that in "
+        f"{_TRAIN!r}. Compare their histograms in the report."
+    )
+
+
+def _duplicates(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
+    if _TRAIN not in statistics.digests:
+        return
+    train, names = statistics.digests[_TRAIN], compared_features(manifest.raw)
+    compared = [(manifest.raw[name], statistics.overall(name, "raw")) for name in names]
+    for split in manifest.splits:
+        if split == _TRAIN or split not in statistics.digests:
+            continue
+        digests = statistics.digests[split]
+        originals, copies = train.shared_with(digests)
+        pairs = manifest.splits[_TRAIN].count * manifest.splits[split].count
+        if not len(copies) or chance.copies_are_chance(compared, pairs):
+            continue
+        first, coverage = copies.argmin(), min(train.coverage, digests.coverage)
+        searched = f", in the {100 * coverage:.2g}% that were searched" if coverage < 1 else ""
+        yield (
+            f"Split {split!r} has {_count(len(copies), 'sample')} identical to samples of "
+            f"{_TRAIN!r} in {_features(names)}{searched}: `_index` {copies[first]} is a duplicate "
+            f"of {originals[first]}. Scores on it will look too good. Remove the copies, or keep "
+            "them together with `group_by`."
+        )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _features(names: Sequence[str]) -> str:
+    return f"{'feature' if len(names) == 1 else 'features'} {_listed(names)}"
+
+
+def _listed(items: Sequence[object]) -> str:
+    rest = len(items) - _MAX_LISTED
+    return ", ".join(map(repr, items[:_MAX_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")

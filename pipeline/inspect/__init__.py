@@ -1,6 +1,0 @@
-"""`arrayfeed inspect`: what some files hold, and a config to start from."""
-
-from arrayfeed.inspect.config import suggest_config
-from arrayfeed.inspect.tree import describe
-
-__all__ = ["describe", "suggest_config"]

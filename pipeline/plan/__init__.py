@@ -1,1 +1,0 @@
-"""From a config and the files' metadata to tasks. Nothing here imports Beam or TensorFlow."""

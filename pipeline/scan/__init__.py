@@ -1,1 +1,0 @@
-"""The scan: sources that cannot be read at random are decoded, once, into spool files."""

@@ -1,0 +1,67 @@
+"""The writer's check that no step made NaN or infinity out of finite input."""
+
+import numpy as np
+
+from arrayfeed.errors import SampleError
+from arrayfeed.schema import Batch, Samples, Values
+from arrayfeed_transforms.apply.program import Program
+from arrayfeed_transforms.recipe import Link
+
+
+def check_finite(program: Program, raw: Batch, transformed: Batch) -> None:
+    for name, samples in transformed.items():
+        output = program.outputs[name]
+        if output.port is None or _all_finite(samples):
+            continue
+        if output.feature is None:
+            _check_function(name, samples, [raw[source] for source in program.sources([name])])
+            continue
+        chain, given = program.recipe.chain(output.feature), raw[output.feature]
+        if isinstance(samples, list) or isinstance(given, list):
+            for row, (before, after) in enumerate(zip(given, samples, strict=True)):
+                _check_steps(name, chain, np.asarray(before)[None], np.asarray(after)[None], row)
+        else:
+            _check_steps(name, chain, given, samples, 0)
+
+
+def _missing(values: Values) -> Values:
+    return ~np.isfinite(values) if values.dtype.kind in "fc" else np.zeros(values.shape, bool)
+
+
+def _all_finite(samples: Samples) -> bool:
+    parts = samples if isinstance(samples, list) else [samples]
+    return all(part.dtype.kind not in "fc" or np.isfinite(part).all() for part in parts)
+
+
+def _check_steps(name: str, chain: list[Link], raw: Values, result: Values, first_row: int) -> None:
+    """Value by value, so that one NaN in a sample does not excuse a log(0) beside it."""
+    excused = _missing(raw)
+    for link in chain:
+        excused = link.step.carry_missing(excused)
+    made = _missing(result) & ~excused
+    if not made.any():
+        return
+    place = np.unravel_index(made.argmax(), made.shape)
+    source = f"the value {raw[place]!s}" if raw.shape == result.shape else "a finite value"
+    where = f" at {[int(n) for n in place[1:]]}" if len(place) > 1 else ""
+    steps = ", ".join(link.step.name for link in chain)
+    raise SampleError(
+        name,
+        first_row + int(place[0]),
+        f"the steps ({steps}) made {result[place]!s}{where} out of {source}. Give a logarithm a "
+        "`floor`, or keep the values within its domain and float32's range with `clip` or `scale`.",
+    )
+
+
+def _check_function(name: str, result: Samples, sources: list[Samples]) -> None:
+    """Sample by sample, since nothing is known of how the function moves values."""
+    for row, sample in enumerate(result):
+        if not np.isfinite(sample).all() and not any(
+            _missing(np.asarray(source[row])).any() for source in sources
+        ):
+            raise SampleError(
+                name,
+                row,
+                "preprocessing_fn, or a step before it, made NaN or infinity out of finite "
+                "input. Guard its divisions and logarithms, and stay within float32's range.",
+            )

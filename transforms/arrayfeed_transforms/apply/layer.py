@@ -1,0 +1,120 @@
+"""The graph as a Keras 3 layer that carries its own copy of the graph's files."""
+
+import base64
+import io
+import shutil
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import tensorflow as tf
+from pydantic import BaseModel, ConfigDict
+
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import FeatureType
+from arrayfeed_transforms.apply.arguments import check_tensor
+from arrayfeed_transforms.apply.program import Program
+from arrayfeed_transforms.apply.saved import TRANSFORM_FN
+from arrayfeed_transforms.apply.tensors import apply_to_tensors, gives_ragged
+
+
+class _Contents(BaseModel):
+    """All that the layer is. It lives in the layer's config, so saving and cloning keep it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    names: tuple[str, ...]
+    raw: dict[str, FeatureType]
+    dtypes: dict[str, str]
+    archive: str | None
+    """transform_fn/ as a zip file, in base64."""
+
+
+@keras.saving.register_keras_serializable(package="arrayfeed")
+class TransformLayer(keras.layers.Layer):
+    """Raw features to transformed ones. Made by `Dataset.layer`.
+
+    It takes a dict of batches by raw feature, or the batch itself if it needs one feature. It
+    gives one tensor if it was made for one name, and otherwise a dict.
+    """
+
+    def __init__(self, contents: str, **options: Any) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise UsageError(
+                f"`layer` needs Keras's tensorflow backend, not {keras.backend.backend()}. "
+                "Set KERAS_BACKEND=tensorflow, or call `transform` before the model."
+            )
+        # Autocasting would round float64 input to float32, or to float16 under mixed precision.
+        super().__init__(**{**options, "autocast": False, "trainable": False})
+        self._contents = contents
+        parsed = _Contents.model_validate_json(contents)
+        self._program = Program(_unpack(parsed.archive), parsed.raw, parsed.dtypes)
+        self._names = parsed.names
+        if self._program.folder:
+            weakref.finalize(self._program, shutil.rmtree, self._program.folder, True)
+            self._resources = self._program.saved.model  # Export finds tables and assets here.
+        self.supports_jit = self._program.is_plain(parsed.names)
+
+    @classmethod
+    def of(cls, program: Program, names: Sequence[str]) -> Self:
+        archive = _pack(program.folder) if program.folder else None
+        contents = _Contents(
+            names=tuple(names), raw=program.raw, dtypes=program.dtypes, archive=archive
+        )
+        return cls(contents.model_dump_json())
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "contents": self._contents}
+
+    def build(self, input_shape: Any) -> None:
+        """There are no weights. Without this method Keras would call the layer to find out."""
+
+    @tf.autograph.experimental.do_not_convert  # It would spend seconds and change nothing.
+    def call(self, inputs: Any) -> Any:
+        return self._unwrap(apply_to_tensors(self._program, self._by_name(inputs), self._names))
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        given = self._by_name(inputs)
+        for name, tensor in given.items():
+            check_tensor(name, str(tensor.dtype), tuple(tensor.shape), self._program.raw[name])
+        ragged = [name for name, tensor in given.items() if getattr(tensor, "ragged", False)]
+        rows = next((tensor.shape[0] for tensor in given.values()), None)
+        outputs = {}
+        for name in self._names:
+            kind = self._program.types[name]
+            is_ragged = gives_ragged(self._program, name, ragged)
+            outputs[name] = keras.KerasTensor((rows, *kind.shape), kind.dtype, ragged=is_ragged)
+        return self._unwrap(outputs)
+
+    def _by_name(self, inputs: Any) -> dict[str, Any]:
+        needed = self._program.sources(self._names)
+        if not isinstance(inputs, Mapping) and len(needed) == 1:
+            return {needed[0]: inputs}
+        if not isinstance(inputs, Mapping) or not set(needed) <= set(inputs):
+            found = list(inputs) if isinstance(inputs, Mapping) else type(inputs).__name__
+            raise UsageError(f"This layer takes a dict with the keys {needed}, but got {found}.")
+        return {name: inputs[name] for name in needed}
+
+    def _unwrap(self, outputs: dict[str, Any]) -> Any:
+        return outputs[self._names[0]] if len(self._names) == 1 else outputs
+
+
+def _pack(folder: str) -> str:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in sorted(Path(folder, TRANSFORM_FN).rglob("*")):
+            archive.write(path, path.relative_to(folder))
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _unpack(archive: str | None) -> str | None:
+    if archive is None:
+        return None
+    folder = tempfile.mkdtemp(prefix="arrayfeed-layer-")
+    with zipfile.ZipFile(io.BytesIO(base64.b64decode(archive))) as files:
+        files.extractall(folder)
+    return folder

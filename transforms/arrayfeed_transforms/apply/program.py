@@ -1,0 +1,208 @@
+"""From raw features to stored ones: the graph, the features that bypass it, and `dtype`."""
+
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from arrayfeed.errors import SampleError, UsageError
+from arrayfeed.schema import Batch, FeatureType
+from arrayfeed_transforms.apply.cast import cast_samples, cast_tensor
+from arrayfeed_transforms.apply.saved import SavedGraph
+from arrayfeed_transforms.encoding import (
+    decode_batch,
+    decode_samples,
+    encode_batch,
+    encode_samples,
+    make_batch,
+)
+from arrayfeed_transforms.layout import Output, StepNodes
+from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.recipe import FeatureRecipe, Recipe
+from arrayfeed_transforms.steps.labels import show_label
+from arrayfeed_transforms.steps.registry import suggest
+from arrayfeed_transforms.tensor_batch import TensorBatch
+
+_DTYPE_REMEDY = "Choose a wider `dtype`, or bring the values into its range with steps."
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What computing some outputs takes from the graph."""
+
+    features: list[str]
+    fetches: list[str]
+    refusals: list[tuple[StepNodes, str, str]]
+
+
+class Program:
+    """Loads the graph, and so TensorFlow, at the first use that needs it."""
+
+    def __init__(self, folder: str | None, raw: dict[str, FeatureType], dtypes: dict[str, str]):
+        self.folder, self.raw, self.dtypes = folder, raw, dtypes
+        self._lock = threading.Lock()
+        self._saved: SavedGraph | None = None
+
+    @property
+    def saved(self) -> SavedGraph:
+        assert self.folder is not None
+        with self._lock:
+            if self._saved is None:
+                self._saved = SavedGraph(self.folder)
+            return self._saved
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """The steps of every raw feature, without the user's function."""
+        inside = self.saved.layout.features if self.folder else {}
+        return Recipe({name: inside.get(name, FeatureRecipe(t)) for name, t in self.raw.items()})
+
+    @cached_property
+    def outputs(self) -> dict[str, Output]:
+        """In the config's order, and then those that preprocessing_fn adds."""
+        layout = self.saved.layout if self.folder else None
+        outputs = dict(layout.outputs) if layout else {}
+        for name, kind in self.raw.items():
+            if layout is None or name not in layout.inputs:
+                outputs[name] = Output(type=kind, feature=name, port=None)
+        return {name: outputs[name] for name in {**self.raw, **outputs} if name in outputs}
+
+    @cached_property
+    def types(self) -> dict[str, FeatureType]:
+        return {
+            name: FeatureType(self.dtypes.get(name, output.type.dtype), output.type.shape)
+            for name, output in self.outputs.items()
+        }
+
+    def sources(self, names: Iterable[str]) -> list[str]:
+        """The raw features that these outputs are computed from."""
+        needed: set[str | None] = set()
+        for name in names:
+            if name not in self.outputs:
+                hint = suggest(name, self.outputs, "features")
+                raise UsageError(f"There is no transformed feature {name!r}. {hint}")
+            output = self.outputs[name]
+            needed.update(
+                self.saved.features_behind(output.port.names) if output.port else [output.feature]
+            )
+        return [name for name in self.raw if name in needed]
+
+    def reachable(self, given: Collection[str]) -> list[str]:
+        """The outputs that need no other raw features than these."""
+        return [name for name in self.outputs if set(self.sources([name])) <= set(given)]
+
+    def is_plain(self, names: Sequence[str]) -> bool:
+        """Whether XLA may compile these outputs. It lacks text and drops assertions."""
+        raw = [self.raw[name] for name in self.sources(names)]
+        outputs = {name: self.outputs[name] for name in names}
+        return not (
+            self._call(names).refusals
+            or any(kind.is_text or kind.varies for kind in raw)
+            or any(o.feature is None or o.type != self.types[n] for n, o in outputs.items())
+        )
+
+    def apply(self, raw: Batch, names: Sequence[str]) -> Batch:
+        """Raises SampleError for a value that a step or `dtype` cannot take."""
+        computed = self._compute(raw, names)
+        result = {}
+        for name in names:
+            output = self.outputs[name]
+            samples = computed[name] if output.port else raw[str(output.feature)]
+            result[name] = cast_samples(name, samples, self.types[name].dtype, _DTYPE_REMEDY)
+        return result
+
+    def apply_batches(
+        self, raw: dict[str, TensorBatch], names: Sequence[str]
+    ) -> dict[str, TensorBatch]:
+        """`apply` on tensors, which hold complex and bool values in those types."""
+        call = self._call(names)
+        encoded = {name: encode_batch(raw[name]) for name in call.features}
+        fetched = self._run(call, {name: (c.values, c.sizes) for name, c in encoded.items()})
+        checks = [_assert_none(step, fetched[value]) for step, _, value in call.refusals]
+        result = {}
+        with tf.control_dependencies(checks):
+            for name in names:
+                output = self.outputs[name]
+                if output.port:
+                    values = tf.identity(fetched[output.port.values])
+                    batch = make_batch(values, fetched.get(output.port.sizes or ""), output.type)
+                    batch = decode_batch(batch, output.type.dtype)
+                else:
+                    batch = raw[str(output.feature)]
+                values = cast_tensor(name, batch.values, self.types[name].dtype)
+                values.set_shape([None] if batch.varies else [None, *batch.shape])
+                result[name] = batch.with_values(values)
+        return result
+
+    def _compute(self, raw: Batch, names: Sequence[str]) -> Batch:
+        call = self._call(names)
+        if not call.fetches:
+            return {}
+        try:
+            tensors = self._run(
+                call, {n: encode_samples(raw[n], self.raw[n]) for n in call.features}
+            )
+        except tf.errors.InvalidArgumentError as error:  # The steps assert nothing.
+            raise UsageError(
+                f"preprocessing_fn failed on a batch: {_reason(error.message)}"
+            ) from error
+        # The buffer protocol shares the tensor's memory, which `numpy()` would copy.
+        fetched = {name: np.asarray(tensor) for name, tensor in tensors.items()}
+        for step, row, value in call.refusals:
+            if fetched[row].size:
+                raise self._refused(step, int(fetched[row][0]), fetched[value][0])
+        rows, result = len(next(iter(raw.values()))), {}
+        for name in names:
+            if port := self.outputs[name].port:
+                values, sizes = fetched[port.values], fetched.get(port.sizes or "")
+                result[name] = decode_samples(values, sizes, self.outputs[name].type)
+                if len(result[name]) != rows:
+                    raise UsageError(
+                        f"preprocessing_fn gave {len(result[name])} rows of {name!r} for a batch "
+                        f"of {rows} samples. Keep the first axis as the batch."
+                    )
+        return result
+
+    def _call(self, names: Sequence[str]) -> _Call:
+        ports = [port for name in names if (port := self.outputs[name].port)]
+        if not ports:
+            return _Call([], [], [])
+        fetches = [tensor for port in ports for tensor in port.names]
+        features = self.saved.features_behind(fetches)
+        refusals = [
+            (step, *step.refusal)
+            for step in self.saved.layout.steps
+            if step.refusal and self.saved.features_behind(step.refusal) <= features
+        ]
+        fetches += [tensor for _, *tensors in refusals for tensor in tensors]
+        return _Call(sorted(features), fetches, refusals)
+
+    def _run(self, call: _Call, inputs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
+        if not call.fetches:
+            return {}
+        feeds = {}
+        for name, (values, sizes) in inputs.items():
+            port = self.saved.layout.inputs[name]
+            is_text = self.raw[name].is_text  # An empty object array does not say so.
+            feeds[port.values] = tf.convert_to_tensor(values, tf.string if is_text else None)
+            if port.sizes:
+                feeds[port.sizes] = tf.convert_to_tensor(sizes)
+        return self.saved.run(feeds, call.fetches)
+
+    def _refused(self, step: StepNodes, row: int, value: object) -> SampleError:
+        shown = show_label(value.decode(errors="replace") if isinstance(value, bytes) else value)
+        problem = self.recipe.link(step.place).step.explain(shown, self.saved.constants[step.place])
+        return SampleError(step.place[0], row, problem)
+
+
+def _assert_none(step: StepNodes, refused: Tensor) -> Tensor:
+    name, position = step.place
+    message = f"Feature {name!r}, step {position + 1}: not a known label or id, or NaN:"
+    return tf.debugging.Assert(tf.size(refused) == 0, [message, refused])
+
+
+def _reason(message: str) -> str:
+    """TensorFlow puts the cause after a stack trace, and before the names of the nodes."""
+    return message.split("\n\t [[")[0].strip().splitlines()[-1]

@@ -1,0 +1,197 @@
+"""What is to be done to each feature, and whether it can be done."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType, format_shape
+from arrayfeed_transforms.function import UserFunction
+from arrayfeed_transforms.steps.base import Step, StepError
+from arrayfeed_transforms.steps.per import constant_shape
+from arrayfeed_transforms.steps.registry import StepSpec, suggest
+from arrayfeed_transforms.steps.scaling import Scaler
+from arrayfeed_transforms.tensor_batch import FITTED
+
+StepId: TypeAlias = tuple[str, int]
+"""A feature's name, and a 0-based position among its steps."""
+
+
+@dataclass(frozen=True)
+class FeatureRecipe:
+    raw: FeatureType
+    steps: tuple[StepSpec, ...] = ()
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
+class Link:
+    """A step in its place in a feature's chain."""
+
+    place: StepId
+    step: Step
+    given: FeatureType
+    result: FeatureType
+    lender: StepId | None
+    """Under `like`, the step whose constants this one uses."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: dict[str, FeatureRecipe]
+    function: UserFunction | None = None
+
+    @property
+    def has_graph(self) -> bool:
+        return bool(self.graph_features)
+
+    @property
+    def graph_features(self) -> tuple[str, ...]:
+        """The features that enter the graph. The others bypass it."""
+        return tuple(name for name, f in self.features.items() if f.steps or self.function)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether a training split is needed. Only TensorFlow could tell that for a function."""
+        return bool(self.fit_features)
+
+    @property
+    def fit_features(self) -> tuple[str, ...]:
+        """The features whose raw training values fitting reads."""
+        if self.function:
+            return tuple(self.features)
+        needed = {
+            source
+            for name, feature in self.features.items()
+            for position, step in enumerate(feature.steps)
+            if step.needs_fit(feature.steps[:position])
+            for source in self._sources(name, position)
+        }
+        return tuple(name for name in self.features if name in needed)
+
+    def check(self) -> None:
+        """Raises UsageError for whatever cannot work, without importing TensorFlow."""
+        for name, feature in self.features.items():
+            result = self.result(name)
+            if not self.function:  # Otherwise the type is known when the function is traced.
+                check_dtype(name, result, feature.dtype, computed=bool(feature.steps))
+        if self.function:
+            self.function.check()
+
+    def chain(self, name: str) -> list[Link]:
+        return [self.link((name, n)) for n in range(len(self.features[name].steps))]
+
+    def result(self, name: str) -> FeatureType:
+        """A feature's type after its steps."""
+        chain = self.chain(name)
+        return chain[-1].result if chain else self.features[name].raw
+
+    def link(self, place: StepId, waiting: tuple[StepId, ...] = ()) -> Link:
+        if place not in self._links:
+            name, position = place
+            step = self.features[name].steps[position]
+            with blame(place, step):
+                if place in waiting:
+                    raise StepError("waits for its own constants. Remove one `like` of the circle")
+                self._links[place] = self._resolve(place, step, (*waiting, place))
+        return self._links[place]
+
+    @cached_property
+    def _links(self) -> dict[StepId, Link]:
+        return {}
+
+    def _resolve(self, place: StepId, step: Step, waiting: tuple[StepId, ...]) -> Link:
+        name, position = place
+        given = self.features[name].raw
+        if position:
+            given = self.link((name, position - 1), waiting).result
+        lender = None
+        if isinstance(step, Scaler) and step.like is not None:
+            lender = self.link(self._find_lender(place, step, step.like), waiting)
+            step = _borrow(step, given, lender)
+        result = step.output_type(given)
+        if abs(result.size) * 4 > MAX_SAMPLE_BYTES and abs(result.size) > abs(given.size):
+            raise StepError(f"would make samples of {result}, and the limit for one is 1 GiB")
+        return Link(place, step, given, result, lender.place if lender else None)
+
+    def _find_lender(self, place: StepId, step: Step, like: str) -> StepId:
+        if like not in self.features:
+            hint = suggest(like, self.features, "features").rstrip(".")
+            raise StepError(f"is `like` {like!r}, which is not a feature. {hint}")
+        own, theirs = (
+            [n for n, other in enumerate(self.features[name].steps) if other.name == step.name]
+            for name in (place[0], like)
+        )
+        if len(theirs) == 1:
+            return like, theirs[0]
+        if len(theirs) == len(own):
+            return like, theirs[own.index(place[1])]
+        raise StepError(
+            f"is `like` {like!r}, which has {len(theirs) or 'no'} `{step.name}` steps. "
+            f"It needs one, or as many as {place[0]!r} has"
+        )
+
+    def _sources(self, name: str, position: int) -> set[str]:
+        """The raw features that a step's input is computed from."""
+        sources = {name}
+        for link in self.chain(name)[:position]:
+            while link.lender and isinstance(link.step, Scaler) and link.step.per == "sample":
+                sources |= self._sources(*link.lender)
+                link = self.link(link.lender)
+        return sources
+
+
+def _borrow(step: Scaler, given: FeatureType, lender: Link) -> Scaler:
+    """`step` with its lender's `per`, if the lender's constants fit its samples."""
+    assert isinstance(lender.step, Scaler)
+    per = lender.step.grouping
+    if step.per is not None and step.per != per:
+        raise StepError(f"has another `per` than {step.like!r}, which it is `like`. Remove `per`")
+    if per != "sample":
+        own, theirs = constant_shape(per, given), constant_shape(per, lender.given)
+        if own != theirs or FITTED in own:
+            raise StepError(
+                f"needs constants of the shape {_show(own)}, but those of {step.like!r} have "
+                f"the shape {_show(theirs)}. Give both features one known shape, or remove `like`"
+            )
+    return step.model_copy(update={"per": per})
+
+
+def _show(shape: tuple[int, ...]) -> str:
+    return format_shape(tuple(None if n == FITTED else n for n in shape))
+
+
+@contextmanager
+def blame(place: StepId, step: Step) -> Iterator[None]:
+    """Turns a StepError into a UsageError that names the feature and the step."""
+    try:
+        yield
+    except StepError as error:
+        raise UsageError(sentence(place, step, str(error))) from None
+
+
+def sentence(place: StepId, step: Step, predicate: str) -> str:
+    end = "" if predicate.endswith("?") else "."
+    return f"Feature {place[0]!r}, step {place[1] + 1}: `{step.name}` {predicate}{end}"
+
+
+def check_dtype(name: str, given: FeatureType, dtype: str | None, *, computed: bool) -> None:
+    """Whether a feature can be stored as `dtype`. It is `computed` if it comes from the graph."""
+    if dtype is None:
+        return
+    if dtype not in (*NUMERIC_DTYPES, TEXT):
+        problem = f"that is not a type. {suggest(dtype, NUMERIC_DTYPES, 'types')}"
+    elif given.is_text != (dtype == TEXT):
+        problem = f"it holds {given.dtype}. Remove `dtype`; `vocabulary` turns text into ids."
+    elif given.is_complex and not dtype.startswith("complex"):
+        problem = "that would drop its imaginary part. Add a `complex` step, or keep it complex."
+    elif computed and dtype in ("float64", "complex128"):
+        problem = (
+            "a tf.Transform graph gives at most float32. "
+            "Remove `dtype`, or remove the steps to keep the source's exact values."
+        )
+    else:
+        return
+    raise UsageError(f"Feature {name!r} cannot be stored with `dtype: {dtype}`: {problem}")

@@ -1,0 +1,89 @@
+"""What a step is: its options, its forward form in the graph, and its inverse."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed_transforms.lazy import Tensor
+from arrayfeed_transforms.summaries import Summary
+from arrayfeed_transforms.tensor_batch import TensorBatch
+
+Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Positive: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False, gt=0)]
+
+Constants: TypeAlias = dict[str, Any]
+"""A step's constants by name: tensors while the graph is built, and arrays afterwards."""
+
+Analyze: TypeAlias = Callable[[type[Summary], Tensor], Tensor]
+"""Gives the result of summarizing a tensor over the whole training split."""
+
+
+class StepError(Exception):
+    """A step cannot do what was asked. The message follows the step's name in a sentence."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Input that a step has no answer for. The graph marks it, and whoever runs it raises."""
+
+    mask: Tensor
+    values: Tensor
+    """What to show for each place of `mask`."""
+
+
+class Step(BaseModel):
+    """The fields are the options. The defaults suit a step that maps real numbers one by one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    name: ClassVar[str]
+    example: ClassVar[str]
+    shorthand: ClassVar[str | None] = None
+    """The field that `name: value` sets. Without one, the step is written `name: {options}`."""
+    takes_complex: ClassVar[bool] = False
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        """The type that is stored if this step is the last. Raises StepError for a wrong input."""
+        require_numbers(given, allow_complex=self.takes_complex)
+        return FeatureType("complex64" if given.is_complex else "float32", given.shape)
+
+    def needs_fit(self, earlier: Sequence["Step"]) -> bool:
+        return False
+
+    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
+        return {}
+
+    def review(self, constants: Constants) -> Iterator[str]:
+        """Warnings about the fitted constants. Raises StepError if they are unusable."""
+        yield from ()
+
+    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+        raise NotImplementedError
+
+    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
+        return None
+
+    def explain(self, value: str, constants: Constants) -> str:
+        """Why a value was refused, and what to do."""
+        raise NotImplementedError
+
+    def carry_missing(self, missing: Values) -> Values:
+        """Where the output may be NaN or infinite, given where the stacked input is."""
+        return missing
+
+    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+        """Stacked samples as they were before this step, whose input had the type `given`."""
+        raise StepError("discards information, so it has no inverse")
+
+
+def require_numbers(given: FeatureType, *, allow_complex: bool = False) -> None:
+    if given.is_text:
+        raise StepError("needs numbers, but gets text. `vocabulary` turns text into ids")
+    if given.is_complex and not allow_complex:
+        raise StepError(
+            f"needs real numbers, but gets {given.dtype}. "
+            "Put `complex: real_imag`, `mag_phase`, `magnitude` or `power` before it"
+        )

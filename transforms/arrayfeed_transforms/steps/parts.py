@@ -1,0 +1,50 @@
+"""complex: from complex numbers to real ones."""
+
+from dataclasses import replace
+from typing import Literal
+
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed_transforms.lazy import np, tf
+from arrayfeed_transforms.steps.base import Constants, Step, StepError
+from arrayfeed_transforms.tensor_batch import TensorBatch
+
+
+class Complex(Step):
+    """Complex to real. A pair goes on a new last axis; the phase is in radians."""
+
+    name = "complex"
+    example = "complex: real_imag"
+    shorthand = "form"
+
+    form: Literal["real_imag", "mag_phase", "magnitude", "power"]
+
+    @property
+    def gives_pair(self) -> bool:
+        return self.form in ("real_imag", "mag_phase")
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        if not given.is_complex:
+            raise StepError(f"needs complex numbers, but gets {given.dtype}. Remove the step")
+        return FeatureType("float32", (*given.shape, 2) if self.gives_pair else given.shape)
+
+    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+        pairs = replace(batch.with_values(batch.real()), is_complex=False)
+        if self.form == "real_imag":
+            return pairs
+        real, imaginary = tf.unstack(pairs.vectors(), 2, axis=-1)
+        if self.form == "power":
+            return pairs.without_last_axis(tf.square(real) + tf.square(imaginary))
+        magnitude = tf.abs(tf.complex(real, imaginary))  # Unlike the squares, cannot overflow.
+        if self.form == "magnitude":
+            return pairs.without_last_axis(magnitude)
+        return pairs.with_values(tf.stack([magnitude, tf.atan2(imaginary, real)], axis=-1))
+
+    def carry_missing(self, missing: Values) -> Values:
+        return np.stack([missing, missing], axis=-1) if self.gives_pair else missing
+
+    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+        if self.form == "real_imag":
+            return np.ascontiguousarray(values, np.float64).view(np.complex128)[..., 0]
+        if self.form == "mag_phase":
+            return np.asarray(values[..., 0] * np.exp(1j * values[..., 1]))
+        raise StepError("discards the phase, so it has no inverse")

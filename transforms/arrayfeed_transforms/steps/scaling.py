@@ -1,0 +1,133 @@
+"""standardize and minmax: subtract a fitted center, and divide by a fitted spread."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import StrictStr
+
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed_transforms.lazy import Tensor, np, tf
+from arrayfeed_transforms.steps import per as groups
+from arrayfeed_transforms.steps.base import Analyze, Constants, Step, StepError
+from arrayfeed_transforms.steps.per import Per, PerOption
+from arrayfeed_transforms.summaries import Extremes, Moments
+from arrayfeed_transforms.tensor_batch import TensorBatch
+
+_ROUNDING = 2.0**-50
+"""A spread below this share of the center is rounding, as between the vector and scalar forms of
+one logarithm. Dividing by it would turn constant input into noise."""
+
+
+class Scaler(Step):
+    """Where the spread is 0, values are only centered."""
+
+    per: PerOption | None = None
+    like: StrictStr | None = None
+
+    @property
+    def grouping(self) -> Per:
+        return "global" if self.per is None else self.per
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+        """Works on tensors and on arrays."""
+        raise NotImplementedError
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        result = super().output_type(given)
+        if 0 in given.shape:
+            raise StepError(f"needs values, but the samples are empty: {given}. Remove the step")
+        if self.like is None or self.per != "sample":
+            groups.constant_shape(self.grouping, given)
+        return result
+
+    def needs_fit(self, earlier: Sequence[Step]) -> bool:
+        return self.like is None and self.per != "sample"
+
+    def review(self, constants: Constants) -> Iterator[str]:
+        if not constants or self.like is not None:
+            return
+        with np.errstate(all="ignore"):
+            center, spread = self.center_and_spread(constants)
+        if not (np.isfinite(center).all() and np.isfinite(spread).all()):
+            raise StepError("overflows float64 on these values. Put `scale` or `log` before it")
+        if not _is_real(center, spread).any():
+            yield "found no spread in the split `train`, so it only centers the values"
+
+    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+        center, spread = self.center_and_spread(constants)
+        factor = 1 / tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
+        # A sample's own spread that overflowed would give zeros. NaN, the writer reports.
+        factor = tf.where(tf.math.is_finite(spread), factor, tf.constant(np.nan, tf.float64))
+        centered = batch.real() - groups.spread(center, batch, self.grouping)
+        return batch.with_values(centered * groups.spread(factor, batch, self.grouping))
+
+    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+        if self.per == "sample":
+            raise StepError("with `per: sample` keeps no constants, so it has no inverse")
+        center, spread = self.center_and_spread(constants)
+        spread = np.where(_is_real(center, spread), spread, 1.0)
+        scaled = values * groups.spread_array(spread, values, self.grouping)
+        return np.asarray(scaled + groups.spread_array(center, values, self.grouping))
+
+
+class Standardize(Scaler):
+    """(x - mean) / std, with the mean and standard deviation of the training values."""
+
+    name = "standardize"
+    example = "standardize, standardize: {per: {axis: -1}} or standardize: {like: FEATURE}"
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+        return constants["mean"], constants["std"]
+
+    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
+        if self.per == "sample":
+            return _moments_of_samples(batch)
+        moments = analyze(Moments, groups.grouped(batch, self.grouping))
+        mean, std = (groups.shaped(moments[row], batch, self.grouping) for row in (1, 2))
+        return {"mean": mean, "std": std}
+
+
+class MinMax(Scaler):
+    """(x - min) / (max - min), with the extremes of the training values. Does not clip."""
+
+    name = "minmax"
+    example = "minmax, minmax: {per: {axis: -1}} or minmax: {like: FEATURE}"
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+        return constants["min"], constants["max"] - constants["min"]
+
+    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
+        if self.per == "sample":
+            values = batch.real()
+            low = groups.reduce_samples(_finite_or(values, np.inf), batch, "min")
+            high = groups.reduce_samples(_finite_or(values, -np.inf), batch, "max")
+        else:
+            extremes = analyze(Extremes, groups.grouped(batch, self.grouping))
+            low, high = (groups.shaped(extremes[row], batch, self.grouping) for row in (0, 1))
+        found, zero = low <= high, tf.zeros_like(low)
+        return {"min": tf.where(found, low, zero), "max": tf.where(found, high, zero)}
+
+
+def _is_real(center: Any, spread: Any) -> Any:
+    return spread > abs(center) * _ROUNDING
+
+
+def _finite_or(values: Tensor, other: float) -> Tensor:
+    return tf.where(tf.math.is_finite(values), values, tf.constant(other, tf.float64))
+
+
+def _moments_of_samples(batch: TensorBatch) -> Constants:
+    values = batch.real()
+    finite = tf.math.is_finite(values)
+    count = tf.maximum(groups.reduce_samples(tf.cast(finite, tf.float64), batch, "sum"), 1)
+
+    def average(terms: Tensor) -> Tensor:
+        terms = tf.where(finite, terms, tf.zeros([], tf.float64))
+        return groups.reduce_samples(terms, batch, "sum") / count
+
+    # The second pass corrects the first one's rounding, so a constant sample has no spread.
+    rough = average(values)
+    deviations = values - groups.spread(rough, batch, "sample")
+    shift = average(deviations)
+    std = tf.sqrt(tf.maximum(average(tf.square(deviations)) - tf.square(shift), 0))
+    return {"mean": rough + shift, "std": std}

@@ -1,0 +1,205 @@
+"""Mergeable summaries of training values, from which the steps' constants come.
+
+tf.Transform's own analyzers reduce in the input's type (the variance of float32 values near
+1e-25 underflows), let NaN into min and max, and depend on the order of the batches.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from typing import Any, ClassVar, Protocol, Self
+
+from arrayfeed.schema import Values
+from arrayfeed_transforms.lazy import np
+
+MAX_LABELS = 1_000_000
+MAX_EXACT_GROUPS = 512
+"""Up to this many means are merged in integers, at about 5 µs for each mean and batch."""
+
+_CHUNK_VALUES = 2**16  # So that the deviations stay in the processor's cache.
+_UNIT_BITS = 1074  # Every float64 is a whole multiple of 2**-1074.
+
+
+class Summary(Protocol):
+    result_shape: ClassVar[tuple[int | None, ...]]
+
+    @classmethod
+    def of(cls, values: Values) -> Self: ...
+
+    def merge(self, other: Self) -> Self: ...
+
+    def result(self) -> Values:
+        """An array of `result_shape`, of the same type as the values."""
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """For each group, the sums of the first and second powers of its deviations from a center."""
+
+    count: Values
+    center: Values
+    first: Values
+    second: Values
+
+    @classmethod
+    def of(cls, chunk: Values) -> Self:
+        """`chunk` is `[groups, outer, inner]`."""
+        count = np.full(len(chunk), chunk.shape[1] * chunk.shape[2], np.float64)
+        total, missing = np.einsum("gij->g", chunk), None
+        if not np.isfinite(total).all():
+            missing = ~np.isfinite(chunk)
+            chunk = np.where(missing, 0.0, chunk)
+            count, total = count - missing.sum(axis=(1, 2)), np.einsum("gij->g", chunk)
+        center = total / np.maximum(count, 1)
+        deviations = chunk - center[:, None, None]
+        if missing is not None:
+            np.copyto(deviations, 0.0, where=missing)
+        first = np.einsum("gij->g", deviations)
+        return cls(count, center, first, np.einsum("gij,gij->g", deviations, deviations))
+
+    def merge(self, other: Self) -> Self:
+        count = self.count + other.count
+        center = self.center + (other.center - self.center) * (other.count / np.maximum(count, 1))
+        first, second = np.zeros_like(center), np.zeros_like(center)
+        for part in (self, other):
+            shift = part.center - center
+            moved = part.first + part.count * shift
+            first += moved
+            second += part.second + shift * (part.first + moved)
+        return type(self)(count, center, first, second)
+
+    def result(self) -> Values:
+        count = np.maximum(self.count, 1)
+        shift = self.first / count
+        variance = np.maximum(self.second / count - shift**2, 0)
+        return np.stack([self.count, self.center + shift, np.sqrt(variance)])
+
+
+@dataclass(frozen=True)
+class _ExactSums:
+    """The same sums about zero, as Python integers, which add up alike in any order."""
+
+    count: Values
+    first: Values
+    second: Values
+    overflowed: Values
+
+    @classmethod
+    def of(cls, sums: _Sums) -> Self:
+        parts = np.stack([sums.center, sums.first, sums.second])
+        overflowed = ~np.isfinite(parts).all(axis=0)
+        center, first, second = np.frompyfunc(_in_units, 1, 1)(np.where(overflowed, 0.0, parts))
+        count = sums.count.astype(np.int64).astype(object)
+        total = first + count * center
+        return cls(count, total, (second << _UNIT_BITS) + center * (first + total), overflowed)
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(
+            self.count + other.count,
+            self.first + other.first,
+            self.second + other.second,
+            self.overflowed | other.overflowed,
+        )
+
+    def result(self) -> Values:
+        groups = []
+        for count, first, second in zip(self.count, self.first, self.second, strict=True):
+            unit = max(count, 1) << _UNIT_BITS
+            std = Fraction(math.isqrt(max(count * second - first**2, 0)), unit)
+            groups.append((count, float(Fraction(first, unit)), float(std)))
+        result = np.array(groups, np.float64).reshape(-1, 3).T
+        result[1:, self.overflowed] = np.inf
+        return result
+
+
+def _in_units(value: float) -> int:
+    numerator, denominator = value.as_integer_ratio()
+    return numerator << (_UNIT_BITS + 1 - denominator.bit_length())
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count, mean and standard deviation of each group's finite values."""
+
+    result_shape: ClassVar[tuple[int | None, ...]] = (3, None)
+    sums: Any
+    """_ExactSums or _Sums: the number of groups decides, so all batches of a feature agree."""
+
+    @classmethod
+    def of(cls, values: Values) -> Self:
+        """`values` is float64 `[outer, groups, inner]`."""
+        with np.errstate(all="ignore"):
+            sums = reduce(_Sums.merge, map(_Sums.of, _chunks(values)))
+        return cls(_ExactSums.of(sums) if values.shape[1] <= MAX_EXACT_GROUPS else sums)
+
+    def merge(self, other: Self) -> Self:
+        with np.errstate(all="ignore"):
+            return type(self)(self.sums.merge(other.sums))
+
+    def result(self) -> Values:
+        with np.errstate(all="ignore"):
+            return np.ascontiguousarray(self.sums.result())
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The least and greatest of each group's finite values; inf and -inf if it has none."""
+
+    result_shape: ClassVar[tuple[int | None, ...]] = (2, None)
+    low: Values
+    high: Values
+
+    @classmethod
+    def of(cls, values: Values) -> Self:
+        """`values` is float64 `[outer, groups, inner]`."""
+        return reduce(cls.merge, map(cls._of_chunk, _chunks(values)))
+
+    @classmethod
+    def _of_chunk(cls, chunk: Values) -> Self:
+        low, high = chunk.min((1, 2), initial=np.inf), chunk.max((1, 2), initial=-np.inf)
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            finite = np.isfinite(chunk)
+            low = np.where(finite, chunk, np.inf).min((1, 2), initial=np.inf)
+            high = np.where(finite, chunk, -np.inf).max((1, 2), initial=-np.inf)
+        return cls(low, high)
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def result(self) -> Values:
+        # Adding 0 makes -0.0 into 0.0: which of them won would depend on the order.
+        return np.stack([self.low + 0.0, self.high + 0.0])
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The distinct values in sorted order, without NaN and infinities. Stops past MAX_LABELS."""
+
+    result_shape: ClassVar[tuple[int | None, ...]] = (None,)
+    labels: Values
+
+    @classmethod
+    def of(cls, values: Values) -> Self:
+        if values.dtype == object:  # np.unique would sort every repeat, in Python.
+            values = np.array(list(set(values.flat)), object)
+        elif values.dtype.kind == "f":
+            values = values[np.isfinite(values)] + 0.0
+        return cls(np.unique(values)[: MAX_LABELS + 1])
+
+    def merge(self, other: Self) -> Self:
+        return self.of(np.concatenate([self.labels, other.labels]))
+
+    def result(self) -> Values:
+        return self.labels
+
+
+def _chunks(values: Values) -> Iterator[Values]:
+    """Parts of `[outer, groups, inner]` as `[groups, outer, inner]`; at least one."""
+    outer, groups, inner = values.shape
+    rows = max(32, _CHUNK_VALUES // max(groups * inner, 1))
+    for start in range(0, max(outer, 1), rows):
+        chunk = values[start : start + rows].transpose(1, 0, 2)
+        # NumPy is several times slower when its innermost loop is as short as three channels.
+        yield np.ascontiguousarray(chunk) if groups * inner < 16 else chunk
