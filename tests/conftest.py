@@ -1,5 +1,4 @@
 import os
-from dataclasses import replace
 
 # Set before any client is imported: each would otherwise ask a cloud's metadata server.
 os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -8,7 +7,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import pytest
 from hypothesis import HealthCheck, settings
 
-from arrayfeed.job import child
+from arrayfeed.job import child, launch
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
@@ -26,7 +25,7 @@ def _runs_in_process():
     """
 
     def call(function, argument, emit, how):
-        return function(replace(argument, overlap_import=False), emit)
+        return launch.build_here(argument, emit)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(child, "call", call)

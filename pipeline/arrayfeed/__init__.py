@@ -36,9 +36,8 @@ def run(
         beam_args: Beam's options, such as `["--runner", "FlinkRunner", ...]`.
     """
     from arrayfeed.config.load import load_config
-    from arrayfeed.job.display import display
-    from arrayfeed.job.events import Note
     from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.progress import Note, display
     from arrayfeed.runners import choose_runner
 
     loaded = load_config(config, arrays=arrays if isinstance(arrays, Mapping) else ())

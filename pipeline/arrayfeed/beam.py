@@ -8,8 +8,10 @@ from arrayfeed.config.load import ConfigSource, load_config
 from arrayfeed.dataset.read.dataset import Dataset, open_dataset
 from arrayfeed.job.run import RunOptions, run_job
 from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder
-from arrayfeed.stages.phases import Fit, Scan, Select, Write
-from arrayfeed.stages.read import ReadSamples
+from arrayfeed.stages.fit import Fit
+from arrayfeed.stages.scan import ReadSamples, Scan
+from arrayfeed.stages.select import Select
+from arrayfeed.stages.write import Write
 
 __all__ = ["Fit", "ReadSamples", "Scan", "Select", "Write", "run_stages"]
 
@@ -42,5 +44,5 @@ class _CallersRunner(Runner):
     def activate(self) -> None:
         """The caller's pipelines set Beam's options."""
 
-    def _run(self, phase: str, build: Build, notify: Notify) -> None:
+    def _run(self, stage: str, build: Build, notify: Notify) -> None:
         self.execute(build)

@@ -1,6 +1,7 @@
 """The words that every part shares: a feature's type, and a batch of samples in memory."""
 
 import math
+import string
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -12,6 +13,12 @@ NUMERIC_DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 )
+
+STRING_BYTES = 64
+"""What a string counts as when work is sized."""
+_ITEM_BYTES = {TEXT: STRING_BYTES, "bool": 1} | {
+    name: int(name.lstrip(string.ascii_lowercase)) // 8 for name in NUMERIC_DTYPES[1:]
+}
 
 MAX_SAMPLE_BYTES = 2**30
 """One sample, decoded and dense. A record is a protobuf message, which ends at 2 GiB."""
@@ -56,6 +63,10 @@ class FeatureType:
     def size(self) -> int:
         """Values in one sample, counting a varying dimension as 1."""
         return math.prod(n for n in self.shape if n is not None)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * _ITEM_BYTES[self.dtype]
 
     @property
     def numpy_dtype(self) -> str:

@@ -20,14 +20,19 @@ def key(*parts: object) -> int:
 
 
 def scramble(numbers: Values, keys: "int | Values") -> Values:
-    """Well-mixed 64-bit hashes, by the constants of SplitMix64."""
+    """For each number n, the nth output of SplitMix64 when it is seeded with the key."""
     x: Values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    x += np.asarray(keys, np.uint64)
+    x = x + np.asarray(keys, np.uint64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         x ^= x >> np.uint64(shift)
         x *= np.uint64(factor)
     x ^= x >> np.uint64(31)
     return x
+
+
+def rehash(hashes: Values) -> Values:
+    """Maps uint64 to uint64, one to one and as good as at random."""
+    return scramble(np.ones(1), hashes)
 
 
 def uniform(numbers: Values, keys: "int | Values") -> Values:

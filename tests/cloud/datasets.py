@@ -1,4 +1,4 @@
-"""A small job that needs every phase, and a comparison of two datasets by TensorFlow's reader."""
+"""A small job that needs every stage, and a comparison of two datasets by TensorFlow's reader."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ import numpy as np
 
 ROOT = Path(__file__).parents[2]
 ARRAYFEED = str(Path(sys.executable).with_name("arrayfeed"))
-EVERY_PHASE = {
+EVERY_STAGE = {
     "input": "data",
     "output": "out",
     "sample_axis": 0,
@@ -25,7 +25,7 @@ def write_job(folder, files=8, rows=400, **changes):
     x = rng.integers(1, 100, (files, rows, 1024)).astype(np.float32)
     for number, part in enumerate(x):
         np.savez_compressed(folder / "data" / f"{number}.npz", x=part, label=np.arange(rows) % 4)
-    (folder / "config.yaml").write_text(json.dumps(EVERY_PHASE | changes))
+    (folder / "config.yaml").write_text(json.dumps(EVERY_STAGE | changes))
     return folder / "config.yaml", x.reshape(-1, 1024)
 
 

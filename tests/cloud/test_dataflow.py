@@ -51,7 +51,7 @@ def translate(offline, folder, files, rows):
     """The folder of the jobs for that much data, once all that they were made from is gone."""
     config, _ = write_job(folder / "job", files, rows, preprocessing_fn="mine.py:centre")
     (folder / "job/mine.py").write_text(FUNCTION)
-    offline(sys.executable, HERE / "dataflow_phases.py", "translate", config, folder, *FLAGS)
+    offline(sys.executable, HERE / "dataflow_stages.py", "translate", config, folder, *FLAGS)
     shutil.rmtree(folder / "job")
     return folder
 
@@ -61,13 +61,13 @@ def small(offline, tmp_path_factory):
     return translate(offline, tmp_path_factory.mktemp("small"), files=2, rows=8)
 
 
-def test_every_phase_translates_and_loads_in_a_fresh_interpreter(offline, small):
-    script = shutil.copy(HERE / "dataflow_phases.py", small)
+def test_every_stage_translates_and_loads_in_a_fresh_interpreter(offline, small):
+    script = shutil.copy(HERE / "dataflow_stages.py", small)
     loaded = json.loads(offline(sys.executable, "-P", script, "load", small).stdout)
     assert set(loaded) == {"scan", "select", "fit", "write"}
-    for phase, modules in loaded.items():
-        owner = "tensorflow_transform." if phase == "fit" else "arrayfeed."
-        assert any(module.startswith(owner) for module in modules), phase
+    for stage, modules in loaded.items():
+        owner = "tensorflow_transform." if stage == "fit" else "arrayfeed."
+        assert any(module.startswith(owner) for module in modules), stage
         assert "__main__" not in modules
 
 

@@ -137,7 +137,7 @@ def test_both_taskmanagers_write_what_a_local_run_does(flink, tmp_path):
     assert_same_dataset(tmp_path / "flink", tmp_path / "local")
     write = last_job(flink)
     assert flink.rest.page(write["jid"]) in messages
-    assert len(busy_taskmanagers(flink, write["jid"], "Run")) == 2
+    assert len(busy_taskmanagers(flink, write["jid"], "WriteShards")) == 2
 
 
 def test_a_workers_complaint_is_the_local_one(flink, tmp_path):

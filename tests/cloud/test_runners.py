@@ -10,11 +10,11 @@ import weakref
 import psutil
 import pytest
 
+from arrayfeed.beam_internals import beam
 from arrayfeed.errors import UsageError
-from arrayfeed.quiet_beam import beam
 from arrayfeed.runners import choose_runner, flink
 from arrayfeed.runners.base import job_failure
-from arrayfeed.runners.mounts import own_disk_type
+from arrayfeed.runners.flink import own_disk_type
 from tests.cloud.servers import free_port
 
 FLINK = "--runner FlinkRunner --environment_type EXTERNAL --flink_master"

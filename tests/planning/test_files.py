@@ -3,7 +3,7 @@ import pytest
 
 from arrayfeed import ArrayfeedError
 from arrayfeed.config.load import load_config
-from arrayfeed.inputs.file_sets import list_units
+from arrayfeed.inputs.file_sets import list_file_sets
 from arrayfeed.inputs.files import list_input
 
 
@@ -40,7 +40,7 @@ def test_listing_is_natural_and_leaves_out_litter(tmp_path, make, pattern, expec
 def test_the_output_is_no_part_of_an_input_around_it(tmp_path, make):
     make("a.npy", "out/constants.npy")
     config = load_config({"input": tmp_path, "output": tmp_path / "out", "features": {"x": {}}})
-    assert [unit.files[0].name for unit in list_units(config)] == ["a.npy"]
+    assert [file_set.files[0].name for file_set in list_file_sets(config)] == ["a.npy"]
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_an_input_without_files_says_what_is_there(tmp_path, make, pattern, mess
 
 def pairs(folder, x, y):
     features = {"x": {"input": folder / x}, "y": {"input": folder / y}}
-    units = list_units(load_config({"output": folder / "out", "features": features}))
-    return [tuple(file.name for file in unit.files) for unit in units]
+    file_sets = list_file_sets(load_config({"output": folder / "out", "features": features}))
+    return [tuple(file.name for file in file_set.files) for file_set in file_sets]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,9 @@ def test_an_array_cannot_be_in_two_given_splits(tmp_path, make):
     features = {"x": {"path": "x"}, "y": {"path": "y_{split}"}}
     keys = {"output": tmp_path / "out", "features": features, "split": {"names": ["train", "test"]}}
     with pytest.raises(ArrayfeedError, match=r"both\.npy gives feature 'x' to both"):
-        list_units(load_config({**keys, "input": [tmp_path / "{split}", tmp_path / "both.npy"]}))
+        list_file_sets(
+            load_config({**keys, "input": [tmp_path / "{split}", tmp_path / "both.npy"]})
+        )
     (tmp_path / "test/3.npy").symlink_to(tmp_path / "train/1.npy")
     with pytest.raises(ArrayfeedError, match=r"3\.npy gives feature 'x' to both"):
-        list_units(load_config({**keys, "input": tmp_path / "{split}"}))
+        list_file_sets(load_config({**keys, "input": tmp_path / "{split}"}))

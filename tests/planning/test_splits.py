@@ -13,18 +13,18 @@ from hypothesis import strategies as st
 
 from arrayfeed import ArrayfeedError, seeded
 from arrayfeed.config.load import load_config
-from arrayfeed.inputs.file_sets import list_units
-from arrayfeed.inputs.survey import take_survey
+from arrayfeed.inputs.file_sets import list_file_sets
+from arrayfeed.inputs.survey import survey
 from arrayfeed.samples.assemble import assemble_table
-from arrayfeed.samples.partition import Layout
-from arrayfeed.samples.spans import choose_pieces
+from arrayfeed.samples.partition import Partition
+from arrayfeed.samples.spans import choose_spans
 from arrayfeed.splits.assignment import assign, settle_split
 from arrayfeed.splits.keys import DROPPED, Keys
 from arrayfeed.splits.selector import Selector
 from arrayfeed.splits.shares import apportion, apportion_classes, balance
-from arrayfeed.tasks.scan import spool_pieces
-from arrayfeed.tasks.select import SelectPlan
-from arrayfeed.tasks.workspace import Workspace
+from arrayfeed.stages.scan import ScanPlan
+from arrayfeed.stages.select import SelectPlan
+from arrayfeed.stages.work_folder import Checkpoint
 
 ROW = np.dtype([("id", "i8"), ("label", "i8"), ("subject", "i8"), ("snr", "f4")])
 FEATURES = {name: {"path": name} for name in ROW.names}
@@ -56,18 +56,18 @@ def split_up(files, split, sample=None, **keys):
             np.save(Path(folder, name), rows)
         fields = {"input": folder, "output": f"{folder}/out", "features": FEATURES, "split": split}
         config = load_config({**fields, "sample_axis": 0, **keys})
-        survey = take_survey(config, list_units(config))
-        pieces = choose_pieces(survey, sample, config.seed)
-        decoded, _ = spool_pieces(survey, pieces, f"{folder}/.spool")
-        table, _ = assemble_table(survey, pieces, decoded, config.features)
-        settled = settle_split(config, survey)
+        catalog = survey(config, list_file_sets(config))
+        spans, work = choose_spans(catalog, sample, config.seed), Checkpoint(f"{folder}/.work", "")
+        decoded = ScanPlan(catalog, [spans]).run(0, work).result
+        table, _ = assemble_table(catalog, spans, decoded, config.features)
+        settled = settle_split(config, catalog)
         selector = Selector(config.where, settled)
-        stretches = selector.stretches_by_file(table, survey.units)
+        tallies = selector.tallies_by_file(table)
         if selector.features:
-            layout = Layout.of(table, np.ones(len(table.segments)), 37)  # Many stretches.
-            plan, work = SelectPlan(selector, table, survey.units, layout), Workspace(folder, "")
-            stretches = [plan.run(task, work).result for task in range(plan.tasks)]
-        assignment = assign(config, settled, survey, table, Keys.of(stretches))
+            partition = Partition.of(table, np.ones(len(table.spans)), 37)  # Many tasks.
+            plan = SelectPlan(selector, table, partition)
+            tallies = [plan.run(task, work).result for task in range(plan.tasks)]
+        assignment = assign(config, settled, catalog, table, Keys.of(tallies))
         positions = np.arange(len(table))
         splits = assignment.splits_of(positions)
         np.testing.assert_array_equal(assignment.splits_of(positions[3::7]), splits[3::7])
@@ -250,8 +250,8 @@ def test_tasks_share_out_every_position_once(segments, task_bytes, seed):
             return int(counts.sum())
 
     assume(counts @ sample_bytes / task_bytes < 200)
-    layout = Layout.of(Counted(), sample_bytes, task_bytes, seed)
-    tasks = [layout.positions(task) for task in range(layout.tasks)]
+    partition = Partition.of(Counted(), sample_bytes, task_bytes, seed)
+    tasks = [partition.positions(task) for task in range(partition.tasks)]
     joined = np.concatenate(tasks)
     assert all((np.diff(positions) > 0).all() for positions in tasks)
     np.testing.assert_array_equal(

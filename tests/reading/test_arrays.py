@@ -84,7 +84,7 @@ def test_a_sample_costs_its_own_bytes_and_one_index_entry(simple, monkeypatch):
     arrays, sizes, fill = simple.data.arrays("train"), [], LocalFolder.fill
 
     def recording_fill(folder, ranges):
-        sizes.extend(len(wanted.buffer) for wanted in ranges)
+        sizes.extend(len(buffer) for own in ranges.values() for _, buffer in own)
         fill(folder, ranges)
 
     monkeypatch.setattr(LocalFolder, "fill", recording_fill)

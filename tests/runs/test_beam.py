@@ -6,7 +6,7 @@ import pytest
 
 import arrayfeed
 from arrayfeed.beam import Fit, ReadSamples, Scan, Select, Write, run_stages
-from arrayfeed.tasks import base
+from arrayfeed.stages import tasks
 from examples import beam_pipeline, sample_data
 from tests.runs.test_workloads import read_w1
 from tests.support import shard_checksums
@@ -54,7 +54,7 @@ def test_stages_in_the_callers_pipelines_build_the_same_dataset(config, tmp_path
 
 def test_a_worker_with_other_code_is_refused(config, monkeypatch):
     def on_other_workers(stage):
-        monkeypatch.setattr(base, "code_digest", lambda: "other")
+        monkeypatch.setattr(tasks, "code_digest", lambda: "other")
         execute(stage)
 
     with pytest.raises(arrayfeed.ArrayfeedError, match="Install the same build on both"):

@@ -1,4 +1,4 @@
-"""Real runs, killed at seeded moments of every phase. ARRAYFEED_KILLS sets how many."""
+"""Real runs, killed at seeded moments of every stage. ARRAYFEED_KILLS sets how many."""
 
 import os
 import random
@@ -30,17 +30,17 @@ split:
   stratify_by: y
 shard_mb: 2
 """
-# The file whose appearance shows that a phase is under way, and about how long that goes on.
-PHASES = {
+# The file whose appearance shows that a stage is under way, and about how long that goes on.
+STAGES = {
     "start": ("run.json", 1.0),
-    "scan": ("work/*/spool/*", 0.2),
-    "select": ("work/*/done/scan/2", 1.5),
-    "fit": ("work/*/done/fit/*", 1.0),
-    "write": ("work/*/done/write/*", 0.6),
-    "finish": ("work/*/summary", 0.1),
+    "scan": ("work/*/scan/*/spool/*", 0.2),
+    "select": ("work/*/scan/*/done/2", 1.5),
+    "fit": ("work/*/fit/*/done/*", 1.0),
+    "write": ("work/*/write/*/done/*", 0.6),
+    "finish": ("work/*/write/*/merged-statistics", 0.1),
     "commit": ("commit.json", 0.004),
 }
-KILLS = int(os.environ.get("ARRAYFEED_KILLS", len(PHASES)))
+KILLS = int(os.environ.get("ARRAYFEED_KILLS", len(STAGES)))
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def assert_resumes(reference, output):
 
 @pytest.mark.parametrize("number", range(KILLS))
 def test_a_killed_run_resumes_to_the_same_dataset(reference, tmp_path, number):
-    pattern, seconds = list(PHASES.values())[number % len(PHASES)]
+    pattern, seconds = list(STAGES.values())[number % len(STAGES)]
     process = start(reference[0], tmp_path / "out")
     wait_for(process, tmp_path / "out", pattern)
     time.sleep(random.Random(number).uniform(0, seconds))
@@ -118,7 +118,7 @@ def test_a_killed_run_resumes_to_the_same_dataset(reference, tmp_path, number):
 def test_only_the_last_quarter_is_written_again(reference, tmp_path):
     tasks = len(reference[1].manifest.splits["train"].shards)
     process = start(reference[0], tmp_path / "out")
-    wait_for(process, tmp_path / "out", "work/*/done/write/*", tasks * 3 // 4 + 2)
+    wait_for(process, tmp_path / "out", "work/*/write/*/done/*", tasks * 3 // 4 + 2)
     workers = descendants(process)
     process.send_signal(signal.SIGINT)
     assert "Interrupted" in process.communicate(timeout=10)[1]
@@ -132,10 +132,10 @@ def test_only_the_last_quarter_is_written_again(reference, tmp_path):
     assert kept[True] >= tasks * 3 // 4
 
 
-@pytest.mark.parametrize("phase", ["scan", "write"])
-def test_a_worker_that_dies_is_an_error(reference, tmp_path, phase):
+@pytest.mark.parametrize("stage", ["scan", "write"])
+def test_a_worker_that_dies_is_an_error(reference, tmp_path, stage):
     process = start(reference[0], tmp_path / "out")
-    wait_for(process, tmp_path / "out", PHASES[phase][0])
+    wait_for(process, tmp_path / "out", STAGES[stage][0])
     workers = descendants(process)
     workers[-1].kill()
     message = process.communicate(timeout=30)[1]

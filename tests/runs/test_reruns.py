@@ -14,8 +14,8 @@ from arrayfeed import ArrayfeedError, storage
 from arrayfeed.dataset.read.verify import verify
 from arrayfeed.job import lock
 from arrayfeed.job.output import OutputFolder
-from arrayfeed.tasks.scan import ScanPlan
-from arrayfeed.tasks.write import WritePlan
+from arrayfeed.stages.scan import ScanPlan
+from arrayfeed.stages.write import WritePlan
 from tests.support import everything, shard_checksums
 
 

@@ -11,8 +11,7 @@ import pytest
 from scipy.io import savemat
 
 from arrayfeed import ArrayfeedError
-from arrayfeed.samples import spans as pieces
-from arrayfeed.samples import spool
+from arrayfeed.samples import spans, spool
 from arrayfeed.sources import base
 from tests.support import assert_same_bits, build, bytes_read, everything
 
@@ -46,17 +45,17 @@ SAVERS = {
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
+def small_tasks(monkeypatch):
     """So that small files are cut as large ones are."""
-    monkeypatch.setattr(pieces, "_TASK_BYTES", 400_000)
-    monkeypatch.setattr(pieces, "_FILE_COST", 300_000)
+    monkeypatch.setattr(spans, "_TASK_BYTES", 400_000)
+    monkeypatch.setattr(spans, "_FILE_COST", 300_000)
     monkeypatch.setattr(base, "SLAB_BYTES", 10_000)
     monkeypatch.setattr(spool, "_MAX_ROWS", 3)
 
 
 @pytest.mark.parametrize("sample", [None, 0.5])
 @pytest.mark.parametrize("window", [None, {"size": 5, "stride": 2}, {"size": 2, "stride": 11}])
-def test_every_format_and_axis_gives_the_same_samples(tmp_path, small_pieces, window, sample):
+def test_every_format_and_axis_gives_the_same_samples(tmp_path, small_tasks, window, sample):
     features = {}
     for (name, save), axis in itertools.product(SAVERS.items(), (0, 1, -1)):
         save(tmp_path / name, CUBE)
@@ -93,7 +92,7 @@ def test_take_transpose_and_shape_apply_in_that_order(tmp_path):
         assert_same_bits(found[name], expected)
 
 
-def test_cells_that_vary_keep_their_shapes_until_a_view_evens_them(tmp_path, small_pieces):
+def test_cells_that_vary_keep_their_shapes_until_a_view_evens_them(tmp_path, small_tasks):
     items = [CUBE[n, : 3 + n % 4, : 2 + n // 2] for n in range(12)]
     names = [f"né {n}" * n for n in range(12)]
     savemat(tmp_path / "a.mat", {"c": cells(*items), "names": cells(*names)})

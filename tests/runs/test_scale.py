@@ -14,11 +14,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 PLAN = """
 import json, re, sys
 from arrayfeed.beam import run_stages
-from arrayfeed.tasks.workspace import load_plan
 
 def stop(stage):
-    plan = load_plan(stage._handle.path)
-    positions = plan.layout.positions(plan.tasks - 1)
+    plan = stage.handle.plan
+    positions = plan.partition.positions(plan.tasks - 1)
     share = (plan.assignment.splits_of(positions) == 0).mean()
     peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
     print(json.dumps({"samples": plan.samples, "share": share, "peak": peak}))

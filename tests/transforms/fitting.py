@@ -10,9 +10,9 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from pydantic import TypeAdapter
 
 from arrayfeed.schema import FeatureType
-from arrayfeed.stages.fit import FitGraph
 from arrayfeed_transforms import FeatureRecipe, Recipe, StepSpec, UserFunction
 from arrayfeed_transforms.apply import Graph
+from arrayfeed_transforms.fit.analyze import FitGraph
 
 STEPS = TypeAdapter(tuple[StepSpec, ...])
 

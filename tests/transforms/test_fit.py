@@ -7,7 +7,7 @@ import tensorflow_transform as tft
 from apache_beam.runners.portability.fn_api_runner import execution
 
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.stages import fit as stage
+from arrayfeed_transforms.fit import tft_internals
 from tests.transforms import reference
 from tests.transforms.fitting import assert_same, fit
 
@@ -83,7 +83,9 @@ def test_beam_does_not_pickle_batches_to_measure_them(tmp_path, monkeypatch):
     """Fails if tf.Transform renames the transforms that the stage finds by their labels."""
     measured = []
     monkeypatch.setattr(
-        stage._UnmeasuredCoder, "estimate_size", lambda _, value: measured.append(type(value)) or 0
+        tft_internals._UnmeasuredCoder,
+        "estimate_size",
+        lambda _, value: measured.append(type(value)) or 0,
     )
     fit(tmp_path, {"x": np.arange(3.0)}, {"x": ["minmax"]}, workers=1)
     assert measured == 2 * [dict, dict, tuple]

@@ -87,8 +87,8 @@ def run(
     loaded = load_config(config, inputs=inputs or (), output=output)
 
     from arrayfeed.cli.summary import summarize, warnings_of
-    from arrayfeed.job.display import display
     from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.progress import display
     from arrayfeed.runners import choose_runner
 
     options = RunOptions(choose_runner(context.args), None, sample, overwrite, debug)
@@ -122,8 +122,7 @@ def info(
 def verify(folder: Folder, debug: Debug = False) -> None:
     """Check every file of a dataset against its checksum and count."""
     from arrayfeed.dataset.read.verify import verify as find_problems
-    from arrayfeed.job.display import display
-    from arrayfeed.job.events import Progress
+    from arrayfeed.progress import Progress, display
 
     with display(quiet=not sys.stderr.isatty()) as emit:
         problems = find_problems(

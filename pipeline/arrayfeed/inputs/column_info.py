@@ -1,4 +1,4 @@
-"""Parts: what one file's metadata says about one column."""
+"""What one file's metadata says about one column."""
 
 import math
 from dataclasses import dataclass
@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from arrayfeed.errors import InputError, UsageError
-from arrayfeed.inputs.columns import Column, size_in_bytes
+from arrayfeed.inputs.columns import Column
 from arrayfeed.schema import FeatureType, Values, format_shape
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.extents import Constant, Packed
 
 _VOTERS = 9
 _SMALL_BYTES = 4 * 2**20
-"""An array that is cheap to decode again, so that it does not hold a file's work together."""
+"""An array up to this size is cheap to decode again, so tasks may divide it at any sample."""
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class ColumnInfo:
     count: int
     """Samples."""
     type: FeatureType | None = None
@@ -29,12 +29,12 @@ class Part:
     axis: int | None = None
     """None if each array is one sample."""
     lengths: "Values | None" = None
-    """The places in each array, if `axis` is set."""
+    """The places in each recording, if `axis` is set."""
     grain: int = 1
     """A scan is best cut at multiples of this many samples."""
 
 
-def place_of(path: str, label: str) -> str:
+def array_name(path: str, label: str) -> str:
     return f"{path}, {label}" if label else path
 
 
@@ -44,16 +44,16 @@ def place_shape(array: Array, axis: int | None, path: str) -> tuple[int, ...]:
         return array.shape
     if not -len(array.shape) <= axis < len(array.shape):
         raise InputError(
-            f"{place_of(path, array.label)} has shape {format_shape(array.shape)}, so it has no "
+            f"{array_name(path, array.label)} has shape {format_shape(array.shape)}, so it has no "
             f"`sample_axis: {axis}`. Axes count from 0:\n{_choices(array)}"
         )
     axis %= len(array.shape)
     return array.shape[:axis] + array.shape[axis + 1 :]
 
 
-def describe_part(
+def describe_column(
     selection: Selection, column: Column, path: str, *, lenient: bool, trial: bool
-) -> Part:
+) -> ColumnInfo:
     """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
     first = _first_typed(selection, lenient)
     axis = _axis(selection, column, first, path)
@@ -63,19 +63,19 @@ def describe_part(
         lengths = np.array([_length(selection[i], axis, path) for i in range(len(selection))])
         count = sum(map(column.samples_in, lengths.tolist()))
     if first is None or not count:
-        return Part(count, axis=axis, lengths=lengths)
+        return ColumnInfo(count, axis=axis, lengths=lengths)
     type_ = FeatureType(first.dtype, place_shape(first, axis, path))
     extent = None if selection.many else _packed(first, axis, path, trial)
     grain = 1
-    if extent is None and count * size_in_bytes(type_) > _SMALL_BYTES and axis is not None:
+    if extent is None and count * type_.nbytes > _SMALL_BYTES and axis is not None:
         places = first.grain(axis % len(first.shape)) if first.shape else 1
         grain = math.ceil(places / column.window_step)
     grain = grain if selection.divisible else count
-    return Part(count, type_, first.label, extent, axis, lengths, grain)
+    return ColumnInfo(count, type_, first.label, extent, axis, lengths, grain)
 
 
 def _first_typed(selection: Selection, lenient: bool) -> Array | None:
-    """The array that stands for all. If odd cells are to be skipped, the first few vote."""
+    """The array whose type all must have: the first, or under `skip` the usual one among a few."""
     found: list[Array] = []
     failure = None
     for position in range(len(selection)):
@@ -114,7 +114,7 @@ def _axis(selection: Selection, column: Column, first: Array | None, path: str) 
     if column.axis is None and not selection.many and first is not None:
         raise UsageError(
             f"Feature {column.name!r} needs `sample_axis`: a wrong guess would train on nonsense. "
-            f"{place_of(path, first.label)} is {first.dtype} {format_shape(first.shape)}:\n"
+            f"{array_name(path, first.label)} is {first.dtype} {format_shape(first.shape)}:\n"
             + _choices(first)
         )
     return None

@@ -1,11 +1,8 @@
 """Columns: what is read from the files. Features that read the same arrays share one."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
-
-import numpy as np
 
 from arrayfeed.config.feature import From
 from arrayfeed.config.model import Config, Window
@@ -14,14 +11,11 @@ from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.inputs.view import View
 from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape
 
-TEXT_BYTES = 64
-"""What a string counts as when work is sized."""
-
 
 @dataclass(frozen=True, slots=True)
 class Column:
     input: int
-    """Which of a unit's files holds it."""
+    """Which of a file set's files holds it."""
     path: str | None
     axis: int | Literal["none"] | None
     from_: Literal["folder"] | From | None
@@ -55,7 +49,7 @@ class Column:
     def raw_types(self, dtype: str, shape: tuple[int, ...], where: str) -> dict[str, FeatureType]:
         """Each feature's raw type, given the type of one place of the array at `where`."""
         shape = self.sample_shape(shape)
-        if (size := size_in_bytes(FeatureType(dtype, shape))) > MAX_SAMPLE_BYTES:
+        if (size := FeatureType(dtype, shape).nbytes) > MAX_SAMPLE_BYTES:
             raise InputError(
                 f"{where}: one sample of {dtype} {format_shape(shape)} takes {size:,} bytes, and "
                 f"the limit is {MAX_SAMPLE_BYTES:,}. Cut it into smaller samples with "
@@ -71,6 +65,7 @@ class Column:
 
 
 def columns_of(config: Config) -> tuple[Column, ...]:
+    """Those that read arrays come first, and those with `from` after them."""
     inputs = distinct_inputs(config)
     columns: dict[object, Column] = {}
     for name, feature in config.features.items():
@@ -82,12 +77,7 @@ def columns_of(config: Config) -> tuple[Column, ...]:
             new = Column(number, feature.path, axis, None, config.window, {})
             column = columns.setdefault((number, feature.path, axis), new)
         column.views[name] = View.of(feature)
-    return tuple(columns.values())
-
-
-def size_in_bytes(type_: FeatureType) -> int:
-    item = TEXT_BYTES if type_.is_text else np.dtype(type_.dtype).itemsize
-    return item * math.prod(n for n in type_.shape if n is not None)
+    return tuple(sorted(columns.values(), key=lambda column: bool(column.from_)))
 
 
 def merge_types(parts: Iterable[Mapping[str, FeatureType]]) -> dict[str, FeatureType]:

@@ -1,4 +1,4 @@
-"""Units: the files that hold the same samples, one from each of the config's inputs."""
+"""File sets: the files that hold the same samples, one from each of the config's inputs."""
 
 import os
 import re
@@ -15,9 +15,9 @@ from arrayfeed.sources.impostors import TABLE_ADVICE
 
 
 @dataclass(frozen=True, slots=True)
-class Unit:
+class FileSet:
     files: tuple[InputFile, ...]
-    """In the order of `distinct_inputs`. The first one names the unit."""
+    """In the order of `distinct_inputs`. The first one names the set."""
     split: str | None = None
     """The given split that its samples belong to."""
 
@@ -30,43 +30,43 @@ def distinct_inputs(config: Config) -> list[tuple[str, ...]]:
     return list(dict.fromkeys(map(config.inputs_of, names)))
 
 
-def list_units(config: Config, arrays: InputFile | None = None) -> list[Unit]:
-    """Every unit, in input order. `arrays` stands in for the top-level `input`."""
+def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[FileSet]:
+    """Every file set, in input order. `arrays` stands in for the top-level `input`."""
     inputs = distinct_inputs(config)
     if arrays is None and () in inputs:
         raise UsageError("The config has no `input`. Give a file, a folder or a glob.")
     excluded = [config.output]
-    units: list[Unit] = []
+    file_sets: list[FileSet] = []
     for split in config.split.names or [None]:
         filled = [[_fill(pattern, split) for pattern in patterns] for patterns in inputs]
         sides = [
             list_inputs(patterns, excluded) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
-        units += [Unit(files, split) for files in _pair(sides, filled)]
+        file_sets += [FileSet(files, split) for files in _pair(sides, filled)]
     if config.split.names:
-        _check_not_shared(units, config)
-        units.sort(key=lambda unit: order_key(unit.files[0].path))
-    return units
+        _check_not_shared(file_sets, config)
+        file_sets.sort(key=lambda file_set: order_key(file_set.files[0].path))
+    return file_sets
 
 
 def _fill(text: str, split: str | None) -> str:
     return text.replace(SPLIT_PLACEHOLDER, split) if split else text
 
 
-def _check_not_shared(units: list[Unit], config: Config) -> None:
+def _check_not_shared(file_sets: list[FileSet], config: Config) -> None:
     inputs = distinct_inputs(config)
     for name, feature in config.features.items():
         number = inputs.index(config.inputs_of(name))
         seen: dict[object, str | None] = {}
-        for unit in () if feature.from_ else units:
-            file = unit.files[number]
-            array = storage.real(file.path), unit.fill(feature.path)
-            if seen.setdefault(array, unit.split) != unit.split:
+        for file_set in () if feature.from_ else file_sets:
+            file = file_set.files[number]
+            array = storage.real(file.path), file_set.fill(feature.path)
+            if seen.setdefault(array, file_set.split) != file_set.split:
                 raise UsageError(
-                    f"{file} gives feature {name!r} to both {seen[array]!r} and {unit.split!r}, "
-                    "by its name or through a link, so its samples would leak. Make the input's "
-                    "pattern tell the splits apart."
+                    f"{file} gives feature {name!r} to both {seen[array]!r} and "
+                    f"{file_set.split!r}, by its name or through a link, so its samples would "
+                    "leak. Make the input's pattern tell the splits apart."
                 )
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from arrayfeed.config.feature import Feature, From
 from arrayfeed.errors import InputError, UsageError
-from arrayfeed.inputs.column_info import Part, place_of, place_shape
+from arrayfeed.inputs.column_info import ColumnInfo, array_name, place_shape
 from arrayfeed.inputs.columns import Column
-from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inputs.label_table import LabelTable, Wanted
 from arrayfeed.inputs.spelling import parse_numbers
@@ -25,36 +25,38 @@ _MAX_VALUES = 2**16
 class FileValues:
     """The values of one `from` feature."""
 
-    def __init__(self, column: Column, feature: Feature, units: Sequence[Unit]) -> None:
+    def __init__(self, column: Column, feature: Feature, file_sets: Sequence[FileSet]) -> None:
         self._column = column
         self._by_file: dict[str, Values] = {}
         if not column.path:
             files = list(
-                {u.files[column.input].path: u.files[column.input] for u in units}.values()
+                {u.files[column.input].path: u.files[column.input] for u in file_sets}.values()
             )
             values = _values_by_name(column, feature, files)
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
 
-    def part(self, unit: Unit, source: Callable[[int], Source], count: int) -> Part:
-        path = unit.files[self._column.input].path
-        if variable := unit.fill(self._column.path):
+    def describe(
+        self, file_set: FileSet, source: Callable[[int], Source], count: int
+    ) -> ColumnInfo:
+        path = file_set.files[self._column.input].path
+        if variable := file_set.fill(self._column.path):
             value = self._read(source(self._column.input), variable, path)
         else:
             value = self._by_file[path]
-        return Part(count, FeatureType.of(value), variable or "", Constant(value))
+        return ColumnInfo(count, FeatureType.of(value), variable or "", Constant(value))
 
     def _read(self, source: Source, variable: str, path: str) -> Values:
         selection = source.select(variable)
         if len(selection) != 1:
             raise InputError(
-                f"{place_of(path, variable)} is {len(selection):,} arrays, and `from` needs one. "
+                f"{array_name(path, variable)} is {len(selection):,} arrays, and `from` needs one. "
                 "For a value per sample, use `path` in place of `from`."
             )
         array = selection[0]
         if FeatureType(array.dtype, place_shape(array, None, path)).size > _MAX_VALUES:
             raise InputError(
-                f"{place_of(path, variable)} has shape {list(array.shape)}, and `from` repeats at "
-                f"most {_MAX_VALUES:,} values for each sample. Use `path` and `sample_axis`."
+                f"{array_name(path, variable)} has shape {list(array.shape)}, and `from` repeats "
+                f"at most {_MAX_VALUES:,} values for each sample. Use `path` and `sample_axis`."
             )
         return array.read()
 

@@ -1,185 +1,128 @@
-"""The survey: how many samples of what type each unit holds, from metadata alone."""
+"""Surveying the files: reading their metadata, and checking it, to make the catalog."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, cast
 
 import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
-from arrayfeed.errors import InputError, UsageError
-from arrayfeed.inputs.column_info import Part, describe_part, place_of
-from arrayfeed.inputs.columns import Column, Reference, columns_of, merge_types
-from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.errors import InputError
+from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.inputs.column_info import ColumnInfo, array_name, describe_column
+from arrayfeed.inputs.columns import Column, Reference, columns_of
+from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import FeatureType
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
 
 _REMOTE_THREADS = 32
-_UNITS_AT_ONCE = 256
+_FILE_SETS_AT_ONCE = 256
 _UNTYPED = Reference(FeatureType("float64", (0, 0)), "an empty cell")
 
-
-@dataclass(frozen=True, slots=True)
-class Skipped:
-    unit: int
-    place: int | None
-    """The sample within the unit, or None for all of it."""
-    reason: str
-
-
-@dataclass(frozen=True)
-class Survey:
-    columns: tuple[Column, ...]
-    references: tuple[Reference, ...]
-    units: Sequence[Unit]
-    parts: Sequence[tuple[Part, ...]]
-    """For each unit, one per column; none if the unit has no samples or is skipped."""
-    skipped: Sequence[Skipped]
-    lenient: bool
-    allow_pickle: bool
-    linked: set[storage.FileInfo]
-    """Other files that the inputs point to, as far as their metadata was followed."""
-
-    @property
-    def counts(self) -> Values:
-        return np.array([parts[0].count if parts else 0 for parts in self.parts], np.int64)
-
-    @property
-    def first_indexes(self) -> Values:
-        return np.cumsum(np.r_[0, self.counts])
-
-    def first_types(self) -> dict[str, FeatureType]:
-        """The raw types of one typical sample. Only the scan can tell whether shapes vary."""
-        return merge_types(
-            column.raw_types(typical.type.dtype, cast(Any, typical.type.shape), typical.where)
-            for column, typical in zip(self.columns, self.references, strict=True)
-        )
+_Outcome = tuple[ColumnInfo, ...] | InputError
 
 
 @contextmanager
 def opened(
-    unit: Unit, allow_pickle: bool, linked: set[storage.FileInfo]
+    file_set: FileSet, allow_pickle: bool, linked: set[storage.FileInfo]
 ) -> Iterator[Callable[[int], Source]]:
-    """Gives a function that opens the unit's n-th file, once."""
+    """Gives a function that opens the set's n-th file, once."""
     sources: dict[int, Source] = {}
 
     def source(number: int) -> Source:
         if number not in sources:
-            file = unit.files[number]
+            file = file_set.files[number]
             new = open_source(file.path, root=file.root, allow_pickle=allow_pickle, linked=linked)
             sources[number] = stack.enter_context(new)
         return sources[number]
 
     with ExitStack() as stack:
-        try:
-            yield source
-        except (PermissionError, FileNotFoundError) as error:
-            if all(error.filename != file.path for file in unit.files):
-                raise
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        yield source
 
 
-def take_survey(
+def survey(
     config: Config,
-    units: Sequence[Unit],
+    file_sets: Sequence[FileSet],
     *,
     trial: bool = False,
     progress: Callable[[int], None] = lambda done: None,
-) -> Survey:
-    surveyor = _Surveyor(config, units, trial)
-    results: list[tuple[Part, ...] | InputError] = []
-    remote = any(storage.is_remote(file.path) for file in units[0].files)
+) -> Catalog:
+    surveyor = _Surveyor(config, file_sets, trial)
+    columns, lenient = surveyor.columns, surveyor.lenient
+    results: list[_Outcome] = []
+    remote = any(storage.is_remote(file.path) for file in file_sets[0].files)
     with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
-        for start in range(0, len(units), _UNITS_AT_ONCE):
-            some = units[start : start + _UNITS_AT_ONCE]
+        for start in range(0, len(file_sets), _FILE_SETS_AT_ONCE):
+            some = file_sets[start : start + _FILE_SETS_AT_ONCE]
             results += (pool.map if remote else map)(surveyor.attempt, some)
             progress(len(results))
-    columns = surveyor.columns
-    references = tuple(_reference(n, c, units, results) for n, c in enumerate(columns))
-    parts, skipped = [], []
-    for number, (unit, result) in enumerate(zip(units, results, strict=True)):
+    types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
+    infos, skipped = [], []
+    for number, (file_set, result) in enumerate(zip(file_sets, results, strict=True)):
         try:
             if isinstance(result, InputError):
                 raise result
-            _check_types(unit, result, columns, references)
+            _check_types(file_set, result, columns, types)
         except InputError as error:
-            if not surveyor.lenient:
+            if not lenient:
                 raise
             skipped.append(Skipped(number, None, str(error)))
             result = ()
-        parts.append(result)
-    survey = Survey(
-        columns,
-        references,
-        units,
-        parts,
-        skipped,
-        surveyor.lenient,
-        config.allow_pickle,
-        surveyor.linked,
+        infos.append(result)
+    catalog = Catalog(
+        columns, types, file_sets, infos, skipped, lenient, config.allow_pickle, surveyor.linked
     )
-    if not any(parts):
-        raise nothing_left(survey, skipped)
-    return survey
-
-
-def nothing_left(survey: Survey, skipped: Sequence[Skipped]) -> UsageError:
-    if skipped:
-        return UsageError(f"No sample is left: everything was skipped. First: {skipped[0].reason}")
-    window = next((column.window for column in survey.columns if column.window), None)
-    cause = f"as long as one window of {window.size:,} places" if window else "that has a sample"
-    return UsageError(
-        f"The input has no array {cause}, from {survey.units[0].files[0]} on. "
-        "Check `path` and `sample_axis` with `arrayfeed inspect`."
-    )
+    if not any(infos):
+        raise catalog.nothing_left(skipped)
+    return catalog
 
 
 class _Surveyor:
-    def __init__(self, config: Config, units: Sequence[Unit], trial: bool) -> None:
+    def __init__(self, config: Config, file_sets: Sequence[FileSet], trial: bool) -> None:
         self.columns = columns_of(config)
         self.lenient = config.on_error == "skip"
         self.linked: set[storage.FileInfo] = set()
         self._allow_pickle, self._trial = config.allow_pickle, trial
         self._values = {
-            column.name: FileValues(column, config.features[column.name], units)
+            column.name: FileValues(column, config.features[column.name], file_sets)
             for column in self.columns
             if column.from_
         }
 
-    def attempt(self, unit: Unit) -> tuple[Part, ...] | InputError:
+    def attempt(self, file_set: FileSet) -> _Outcome:
         try:
-            with opened(unit, self._allow_pickle, self.linked) as source:
-                return self._describe(unit, source)
+            with opened(file_set, self._allow_pickle, self.linked) as source:
+                return self._describe(file_set, source)
         except InputError as error:
             if not self.lenient:
                 raise
             return InputError(str(error))  # Without the traceback, which holds the open file.
 
-    def _describe(self, unit: Unit, source: Callable[[int], Source]) -> tuple[Part, ...]:
-        found: dict[str, _Found] = {}
+    def _describe(
+        self, file_set: FileSet, source: Callable[[int], Source]
+    ) -> tuple[ColumnInfo, ...]:
+        first, infos = None, list[ColumnInfo]()
         for column in self.columns:
-            if not column.from_:
-                path = str(unit.files[column.input])
-                selection = source(column.input).select(unit.fill(column.path))
-                part = describe_part(
-                    selection, column, path, lenient=self.lenient, trial=self._trial
-                )
-                found[column.name] = _Found(column, path, selection, part)
-        first, *others = found.values()
-        for other in others:
-            _check_aligned(first, other)
-        if not (count := first.part.count):
-            return ()
-        return tuple(
-            self._values[c.name].part(unit, source, count) if c.from_ else found[c.name].part
-            for c in self.columns
-        )
+            if column.from_:
+                if infos[0].count:
+                    infos.append(
+                        self._values[column.name].describe(file_set, source, infos[0].count)
+                    )
+                continue
+            path = str(file_set.files[column.input])
+            selection = source(column.input).select(file_set.fill(column.path))
+            info = describe_column(selection, column, path, lenient=self.lenient, trial=self._trial)
+            found = _Found(column, path, selection, info)
+            if first:
+                _check_aligned(first, found)
+            first = first or found
+            infos.append(info)
+        return tuple(infos) if infos[0].count else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,17 +130,17 @@ class _Found:
     column: Column
     path: str
     selection: Selection
-    part: Part
+    info: ColumnInfo
 
     def __str__(self) -> str:
-        return f"feature {self.column.name!r} ({place_of(self.path, self.column.path or '')})"
+        return f"feature {self.column.name!r} ({array_name(self.path, self.column.path or '')})"
 
 
 def _check_aligned(a: _Found, b: _Found) -> None:
     """Two columns must hold the same samples, array by array where both have several."""
     advice = "Check each `sample_axis` against the shapes that `arrayfeed inspect` shows."
     both_many = a.selection.many and b.selection.many and len(a.selection) == len(b.selection)
-    x, y = a.part.lengths, b.part.lengths
+    x, y = a.info.lengths, b.info.lengths
     if x is not None and y is not None and (a.column.window or both_many):
         if len(x) != len(y):
             raise InputError(
@@ -210,9 +153,9 @@ def _check_aligned(a: _Found, b: _Found) -> None:
                 f"The lengths along `sample_axis` differ ({x[i]} and {y[i]}){within} between "
                 f"{a} and {b}. {advice}"
             )
-    if a.part.count != b.part.count:
+    if a.info.count != b.info.count:
         raise InputError(
-            f"The sample counts differ ({a.part.count} and {b.part.count}) between {a} and {b}. "
+            f"The sample counts differ ({a.info.count} and {b.info.count}) between {a} and {b}. "
             f"Every feature needs one value per sample. {advice}"
         )
     if both_many and len(a.selection) and a.selection.identity(0) and b.selection.identity(0):
@@ -226,29 +169,29 @@ def _check_aligned(a: _Found, b: _Found) -> None:
 
 
 def _reference(
-    number: int,
-    column: Column,
-    units: Sequence[Unit],
-    results: Sequence[tuple[Part, ...] | InputError],
+    number: int, column: Column, file_sets: Sequence[FileSet], results: Sequence[_Outcome]
 ) -> Reference:
-    """The dtype and rank that most units have, so that the odd file is the one that is blamed."""
+    """The dtype and rank that most files have, so that the odd file is the one that is blamed."""
     votes: Counter[tuple[str, int]] = Counter()
     examples: dict[tuple[str, int], Reference] = {}
-    for unit, parts in zip(units, results, strict=True):
-        if isinstance(parts, tuple) and parts and (type_ := parts[number].type):
+    for file_set, infos in zip(file_sets, results, strict=True):
+        if isinstance(infos, tuple) and infos and (type_ := infos[number].type):
             kind = (type_.dtype, len(type_.shape))
             votes[kind] += 1
             if kind not in examples:
-                where = place_of(str(unit.files[column.input]), parts[number].label)
+                where = array_name(str(file_set.files[column.input]), infos[number].label)
                 examples[kind] = Reference(type_, where)
     return examples[votes.most_common(1)[0][0]] if votes else _UNTYPED
 
 
 def _check_types(
-    unit: Unit, parts: tuple[Part, ...], columns: Sequence[Column], references: Sequence[Reference]
+    file_set: FileSet,
+    infos: tuple[ColumnInfo, ...],
+    columns: Sequence[Column],
+    references: Sequence[Reference],
 ) -> None:
-    for part, column, reference in zip(parts, columns, references, strict=False):
-        if part.type and part.extent:  # The scan checks the others, array by array.
-            where = place_of(str(unit.files[column.input]), part.label)
-            reference.check(part.type, where)
-            column.raw_types(part.type.dtype, part.extent.shape, where)
+    for info, column, reference in zip(infos, columns, references, strict=False):
+        if info.type and info.extent:  # The scan checks the others, array by array.
+            where = array_name(str(file_set.files[column.input]), info.label)
+            reference.check(info.type, where)
+            column.raw_types(info.type.dtype, info.extent.shape, where)

@@ -1,1 +1,1 @@
-"""A whole run: guard the output folder, run the phases in a process of their own, commit."""
+"""A whole run: guard the output folder, run the stages in a process of their own, commit."""

@@ -22,8 +22,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NoReturn, TypeVar
 
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.job import lean
-from arrayfeed.job.events import Emit, Event
+from arrayfeed.progress import Emit, Event
 
 _T = TypeVar("_T")
 _LOG_LINES = 40
@@ -36,8 +35,6 @@ class Isolation:
     """Seconds that a stopped child gets for cancelling a remote job."""
     debug: bool = False
     """Let the child's logs through."""
-    nested: bool = False
-    """The caller is such a child itself, and its process group takes this one down too."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +77,11 @@ def _started(
                 # -P keeps the user's own files, such as a keras.py, off the import path.
                 [sys.executable, "-P", "-c", _BOOT, str(writer), str(how.grace)],
                 stdin=subprocess.PIPE,
-                stdout=2 if how.debug or how.nested else subprocess.PIPE,
+                stdout=2 if how.debug else subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[writer],
                 env={**os.environ, **how.environment},
-                start_new_session=not how.nested,
+                start_new_session=True,
             )
         drain = threading.Thread(target=log.extend, args=[process.stdout or ()], daemon=True)
         drain.start()
@@ -101,13 +98,13 @@ def _stop(process: "subprocess.Popen[bytes]", how: Isolation) -> None:
     assert process.stdin
     try:
         with suppress(BrokenPipeError):
-            process.stdin.close()  # The child's sign to stop, as is its caller's death.
+            process.stdin.close()  # This tells the child to stop, as the caller's death would.
         if how.grace:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(how.grace)
     finally:
         with suppress(ProcessLookupError, PermissionError):
-            process.kill() if how.nested else os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
@@ -127,7 +124,6 @@ _BOOT = "from arrayfeed.job.child import serve; serve()"
 def serve() -> NoReturn:
     """The child's side."""
     gc.set_threshold(100_000)  # Collecting during the large imports costs a fifth of their time.
-    lean.apply()
     channel, lock = os.fdopen(int(sys.argv[1]), "wb"), threading.Lock()
     os.set_inheritable(channel.fileno(), False)
 
@@ -152,9 +148,7 @@ def _follow_caller(grace: float) -> None:
     if grace:
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(grace)
-    if os.getpgid(0) == os.getpid():
-        os.killpg(0, signal.SIGKILL)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def as_expected(error: Exception) -> ArrayfeedError:

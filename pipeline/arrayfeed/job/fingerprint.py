@@ -3,16 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple
 from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.sources import SourceEntry, SourceFile
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.storage import FileInfo
-from arrayfeed.tasks.workspace import Workspace
 from arrayfeed_transforms import UserFunction
 
 _ONLY_PLACES = ("output", "work_dir")
@@ -23,18 +21,24 @@ def digest(value: object) -> str:
     return hashlib.blake2b(json.dumps(value).encode(), digest_size=16).hexdigest()
 
 
-def source_files(unit: Unit) -> list[SourceFile]:
-    return [SourceFile(str(file), file.size, file.version) for file in unit.files]
+def source_files(file_set: FileSet) -> list[SourceFile]:
+    return [SourceFile(str(file), file.size, file.version) for file in file_set.files]
 
 
 def take_fingerprint(
-    config: Config, units: Sequence[Unit], function: UserFunction | None, sample: float | None
+    config: Config,
+    file_sets: Sequence[FileSet],
+    function: UserFunction | None,
+    sample: float | None,
 ) -> dict[str, str]:
     tables = sorted({feature.table for feature in config.features.values() if feature.table})
     return {
         "config": digest(_settings(config.resolved())),
         "inputs": digest(
-            [[unit.split, *((str(f), f.size, f.version) for f in unit.files)] for unit in units]
+            [
+                [file_set.split, *((str(f), f.size, f.version) for f in file_set.files)]
+                for file_set in file_sets
+            ]
         ),
         "tables": digest([_table_digest(path) for path in tables]),
         "preprocessing_fn": digest(function and function.source),
@@ -86,22 +90,17 @@ def changed_files(old: Sequence[SourceFile], new: Sequence[SourceFile]) -> list[
     return [f"input {kind}: {_some(paths)}" for kind, paths in kinds.items() if paths]
 
 
-def linked_files(workspace: Workspace) -> list[SourceFile]:
-    found = (SourceFile(info.path, info.size, info.version) for info in workspace.linked())
-    return sorted(found, key=astuple)
-
-
-def changed_links(linked: Sequence[SourceFile]) -> list[str]:
+def changed_links(linked: Sequence[FileInfo]) -> list[str]:
     """Only reading an input shows what it points to, so those files are not in the fingerprint."""
-    paths = [file.path for file in linked if storage.stat(file.path) != FileInfo(*astuple(file))]
+    paths = [file.path for file in linked if storage.stat(file.path) != file]
     return [f"linked input changed: {_some(paths)}"] if paths else []
 
 
-def files_of(entries: Sequence[SourceEntry | Unit]) -> list[SourceFile]:
+def files_of(entries: Sequence[SourceEntry | FileSet]) -> list[SourceFile]:
     return [
         file
         for entry in entries
-        for file in (source_files(entry) if isinstance(entry, Unit) else entry.files)
+        for file in (source_files(entry) if isinstance(entry, FileSet) else entry.files)
     ]
 
 

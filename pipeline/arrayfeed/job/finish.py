@@ -7,52 +7,55 @@ from arrayfeed import storage
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry, describe_file
 from arrayfeed.dataset.format.records import index_path, shard_path
-from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, to_lines
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile, to_lines
 from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.inputs.survey import Skipped, Survey
-from arrayfeed.job.fingerprint import linked_files, source_files
+from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.job.fingerprint import source_files
 from arrayfeed.job.request import Moves, Request
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.selector import Selector
+from arrayfeed.stages.fit import FittedGraph
+from arrayfeed.stages.work_folder import Written
+from arrayfeed.stages.write import TaskOutput
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.report.page import render_report
 from arrayfeed.stats.statistics import Statistics
 from arrayfeed.stats.warnings import find_warnings
-from arrayfeed.tasks.workspace import Written
-from arrayfeed.tasks.write import FittedGraph, Wrote
 from arrayfeed.version import __version__
 
 
 @dataclass(frozen=True)
 class Built:
-    survey: Survey
+    catalog: Catalog
     skipped: Sequence[Skipped]
     assignment: Assignment
     split_method: str
     graph: FittedGraph
-    wrote: Sequence[Wrote]
-    summary: Statistics
+    outputs: Sequence[TaskOutput]
+    statistics: Statistics
 
 
 def stage_dataset(request: Request, built: Built) -> Moves:
     moves: Moves = {}
     graph = built.graph.load()
     manifest = _manifest(request, built, moves)
-    unmet = Selector(request.config.where, request.config.split).unmet(built.assignment.keys)
-    warnings = (*find_warnings(built.summary, manifest), *unmet, *graph.warnings)
+    unmet = Selector(request.config.where, request.config.split).unmet(built.assignment.rule.keys)
+    warnings = (*find_warnings(built.statistics, manifest), *unmet, *graph.warnings)
     manifest = manifest.model_copy(update={"warnings": warnings})
     contents = {
-        **statistics_files(built.summary, manifest, graph.fitted),
+        **statistics_files(built.statistics, manifest, graph.fitted),
         **tfds_files(manifest),
-        names.REPORT: render_report(built.summary, manifest, graph.fitted, request.config.output),
-        names.SOURCES: to_lines(_sources(built.survey)),
+        names.REPORT: render_report(
+            built.statistics, manifest, graph.fitted, request.config.output
+        ),
+        names.SOURCES: to_lines(_sources(built.catalog)),
     }
-    if linked := linked_files(request.workspace):
-        contents[names.LINKED] = to_lines(linked)
+    if linked := request.work_folder.linked():
+        contents[names.LINKED] = to_lines(map(SourceFile.of, linked))
     if built.skipped:
         contents[names.SKIPPED] = to_lines(
-            SkippedEntry(str(request.units[entry.unit].files[0]), entry.place, entry.reason)
+            SkippedEntry(str(request.file_sets[entry.file_set].files[0]), entry.place, entry.reason)
             for entry in built.skipped
         )
     files = [describe_file(name, [content]) for name, content in contents.items()]
@@ -62,7 +65,7 @@ def stage_dataset(request: Request, built: Built) -> Moves:
     ]
     contents[names.MANIFEST] = manifest.model_copy(update={"files": tuple(files)}).serialize()
     for name, content in contents.items():
-        moves[name] = storage.join(request.workspace.staged, name)
+        moves[name] = storage.join(request.work_folder.staged, name)
         storage.write_bytes(moves[name], content)
     return moves
 
@@ -74,7 +77,7 @@ def _enter(file: Written, name: str, moves: Moves) -> FileEntry:
 
 def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
     config, raw, transformed = request.config, built.assignment.table.raw, built.graph.load().types
-    splits = {name: _split(name, built.wrote, moves) for name in built.assignment.names}
+    splits = {name: _split(name, built.outputs, moves) for name in built.assignment.names}
     written, planned = sum(split.count for split in splits.values()), built.assignment.kept
     if written != planned:
         raise ArrayfeedError(
@@ -98,22 +101,23 @@ def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
     )
 
 
-def _split(name: str, wrote: Sequence[Wrote], moves: Moves) -> SplitEntry:
+def _split(name: str, outputs: Sequence[TaskOutput], moves: Moves) -> SplitEntry:
     shards = []
-    for number, staged in enumerate(task.shards[name] for task in wrote if name in task.shards):
+    for number, staged in enumerate(task.shards[name] for task in outputs if name in task.shards):
         records = _enter(staged.records, shard_path(name, number), moves)
         index = _enter(staged.index, index_path(name, number), moves)
         shards.append(Shard(**dict(records), count=staged.count, index=index))
     return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
 
 
-def _sources(survey: Survey) -> Iterator[SourceEntry]:
-    number, column = next((n, c) for n, c in enumerate(survey.columns) if not c.from_)
-    firsts = survey.first_indexes.tolist()
-    for unit, parts, first in zip(survey.units, survey.parts, firsts, strict=False):
-        lengths = parts[number].lengths if parts else None
+def _sources(catalog: Catalog) -> Iterator[SourceEntry]:
+    column, firsts = catalog.columns[0], catalog.first_indexes.tolist()
+    for file_set, infos, first in zip(catalog.file_sets, catalog.infos, firsts, strict=False):
+        lengths = infos[0].lengths if infos else None
         arrays = None
         if lengths is not None and len(lengths) > 1:
             arrays = [column.samples_in(length) for length in lengths.tolist()]
-        count = parts[0].count if parts else 0
-        yield SourceEntry(source_files(unit), first, count, unit.split, arrays, column.window_step)
+        count = infos[0].count if infos else 0
+        yield SourceEntry(
+            source_files(file_set), first, count, file_set.split, arrays, column.window_step
+        )

@@ -1,14 +1,19 @@
 """Start the build, usually in a process that is set up for it."""
 
 import os
+import sys
 import tempfile
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
 from arrayfeed import storage
-from arrayfeed.job import child, lean
-from arrayfeed.job.events import Emit
+from arrayfeed.job import child
 from arrayfeed.job.request import Moves, Request
+from arrayfeed.progress import Emit
 
 _CANCEL_SECONDS = 4
+_OPTIONAL = ("apitools.", "boto3.", "google.auth.", "google.cloud.", "pymongo.", "scipy.")
+"""Beam and TensorFlow import these if they can. docs/performance.md has what that costs."""
 _CHILD_ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",  # The graph is arithmetic on streams; a GPU is for training.
     "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -21,7 +26,7 @@ _CHILD_ENVIRONMENT = {
     # glibc would return each batch's buffers to the system, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
-    # It keeps that much for each arena, and the threads of every phase would get new ones.
+    # It keeps that much for each arena, and the threads of every stage would get new ones.
     "MALLOC_ARENA_MAX": "1",
 }
 
@@ -34,26 +39,39 @@ def build_here(request: Request, emit: Emit) -> Moves:
 
 def build_apart(request: Request, emit: Emit, *, debug: bool) -> Moves:
     parent = None
-    if not storage.is_remote(request.workspace.work):
+    if not storage.is_remote(request.work_folder.work):
         # Temporary files can be as large as an input, and /tmp is often held in memory.
-        parent = request.workspace.path("temp")
+        parent = request.work_folder.path("temp")
         storage.remove_tree(parent)
         os.makedirs(parent)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as temp:
         grace = 0 if request.runner.is_local else _CANCEL_SECONDS
         environment = {**_CHILD_ENVIRONMENT, "TMPDIR": temp}
-        environment[lean.SWITCH] = "1" if _is_self_contained(request) else ""
-        return child.call(build_here, request, emit, child.Isolation(environment, grace, debug))
+        build = _build_lean if _is_self_contained(request) else build_here
+        return child.call(build, request, emit, child.Isolation(environment, grace, debug))
+
+
+def _build_lean(request: Request, emit: Emit) -> Moves:
+    """From here on, this process behaves as if the libraries in _OPTIONAL were not installed."""
+    sys.meta_path[:] = [_LeanFinder if one is PathFinder else one for one in sys.meta_path]
+    return build_here(request, emit)
+
+
+class _LeanFinder(PathFinder):
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        hidden = f"{fullname}.".startswith(_OPTIONAL)
+        return None if hidden else super().find_spec(fullname, path, target)
 
 
 def _is_self_contained(request: Request) -> bool:
     """Whether the run needs no cluster or bucket, and runs no code of the user's."""
-    config, workspace = request.config, request.workspace
+    config, work_folder = request.config, request.work_folder
     paths = [
-        workspace.work,
-        workspace.staged,
+        work_folder.work,
+        work_folder.staged,
         *(feature.table or "" for feature in config.features.values()),
-        *(file.path for unit in request.units for file in unit.files),
+        *(file.path for file_set in request.file_sets for file in file_set.files),
     ]
     runs_users_code = request.function or config.allow_pickle
     return request.runner.is_local and not (runs_users_code or any(map(storage.is_remote, paths)))

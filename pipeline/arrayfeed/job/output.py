@@ -14,12 +14,12 @@ from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import LINKED, MANIFEST, SOURCES, STATE, Manifest
-from arrayfeed.dataset.format.sources import SourceEntry, SourceFile, SourceIndex, parse_linked
+from arrayfeed.dataset.format.sources import SourceEntry, SourceIndex, parse_linked
 from arrayfeed.errors import UsageError
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import locked
 from arrayfeed.job.request import Moves
-from arrayfeed.tasks.workspace import Workspace
+from arrayfeed.stages.work_folder import WorkFolder
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
 """What file browsers and git leave in any folder. It is left alone."""
@@ -28,16 +28,18 @@ _THREADS = 16
 
 @dataclass(frozen=True)
 class Unfinished:
-    """A run that has begun. Its folders are named after its fingerprint and code."""
+    """A run that has begun."""
 
     fingerprint: dict[str, str]
     config: dict[str, Any]
     work: str
     staged: str
+    refused: bool = False
+    """It stopped at a fault in the config or input, so the next run is expected to differ."""
 
     @property
-    def workspace(self) -> Workspace:
-        return Workspace(self.work, self.staged)
+    def work_folder(self) -> WorkFolder:
+        return WorkFolder(self.work, self.staged)
 
 
 class OutputFolder:
@@ -54,7 +56,7 @@ class OutputFolder:
     def sources(self) -> list[SourceEntry]:
         return SourceIndex(storage.read_bytes(self._within(SOURCES))).entries
 
-    def linked(self) -> list[SourceFile]:
+    def linked(self) -> list[storage.FileInfo]:
         path = self._within(LINKED)
         return parse_linked(storage.read_bytes(path)) if storage.stat(path) else []
 
@@ -103,7 +105,7 @@ class OutputFolder:
     def unfinished(self) -> Unfinished | None:
         try:
             return Unfinished(**json.loads(storage.read_bytes(self._run)))
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, ValueError, TypeError):
             return None
 
     def begin(self, run: Unfinished) -> None:
@@ -112,7 +114,7 @@ class OutputFolder:
     def discard_work(self) -> None:
         run = self.unfinished()
         # The state may have been copied here from another output, whose `work_dir` is its own.
-        if run and posixpath.basename(run.work).startswith(self._work_prefix):
+        if run and posixpath.basename(run.work).startswith(self._work_name):
             storage.remove_tree(run.work)
         for name in ("work", "staged"):
             storage.remove_tree(storage.join(self.state, name))
@@ -121,15 +123,14 @@ class OutputFolder:
                 storage.remove(info.path)
         storage.remove(self._run)
 
-    def workspace(self, work_dir: str | None, key: str) -> Workspace:
-        """The folders of the run that `key` stands for, so that no other's work is mixed in."""
-        work = storage.join(work_dir or storage.join(self.state, "work"), self._work_prefix + key)
-        return Workspace(work, storage.join(self.state, "staged", key))
+    def work_folder(self, work_dir: str | None) -> WorkFolder:
+        work = storage.join(work_dir or storage.join(self.state, "work"), self._work_name)
+        return WorkFolder(work, storage.join(self.state, "staged"))
 
     @property
-    def _work_prefix(self) -> str:
-        """Hidden, so that a `work_dir` within the input's folder adds nothing to the input."""
-        return f"{STATE}-{digest(self.path)[:12]}-"
+    def _work_name(self) -> str:
+        """Each output has its own. It is hidden, in case `work_dir` is within the input."""
+        return f"{STATE}-{digest(self.path)[:12]}"
 
     def commit(self, moves: Moves, old: Manifest | None) -> None:
         """Write down what is to be done, and do it. From here on, a rerun finishes the commit."""

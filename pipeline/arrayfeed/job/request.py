@@ -4,23 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrayfeed.config.model import Config
-from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.runners import Runner
-from arrayfeed.tasks.workspace import Workspace
+from arrayfeed.stages.work_folder import WorkFolder
 from arrayfeed_transforms import UserFunction
 
 
 @dataclass(frozen=True)
 class Request:
     config: Config
-    units: Sequence[Unit]
+    file_sets: Sequence[FileSet]
     function: UserFunction | None
     sample: float | None
     fingerprint: dict[str, str]
     runner: Runner
-    workspace: Workspace
-    overlap_import: bool
-    """The run needs TensorFlow, and may work in a second process while this one imports it."""
+    work_folder: WorkFolder
+    overwrite: bool
 
 
 Moves = dict[str, str]

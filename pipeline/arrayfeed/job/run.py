@@ -8,24 +8,22 @@ from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.errors import ArrayfeedError, UsageError
-from arrayfeed.inputs.file_sets import Unit, distinct_inputs, list_units
+from arrayfeed.inputs.file_sets import FileSet, distinct_inputs, list_file_sets
 from arrayfeed.inputs.files import ARRAYS, InputFile
 from arrayfeed.job import child, launch
-from arrayfeed.job.events import Emit, Note
 from arrayfeed.job.fingerprint import (
     changed_files,
     changed_links,
     changes,
-    digest,
     files_of,
-    linked_files,
     take_fingerprint,
 )
 from arrayfeed.job.output import OutputFolder, Unfinished, check_can_be_folder
 from arrayfeed.job.request import Moves, Request
+from arrayfeed.progress import Emit, Note
 from arrayfeed.runners import Runner
 from arrayfeed.sources import memory
-from arrayfeed.version import code_digest
+from arrayfeed.stages.work_folder import WorkFolder
 from arrayfeed_transforms import UserFunction
 
 
@@ -59,8 +57,8 @@ class _Run:
         self._has_graph = bool(self._function) or any(f.steps for f in config.features.values())
         self._check_places()
         self._stash = _stash_entry(config, options.arrays)
-        self._units = list_units(config, self._stash)
-        self._fingerprint = self._take_fingerprint(self._units)
+        self._file_sets = list_file_sets(config, self._stash)
+        self._fingerprint = self._take_fingerprint(self._file_sets)
 
     def _check_places(self) -> None:
         config, runner = self._config, self._options.runner
@@ -76,8 +74,8 @@ class _Run:
                 "goes there by default, or name a folder elsewhere."
             )
 
-    def _take_fingerprint(self, units: Sequence[Unit]) -> dict[str, str]:
-        return take_fingerprint(self._config, units, self._function, self._sample)
+    def _take_fingerprint(self, file_sets: Sequence[FileSet]) -> dict[str, str]:
+        return take_fingerprint(self._config, file_sets, self._function, self._sample)
 
     def complete(self) -> Manifest:
         output = self._output
@@ -103,14 +101,14 @@ class _Run:
         return manifest
 
     def _stands(self, old: Manifest) -> bool:
-        """Whether the dataset is the one asked for. Past another, only --overwrite goes on."""
+        """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
         if self._options.overwrite:
             return False
         output = self._output
         if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
         elif old.fingerprint != self._fingerprint:
-            files = files_of(output.sources()), files_of(self._units)
+            files = files_of(output.sources()), files_of(self._file_sets)
             configs = old.config, self._config.resolved()
             reasons = changes(old.fingerprint, self._fingerprint, configs, files)
         elif not (reasons := changed_links(output.linked())):
@@ -122,50 +120,55 @@ class _Run:
         raise _needs_overwrite(f"{output.path} already holds a dataset", reasons)
 
     def _begin(self) -> Request:
+        """Each stage finds out for itself whether an earlier run's work still applies."""
         config, output, options = self._config, self._output, self._options
-        # What a preprocessing_fn imports or reads is not compared, so adding --overwrite refits.
-        afresh = bool(self._function and options.overwrite)
-        key = digest([self._fingerprint, code_digest(), config.output, config.work_dir, afresh])
-        workspace = output.workspace(config.work_dir, key[:12])
-        earlier = output.unfinished()
-        relinked = changed_links(linked_files(workspace))
-        if not earlier or earlier.workspace != workspace or relinked:
-            if earlier and earlier.workspace.has_finished_work():
-                self._abandon(earlier, relinked)
+        work_folder, earlier = output.work_folder(config.work_dir), output.unfinished()
+        if earlier and not (earlier.refused or options.overwrite):
+            configs = earlier.config, config.resolved()
+            reasons = changes(earlier.fingerprint, self._fingerprint, configs, None)
+            reasons += changed_links(earlier.work_folder.linked())
+            if reasons and earlier.work_folder.finished_tasks():
+                raise _needs_overwrite(f"{output.path} holds an unfinished run", reasons)
+        if not earlier or earlier.work_folder != work_folder:
             output.discard_work()
-            output.begin(
-                Unfinished(self._fingerprint, config.resolved(), workspace.work, workspace.staged)
-            )
+        self._record(work_folder)
+        work_folder.set_linked([])
         return Request(
             config=config,
-            units=self._units,
+            file_sets=self._file_sets,
             function=self._function,
             sample=self._sample,
             fingerprint=self._fingerprint,
             runner=options.runner,
-            workspace=workspace,
-            overlap_import=self._has_graph and options.isolated and options.runner.is_local,
+            work_folder=work_folder,
+            overwrite=options.overwrite,
         )
 
-    def _abandon(self, earlier: Unfinished, relinked: list[str]) -> None:
-        configs = earlier.config, self._config.resolved()
-        reasons = changes(earlier.fingerprint, self._fingerprint, configs, None) + relinked
-        if reasons and not self._options.overwrite:
-            raise _needs_overwrite(f"{self._output.path} holds an unfinished run", reasons)
-        cause = "; ".join(reasons) or "arrayfeed, `work_dir` or --overwrite changed"
-        self._emit(Note(f"Discarded the work of an unfinished run: {cause}."))
+    def _record(self, folder: WorkFolder, *, refused: bool = False) -> None:
+        config = self._config.resolved()
+        self._output.begin(
+            Unfinished(self._fingerprint, config, folder.work, folder.staged, refused)
+        )
 
     def _build(self, request: Request) -> Moves:
-        """Work is kept for a rerun, unless the input or config must change before one can work."""
-        resumed = request.workspace.has_finished_work()  # Then a wrong flag may be all it is.
+        folder = request.work_folder
+        resumed = folder.finished_tasks() > 0
         try:
             moves = self._launch(self._with_stash(request))
         except BaseException as error:
             if isinstance(error, ArrayfeedError):  # A changed input would explain any failure.
                 self._check_unchanged(request)
-            hopeless = isinstance(error, UsageError) and not resumed
-            if hopeless or not request.workspace.has_finished_work():
+            # After a fault in the config or input, a little work is not worth leaving behind. An
+            # earlier run's work always stays, since the fault may be a mere slip in the command.
+            refused = isinstance(error, UsageError)
+            worth_keeping = (
+                folder.finished_tasks("scan") > 1 if refused else folder.finished_tasks()
+            )
+            if not (resumed or worth_keeping):
                 self._output.discard_work()
+            elif refused:
+                self._record(folder, refused=True)
+                self._emit(Note(f"The finished work stays in {folder.work} for the next run."))
             raise
         self._check_unchanged(request)
         return moves
@@ -173,13 +176,13 @@ class _Run:
     def _with_stash(self, request: Request) -> Request:
         if not (self._stash and self._options.arrays):
             return request
-        stash = replace(self._stash, path=request.workspace.path("arrays"))
+        stash = replace(self._stash, path=request.work_folder.path("arrays"))
         memory.stash(self._options.arrays, stash.path)
-        units = [
-            replace(unit, files=tuple(stash if f == self._stash else f for f in unit.files))
-            for unit in request.units
+        file_sets = [
+            replace(file_set, files=tuple(stash if f == self._stash else f for f in file_set.files))
+            for file_set in request.file_sets
         ]
-        return replace(request, units=units)
+        return replace(request, file_sets=file_sets)
 
     def _launch(self, request: Request) -> Moves:
         if self._options.isolated:
@@ -187,15 +190,14 @@ class _Run:
         return launch.build_here(request, self._emit)
 
     def _check_unchanged(self, request: Request) -> None:
-        reasons = changed_links(linked_files(request.workspace))
         try:
-            units = list_units(self._config, self._stash)
-            if self._take_fingerprint(units) != self._fingerprint:
-                reasons += changed_files(files_of(self._units), files_of(units)) or ["a table"]
-        except UsageError as error:
-            if isinstance(error.__cause__, OSError):  # A passing fault must not cost the work.
-                raise error.__cause__ from None
-            reasons.append(str(error).rstrip("."))
+            file_sets = list_file_sets(self._config, self._stash)
+            fingerprint = self._take_fingerprint(file_sets)
+        except UsageError as error:  # As when a disk is no longer mounted. The work stays.
+            raise ArrayfeedError(f"The input cannot be reached any more. {error}") from error
+        reasons = changed_links(request.work_folder.linked())
+        if fingerprint != self._fingerprint:
+            reasons += changed_files(files_of(self._file_sets), files_of(file_sets)) or ["a table"]
         if reasons:
             self._output.discard_work()
             raise UsageError(

@@ -9,10 +9,9 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.inputs.columns import size_in_bytes
-from arrayfeed.inputs.survey import Survey
+from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.job.request import Request
-from arrayfeed.samples.spans import Piece, decoded_bytes
+from arrayfeed.samples.spans import Span
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.splits.assignment import Assignment
@@ -24,14 +23,14 @@ _RECORD_BYTES = 80
 
 
 def working_bytes(table: Table, transformed: Mapping[str, FeatureType]) -> Values:
-    """By segment, what a sample counts as in a write task: the larger of read and transformed."""
+    """By span, what a sample counts as in a write task: the larger of read and transformed."""
     read = table.sample_bytes(table.raw) + _RECORD_BYTES
     larger: Values = np.maximum(read, _record_bytes(table, transformed))
     return larger
 
 
 def _record_bytes(table: Table, types: Mapping[str, FeatureType]) -> Values:
-    total = np.full(len(table.segments), float(_RECORD_BYTES))
+    total = np.full(len(table.spans), float(_RECORD_BYTES))
     for name, type_ in types.items():
         raw = table.raw.get(name)
         if type_.varies and raw:  # In proportion to what is read.
@@ -42,7 +41,7 @@ def _record_bytes(table: Table, types: Mapping[str, FeatureType]) -> Values:
 
 
 def _size(type_: FeatureType) -> int:
-    return abs(size_in_bytes(type_))  # A dimension that is yet to be fitted is -1.
+    return abs(type_.nbytes)  # A dimension that is yet to be fitted is -1.
 
 
 def _stored_types(request: Request, recipe: Recipe) -> dict[str, FeatureType]:
@@ -56,37 +55,39 @@ def _stored_types(request: Request, recipe: Recipe) -> dict[str, FeatureType]:
 
 
 def check_before_scan(
-    request: Request, survey: Survey, pieces: Sequence[Piece], recipe: Recipe
+    request: Request, catalog: Catalog, spans: Sequence[Span], recipe: Recipe
 ) -> None:
-    """From the first array of each file, and so only what is safe to expect."""
+    """Only the first array of each file is known by now, so the estimate errs on the low side."""
     spool = decoded = 0.0
-    for piece in pieces:
-        whole = piece.count * decoded_bytes(survey, piece.unit)
+    for span in spans:
+        whole = span.count * catalog.sample_bytes(span.file_set)
         trust = 1.0
         if any(
-            part.axis is None and part.count > 1 and not part.extent
-            for part in survey.parts[piece.unit]
+            info.axis is None and info.count > 1 and not info.extent
+            for info in catalog.infos[span.file_set]
         ):
             # The first of many cells may be far larger than the rest.
-            trust = min(1, sum(f.size for f in survey.units[piece.unit].files) / max(1, whole))
+            trust = min(
+                1, sum(f.size for f in catalog.file_sets[span.file_set].files) / max(1, whole)
+            )
         decoded += trust * whole
-        spool += trust * piece.count * decoded_bytes(survey, piece.unit, spooled_only=True)
+        spool += trust * span.count * catalog.sample_bytes(span.file_set, spooled_only=True)
     typical = sum(
         _size(reference.type) * column.window_step
-        for column, reference in zip(survey.columns, survey.references, strict=True)
+        for column, reference in zip(catalog.columns, catalog.references, strict=True)
     )
     records = sum(map(_size, _stored_types(request, recipe).values()))
-    samples = sum(piece.count for piece in pieces)
+    samples = sum(span.count for span in spans)
     output = min(samples * records, decoded * records / max(1, typical))
     known = not (request.config.where or request.function)
-    _check({request.workspace.work: spool, request.workspace.staged: output * known})
+    _check({request.work_folder.work: spool, request.work_folder.staged: output * known})
 
 
 def check_before_write(request: Request, assignment: Assignment, recipe: Recipe) -> None:
     table = assignment.table
     whole = np.diff(table.starts) @ _record_bytes(table, _stored_types(request, recipe))
     if not request.function or request.config.store == "raw":  # A function may drop any feature.
-        _check({request.workspace.staged: whole * assignment.kept / len(table)})
+        _check({request.work_folder.staged: whole * assignment.kept / len(table)})
 
 
 def _check(needs: Mapping[str, float]) -> None:

@@ -1,4 +1,4 @@
-"""What every runner does: refuse early what cannot work, then run one phase at a time."""
+"""What every runner does: refuse early what cannot work, then run one stage at a time."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.runners import flags
 
 Build = Callable[[Any], None]
-"""Adds a phase's transforms to a `beam.Pipeline`."""
+"""Adds a stage's transforms to a `beam.Pipeline`."""
 Notify = Callable[[str], None]
 
 MAX_THREADS = 8
@@ -74,34 +74,34 @@ class Runner(ABC):
     def activate(self) -> None:
         """Hand the options, such as an S3 endpoint, to this process's bucket clients."""
         if self.args or "apache_beam" in sys.modules:  # An earlier run's options must not stay.
-            from arrayfeed.quiet_beam import beam
+            from arrayfeed.beam_internals import beam
 
             beam.io.filesystems.FileSystems.set_options(self.options({}))
 
     def options(self, defaults: Mapping[str, object], **fixed: object) -> Any:
         """PipelineOptions: `fixed` overrides the user's, which override `defaults`."""
-        from arrayfeed.quiet_beam import beam
+        from arrayfeed.beam_internals import beam
 
         added = [f"--{name}={value}" for name, value in defaults.items() if name not in self.given]
         # That logging runs `pip freeze` for each job, and complains where there is no pip.
         added.append("--experiments=disable_logging_submission_environment")
         return beam.options.pipeline_options.PipelineOptions([*added, *self.args], **fixed)
 
-    def run(self, phase: str, build: Build, notify: Notify) -> None:
-        """Run one phase as a Beam job, to its end. An interrupt cancels a remote job."""
+    def run(self, stage: str, build: Build, notify: Notify) -> None:
+        """Run one stage as a Beam job, to its end. An interrupt cancels a remote job."""
         try:
-            self._run(phase, build, notify)
+            self._run(stage, build, notify)
         except BaseException as error:
             # A tf.Transform pipeline that is still referenced at exit crashes protobuf.
             traceback.clear_frames(error.__traceback__)
             raise
 
     @abstractmethod
-    def _run(self, phase: str, build: Build, notify: Notify) -> None: ...
+    def _run(self, stage: str, build: Build, notify: Notify) -> None: ...
 
-    def job_name(self, phase: str) -> str:
+    def job_name(self, stage: str) -> str:
         """Unique, so that a job can be found by it, and in the alphabet that Dataflow allows."""
-        name = f"{self.given.get('job_name', 'arrayfeed')}-{phase}-{uuid.uuid4().hex[:8]}"
+        name = f"{self.given.get('job_name', 'arrayfeed')}-{stage}-{uuid.uuid4().hex[:8]}"
         return re.sub(r"[^a-z0-9]+", "-", name.lower())
 
 
@@ -115,7 +115,7 @@ def check_graph_folder(work: str) -> None:
         )
 
 
-def job_failure(phase: str, page: str, report: str) -> ArrayfeedError:
+def job_failure(stage: str, page: str, report: str) -> ArrayfeedError:
     """One line out of a runner's report, which nests Python's traceback within Java's."""
     causes = re.findall(r"^(?:Caused by: )?([\w.]+(?:Error|Exception): .+)$", report, re.MULTILINE)
     in_python = [cause for cause in causes if not cause.startswith(("java.", "org."))]
@@ -129,7 +129,7 @@ def job_failure(phase: str, page: str, report: str) -> ArrayfeedError:
         cause = "a Python worker died, most often for lack of memory."
     elif "number of network buffers" in cause:
         advice = "Lower taskmanager.network.sort-shuffle.min-buffers to 16 in Flink's settings."
-    return ArrayfeedError(f"The {phase} job failed: {cause}\nIts logs are at {page}\n{advice}")
+    return ArrayfeedError(f"The {stage} job failed: {cause}\nIts logs are at {page}\n{advice}")
 
 
 def usable_cores() -> int:

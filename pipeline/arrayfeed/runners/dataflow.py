@@ -46,44 +46,44 @@ class DataflowRunner(Runner):
         if has_graph:
             check_graph_folder(work)
 
-    def pipeline(self, phase: str) -> Any:
-        """An empty `beam.Pipeline` with the options of this phase's job."""
-        from arrayfeed.quiet_beam import beam
+    def pipeline(self, stage: str) -> Any:
+        """An empty `beam.Pipeline` with the options of this stage's job."""
+        from arrayfeed.beam_internals import beam
 
         try:
-            return beam.Pipeline(self.name, self.options(_DEFAULTS, job_name=self.job_name(phase)))
+            return beam.Pipeline(self.name, self.options(_DEFAULTS, job_name=self.job_name(stage)))
         except ValueError as error:
             raise UsageError(str(error)) from error
 
-    def _run(self, phase: str, build: Build, notify: Notify) -> None:
-        pipeline = self.pipeline(phase)
+    def _run(self, stage: str, build: Build, notify: Notify) -> None:
+        pipeline = self.pipeline(stage)
         build(pipeline)
         try:
             job = pipeline.run()
         except Exception as error:
             raise ArrayfeedError(
-                f"Could not submit the {phase} job to Dataflow: {error}\n"
+                f"Could not submit the {stage} job to Dataflow: {error}\n"
                 "Check the credentials and the roles that docs/dataflow.md lists."
             ) from error
-        self.follow(phase, job, notify)
+        self.follow(stage, job, notify)
 
-    def follow(self, phase: str, job: Any, notify: Notify) -> None:
+    def follow(self, stage: str, job: Any, notify: Notify) -> None:
         """Wait for a submitted job. One that nobody waits for any more must stop costing money."""
         page = (
             "https://console.cloud.google.com/dataflow/jobs/"
             f"{self.given['region']}/{job.job_id()}?project={self.given['project']}"
         )
         try:
-            notify(f"Watch the {phase} job at {page}")
+            notify(f"Watch the {stage} job at {page}")
             state = job.wait_until_finish()
         except BaseException as error:
             if not job.is_in_terminal_state():
                 _cancel(job, page, notify)
             if isinstance(error, Exception):
-                raise job_failure(phase, page, str(error)) from error
+                raise job_failure(stage, page, str(error)) from error
             raise
         if state != "DONE":
-            raise job_failure(phase, page, f"it ended as {state}")
+            raise job_failure(stage, page, f"it ended as {state}")
 
 
 def _cancel(job: Any, page: str, notify: Notify) -> None:

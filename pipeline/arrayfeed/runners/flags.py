@@ -44,12 +44,10 @@ def parse(args: Sequence[str]) -> dict[str, Any]:
 
 
 def _parser() -> _Parser:
-    from arrayfeed.quiet_beam import beam
+    from arrayfeed.beam_internals import declare_options  # Imports Beam.
 
     parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
-    for group in beam.options.pipeline_options.PipelineOptions.__subclasses__():
-        if group.__module__.startswith("apache_beam."):
-            group._add_argparse_args(parser)
+    declare_options(parser)
     for name in FLINK_VALUES:
         parser.add_argument(f"--{name}")
     for name in FLINK_SWITCHES:

@@ -1,20 +1,20 @@
 """A Flink cluster, reached through Beam's job server and watched through its REST API."""
 
+import os
 import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder, job_failure
 from arrayfeed.runners.flink_rest import Cluster
-from arrayfeed.runners.mounts import own_disk_type
 
 SHARED_DISK = "shared_disk"
 """The experiment by which a user vouches that the workers mount this machine's disk."""
 
+_OWN_DISKS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "vfat", "xfs", "zfs"}
 _DEFAULTS = {
     # Pipelined exchanges can deadlock where a stage waits for a side input, as tf.Transform's do.
     "execution_mode_for_batch": "BATCH_FORCED",
@@ -88,24 +88,24 @@ class FlinkRunner(Runner):
             return {"parallelism": slots}
         return {"parallelism": slots, "flink_version": version}
 
-    def _run(self, phase: str, build: Build, notify: Notify) -> None:
-        from arrayfeed.quiet_beam import beam
+    def _run(self, stage: str, build: Build, notify: Notify) -> None:
+        from arrayfeed.beam_internals import beam, own_job_server
 
-        name = self.job_name(phase)
+        name = self.job_name(stage)
         options = self.options(_DEFAULTS | self._cluster_defaults(), job_name=name)
         pipeline = beam.Pipeline(self.name, options)
         build(pipeline)
         try:
-            with _own_job_server(pipeline), self._announcing(phase, name, notify):
+            with own_job_server(pipeline), self._announcing(stage, name, notify):
                 pipeline.run().wait_until_finish()
         except BaseException as error:
             job_id = self._cancel(name)  # The job server is gone, and cannot submit it after this.
             if isinstance(error, Exception):
-                raise self._failure(phase, job_id, error) from error
+                raise self._failure(stage, job_id, error) from error
             raise
 
     @contextmanager
-    def _announcing(self, phase: str, name: str, notify: Notify) -> Iterator[None]:
+    def _announcing(self, stage: str, name: str, notify: Notify) -> Iterator[None]:
         """Beam does not tell Flink's id of a job, so look for its name while it runs."""
         ended = threading.Event()
 
@@ -113,7 +113,7 @@ class FlinkRunner(Runner):
             while not ended.wait(0.25):
                 with suppress(OSError):
                     if job_id := self.cluster.job_id(name):
-                        return notify(f"Watch the {phase} job at {self.cluster.page(job_id)}")
+                        return notify(f"Watch the {stage} job at {self.cluster.page(job_id)}")
             return None
 
         threading.Thread(target=announce, daemon=True).start()
@@ -130,11 +130,11 @@ class FlinkRunner(Runner):
                 self.cluster.cancel(job_id)
         return job_id
 
-    def _failure(self, phase: str, job_id: str | None, error: Exception) -> ArrayfeedError:
+    def _failure(self, stage: str, job_id: str | None, error: Exception) -> ArrayfeedError:
         report = str(error)
         with suppress(OSError):
             report = (job_id and self.cluster.failure(job_id)) or report
-        return job_failure(phase, self.cluster.page(job_id), report)
+        return job_failure(stage, self.cluster.page(job_id), report)
 
 
 def _check_shared(key: str, path: str) -> None:
@@ -146,18 +146,12 @@ def _check_shared(key: str, path: str) -> None:
         )
 
 
-@contextmanager
-def _own_job_server(pipeline: Any) -> Iterator[None]:
-    """Stops the job server, a Java process, afterwards. Beam keeps one for each job until exit."""
-    start, servers = pipeline.runner.default_job_server, []
-
-    def remember(options: Any) -> Any:
-        servers.append(start(options))
-        return servers[-1]
-
-    pipeline.runner.default_job_server = remember
-    try:
-        yield
-    finally:
-        for server in servers:
-            server.stop()
+def own_disk_type(path: str, table: Path = Path("/proc/mounts")) -> str | None:
+    """The file system's type if it is an unshared one; None if it is shared, or unknown."""
+    if "://" in path or not table.exists():
+        return None
+    mounts = (line.split()[1:3] for line in table.read_text().splitlines())
+    types = {Path(point.replace(r"\040", " ")): kind for point, kind in mounts}
+    real = Path(os.path.realpath(path))
+    kind = next((types[folder] for folder in (real, *real.parents) if folder in types), None)
+    return kind if kind in _OWN_DISKS else None

@@ -5,8 +5,6 @@ from arrayfeed.runners.base import Build, Notify, Runner
 
 
 class LocalRunner(Runner):
-    """FnApiRunner by name, since `DirectRunner` first tries to download and start Prism."""
-
     name = "DirectRunner"
     is_local = True
 
@@ -15,7 +13,7 @@ class LocalRunner(Runner):
         if self.given.get("direct_running_mode") == "multi_processing":
             raise UsageError(
                 "--direct_running_mode multi_processing is not supported: Beam waits for ever if "
-                "such a worker dies, and each one imports TensorFlow again for every phase. "
+                "such a worker dies, and each one imports TensorFlow again for every stage. "
                 "Leave it out, and set the number of threads with --direct_num_workers."
             )
         if self.workers < 1:
@@ -24,15 +22,12 @@ class LocalRunner(Runner):
     def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
         """Threads reach whatever their process does."""
 
-    def _run(self, phase: str, build: Build, notify: Notify) -> None:
-        from arrayfeed.quiet_beam import beam
+    def _run(self, stage: str, build: Build, notify: Notify) -> None:
+        from arrayfeed.beam_internals import beam, local_engine
 
         # With no running mode, each worker is a thread that the engine calls directly. The mode
         # `multi_threading` puts gRPC between them, on four open ports of every network interface.
         options = self.options({}, direct_num_workers=self.workers, direct_running_mode=None)
-        pipeline = beam.Pipeline(beam.runners.create_runner(_ENGINE), options)
+        pipeline = beam.Pipeline(local_engine(), options)
         build(pipeline)
         pipeline.run().wait_until_finish()
-
-
-_ENGINE = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"

@@ -1,80 +1,96 @@
-"""Join what the survey and the scan found into the table."""
+"""Join what the catalog and the scan found into the table."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.inputs.columns import merge_types
-from arrayfeed.inputs.survey import Skipped, Survey, nothing_left
 from arrayfeed.samples.decode import Decoded
-from arrayfeed.samples.spans import Piece
-from arrayfeed.samples.spool import Run
-from arrayfeed.samples.table import Segment, Table
+from arrayfeed.samples.spans import Span, by_file_set
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType
+from arrayfeed.sources.extents import Extent
+from arrayfeed.storage import FileInfo
 
 
 def assemble_table(
-    survey: Survey, pieces: Sequence[Piece], decoded: Iterable[Decoded], features: Iterable[str]
+    catalog: Catalog,
+    spans: Sequence[Span],
+    decoded: Iterable[Decoded],
+    features: Iterable[str],
+    linked: Iterable[FileInfo] = (),
 ) -> tuple[Table, list[Skipped]]:
-    """The table of what is left, and what was skipped. `decoded` is in input order."""
-    by_unit = defaultdict(list)
+    """The table of what is left of `spans`, and what was skipped. `decoded` is in input order."""
+    found = defaultdict(list)
     for result in decoded:
-        by_unit[result.unit].append(result)
-    skipped, segments = list(survey.skipped), list[Segment]()
+        found[result.file_set].append(result)
+    skipped, rows = list(catalog.skipped), list[tuple[Span, tuple[Extent, ...]]]()
     raw: dict[str, FeatureType] = {}
-    for piece in pieces:
-        results = by_unit.pop(piece.unit, [])
+    for number, planned in by_file_set(spans):
+        results = found.pop(number, [])
         lost = [entry for result in results for entry in result.skipped]
         if whole := [entry for entry in lost if entry.place is None]:
             skipped.append(whole[0])
             continue
+        own = list(_rows(catalog, planned, results))
+        missing = sum(span.count for span in planned) - sum(span.count for span, _ in own)
+        if missing != len(lost):
+            raise ArrayfeedError(
+                f"{catalog.file_sets[number].files[0]}: {missing:,} planned samples were not "
+                f"decoded, but {len(lost):,} are listed as skipped, so nothing is committed. This "
+                "is a defect of arrayfeed; please report it."
+            )
         skipped += lost
-        if own := list(_segments(survey, piece, results)):
-            segments += own
-            found = [*_direct_types(survey, piece.unit), *(result.raw for result in results)]
-            raw = merge_types([raw, *found])
-    skipped.sort(key=lambda entry: entry.unit)
-    if not segments:
-        raise nothing_left(survey, skipped)
+        rows += own
+        if own:
+            raw = merge_types([raw, *_types_in_place(catalog, number), *(r.raw for r in results)])
+    skipped.sort(key=lambda entry: entry.file_set)
+    if not rows:
+        raise catalog.nothing_left(skipped)
     raw = {name: raw[name] for name in features}
     _check_text(raw)
-    return Table(survey.columns, raw, segments, survey.first_indexes), skipped
+    kept, extents = zip(*rows, strict=True)
+    sets, firsts = catalog.file_sets, catalog.first_indexes
+    return Table(catalog.columns, raw, kept, extents, sets, firsts, {*linked}), skipped
 
 
-def _direct_types(survey: Survey, unit: int) -> Iterator[dict[str, FeatureType]]:
-    for part, column in zip(survey.parts[unit], survey.columns, strict=True):
-        if part.type and part.extent:
-            yield column.raw_types(part.type.dtype, part.extent.shape, "")
+def _types_in_place(catalog: Catalog, file_set: int) -> Iterator[dict[str, FeatureType]]:
+    for info, column in zip(catalog.infos[file_set], catalog.columns, strict=True):
+        if info.type and info.extent:
+            yield column.raw_types(info.type.dtype, info.extent.shape, "")
 
 
-def _segments(survey: Survey, piece: Piece, results: list[Decoded]) -> Iterator[Segment]:
-    """The stretches that every column has."""
-    columns = [
-        [Run(0, part.count, part.extent)]
-        if part.extent
-        else [run for result in results for run in result.runs[number]]
-        for number, part in enumerate(survey.parts[piece.unit])
+def _rows(
+    catalog: Catalog, planned: list[Span], results: list[Decoded]
+) -> Iterator[tuple[Span, tuple[Extent, ...]]]:
+    """The planned samples that every column has, cut wherever an extent of any column ends."""
+    number = planned[0].file_set
+    # Each column's spans, in reverse, so that the one in use is at the end.
+    columns: list[list[tuple[Span, Extent]]] = [
+        [(Span(number, 0, info.count), info.extent)]
+        if info.extent
+        else [entry for result in results[::-1] for entry in result.spooled[column][::-1]]
+        for column, info in enumerate(catalog.infos[number])
     ]
-    steps = [column.window_step for column in survey.columns]
-    cursors = [0] * len(columns)
-    for start, end in piece.ranges:
-        while start < end:
-            for number, runs in enumerate(columns):
-                while cursors[number] < len(runs) and runs[cursors[number]].stop <= start:
-                    cursors[number] += 1
-                if cursors[number] == len(runs):
-                    return
-            current = [runs[cursor] for runs, cursor in zip(columns, cursors, strict=True)]
-            if (latest := max(run.start for run in current)) > start:
-                start = latest
-                continue
-            stop = min(end, *(run.stop for run in current))
-            extents = (
-                run.extent.advance((start - run.start) * step)
-                for run, step in zip(current, steps, strict=True)
-            )
-            yield Segment(piece.unit, start, stop - start, tuple(extents))
-            start = stop
+    for wanted in planned:
+        start = wanted.start
+        while start < wanted.stop:
+            for entries in columns:
+                while entries and entries[-1][0].stop <= start:
+                    entries.pop()
+            if not all(columns):
+                return
+            current = [entries[-1] for entries in columns]
+            start = max(start, *(span.start for span, _ in current))
+            stop = min(wanted.stop, *(span.stop for span, _ in current))
+            if start < stop:
+                extents = (
+                    extent.advance((start - span.start) * column.window_step)
+                    for (span, extent), column in zip(current, catalog.columns, strict=True)
+                )
+                yield Span(number, start, stop), tuple(extents)
+                start = stop
 
 
 def _check_text(raw: dict[str, FeatureType]) -> None:

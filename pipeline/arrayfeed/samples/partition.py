@@ -7,19 +7,20 @@ from typing import Self
 import numpy as np
 
 from arrayfeed import seeded
-from arrayfeed.samples.table import Table, positions_in
+from arrayfeed.samples.spans import numbers_in
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 
-MAX_BLOCKS = 256
-"""Places in the input that one task reads from: more mix better, and cost more requests."""
+MAX_LANES = 256
+"""More lanes mix better, and cost more requests."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The input is cut into `blocks` equal stretches, and each task gets one block of each."""
+class Partition:
+    """The table is cut into equal lanes, and each task gets consecutive samples from each lane."""
 
     tasks: int
-    blocks: int
+    lanes: int
     seed: int | None
     _positions: Values
     _bytes: Values
@@ -29,29 +30,29 @@ class Layout:
     def of(
         cls, table: Table, sample_bytes: Values, task_bytes: float, seed: int | None = None
     ) -> Self:
-        """`sample_bytes` is by segment. Without a `seed`, the tasks are consecutive runs."""
+        """`sample_bytes` is by span. Without a `seed`, there is one lane, taken in order."""
         sample_bytes = np.maximum(sample_bytes, 1.0)
         weights = np.diff(table.starts) * sample_bytes
         tasks = min(len(table), math.ceil(weights.sum() / task_bytes))
-        # A block holds a sample or more, so that chance cannot heap large samples on one task.
+        # Each lane gives a task a sample or more, so that chance cannot heap large ones on it.
         room = int(weights.sum() / tasks / np.average(sample_bytes, weights=weights))
-        blocks = 1 if seed is None else max(1, min(MAX_BLOCKS, room))
-        return cls(tasks, blocks, seed, table.starts, np.cumsum(np.r_[0, weights]))
+        lanes = 1 if seed is None else max(1, min(MAX_LANES, room))
+        return cls(tasks, lanes, seed, table.starts, np.cumsum(np.r_[0, weights]))
 
     @property
     def task_bytes(self) -> float:
         return float(self._bytes[-1]) / self.tasks
 
     def positions(self, task: int) -> Values:
-        stretches = np.arange(self.blocks)
-        chosen: Values = np.full(self.blocks, task)
+        lanes = np.arange(self.lanes)
+        chosen: Values = np.full(self.lanes, task)
         if self.seed is not None:
-            keys = seeded.scramble(stretches, seeded.key(self.seed, "blocks"))
-            chosen = seeded.permute(chosen, np.full(self.blocks, self.tasks), keys)
-        numbers = stretches * self.tasks + chosen
-        return positions_in(np.stack([self._edges(numbers), self._edges(numbers + 1)], axis=1))
+            keys = seeded.scramble(lanes, seeded.key(self.seed, "blocks"))
+            chosen = seeded.permute(chosen, np.full(self.lanes, self.tasks), keys)
+        numbers = lanes * self.tasks + chosen
+        return numbers_in(np.stack([self._edges(numbers), self._edges(numbers + 1)], axis=1))
 
     def _edges(self, numbers: Values) -> Values:
-        at = numbers / (self.tasks * self.blocks) * self._bytes[-1]
+        at = numbers / (self.tasks * self.lanes) * self._bytes[-1]
         edges: Values = np.rint(np.interp(at, self._bytes, self._positions)).astype(np.int64)
         return edges

@@ -1,17 +1,14 @@
-"""Pieces: which samples the run takes from each unit, and how scanning them is shared out."""
+"""Spans: which samples a run takes from each file set, and how decoding them is shared out."""
 
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from arrayfeed import seeded
-from arrayfeed.inputs.column_info import Part
-from arrayfeed.inputs.columns import size_in_bytes
-from arrayfeed.inputs.survey import Survey
-from arrayfeed.samples.table import cut
+from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.schema import Values
 
 _TASK_BYTES = 32 * 2**20
@@ -19,97 +16,97 @@ _MAX_TASKS = 50_000
 _SAMPLE_COST = 512
 _FILE_COST = 2**17
 """What handling one sample and opening one file count as, in bytes."""
-_FEWEST_RUNS, _MOST_RUNS = 32, 1024
-
-Range = tuple[int, int]
+_FEWEST_TRIAL_SPANS, _MOST_TRIAL_SPANS = 32, 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
-    unit: int
-    ranges: tuple[Range, ...]
-    """Ascending (start, stop) pairs of the unit's samples."""
+class Span:
+    """Samples `start` to `stop` of one file set."""
+
+    file_set: int
+    start: int
+    stop: int
 
     @property
     def count(self) -> int:
-        return sum(stop - start for start, stop in self.ranges)
+        return self.stop - self.start
 
 
-def choose_pieces(survey: Survey, share: float | None, seed: int) -> list[Piece]:
-    """One piece for each unit that has samples: all of them, or those of a trial."""
-    if share is None:
-        return [Piece(n, ((0, count),)) for n, count in enumerate(survey.counts.tolist()) if count]
-    ranges = defaultdict(list)
-    for unit, start, stop in cut(_trial_runs(survey, share, seed), survey.first_indexes):
-        if start < stop:
-            ranges[unit].append((start, stop))
-    return [Piece(unit, tuple(own)) for unit, own in ranges.items()]
+def by_file_set(spans: Iterable[Span]) -> Iterator[tuple[int, list[Span]]]:
+    return ((n, list(own)) for n, own in itertools.groupby(spans, lambda span: span.file_set))
 
 
-def _trial_runs(survey: Survey, share: float, seed: int) -> Values:
-    """One run from each of many equal stretches of the input, as long as a chunk where it can."""
-    firsts = survey.first_indexes
+def numbers_in(ranges: Values) -> Values:
+    """All the integers in rows of (start, stop)."""
+    lengths = ranges[:, 1] - ranges[:, 0]
+    shifts = np.repeat(ranges[:, 1] - np.cumsum(lengths), lengths)
+    numbers: Values = shifts + np.arange(len(shifts))
+    return numbers
+
+
+def cut_at(ranges: Values, starts: Values) -> Iterator[tuple[int, int, int]]:
+    """Cut rows of (start, stop) at `starts`. Gives a start's number, and a range from there."""
+    numbers = np.searchsorted(starts, ranges[:, 0], "right") - 1
+    for number, (start, stop) in zip(numbers.tolist(), ranges.tolist(), strict=True):
+        while start < stop:
+            base, end = int(starts[number]), min(stop, int(starts[number + 1]))
+            if start < end:
+                yield number, start - base, end - base
+            number, start = number + 1, end
+
+
+def choose_spans(catalog: Catalog, share: float | None, seed: int) -> list[Span]:
+    """All samples, or the `share` that a trial takes, in input order."""
+    firsts = catalog.first_indexes
+    ranges = np.array([[0, firsts[-1]]]) if share is None else _trial(catalog, share, seed)
+    return list(itertools.starmap(Span, cut_at(ranges, firsts)))
+
+
+def _trial(catalog: Catalog, share: float, seed: int) -> Values:
+    """A range of indexes from each of many equal lanes, as long as a chunk where it can be."""
+    firsts = catalog.first_indexes
     total = int(firsts[-1])
     wanted = max(1, round(total * share))
-    grains = np.array([_grain(parts) for parts in survey.parts])
-    typical = int(np.median(grains[survey.counts > 0]))
-    runs = min(wanted, max(_FEWEST_RUNS, min(_MOST_RUNS, wanted // typical)))
-    numbers = np.arange(runs + 1)
-    lengths = np.diff(numbers * wanted // runs)
-    slack = np.diff(numbers * (total - wanted) // runs)
+    grains = np.array([catalog.grain(number) for number in range(len(catalog.infos))])
+    typical = int(np.median(grains[catalog.counts > 0]))
+    lanes = min(wanted, max(_FEWEST_TRIAL_SPANS, min(_MOST_TRIAL_SPANS, wanted // typical)))
+    numbers = np.arange(lanes + 1)
+    lengths = np.diff(numbers * wanted // lanes)
+    slack = np.diff(numbers * (total - wanted) // lanes)
     lows = np.cumsum(lengths + slack) - lengths - slack
     chance = seeded.uniform(numbers[:-1], seeded.key(seed, "trial"))
     starts = lows + (chance * (slack + 1)).astype(np.int64)
-    units = np.searchsorted(firsts, starts, "right") - 1
+    sets = np.searchsorted(firsts, starts, "right") - 1
     # A start at a chunk's edge decodes no more than is used. A whole stream has no such edges.
-    grain = np.where(grains[units] < survey.counts[units], grains[units], 1)
-    aligned = starts - (starts - firsts[units]) % grain
+    grain = np.where(grains[sets] < catalog.counts[sets], grains[sets], 1)
+    aligned = starts - (starts - firsts[sets]) % grain
     starts = np.where(aligned >= lows, aligned, starts)
     return np.stack([starts, starts + lengths], axis=1)
 
 
-def _grain(parts: tuple[Part, ...]) -> int:
-    return max((part.grain for part in parts), default=1)
-
-
-def needs_scan(parts: tuple[Part, ...]) -> bool:
-    return any(part.extent is None for part in parts)
-
-
-def decoded_bytes(survey: Survey, unit: int, *, spooled_only: bool = False) -> int:
-    """About how much each further sample of a unit adds, judging by its first array."""
-    return sum(
-        size_in_bytes(part.type) * column.window_step
-        for part, column in zip(survey.parts[unit], survey.columns, strict=True)
-        if part.type and not (spooled_only and part.extent)
-    )
-
-
-def scan_tasks(survey: Survey, pieces: list[Piece]) -> list[tuple[Piece, ...]]:
-    return cut_into_tasks(survey, [p for p in pieces if needs_scan(survey.parts[p.unit])])
-
-
-def cut_into_tasks(survey: Survey, pieces: list[Piece]) -> list[tuple[Piece, ...]]:
-    """Cut large pieces and gather small ones into tasks of a similar size."""
-    costs = {piece.unit: decoded_bytes(survey, piece.unit) + _SAMPLE_COST for piece in pieces}
-    total = sum(piece.count * costs[piece.unit] for piece in pieces)
+def share_out(catalog: Catalog, spans: list[Span]) -> list[list[Span]]:
+    """Cut large spans and gather small ones into tasks of a similar size."""
+    costs = {span.file_set: catalog.sample_bytes(span.file_set) + _SAMPLE_COST for span in spans}
+    total = sum(span.count * costs[span.file_set] for span in spans)
     budget = max(_TASK_BYTES, total // _MAX_TASKS)
-    tasks: list[list[Piece]] = []
+    tasks: list[list[Span]] = []
     filled = budget
-    for whole in pieces:
-        grain, cost = _grain(survey.parts[whole.unit]), costs[whole.unit]
-        for piece in _cut(whole, grain * math.ceil(budget / cost / grain)):
+    for file_set, own in by_file_set(spans):
+        grain, cost = catalog.grain(file_set), costs[file_set]
+        for together in _cut_at_multiples(own, grain * math.ceil(budget / cost / grain)):
             if filled >= budget:
                 tasks.append([])
                 filled = 0
-            tasks[-1].append(piece)
-            filled += piece.count * cost + _FILE_COST
-    return [tuple(task) for task in tasks]
+            tasks[-1] += together
+            filled += sum(span.count for span in together) * cost + _FILE_COST
+    return tasks
 
 
-def _cut(piece: Piece, step: int) -> Iterator[Piece]:
-    by_step = defaultdict(list)
-    for start, stop in piece.ranges:
-        for number in range(start // step, (stop - 1) // step + 1):
-            by_step[number].append((max(start, number * step), min(stop, (number + 1) * step)))
-    return (Piece(piece.unit, tuple(ranges)) for ranges in by_step.values())
+def _cut_at_multiples(spans: list[Span], step: int) -> Iterator[list[Span]]:
+    """The spans between each multiple of `step` and the next."""
+    cut = (
+        Span(span.file_set, max(span.start, low), min(span.stop, low + step))
+        for span in spans
+        for low in range(span.start - span.start % step, span.stop, step)
+    )
+    return (list(own) for _, own in itertools.groupby(cut, lambda span: span.start // step))

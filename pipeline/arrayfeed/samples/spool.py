@@ -1,44 +1,38 @@
 """A spool file: one column's decoded places, and the extents that describe them."""
 
-from dataclasses import dataclass, field
-from typing import BinaryIO
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import google_crc32c
 import numpy as np
 
+from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import format_checksum
-from arrayfeed.inputs.columns import TEXT_BYTES
-from arrayfeed.schema import FeatureType, Values
-from arrayfeed.sources.extents import Extent, Indexed, Packed
+from arrayfeed.schema import STRING_BYTES, TEXT, Values
+from arrayfeed.sources.extents import Packed, Ragged, RaggedTable
 
 _MAX_ROWS = 2**16
 _MAX_BYTES = 32 * 2**20
-"""A run of differing places is closed at these sizes, since its table is built in memory."""
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """Samples `start` to `stop` of a unit, and where one column has them."""
-
-    start: int
-    stop: int
-    extent: Extent
-
-
-@dataclass(slots=True)
-class _Alike:
-    """Consecutive places of one shape and size."""
-
-    shape: tuple[int, ...]
-    size: int
-    count: int = field(default=0, compare=False)
+"""An extent of differing places is closed at these sizes, since its table is built in memory."""
+_BUFFER_BYTES = 2**18
 
 
 class Spool:
-    def __init__(self, path: str, file: BinaryIO, dtype: str) -> None:
-        self.path, self._file, self._type = path, file, FeatureType(dtype, ())
-        self._start = self.bytes = self._crc = 0
-        self._alike: list[_Alike] = []
+    """It holds no file open between writes, as a task may have a spool for hundreds of columns."""
+
+    def __init__(self, path: str, local_path: str, dtype: str) -> None:
+        self.path, self._local_path, self._dtype = path, local_path, dtype
+        self._buffer = bytearray()
+        self.bytes = self._crc = 0
+        self.drop_extent()
+
+    def drop_extent(self) -> None:
+        self._table = RaggedTable(self.bytes)
+        self._last: tuple[tuple[int, ...], int] = ((), -1)
+        self._changes = self._weight = 0
 
     @property
     def checksum(self) -> str:
@@ -46,49 +40,67 @@ class Spool:
 
     @property
     def is_full(self) -> bool:
-        varied = len(self._alike) > 1 or self._type.is_text
-        return varied and (len(self._alike) >= _MAX_ROWS or self.bytes - self._start >= _MAX_BYTES)
+        varied = self._changes > 1 or self._dtype == TEXT
+        return varied and (self._changes >= _MAX_ROWS or self._weight >= _MAX_BYTES)
 
     def append(self, places: Values) -> None:
         """Add a stack of places to the open extent."""
-        if self._type.is_text:
-            for i in range(len(places)):
-                content = np.frombuffer(Indexed.encode_text(places[i, ...]), np.uint8)
-                self._add(content, _Alike(places.shape[1:], len(content)), 1)
+        if self._dtype == TEXT:
+            for place in places[:, np.newaxis]:
+                # Sizes decide which samples share a shard. Counting text in another way than as
+                # JSON would therefore change the order that a seed gives.
+                self._add(place, len(json.dumps(place.reshape(-1).tolist())))
         elif len(places):
-            flat = np.ascontiguousarray(places, self._type.dtype).reshape(-1).view(np.uint8)
-            self._add(flat, _Alike(places.shape[1:], len(flat) // len(places)), len(places))
+            places = places.astype(self._dtype, copy=False)
+            self._add(places, places.nbytes // len(places))
 
-    def _add(self, content: Values, alike: _Alike, count: int) -> None:
-        if not self._alike or self._alike[-1] != alike:
-            self._alike.append(alike)
-        self._alike[-1].count += count
-        self._write(content)
+    def _add(self, places: Values, size: int) -> None:
+        self._write(self._table.add(places))
+        self._changes += (places.shape[1:], size) != self._last
+        self._last, self._weight = (places.shape[1:], size), self._weight + size * len(places)
 
-    def _write(self, content: Values) -> None:
-        self._file.write(content.data)
-        self._crc = google_crc32c.extend(self._crc, content)
-        self.bytes += len(content)
-
-    def close_extent(self) -> Extent:
+    def close_extent(self) -> Packed | Ragged:
         """The places since the last call, of which there must be some."""
-        if len(self._alike) == 1 and not self._type.is_text:
-            dtype = np.dtype(self._type.dtype).str
-            extent: Extent = Packed(self.path, self._start, dtype, self._alike[0].shape)
+        shape = self._last[0]
+        extent: Packed | Ragged
+        if self._changes == 1 and self._dtype != TEXT:
+            extent = Packed(self.path, self._table.start, np.dtype(self._dtype).str, shape)
         else:
-            extent = self._write_table()
+            rows = self._table.rows()
+            average = self._weight // len(rows) + STRING_BYTES
+            extent = Ragged(self.path, self.bytes, self._dtype, len(shape), average)
+            self._write(rows.tobytes())
         self.drop_extent()
         return extent
 
-    def drop_extent(self) -> None:
-        self._start, self._alike = self.bytes, []
+    def flush(self, content: bytes | memoryview = b"") -> None:
+        with open(self._local_path, "ab") as file:
+            file.writelines([self._buffer, content])
+        self._buffer.clear()
 
-    def _write_table(self) -> Indexed:
-        rows = np.array([(0, alike.size, *alike.shape) for alike in self._alike], "<i8")
-        rows = np.repeat(rows, [alike.count for alike in self._alike], axis=0)
-        rows[:, 0] = self._start + np.cumsum(rows[:, 1]) - rows[:, 1]
-        average = (self.bytes - self._start) // len(rows) + TEXT_BYTES
-        type_ = FeatureType(self._type.dtype, (None,) * (rows.shape[1] - 2))
-        extent = Indexed(self.path, self.bytes, type_, average)
-        self._write(rows.reshape(-1).view(np.uint8))
-        return extent
+    def _write(self, content: bytes | memoryview) -> None:
+        self._crc = google_crc32c.extend(self._crc, content)
+        self.bytes += len(content)
+        if len(self._buffer) + len(content) > _BUFFER_BYTES:
+            self.flush(content)
+        else:
+            self._buffer += content
+
+
+@contextmanager
+def spooling(folder: str, dtypes: dict[int, str]) -> Iterator[dict[int, Spool]]:
+    """A spool in `folder` for each column, by its number. Those for a bucket are uploaded last."""
+    remote = storage.is_remote(folder)
+    local = tempfile.mkdtemp() if remote else folder
+    os.makedirs(local, exist_ok=True)
+    spools = {n: Spool(f"{folder}/{n}", f"{local}/{n}", dtype) for n, dtype in dtypes.items()}
+    try:
+        yield spools
+        for spool in spools.values():
+            spool.flush()
+        if remote:
+            storage.copy_tree(local, folder)
+            storage.remove_tree(local)
+    except BaseException:
+        storage.remove_tree(local)
+        raise

@@ -5,67 +5,92 @@ the whole input, where skipped samples and those that a trial leaves out keep th
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.view import View
+from arrayfeed.samples.spans import Span, cut_at, numbers_in
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
-from arrayfeed.sources.extents import Extent, Indexed, Reads
+from arrayfeed.sources.extents import Extent, Ragged, Reads
+from arrayfeed.storage import FileInfo
+from arrayfeed.storage.ranges import merge_nearby
 
-_BRIDGE_BYTES = 32 * 2**10
+BATCH_BYTES = 4 * 2**20
+"""Samples move in batches of about this size: calls are cheap beside it, and copies are small."""
+_GAP_BYTES = 32 * 2**10
 """Reading across a gap of this size is cheaper than another read."""
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """Consecutive samples of one unit; with windows, of one array."""
-
-    unit: int
-    place: int
-    """The first sample's number within the unit."""
-    count: int
-    extents: tuple[Extent, ...]
-    """One for each column."""
-
-
+@dataclass(frozen=True)
 class Table:
-    def __init__(
-        self,
-        columns: Sequence[Column],
-        raw: dict[str, FeatureType],
-        segments: Sequence[Segment],
-        first_indexes: Values,
-    ) -> None:
-        self.columns, self.raw, self.segments = columns, raw, segments
-        self.starts = np.cumsum([0, *(segment.count for segment in segments)])
-        self.units = np.array([segment.unit for segment in segments], np.int64)
-        self._places = np.array([segment.place for segment in segments], np.int64)
-        self._first_indexes = first_indexes
-        self._place_bytes = np.array([[e.place_bytes for e in s.extents] for s in segments]).T
+    """A row for each span, with an extent in each column. Windows of one span share a recording."""
+
+    columns: Sequence[Column]
+    raw: dict[str, FeatureType]
+    spans: Sequence[Span]
+    extents: Sequence[tuple[Extent, ...]]
+    file_sets: Sequence[FileSet]
+    first_indexes: Values
+    """By file set."""
+    linked: set[FileInfo]
+    """The other files that the inputs point to."""
+
+    @cached_property
+    def starts(self) -> Values:
+        """The first position of each span, and then the number of samples."""
+        return np.cumsum([0, *(span.count for span in self.spans)])
+
+    @cached_property
+    def _first_samples(self) -> Values:
+        return np.array([(span.file_set, span.start) for span in self.spans], np.int64)
+
+    @cached_property
+    def _place_bytes(self) -> Values:
+        return np.array([[extent.place_bytes for extent in row] for row in self.extents]).T
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def locate(self, positions: Values) -> tuple[Values, Values]:
-        """Each sample's unit, and its number within that."""
-        segments = np.searchsorted(self.starts, positions, "right") - 1
-        return self.units[segments], self._places[segments] + positions - self.starts[segments]
+        """Each sample's file set, and its number within that."""
+        spans = np.searchsorted(self.starts, positions, "right") - 1
+        file_sets, firsts = self._first_samples[spans].T
+        return file_sets, firsts + positions - self.starts[spans]
 
     def indexes(self, positions: Values) -> Values:
-        units, places = self.locate(positions)
-        indexes: Values = self._first_indexes[units] + places
+        file_sets, numbers = self.locate(positions)
+        indexes: Values = self.first_indexes[file_sets] + numbers
         return indexes
 
+    @contextmanager
+    def naming_samples(self, positions: Values) -> Iterator[None]:
+        """Turns an error about a row of a batch into one about a sample of a file."""
+        try:
+            yield
+        except SampleError as error:
+            position = positions[error.row : error.row + 1]
+            [file_set], [number] = self.locate(position)
+            inputs = [column.input for column in self.columns if error.feature in column.views]
+            file = self.file_sets[file_set].files[inputs[0] if inputs else 0]
+            raise UsageError(
+                f"Feature {error.feature!r}, sample {number} (from 0) of {file}, "
+                f"`_index` {self.indexes(position)[0]}: {error.problem}"
+            ) from None
+
     def sample_bytes(self, features: Iterable[str]) -> Values:
-        """For each segment, the bytes that reading one sample of `features` takes."""
-        total = np.zeros(len(self.segments), np.int64)
+        """For each span, the bytes that reading one sample of `features` takes."""
+        total = np.zeros(len(self.spans), np.int64)
         for number, column in self._columns_of(features):
             size, step = column.window_size, column.window_step
             place = self._place_bytes[number]
-            total += size * place + np.clip((step - size) * place, 0, _BRIDGE_BYTES)
+            total += size * place + np.clip((step - size) * place, 0, _GAP_BYTES)
         return total
 
     def read(self, positions: Values, features: Iterable[str]) -> Batch:
@@ -86,54 +111,49 @@ class Table:
         if not len(positions):
             return []
         column = self.columns[number]
-        runs = self._runs(positions, column, self._place_bytes[number])
-        parts = [
-            (self.segments[segment].extents[number], start, stop)
-            for segment, start, stop in cut(runs, self.starts)
+        spans = np.searchsorted(self.starts, positions, "right") - 1
+        # An unwanted sample between two wanted ones costs its stride to read, or its size to copy.
+        size, step = column.window_size, column.window_step
+        places = _GAP_BYTES / np.maximum(self._place_bytes[number][spans[1:]], 1)
+        gaps = np.minimum((places + size) / step - 1, places / size)
+        ranges, _ = merge_nearby(positions, positions + 1, np.where(np.diff(spans), -np.inf, gaps))
+        wanted = [
+            (self.extents[span][number], start, stop)
+            for span, start, stop in cut_at(ranges, self.starts)
         ]
-        samples = _read_parts(parts, column, self.raw[column.name].numpy_dtype)
+        samples = _read_extents(wanted, column, self.raw[column.name].numpy_dtype)
         if len(samples) == len(positions):
             return samples
-        return select(samples, np.searchsorted(positions_in(runs), positions))
-
-    def _runs(self, positions: Values, column: Column, place_bytes: Values) -> Values:
-        """What to read at one go: samples of one segment, with few bytes between them."""
-        segments = np.searchsorted(self.starts, positions, "right") - 1
-        between = np.diff(positions) * column.window_step - column.window_size
-        far = between * np.maximum(place_bytes[segments[1:]], 1) > _BRIDGE_BYTES
-        # Overlapping windows have no bytes between them, but those skipped would be copied.
-        skipped = (np.diff(positions) - 1) * column.window_size * place_bytes[segments[1:]]
-        return runs_of(positions, far | (skipped > _BRIDGE_BYTES) | (np.diff(segments) != 0))
+        return select(samples, np.searchsorted(numbers_in(ranges), positions))
 
 
-def _read_parts(parts: list[tuple[Extent, int, int]], column: Column, dtype: str) -> Samples:
+def _read_extents(wanted: list[tuple[Extent, int, int]], column: Column, dtype: str) -> Samples:
     """Samples `start` to `stop` of each extent: one stack if they share a shape, else a list."""
     reads = Reads()
-    direct = [part for part in parts if not isinstance(part[0], Indexed)]
-    shapes = {extent.shape for extent, _, _ in parts if not isinstance(extent, Indexed)}
-    if len(shapes) == 1 and len(direct) == len(parts) and not column.window:
-        stack = np.empty((sum(stop - start for _, start, stop in parts), *shapes.pop()), dtype)
+    fixed = [(extent, a, b) for extent, a, b in wanted if not isinstance(extent, Ragged)]
+    shapes = {extent.shape for extent, _, _ in fixed}
+    if len(shapes) == 1 and len(fixed) == len(wanted) and not column.window:
+        stack = np.empty((sum(stop - start for _, start, stop in fixed), *shapes.pop()), dtype)
         filled = 0
-        for extent, start, stop in parts:
-            assert not isinstance(extent, Indexed)
+        for extent, start, stop in fixed:
             extent.fetch(start, stack[filled : filled + stop - start], reads)
             filled += stop - start
         reads.run()
         return stack
-    pieces = [_request(*part, column, dtype, reads) for part in parts]
+    found = [_request(*one, column, dtype, reads) for one in wanted]
     reads.run()
-    stacks = [piece for piece in pieces if isinstance(piece, np.ndarray)]
-    if len(stacks) == len(pieces) and len({stack.shape[1:] for stack in stacks}) == 1:
+    stacks = [samples for samples in found if isinstance(samples, np.ndarray)]
+    if len(stacks) == len(found) and len({stack.shape[1:] for stack in stacks}) == 1:
         return np.concatenate(stacks)
-    return [sample for piece in pieces for sample in unstack(piece)]
+    return [sample for samples in found for sample in unstack(samples)]
 
 
 def _request(
     extent: Extent, start: int, stop: int, column: Column, dtype: str, reads: Reads
 ) -> Samples:
-    """One part's samples, which may be filled only when `reads` has run."""
+    """Samples of one extent, which may be filled only when `reads` has run."""
     first, last = column.places_of(start, stop)
-    if isinstance(extent, Indexed):
+    if isinstance(extent, Ragged):
         listed = extent.read(first, last)
         if not column.window:
             return listed
@@ -169,26 +189,3 @@ def select(samples: Samples, rows: Values) -> Samples:
     if samples.flags.c_contiguous:  # `take` is the faster, but first copies all of a strided view.
         return samples.take(rows, axis=0)
     return np.ascontiguousarray(samples[rows])
-
-
-def runs_of(positions: Values, apart: Values) -> Values:
-    """Ascending positions as rows of (start, stop), cut where one is `apart` from the next."""
-    breaks = np.flatnonzero(apart)
-    return np.stack([positions[np.r_[0, breaks + 1]], positions[np.r_[breaks, -1]] + 1], axis=1)
-
-
-def positions_in(runs: Values) -> Values:
-    lengths = runs[:, 1] - runs[:, 0]
-    shifts = np.repeat(runs[:, 1] - np.cumsum(lengths), lengths)
-    positions: Values = shifts + np.arange(len(shifts))
-    return positions
-
-
-def cut(runs: Values, starts: Values) -> Iterator[tuple[int, int, int]]:
-    """Cut runs of positions at `starts`, into (part, start within it, stop within it)."""
-    parts = np.searchsorted(starts, runs[:, 0], "right") - 1
-    for part, (start, stop) in zip(parts.tolist(), runs.tolist(), strict=True):
-        while start < stop:
-            base, end = int(starts[part]), min(stop, int(starts[part + 1]))
-            yield part, start - base, end - base
-            part, start = part + 1, end

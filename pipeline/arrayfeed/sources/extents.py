@@ -1,10 +1,10 @@
-"""Extents: consecutive places of a column that lie at known bytes, in an input or a spool file.
+"""Extents: consecutive places of an array that lie at known bytes, in an input or a spool file.
 
 Fitting and writing read nothing else, so they need no knowledge of any file format.
 """
 
-import json
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,44 +15,50 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.inputs.columns import size_in_bytes
 from arrayfeed.schema import TEXT, FeatureType, Values
+from arrayfeed.storage import ByteRange
 
 _REMOTE_FILES_AT_ONCE = 16
+_BETWEEN_STRINGS = b"\xff"
+"""No UTF-8 text has this byte."""
+
+Fill: TypeAlias = Callable[[int, memoryview], None]
 
 
 class Reads:
     """Byte ranges that are gathered first, so that each file is opened once and buckets overlap."""
 
     def __init__(self) -> None:
-        self._ranges: dict[str, list[tuple[int, memoryview]]] = defaultdict(list)
-        self._then: list[Callable[[], None]] = []
+        self._ranges: dict[str, list[ByteRange]] = defaultdict(list)
+        self._then: list[Callable[[], object]] = []
 
     def add(self, path: str, offset: int, into: Values) -> None:
         if into.size:
-            self._ranges[path].append((offset, into.reshape(-1).view(np.uint8).data))
+            self._ranges[path].append((offset, _bytes_of(into)))
 
-    def then(self, finish: Callable[[], None]) -> None:
+    def then(self, finish: Callable[[], object]) -> None:
         self._then.append(finish)
 
     def run(self) -> None:
-        if len(self._ranges) > 1 and any(map(storage.is_remote, self._ranges)):
-            with ThreadPoolExecutor(_REMOTE_FILES_AT_ONCE) as pool:
-                list(pool.map(self._read, self._ranges))
-        else:
-            for path in self._ranges:
-                self._read(path)
+        remote = len(self._ranges) > 1 and any(map(storage.is_remote, self._ranges))
+        with ThreadPoolExecutor(_REMOTE_FILES_AT_ONCE) as pool:
+            list((pool.map if remote else map)(_read_ranges, self._ranges, self._ranges.values()))
         for finish in self._then:
             finish()
 
-    def _read(self, path: str) -> None:
-        try:
-            storage.read_ranges(path, self._ranges[path])
-        except (EOFError, FileNotFoundError) as error:
-            raise ArrayfeedError(
-                f"{path} was cut short or removed during the run, or a worker cannot reach it. "
-                "Run again when the input is at rest."
-            ) from error
+
+def _read_ranges(path: str, ranges: list[ByteRange]) -> None:
+    try:
+        storage.read_ranges(path, ranges)
+    except (EOFError, FileNotFoundError) as error:
+        raise ArrayfeedError(
+            f"{path} was cut short or removed during the run, or a worker cannot reach it. "
+            "Run again when the input is at rest."
+        ) from error
+
+
+def _bytes_of(values: Values) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,43 +93,83 @@ class Packed:
 
 
 @dataclass(frozen=True, slots=True)
-class Indexed:
-    """Places that differ in shape, or text. A table gives each one's offset, size and shape."""
+class Ragged:
+    """Places that differ in shape, or text: their bytes, and then a table with a row for each.
+
+    A row is int64: the place's offset, for text its length in bytes, and then its shape.
+    """
 
     path: str
     table: int
-    """The offset of the first place's row of int64."""
-    type: FeatureType
-    place_bytes: int
+    """The offset of the first place's row."""
+    dtype: str
+    rank: int
+    place_bytes: int = 0
     """On average."""
 
+    @property
+    def _row_values(self) -> int:
+        return 1 + (self.dtype == TEXT) + self.rank
+
     def advance(self, places: int) -> Self:
-        return replace(self, table=self.table + places * 8 * (2 + len(self.type.shape)))
+        return replace(self, table=self.table + places * 8 * self._row_values)
 
-    def read(self, start: int, stop: int) -> list[Values]:
-        rows = np.empty((stop - start, 2 + len(self.type.shape)), "<i8")
-        self._fill(self.advance(start).table, rows)
-        first = int(rows[0, 0])
-        content = np.empty(rows[:, 1].sum(), np.uint8)
-        self._fill(first, content)
-        return [
-            self._decode(content[offset - first :][:size]).reshape(shape)
-            for offset, size, *shape in rows.tolist()
-        ]
+    def rows(self, start: int, stop: int, fill: Fill) -> list[list[int]]:
+        rows = np.empty((stop - start, self._row_values), "<i8")
+        fill(self.advance(start).table, _bytes_of(rows))
+        return list(rows.tolist())
 
-    def _fill(self, offset: int, into: Values) -> None:
-        reads = Reads()
-        reads.add(self.path, offset, into)
-        reads.run()
+    def read(self, start: int, stop: int, fill: Fill | None = None) -> list[Values]:
+        """`fill` reads from the file, for a caller that has it open."""
+        fill = fill or self._fill
+        rows = self.rows(start, stop, fill)
+        first, last = rows[0][0], rows[-1]
+        size = (
+            last[1] if self.dtype == TEXT else np.dtype(self.dtype).itemsize * math.prod(last[1:])
+        )
+        content = np.empty(last[0] + size - first, np.uint8)
+        fill(first, content.data)
+        if self.dtype != TEXT:
+            return [np.ndarray(shape, self.dtype, content, at - first) for at, *shape in rows]
+        return [_decode_text(content[at - first :][:size], shape) for at, size, *shape in rows]
 
-    def _decode(self, content: Values) -> Values:
-        if self.type.dtype == TEXT:
-            return np.array(json.loads(content.tobytes()), object)
-        return content.view(self.type.dtype)
+    def _fill(self, offset: int, buffer: memoryview) -> None:
+        _read_ranges(self.path, [(offset, buffer)] if buffer else [])
 
-    @staticmethod
-    def encode_text(place: Values) -> bytes:
-        return json.dumps(place.reshape(-1).tolist()).encode()
+
+class RaggedTable:
+    """Gathers the table of a Ragged extent whose first place is at `start`."""
+
+    def __init__(self, start: int = 0) -> None:
+        self.start = start
+        self._entries = array("q")
+        self._last: tuple[int, ...] = ()
+
+    def add(self, places: Values) -> bytes | memoryview:
+        """Enter a stack of numeric places or a single place of text, and give its bytes."""
+        content: bytes | memoryview
+        if places.dtype == object:
+            content = _BETWEEN_STRINGS.join(map(str.encode, places.flat))
+            entry = (len(content), len(content), *places.shape[1:])
+        else:
+            content = _bytes_of(np.ascontiguousarray(places))
+            entry = (len(content) // len(places), *places.shape[1:])
+        if entry != self._last:
+            self._entries.extend((0, *entry))
+            self._last = entry
+        self._entries[-1 - len(entry)] += len(places)
+        return content
+
+    def rows(self) -> Values:
+        entries = np.frombuffer(self._entries, np.int64).reshape(-1, 1 + len(self._last))
+        rows = np.repeat(entries[:, 1:], entries[:, 0], axis=0).astype("<i8")
+        rows[:, :1] = self.start + np.cumsum(rows[:, :1], axis=0) - rows[:, :1]  # Sizes to offsets.
+        return rows
+
+
+def _decode_text(content: Values, shape: list[int]) -> Values:
+    strings = content.tobytes().split(_BETWEEN_STRINGS)[: math.prod(shape)]
+    return np.array([string.decode() for string in strings], object).reshape(shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +180,7 @@ class Constant:
 
     @property
     def place_bytes(self) -> int:
-        return size_in_bytes(FeatureType.of(self.value))
+        return FeatureType.of(self.value).nbytes
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -147,4 +193,4 @@ class Constant:
         into[...] = self.value
 
 
-Extent: TypeAlias = Packed | Indexed | Constant
+Extent: TypeAlias = Packed | Ragged | Constant

@@ -15,6 +15,7 @@ from arrayfeed.sources import base
 from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
 from arrayfeed.sources.boxes import Box, BoxedArray, as_index, box_shape, run_starts, tiles, whole
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, decode, feature_dtype
+from arrayfeed.sources.extents import Ragged, RaggedTable
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.formats import FolderFormat
 from arrayfeed.sources.npy import MAGIC, Npy, split_key
@@ -28,16 +29,18 @@ _ORIGIN = ArrayOrigin("arrays=")
 
 @dataclass(frozen=True, slots=True)
 class _Stashed:
-    """One key's file: a .npy, or items of varying size followed by a table of where each lies.
-
-    A row of the table is an item's offset and its shape; for text, its length in bytes.
-    """
+    """One key's file: a .npy, or a Ragged extent of strings or of arrays."""
 
     file: str
     kind: Literal["npy", "text", "rows"]
     dtype: str = ""
     shape: Sequence[int] = ()
     rank: int = 1
+    """The numbers after the offset in a row of the extent's table: for a string, its length."""
+
+    def extent(self, file: FileBytes) -> Ragged:
+        table = file.size - math.prod(self.shape) * 8 * (1 + self.rank)
+        return Ragged(file.path, table, self.dtype, self.rank - (self.kind == "text"))
 
 
 def stash(arrays: Mapping[str, Any], folder: str) -> None:
@@ -71,9 +74,8 @@ def _encode(file: str, value: Any, origin: ArrayOrigin) -> tuple[_Stashed, Itera
     sliced = isinstance(getattr(value, "dtype", None), np.dtype) and not hasattr(value, "iloc")
     values = value if sliced and value.dtype != object else as_values(value, origin)
     if values.dtype.kind in "OT":
-        texts = (as_text(text, origin).encode() for text in values.flat)
-        items = ((text, (len(text),)) for text in texts)
-        return _Stashed(file, "text", TEXT, values.shape), _with_table(items, values.size, 1)
+        texts = (np.array(as_text(text, origin), object) for text in values.flat)
+        return _Stashed(file, "text", TEXT, values.shape), _as_ragged(texts)
     if values.dtype.hasobject:
         raise origin.error("has fields of Python objects. Give each field under a key of its own.")
     boxes = tiles(whole(values.shape), (1,) * len(values.shape), _per_slab(values.dtype.itemsize))
@@ -95,9 +97,8 @@ def _encode_list(file: str, items: Any, origin: ArrayOrigin) -> tuple[_Stashed, 
     if not varies:
         parts = (row.astype(dtype, copy=False).tobytes() for row in rows())
         return _Stashed(file, "npy"), _as_npy(dtype, (len(items), *shape), parts)
-    sized = ((row.astype(dtype, copy=False).tobytes(), row.shape) for row in rows())
     stashed = _Stashed(file, "rows", dtype.str, (len(items),), len(shape))
-    return stashed, _with_table(sized, len(items), len(shape))
+    return stashed, _as_ragged(row.astype(dtype, copy=False) for row in rows())
 
 
 def _common_type(
@@ -129,40 +130,25 @@ def _as_npy(dtype: DType, shape: tuple[int, ...], parts: Iterator[bytes]) -> Ite
     yield from parts
 
 
-def _with_table(
-    items: Iterator[tuple[bytes, tuple[int, ...]]], count: int, rank: int
-) -> Iterator[bytes]:
-    table, offset = np.empty((count, 1 + rank), "<i8"), 0
-    for number, (content, shape) in enumerate(items):
-        table[number] = (offset, *shape)
-        offset += len(content)
-        yield content
-    yield table.tobytes()
+def _as_ragged(places: Iterator[Values]) -> Iterator[bytes]:
+    table = RaggedTable()
+    yield from (bytes(table.add(place[np.newaxis])) for place in places)
+    yield table.rows().tobytes()
 
 
-def _table_rows(file: FileBytes, stashed: _Stashed, start: int, count: int) -> list[list[int]]:
-    width = 8 * (1 + stashed.rank)
-    offset = file.size - (math.prod(stashed.shape) - start) * width
-    table = np.frombuffer(file.read(offset, count * width), "<i8").reshape(count, -1)
-    return [row.tolist() for row in table]
-
-
-class _Text(BoxedArray):
+class _StashedText(BoxedArray):
     def __init__(self, origin: ArrayOrigin, file: FileBytes, stashed: _Stashed) -> None:
         super().__init__(origin, TEXT, stashed.shape, TEXT_BYTES, flipped=0)
-        self._file, self._stashed = file, stashed
+        self._file, self._strings = file, stashed.extent(file)
 
     def _read_box(self, box: Box) -> Values:
-        texts: list[bytes] = []
         starts = run_starts(box, self.shape)
-        for start in starts:
-            count = math.prod(box_shape(box)) // len(starts)
-            rows = _table_rows(self._file, self._stashed, start, count)
-            texts += (self._file.read(offset, length) for offset, length in rows)
-        return np.array(texts, dtype=object).reshape(box_shape(box))
+        count = math.prod(box_shape(box)) // len(starts)
+        found = [self._strings.read(at, at + count, self._file.read_into) for at in starts]
+        return np.stack([string for some in found for string in some]).reshape(box_shape(box))
 
 
-class _Rows(Selection):
+class _StashedRows(Selection):
     many = listed = True
 
     def __init__(self, origin: ArrayOrigin, file: FileBytes, stashed: _Stashed) -> None:
@@ -172,8 +158,9 @@ class _Rows(Selection):
         return self._stashed.shape[0]
 
     def __getitem__(self, position: int) -> Array:
-        [[offset, *shape]] = _table_rows(self._file, self._stashed, range(len(self))[position], 1)
-        layout = ArrayLayout(offset, np.dtype(self._stashed.dtype), tuple(shape))
+        position, extent = range(len(self))[position], self._stashed.extent(self._file)
+        [[offset, *shape]] = extent.rows(position, position + 1, self._file.read_into)
+        layout = ArrayLayout(offset, np.dtype(extent.dtype), tuple(shape))
         return StoredArray(self._origin.at(f"{self._origin.label}[{position}]"), self._file, layout)
 
 
@@ -196,8 +183,8 @@ class StashSource(Source):
         if field:
             raise _ORIGIN.missing("array", path, self._index)
         if stashed.kind == "text":
-            return Single(_Text(origin, file, stashed))
-        return _Rows(origin, file, stashed)
+            return Single(_StashedText(origin, file, stashed))
+        return _StashedRows(origin, file, stashed)
 
     def outline(self) -> Iterator[Entry]:
         return (Entry(key, stashed.kind, path=key) for key, stashed in self._index.items())

@@ -1,8 +1,7 @@
 """The assignment: a small description from which any worker finds any sample's split."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,14 @@ from arrayfeed import seeded
 from arrayfeed.config.model import Config
 from arrayfeed.config.split import BY_FILE, Split
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.survey import Survey
-from arrayfeed.samples.table import Table, positions_in
+from arrayfeed.inputs.catalog import Catalog
+from arrayfeed.samples.spans import numbers_in
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.splits.groups import assign_groups
 from arrayfeed.splits.keys import DROPPED, Keys
+from arrayfeed.splits.rules import rule_named
+from arrayfeed.splits.rules.base import Rule
 from arrayfeed.splits.selector import MAX_CLASSES
 from arrayfeed.splits.shares import apportion_classes, balance
 
@@ -23,49 +25,34 @@ _AT_ONCE = 2**18
 
 @dataclass(frozen=True)
 class Assignment:
-    """Each key's samples are put in an order, and the splits take consecutive runs of that."""
-
     names: tuple[str, ...]
-    table: Table
-    keys: Keys
-    counts: Values
-    """Samples by key and split. Under `hashed` only an estimate."""
-    order: Literal["input", "random", "hashed"]
-    seeds: Values
-    """By key for `random`, and by unit for `hashed`."""
-    shares: Sequence[float]
+    rule: Rule
     straddling: Values = field(default_factory=lambda: np.empty((0, 2), np.int64))
-    """Runs of positions that are dropped since they overlap a window of an earlier split."""
+    """Ranges of positions that are dropped since they overlap a window of an earlier split."""
     straddlers: int = 0
+
+    @property
+    def table(self) -> Table:
+        return self.rule.table
 
     def splits_of(self, positions: Values) -> Values:
         """For each of the ascending positions, a number among `names`, or DROPPED."""
         if not len(positions):
             return positions
-        codes, ranks = self.keys.lookup(positions)
+        codes, ranks = self.rule.keys.lookup(positions)
         kept = codes != DROPPED
         for start, stop in self.straddling.tolist():
             kept &= (positions < start) | (positions >= stop)
         splits = np.full(len(positions), DROPPED)
-        splits[kept] = self._choose(positions[kept], codes[kept], ranks[kept])
-        return splits
-
-    def _choose(self, positions: Values, codes: Values, ranks: Values) -> Values:
-        if self.order == "hashed":
-            units, places = self.table.locate(positions)
-            chance = seeded.uniform(places, self.seeds[units])
-            return np.searchsorted(np.cumsum(self.shares)[:-1], chance, "right")
-        if self.order == "random":
-            ranks = seeded.permute(ranks, self.keys.counts[codes], self.seeds[codes])
-        splits: Values = (ranks[:, None] >= np.cumsum(self.counts[codes], axis=1)).sum(axis=1)
+        splits[kept] = self.rule.place_samples(positions[kept], codes[kept], ranks[kept])
         return splits
 
     @property
     def kept(self) -> int:
-        return int(self.keys.counts.sum()) - self.straddlers
+        return int(self.rule.keys.counts.sum()) - self.straddlers
 
 
-def settle_split(config: Config, survey: Survey) -> Split:
+def settle_split(config: Config, catalog: Catalog) -> Split:
     """The config's split, with a choice that cannot leak where overlapping windows need one."""
     split = config.split
     if not config.windows_overlap or len(split.shares) < 2 or split.group_by:
@@ -73,8 +60,8 @@ def settle_split(config: Config, survey: Survey) -> Split:
     if split.method == "ordered":
         return split
     divided = split.carve.from_ if split.carve else None
-    found = zip(survey.units, survey.parts, strict=True)
-    sizes = np.array([parts[0].count for unit, parts in found if parts and unit.split == divided])
+    found = zip(catalog.file_sets, catalog.infos, strict=True)
+    sizes = np.array([own[0].count for file_set, own in found if own and file_set.split == divided])
     if _whole_files_suffice(sizes, list(split.shares.values())):
         return split.model_copy(update={"group_by": BY_FILE})
     if split.stratify_by:
@@ -87,14 +74,14 @@ def settle_split(config: Config, survey: Survey) -> Split:
 
 
 def _whole_files_suffice(sizes: Values, shares: list[float]) -> bool:
-    """The smallest share comes to a file, and no split would be off its share by half."""
+    """Whether the least share is a file or more, and each split is within half of its share."""
     if len(sizes) < max(len(shares), round(1 / min(shares))):
         return False
     reached = np.bincount(balance(sizes[:, np.newaxis], shares), sizes) / sizes.sum()
     return bool(np.all(abs(reached / shares - 1) <= 0.5))
 
 
-def assign(config: Config, split: Split, survey: Survey, table: Table, keys: Keys) -> Assignment:
+def assign(config: Config, split: Split, catalog: Catalog, table: Table, keys: Keys) -> Assignment:
     if not keys.keys:
         raise UsageError(
             f"`where` keeps none of the {len(table):,} samples. Check its bounds and values "
@@ -104,22 +91,15 @@ def assign(config: Config, split: Split, survey: Survey, table: Table, keys: Key
     by_group = bool(split.group_feature or split.group_by == BY_FILE)
     if config.split.group_by:
         _check_given_groups(split, keys)
-    counts = _counts(split, keys, config.seed, survey, by_group)
-    order: Literal["input", "random", "hashed"] = "random"
-    seeds = [seeded.key(config.seed, "split", key.given, key.label) for key in keys.keys]
-    if by_group or split.method == "ordered" or len(split.shares) < 2:
-        order = "input"
-    elif split.method == "stable":
-        order = "hashed"
-        seeds = [seeded.key(config.seed, "stable", unit.files[0].name) for unit in survey.units]
-    shares = list(split.shares.values())
-    result = Assignment(
-        split.all_names, table, keys, counts, order, np.array(seeds, np.uint64), shares
-    )
-    totals = _reached(result) if order == "hashed" else counts.sum(axis=0)
+    counts = _counts(split, keys, config.seed, catalog, by_group)
+    # Where `counts` gives all of each key to one split, there is nothing left to choose.
+    kind = rule_named("ordered" if by_group or len(split.shares) < 2 else split.method)
+    rule = kind(table, keys, counts, list(split.shares.values()), config.seed)
+    result = Assignment(split.all_names, rule)
+    totals = counts.sum(axis=0) if rule.meets_counts else _reached(result)
     if config.windows_overlap and not by_group:
-        straddling = _straddling(result, survey)
-        lost = result.splits_of(np.unique(positions_in(straddling)))
+        straddling = _straddling(result, catalog)
+        lost = result.splits_of(np.unique(numbers_in(straddling)))
         lost = lost[lost != DROPPED]
         totals = totals - np.bincount(lost, minlength=len(totals))
         result = replace(result, straddling=straddling, straddlers=len(lost))
@@ -127,7 +107,7 @@ def assign(config: Config, split: Split, survey: Survey, table: Table, keys: Key
     return result
 
 
-def _counts(split: Split, keys: Keys, seed: int, survey: Survey, by_group: bool) -> Values:
+def _counts(split: Split, keys: Keys, seed: int, catalog: Catalog, by_group: bool) -> Values:
     names = split.all_names
     counts = np.zeros((len(keys.keys), len(names)), np.int64)
     divided = []
@@ -137,7 +117,9 @@ def _counts(split: Split, keys: Keys, seed: int, survey: Survey, by_group: bool)
         else:
             counts[code, names.index(key.given)] = keys.counts[code]
     if divided and by_group:
-        file_names = {unit.files[0].path: unit.files[0].name for unit in survey.units}
+        file_names = {
+            file_set.files[0].path: file_set.files[0].name for file_set in catalog.file_sets
+        }
 
         def name_of(group: Any) -> str:
             return file_names[group] if split.group_by == BY_FILE else f"{group}".removesuffix(".0")
@@ -187,24 +169,26 @@ def _reached(assignment: Assignment) -> Values:
     return totals
 
 
-def _straddling(assignment: Assignment, survey: Survey) -> Values:
-    """After each split's last window, the windows of the same array that share places with it."""
-    table, runs = assignment.table, []
-    number, column = next((n, c) for n, c in enumerate(survey.columns) if c.window)
+def _straddling(assignment: Assignment, catalog: Catalog) -> Values:
+    """The windows that come after a split's last window, and share places with it."""
+    table, ranges = assignment.table, []
+    column = catalog.columns[0]
     assert column.window
-    for code, ends in enumerate(np.cumsum(assignment.counts, axis=1).tolist()):
+    for code, ends in enumerate(np.cumsum(assignment.rule.counts, axis=1).tolist()):
         for end in sorted(set(ends) - {0, ends[-1]}):
-            last = assignment.keys.position_of(code, end - 1)
+            last = assignment.rule.keys.position_of(code, end - 1)
             nearby = np.arange(last, min(last + 1 + column.window.reach, len(table)))
-            units, places = table.locate(nearby)
-            lengths = survey.parts[units[0]][number].lengths
+            file_sets, places = table.locate(nearby)
+            lengths = catalog.infos[file_sets[0]][0].lengths
             assert lengths is not None
-            array_ends = np.cumsum([column.samples_in(length) for length in lengths.tolist()])
-            arrays = np.searchsorted(array_ends, places, "right")
+            ends_of_recordings = np.cumsum(
+                [column.samples_in(length) for length in lengths.tolist()]
+            )
+            recordings = np.searchsorted(ends_of_recordings, places, "right")
             near = places - places[0] <= column.window.reach
-            overlapping = (units == units[0]) & (arrays == arrays[0]) & near
-            runs.append((last + 1, last + int(overlapping.sum())))
-    return np.array(runs, np.int64).reshape(-1, 2)
+            overlapping = (file_sets == file_sets[0]) & (recordings == recordings[0]) & near
+            ranges.append((last + 1, last + int(overlapping.sum())))
+    return np.array(ranges, np.int64).reshape(-1, 2)
 
 
 def _check_none_empty(assignment: Assignment, totals: Values, split: Split) -> None:

@@ -12,12 +12,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import endings
 from arrayfeed.inputs.spelling import Named
 from arrayfeed.splits.keys import Key
-from arrayfeed.splits.shares import apportion_classes, balance, cut_in_order
-
-_MAX_CELLS = 20_000_000
-
-Labels = Mapping[Any, Mapping[Any, int]]
-"""For each group, in input order, its samples per class."""
+from arrayfeed.splits.rules import rule_named
 
 
 def assign_groups(
@@ -37,36 +32,8 @@ def assign_groups(
             "empty. Group by something finer, or ask for fewer splits."
         )
     hashes = np.array([seeded.key(seed, "group", name_of(group)) for group in groups], np.uint64)
-    order = list(groups)
-    if split.method == "stable":
-        chosen = np.searchsorted(np.cumsum(shares)[:-1], hashes / 2.0**64, "right")
-    elif split.method == "ordered":
-        chosen = cut_in_order(np.array([sum(g.values()) for g in groups.values()]), shares)
-    else:
-        order = [order[n] for n in np.argsort(hashes, kind="stable")]
-        chosen = _balanced({group: groups[group] for group in order}, shares)
-    return {group: names[number] for group, number in zip(order, chosen.tolist(), strict=True)}
-
-
-def _balanced(groups: Labels, shares: list[float]) -> Any:
-    classes = list(dict.fromkeys(label for labels in groups.values() for label in labels))
-    column = {label: number for number, label in enumerate(classes)}
-    if len(groups) * len(classes) > _MAX_CELLS:
-        return _by_main_class(groups, column, shares)
-    sizes = np.zeros((len(groups), len(classes)))
-    for row, labels in enumerate(groups.values()):
-        sizes[row, [column[label] for label in labels]] = list(labels.values())
-    return balance(sizes, shares)
-
-
-def _by_main_class(groups: Labels, column: dict[Any, int], shares: list[float]) -> Any:
-    """With very many groups, sharing out those of each main class by number is near enough."""
-    main = np.array([column[max(labels, key=labels.__getitem__)] for labels in groups.values()])
-    counts = apportion_classes(np.bincount(main), shares)
-    chosen = np.empty(len(groups), np.int64)
-    splits = np.tile(np.arange(len(shares)), len(counts))
-    chosen[np.argsort(main, kind="stable")] = np.repeat(splits, counts.reshape(-1))
-    return chosen
+    chosen = rule_named(split.method).place_groups(list(groups.values()), hashes, shares)
+    return {group: names[number] for group, number in zip(groups, chosen.tolist(), strict=True)}
 
 
 def _as_named(split: Split, groups: list[Any], name_of: Callable[[Any], str]) -> dict[Any, str]:

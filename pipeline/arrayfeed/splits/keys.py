@@ -6,14 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from arrayfeed.samples.table import cut, positions_in, runs_of
+from arrayfeed.samples.spans import cut_at, numbers_in
 from arrayfeed.schema import Values
 from arrayfeed.sources.extents import Reads
+from arrayfeed.storage.ranges import merge_nearby
 
 DROPPED = -1
 ROW = np.dtype([("code", "<i4"), ("rank", "<i4")])
-"""A sample in a key file: its key's number within the stretch, or DROPPED, and its rank there."""
-_BRIDGE_ROWS = 512
+"""A sample in a key file: its key's number in the Tally, or DROPPED, and its rank there."""
+_GAP_ROWS = 512
 
 
 class Key(NamedTuple):
@@ -23,14 +24,14 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class Tally:
     """Consecutive positions, and how many of them have each key."""
 
     size: int
-    counts: dict[Key, int]
+    counts: list[tuple[Key, int]]
     file: str | None = None
     """A ROW for each position. Without a file, all have the one key."""
-    met: frozenset[tuple[str, object]] = frozenset()
+    met: tuple[tuple[str, Any], ...] = ()
     """The values that `where` lists and some sample has, each with its feature."""
 
 
@@ -43,28 +44,28 @@ class Keys:
     _starts: Values
     _files: Sequence[str | None]
     _entries: Values
-    """For each stretch, where its keys begin in `_codes` and `_bases`."""
+    """For each Tally, where its keys begin in `_codes` and `_bases`."""
     _codes: Values
     _bases: Values
-    """How many samples with the key come before the stretch."""
+    """How many samples with the key come before that Tally."""
 
     @classmethod
-    def of(cls, stretches: Iterable[Stretch]) -> Self:
+    def of(cls, tallies: Iterable[Tally]) -> Self:
         numbers: dict[Key, int] = {}
         totals: list[int] = []
         met: set[tuple[str, object]] = set()
         starts, files, entries, codes, bases = [0], [], [0], [], []
-        for stretch in stretches:
-            for key, count in stretch.counts.items():
+        for tally in tallies:
+            for key, count in tally.counts:
                 code = numbers.setdefault(key, len(numbers))
                 if code == len(totals):
                     totals.append(0)
                 codes.append(code)
                 bases.append(totals[code])
                 totals[code] += count
-            starts.append(starts[-1] + stretch.size)
-            files.append(stretch.file)
-            met |= stretch.met
+            starts.append(starts[-1] + tally.size)
+            files.append(tally.file)
+            met.update(tally.met)
             entries.append(len(codes))
         arrays = (np.array(items, np.int64) for items in (totals, starts, entries, codes, bases))
         counts, starts_array, *rest = arrays
@@ -72,35 +73,31 @@ class Keys:
 
     def lookup(self, positions: Values) -> tuple[Values, Values]:
         """The code, or DROPPED, and the rank of each of the ascending positions."""
-        stretches = np.searchsorted(self._starts, positions, "right") - 1
+        tallies = np.searchsorted(self._starts, positions, "right") - 1
         if self._files[0] is None:
-            local, ranks = np.zeros(len(positions), np.int64), positions - self._starts[stretches]
+            local, ranks = np.zeros(len(positions), np.int64), positions - self._starts[tallies]
         else:
             rows = self._read(positions)
             local, ranks = rows["code"], rows["rank"]
         kept = local != DROPPED
-        entries = np.where(kept, self._entries[stretches] + local, 0)
+        entries = np.where(kept, self._entries[tallies] + local, 0)
         return np.where(kept, self._codes[entries], DROPPED), self._bases[entries] + ranks
 
     def position_of(self, code: int, rank: int) -> int:
         entry = np.flatnonzero((self._codes == code) & (self._bases <= rank))[-1]
-        stretch = int(np.searchsorted(self._entries, entry, "right")) - 1
-        start, local_rank = int(self._starts[stretch]), rank - int(self._bases[entry])
-        if self._files[stretch] is None:
+        tally = int(np.searchsorted(self._entries, entry, "right")) - 1
+        start, local_rank = int(self._starts[tally]), rank - int(self._bases[entry])
+        if self._files[tally] is None:
             return start + local_rank
-        rows = self._read(np.arange(start, self._starts[stretch + 1]))
-        return start + int(
-            np.flatnonzero(rows["code"] == entry - self._entries[stretch])[local_rank]
-        )
+        rows = self._read(np.arange(start, self._starts[tally + 1]))
+        return start + int(np.flatnonzero(rows["code"] == entry - self._entries[tally])[local_rank])
 
     def _read(self, positions: Values) -> Values:
-        runs = runs_of(positions, np.diff(positions) > _BRIDGE_ROWS)
-        covered = positions_in(runs)
+        ranges, _ = merge_nearby(positions, positions + 1, _GAP_ROWS)
+        covered = numbers_in(ranges)
         rows, reads, filled = np.empty(len(covered), ROW), Reads(), 0
-        for stretch, start, stop in cut(runs, self._starts):
-            reads.add(
-                str(self._files[stretch]), start * ROW.itemsize, rows[filled:][: stop - start]
-            )
+        for tally, start, stop in cut_at(ranges, self._starts):
+            reads.add(str(self._files[tally]), start * ROW.itemsize, rows[filled:][: stop - start])
             filled += stop - start
         reads.run()
         return rows[np.searchsorted(covered, positions)]

@@ -1,6 +1,6 @@
 """Read the values that `where`, `group_by` and `stratify_by` depend on, and make keys of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +8,11 @@ import numpy as np
 from arrayfeed.config.model import Condition
 from arrayfeed.config.split import BY_FILE, Split
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.inputs.file_sets import Unit
+from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.spelling import Named, as_written
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType, Samples, Values
-from arrayfeed.splits.keys import DROPPED, ROW, Key, Keys, Stretch
+from arrayfeed.splits.keys import DROPPED, ROW, Key, Keys, Tally
 
 MAX_CLASSES = 100_000
 
@@ -42,16 +42,16 @@ class Selector:
             is_vector = not type_.is_text and type_.size in type_.shape
             _check_scalar("stratify_by", name, type_, or_vector=is_vector)
 
-    def stretches_by_file(self, table: Table, units: Sequence[Unit]) -> Iterator[Stretch]:
-        for segment in table.segments:
-            yield Stretch(segment.count, {self._key(units[segment.unit]): segment.count})
+    def tallies_by_file(self, table: Table) -> Iterator[Tally]:
+        for span in table.spans:
+            yield Tally(span.count, [(self._key(table.file_sets[span.file_set]), span.count)])
 
-    def _key(self, unit: Unit) -> Key:
-        return Key(unit.split, unit.files[0].path if self.split.group_by == BY_FILE else None)
+    def _key(self, file_set: FileSet) -> Key:
+        return Key(
+            file_set.split, file_set.files[0].path if self.split.group_by == BY_FILE else None
+        )
 
-    def rows(
-        self, table: Table, units: Sequence[Unit], positions: Values
-    ) -> tuple[Values, Stretch]:
+    def rows(self, table: Table, positions: Values) -> tuple[Values, Tally]:
         """The key file's rows for `positions`, and their keys in order of their codes."""
         batch = table.read(positions, self.features)
         keep = np.ones(len(positions), bool)
@@ -71,12 +71,12 @@ class Selector:
         counts: dict[Key, int] = {}
         for members in _alike(parts):
             group, label = (as_written(part[members[0]]) for part in parts[1:])
-            given, file, _ = self._key(units[parts[0][members[0]]])
+            given, file, _ = self._key(table.file_sets[parts[0][members[0]]])
             key = Key(given, file or group, label)
             rows["code"][kept[members]] = codes.setdefault(key, len(codes))
             rows["rank"][kept[members]] = counts.get(key, 0) + np.arange(len(members))
             counts[key] = counts.get(key, 0) + len(members)
-        return rows, Stretch(len(positions), counts, met=frozenset(met))
+        return rows, Tally(len(positions), list(counts.items()), met=tuple(met))
 
     def unmet(self, keys: Keys) -> Iterator[str]:
         """A misspelt value would leave a whole class out without a word."""

@@ -40,17 +40,6 @@ def apportion_classes(sizes: Values, shares: Sequence[float]) -> Values:
     return result
 
 
-def cut_in_order(sizes: Values, shares: Sequence[float]) -> Values:
-    """The split of each group, if consecutive groups make a split and each split gets one."""
-    ends = np.cumsum(sizes)
-    cuts = [0]
-    for number, wanted in enumerate(np.cumsum(shares)[:-1] * ends[-1]):
-        nearest = int(np.abs(ends - wanted).argmin()) + 1
-        latest = len(sizes) - (len(shares) - 1 - number)
-        cuts.append(min(max(nearest, cuts[-1] + 1), latest))
-    return np.repeat(np.arange(len(shares)), np.diff([*cuts, len(sizes)]))
-
-
 def balance(sizes: Values, shares: Sequence[float]) -> Values:
     """The split of each group, given its samples per class. Earlier groups win ties.
 

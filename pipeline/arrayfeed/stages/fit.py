@@ -1,183 +1,151 @@
 """Fit: tf.Transform analyzes the training samples, and exports the graph."""
 
-import pickle
-from collections.abc import Callable
-from functools import partial
+import importlib
+import math
+import tempfile
+import threading
+from dataclasses import dataclass
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
-import pyarrow as pa
-import tensorflow as tf
-import tensorflow_transform.beam as tft_beam
-from apache_beam.pipeline import PipelineVisitor
-from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
-from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
-from arrayfeed.schema import Batch, FeatureType, Values
+from arrayfeed import storage
+from arrayfeed.config.split import TRAIN
+from arrayfeed.progress import Note, Progress
+from arrayfeed.samples.partition import Partition
+from arrayfeed.samples.table import BATCH_BYTES
+from arrayfeed.schema import Batch
+from arrayfeed.splits.assignment import Assignment
+from arrayfeed.stages.executor import Executor
+from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
+from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.encoding import encode_samples, varying_keys, wire_type
-from arrayfeed_transforms.fit.preprocess import preprocess
+from arrayfeed_transforms.apply import Graph
 
-Read = Callable[[int], Batch]
+_SAMPLE_COST = 64
+_MAX_RECEIPTS = 100
+"""A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
+_GRAPH = "graph"
 
-
-class FitGraph(beam.PTransform):
-    """Fits a recipe on numbered batches, and writes tf.Transform's folders into `output_dir`.
-
-    The input is a PCollection of batch numbers, which may be empty if nothing is fitted.
-
-    Args:
-        recipe: What to fit.
-        read: Gives the raw training samples of `recipe.fit_features` for a number. It is pickled
-            with every number, so it must be small, and it is called once for each pass. A batch
-            of a few MB is best: each costs a TensorFlow call, and several float64 copies.
-        temp_dir: Where tf.Transform keeps the graphs of its passes. Every worker must reach it.
-        output_dir: Receives transform_fn/ and transformed_metadata/.
-    """
-
-    def __init__(self, recipe: Recipe, read: Read, temp_dir: str, output_dir: str) -> None:
-        super().__init__()
-        self._recipe, self._read = recipe, read
-        self._temp_dir, self._output_dir = temp_dir, output_dir
-
-    def expand(self, numbers: Any) -> Any:
-        recipe = self._recipe
-        fed = {name: recipe.features[name].raw for name in recipe.fit_features}
-        every = {name: recipe.features[name].raw for name in recipe.graph_features}
-        if recipe.function:  # tft.scale_to_gaussian, for one, fails on a batch without rows.
-            numbers |= "DropEmpty" >> beam.Filter(_has_rows, self._read)
-        batches = numbers | "Describe" >> beam.Map(
-            _describe_batch, self._read, fed
-        ).with_output_types(Any)
-        inputs = _adapter_config(fed, TensorAdapter(_adapter_config(every)).TypeSpecs())
-        with tft_beam.Context(temp_dir=self._temp_dir, force_tf_compat_v1=False):
-            graph = (batches, inputs) | tft_beam.AnalyzeDataset(partial(preprocess, recipe))
-        numbers.pipeline.visit(_SpareTensors(batches))
-        return graph | tft_beam.WriteTransformFn(self._output_dir)
+_graphs: dict[str, Graph] = {}
+_graphs_lock = threading.Lock()
 
 
-class _Tensors:
-    """The element type of the PCollections between tf.Transform's graph and its analyzers."""
+@dataclass(frozen=True)
+class FitPlan(Plan):
+    """Each task is one batch of training samples."""
 
+    stage, title = "fit", "Fitting"
 
-class _UnmeasuredCoder(beam.coders.Coder):
-    def encode(self, value: Any) -> bytes:
-        return pickle.dumps(value)
-
-    def decode(self, encoded: bytes) -> Any:
-        return pickle.loads(encoded)
-
-    def estimate_size(self, value: Any) -> int:
-        return 0
-
-
-beam.coders.registry.register_coder(_Tensors, _UnmeasuredCoder)
-
-
-class _SpareTensors(PipelineVisitor):
-    """Keeps Beam from pickling float64 batches only to report their size.
-
-    It does so for a sample of the elements of every PCollection, even within a stage. On 100
-    batches of 2 million values that took 1.1 s, against 1.5 s for the statistics themselves.
-    """
-
-    _LABELS = ("/ApplySavedModel", "/ConvertToNumpy", "/ExtractKeys")
-
-    def __init__(self, batches: Any) -> None:
-        self._downstream = {batches}
-
-    def visit_transform(self, transform_node: Any) -> None:
-        if self._downstream.intersection(transform_node.inputs):
-            for output in transform_node.outputs.values():
-                self._downstream.add(output)
-                if transform_node.full_label.endswith(self._LABELS):
-                    output.element_type = _Tensors
-
-
-class _LazyRecordBatch:
-    """Stands in for an Arrow record batch, and reads its samples only when they are used.
-
-    tf.Transform applies its graph in a DoFn with a side input, once for each pass, and runners
-    put a stage boundary before it. What crosses that boundary is this object without its data.
-    """
-
-    nbytes = 0
-    """Only tf.Transform's telemetry asks, in a stage of its own."""
-
-    def __init__(self, number: int, read: Read, types: dict[str, FeatureType]) -> None:
-        self._number, self._read, self._types = number, read, types
-        self._batch: Any = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._number, self._read, self._types)
+    recipe: Recipe
+    assignment: Assignment
+    partition: Partition
+    overwrite: bool
+    """With a preprocessing_fn, adding --overwrite fits again, as its imports may have changed."""
 
     @property
-    def _loaded(self) -> Any:
-        # Not a cached_property, whose lock in Python 3.11 would let one thread read at a time.
-        if self._batch is None:
-            self._batch = _to_arrow(self._read(self._number), self._types)
-        return self._batch
+    def tasks(self) -> int:
+        return self.partition.tasks if self.recipe.is_fitted else 0
 
     @property
-    def num_rows(self) -> int:
-        return int(self._loaded.num_rows)
+    def samples(self) -> int:
+        counts, names = self.assignment.rule.counts, self.assignment.names
+        return int(counts[:, names.index(TRAIN)].sum()) if self.tasks else 0
 
     @property
-    def schema(self) -> Any:
-        return self._loaded.schema
+    def tasks_per_receipt(self) -> int:
+        return max(1, math.ceil(self.tasks / _MAX_RECEIPTS))
 
-    def column(self, index: int) -> Any:
-        return self._loaded.column(index)
+    @property
+    def receipts(self) -> int:
+        return math.ceil(self.tasks / self.tasks_per_receipt)
 
-
-def _describe_batch(number: int, read: Read, types: dict[str, FeatureType]) -> Any:
-    return _LazyRecordBatch(number, read, types)
-
-
-def _has_rows(number: int, read: Read) -> bool:
-    return any(len(samples) for samples in read(number).values())
-
-
-def _to_arrow(batch: Batch, types: dict[str, FeatureType]) -> Any:
-    columns = []
-    for name, kind in types.items():
-        values, sizes = encode_samples(batch[name], kind)
-        if sizes is None:
-            columns.append(_list_array(values, np.full(len(values), wire_type(kind).size)))
-        else:
-            columns.append(_list_array(values, sizes.prod(axis=1)))
-            columns.append(_list_array(sizes, np.full(len(sizes), sizes.shape[1])))
-    return pa.RecordBatch.from_arrays(columns, schema=_adapter_config(types).arrow_schema)
+    def read(self, task: int) -> Batch:
+        positions = self.partition.positions(task)
+        in_training = self.assignment.splits_of(positions) == self.assignment.names.index(TRAIN)
+        count(samples=int(in_training.sum()))
+        return self.assignment.table.read(positions[in_training], self.recipe.fit_features)
 
 
-def _list_array(values: Values, lengths: Values) -> Any:
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
-    flat = pa.array(values.ravel(), pa.large_binary() if values.dtype == object else None)
-    return pa.LargeListArray.from_arrays(offsets, flat)
+@dataclass(frozen=True)
+class ReadTrainingBatch:
+    """tf.Transform's own DoFn calls this, once in each pass. A DoFn of ours would emit arrays."""
+
+    handle: Handle[FitPlan]
+
+    def __call__(self, task: int) -> Batch:
+        with self.handle.working() as plan:
+            batch = plan.read(task)
+        if task % plan.tasks_per_receipt == 0:
+            self.handle.checkpoint.publish(task, Receipt(None))
+        return batch
 
 
-def _adapter_config(
-    types: dict[str, FeatureType], all_specs: dict[str, tf.TypeSpec] | None = None
-) -> TensorAdapterConfig:
-    """How the features' Arrow columns become tensors. `all_specs` are the graph's inputs."""
-    fields, tensors = [], {}
-    for name, kind in types.items():
-        wire = wire_type(kind)
-        element = pa.large_binary() if wire.is_text else pa.from_numpy_dtype(np.dtype(wire.dtype))
-        if kind.varies:
-            values, sizes = varying_keys(name)
-            fields += [(values, pa.large_list(element)), (sizes, pa.large_list(pa.int64()))]
-            tensors[values] = TensorRepresentation(
-                ragged_tensor={"feature_path": {"step": [values]}}
-            )
-            tensors[sizes] = _dense(sizes, (len(wire.shape),))
-        else:
-            fields.append((name, pa.large_list(element)))
-            tensors[name] = _dense(name, wire.shape)
-    return TensorAdapterConfig(pa.schema(fields), tensors, all_specs)
+class Fit(Stage[FitPlan]):
+    """Fits the steps on the training split with tf.Transform, and exports the graph."""
+
+    def __init__(self, handle: Handle[FitPlan], folder: str) -> None:
+        super().__init__(handle)
+        self._folders = storage.join(folder, "temp"), storage.join(folder, _GRAPH)
+
+    def expand(self, begin: Any) -> Any:
+        from arrayfeed_transforms.fit.analyze import FitGraph  # Imports TensorFlow.
+
+        fit = FitGraph(self.handle.plan.recipe, ReadTrainingBatch(self.handle), *self._folders)
+        return begin | TaskNumbers(self.handle.tasks) | fit
 
 
-def _dense(column: str, shape: tuple[int | None, ...]) -> TensorRepresentation:
-    dimensions = [{"size": length} for length in shape]
-    return TensorRepresentation(dense_tensor={"column_name": column, "shape": {"dim": dimensions}})
+@dataclass(frozen=True)
+class FittedGraph:
+    """A recipe, and the files that tf.Transform made of it."""
+
+    recipe: Recipe
+    folder: str
+    files: tuple[Written, ...]
+
+    def load(self) -> Graph:
+        """Loading takes a second, so a process does it once for all its threads."""
+        if not self.files:
+            return Graph.for_writing(self.recipe, None)
+        key = repr((self.files, self.recipe))
+        with _graphs_lock:
+            if key not in _graphs:
+                _graphs.clear()
+                _graphs[key] = Graph.for_writing(self.recipe, self._local_folder())
+            return _graphs[key]
+
+    def _local_folder(self) -> str:
+        if not storage.is_remote(self.folder):
+            return self.folder
+        copy = tempfile.mkdtemp(prefix="arrayfeed-graph-")
+        storage.copy_tree(self.folder, copy)
+        return copy
+
+
+def run_fit(
+    executor: Executor, recipe: Recipe, assignment: Assignment, overwrite: bool
+) -> FittedGraph:
+    if not recipe.has_graph:
+        return FittedGraph(recipe, "", ())
+    # A step such as `one_hot` or `pad_or_crop` can make far more than is read.
+    made = [abs(link.result.size) for name in recipe.fit_features for link in recipe.chain(name)]
+    read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_COST
+    sample_bytes = np.maximum(read, 4 * max(made, default=0))
+    partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
+    plan = FitPlan(recipe, assignment, partition, overwrite and bool(recipe.function))
+    checkpoint = executor.checkpoint(plan)
+    executor.emit(Progress("Loading TensorFlow"))
+    importlib.import_module("arrayfeed_transforms.fit.analyze")
+    executor.emit(Progress("Loading TensorFlow", ended=True))
+    if receipt := checkpoint.reusable(_GRAPH, None):
+        executor.emit(Note("Reused the fitted graph."))
+        return FittedGraph(recipe, checkpoint.staged, receipt.files)
+    executor.work_folder.discard(plan.stage)
+    # TensorFlow reaches few kinds of bucket, so threads of this machine get a folder on its disk.
+    with tempfile.TemporaryDirectory() as local:
+        shared = local if executor.runner.is_local else checkpoint.path(attempt_name(0))
+        executor.run(Fit(Handle.of(plan, checkpoint), shared))
+        storage.copy_tree(storage.join(shared, _GRAPH), checkpoint.staged)
+    files = tuple(map(Written.of, sorted(info.path for info in storage.walk(checkpoint.staged))))
+    checkpoint.publish(_GRAPH, Receipt(None, files))
+    return FittedGraph(recipe, checkpoint.staged, files)

@@ -6,7 +6,8 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
-from arrayfeed.stats.digests import MAX_DIGESTS, Digests, compared_features, digest_batch, scramble
+from arrayfeed.seeded import rehash
+from arrayfeed.stats.digests import MAX_DIGESTS, Digests, compared_features, digest_batch
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.previews import preview
 from arrayfeed.stats.statistics import MAX_EXAMPLES, Example, Form, Statistics, first_examples
@@ -68,7 +69,7 @@ class Collector:
     def _add_examples(
         self, split: str, index: Values, batch: dict[tuple[str, Form], Samples]
     ) -> None:
-        ranks = scramble(index.astype(np.uint64) ^ self._seed)
+        ranks = rehash(index.astype(np.uint64) ^ self._seed)
         for row in np.argsort(ranks)[:MAX_EXAMPLES]:
             rank = int(ranks[row])
             if len(self._examples) == MAX_EXAMPLES and rank > self._examples[-1].rank:

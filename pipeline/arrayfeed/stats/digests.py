@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
+from arrayfeed.seeded import rehash
 from arrayfeed.stats.classes import is_scalar
 
 MAX_DIGESTS = 2**18
@@ -59,7 +60,7 @@ def digest_batch(batch: Batch, names: Iterable[str], index: Values) -> Digests:
     """Empty samples are left out: they are all alike without being copies."""
     hashes, has_values = np.zeros(len(index), np.uint64), np.zeros(len(index), bool)
     for samples in (batch[name] for name in names):
-        hashes = scramble(hashes ^ hash_samples(samples))
+        hashes = rehash(hashes ^ hash_samples(samples))
         has_values |= [s.size > 0 for s in samples] if isinstance(samples, list) else True
     order = np.argsort(hashes)
     order = order[has_values[order]]
@@ -74,15 +75,6 @@ def hash_samples(samples: Samples) -> Values:
     if rows.shape[1] in (1, 2, 4, 8):  # These are their own hash, which spares a call for each.
         return rows.view(f"u{rows.shape[1]}")[:, 0].astype(np.uint64)
     return np.fromiter(map(xxh3_64_intdigest, rows), np.uint64, len(rows))
-
-
-def scramble(numbers: Values) -> Values:
-    """SplitMix64's output function: one to one on uint64, and as good as random."""
-    numbers = numbers + 0x9E3779B97F4A7C15
-    numbers = (numbers ^ (numbers >> 30)) * 0xBF58476D1CE4E5B9
-    numbers = (numbers ^ (numbers >> 27)) * 0x94D049BB133111EB
-    scrambled: Values = numbers ^ (numbers >> 31)
-    return scrambled
 
 
 def _hash_sample(sample: "Values | str") -> int:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
-from arrayfeed.storage.base import FileInfo, FileSystem
+from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem
 from arrayfeed.storage.local import LocalFileSystem
 
-__all__ = ["FileInfo"]
+__all__ = ["ByteRange", "FileInfo"]
 
 _LOCAL = LocalFileSystem()
 COPY_BYTES = 8 * 2**20
@@ -61,7 +61,7 @@ def open_read(path: str) -> BinaryIO:
     return _system(path).open(path)
 
 
-def read_ranges(path: str, ranges: Sequence[tuple[int, memoryview]]) -> None:
+def read_ranges(path: str, ranges: Sequence[ByteRange]) -> None:
     _system(path).read_ranges(path, ranges)
 
 

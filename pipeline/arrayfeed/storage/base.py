@@ -5,6 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
+ByteRange = tuple[int, memoryview]
+"""An offset in a file, and the buffer that is to be filled from there."""
+
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
@@ -28,7 +31,7 @@ class FileSystem(Protocol):
     def open(self, path: str) -> BinaryIO:
         """A seekable reader that fetches little more than what is read from it."""
 
-    def read_ranges(self, path: str, ranges: Sequence[tuple[int, memoryview]]) -> None:
+    def read_ranges(self, path: str, ranges: Sequence[ByteRange]) -> None:
         """Fill each buffer of bytes from its offset. Raises EOFError if the file ends first."""
 
     def create(self, path: str) -> AbstractContextManager[BinaryIO]:

@@ -16,13 +16,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar, cast
 
+from arrayfeed.beam_internals import beam, file_system_options
 from arrayfeed.errors import UsageError
-from arrayfeed.storage.base import FileInfo, FileSystem
+from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem
 from arrayfeed.storage.objects import ObjectStore, split
+from arrayfeed.storage.ranges import plan_requests
 from arrayfeed.storage.remote_file import MAX_FETCH_BYTES, RemoteFile
 
 T = TypeVar("T")
-Range = tuple[int, memoryview]
 
 CONCURRENT_REQUESTS = 16
 MAX_GAP_BYTES = 32 * 2**10
@@ -59,12 +60,9 @@ class BucketFileSystem:
     @property
     def _store(self) -> ObjectStore:
         """A client for the options and credentials as they are now, which a new run may change."""
-        from arrayfeed.quiet_beam import beam
-
-        options = beam.io.filesystems.FileSystems._pipeline_options
         settings = tuple(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
         with _LOCK:
-            return _client(self._connect, options, settings, os.getpid())
+            return _client(self._connect, file_system_options(), settings, os.getpid())
 
     def stat(self, path: str) -> FileInfo | None:
         if path.endswith("/") or not split(path)[1]:
@@ -97,8 +95,9 @@ class BucketFileSystem:
         store = self._store
         return cast(BinaryIO, RemoteFile(store, store.head(path)))
 
-    def read_ranges(self, path: str, ranges: Sequence[Range]) -> None:
-        _concurrently(functools.partial(_fill, self._store, path), _requests(ranges))
+    def read_ranges(self, path: str, ranges: Sequence[ByteRange]) -> None:
+        store, requests = self._store, plan_requests(ranges, MAX_GAP_BYTES, MAX_FETCH_BYTES)
+        _concurrently(lambda one: one.fill(store.get(path, one.start, one.stop)), requests)
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -124,42 +123,11 @@ class BucketFileSystem:
 
 @functools.lru_cache(maxsize=4)
 def _client(connect: Callable[[Any], ObjectStore], options: Any, *_key: object) -> ObjectStore:
-    from arrayfeed.quiet_beam import beam
-
     return connect(options or beam.options.pipeline_options.PipelineOptions([]))
 
 
 def _prefix(folder: str) -> str:
     return folder if folder.endswith("/") else f"{folder}/"
-
-
-def _requests(ranges: Sequence[Range]) -> Iterator[list[Range]]:
-    """The ranges, cut and grouped so that each group is worth one request of a bounded size."""
-    pieces = [
-        (offset + cut, buffer[cut : cut + MAX_FETCH_BYTES])
-        for offset, buffer in ranges
-        for cut in range(0, len(buffer), MAX_FETCH_BYTES)
-    ]
-    group: list[Range] = []
-    stop = 0
-    for offset, buffer in sorted(pieces, key=lambda piece: piece[0]):
-        end = offset + len(buffer)
-        if group and (offset - stop > MAX_GAP_BYTES or end - group[0][0] > MAX_FETCH_BYTES):
-            yield group
-            group, stop = [], 0
-        group.append((offset, buffer))
-        stop = max(stop, end)
-    if group:
-        yield group
-
-
-def _fill(store: ObjectStore, path: str, group: list[Range]) -> None:
-    start, stop = group[0][0], max(offset + len(buffer) for offset, buffer in group)
-    content = memoryview(store.get(path, start, stop))
-    if len(content) < stop - start:
-        raise EOFError(f"{path} ends before byte {stop}")
-    for offset, buffer in group:
-        buffer[:] = content[offset - start : offset - start + len(buffer)]
 
 
 def _concurrently(call: Callable[[T], None], items: Iterable[T]) -> None:

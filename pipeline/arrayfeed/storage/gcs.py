@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from arrayfeed.quiet_beam import beam  # First, since it imports Google's packages quietly.
+from arrayfeed.beam_internals import beam  # First, since it imports Google's packages quietly.
 
 # isort: split
 import google.auth

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from arrayfeed.storage.base import FileInfo
+from arrayfeed.storage.base import ByteRange, FileInfo
 
 
 class LocalFileSystem:
@@ -50,7 +50,7 @@ class LocalFileSystem:
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
 
-    def read_ranges(self, path: str, ranges: Sequence[tuple[int, memoryview]]) -> None:
+    def read_ranges(self, path: str, ranges: Sequence[ByteRange]) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             for offset, buffer in ranges:

@@ -12,11 +12,11 @@ from arrayfeed.storage.objects import ObjectStore
 MIN_FETCH_BYTES = 64 * 2**10
 MAX_FETCH_BYTES = 8 * 2**20
 KEPT_BYTES = 12 * 2**20
-KEPT_EXTENTS = 64
+KEPT_ANSWERS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class _Extent:
+class _Fetched:
     start: int
     content: bytes
     run: int
@@ -37,7 +37,7 @@ class RemoteFile(io.RawIOBase):
         self.name = info.path
         self._store, self._info = store, info
         self._position = 0
-        self._extents: deque[_Extent] = deque(maxlen=KEPT_EXTENTS)  # The last used comes first.
+        self._fetched: deque[_Fetched] = deque(maxlen=KEPT_ANSWERS)  # The last used comes first.
 
     def readable(self) -> bool:
         return True
@@ -66,35 +66,35 @@ class RemoteFile(io.RawIOBase):
         wanted = max(min(target.nbytes, self._info.size - self._position), 0)
         filled = 0
         while filled < wanted:
-            extent = self._kept() or self._fetch(wanted - filled)
-            part = memoryview(extent.content)[self._position - extent.start :][: wanted - filled]
+            fetched = self._kept() or self._fetch(wanted - filled)
+            part = memoryview(fetched.content)[self._position - fetched.start :][: wanted - filled]
             target.cast("B")[filled : filled + len(part)] = part
             filled += len(part)
             self._position += len(part)
         return filled
 
     def close(self) -> None:
-        self._extents.clear()
+        self._fetched.clear()
         super().close()
 
-    def _kept(self) -> _Extent | None:
-        for place, extent in enumerate(self._extents):
-            if extent.start <= self._position < extent.stop:
-                del self._extents[place]
-                self._extents.appendleft(extent)
-                return extent
+    def _kept(self) -> _Fetched | None:
+        for place, fetched in enumerate(self._fetched):
+            if fetched.start <= self._position < fetched.stop:
+                del self._fetched[place]
+                self._fetched.appendleft(fetched)
+                return fetched
         return None
 
-    def _fetch(self, wanted: int) -> _Extent:
+    def _fetch(self, wanted: int) -> _Fetched:
         start = self._position
-        runs = (kept.run for kept in self._extents if 0 <= start - kept.stop < MIN_FETCH_BYTES)
+        runs = (kept.run for kept in self._fetched if 0 <= start - kept.stop < MIN_FETCH_BYTES)
         run = max(runs, default=0)
         size = min(max(wanted, run // 2, MIN_FETCH_BYTES), MAX_FETCH_BYTES, self._info.size - start)
         content = self._store.get(self.name, start, start + size, self._info.version)
         if len(content) != size:
             raise OSError(errno.ESTALE, "The file changed while it was being read", self.name)
-        extent = _Extent(start, content, run + size)
-        self._extents.appendleft(extent)
-        while sum(len(kept.content) for kept in self._extents) > KEPT_BYTES:
-            self._extents.pop()
-        return extent
+        fetched = _Fetched(start, content, run + size)
+        self._fetched.appendleft(fetched)
+        while sum(len(kept.content) for kept in self._fetched) > KEPT_BYTES:
+            self._fetched.pop()
+        return fetched

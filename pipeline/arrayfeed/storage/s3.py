@@ -9,7 +9,7 @@ from boto3.exceptions import Boto3Error
 from botocore import exceptions
 from botocore.config import Config
 
-from arrayfeed.quiet_beam import beam
+from arrayfeed.beam_internals import beam
 from arrayfeed.storage.base import FileInfo
 from arrayfeed.storage.objects import CONNECTIONS, failure, split
 

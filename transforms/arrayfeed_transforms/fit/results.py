@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tensorflow_transform.analyzer_nodes import TENSOR_REPLACEMENTS
-
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import TEXT, FeatureType
 from arrayfeed_transforms.encoding import decode_batch, encode_batch
+from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Recipe, check_dtype
@@ -68,7 +67,7 @@ def _computed(subject: str, tensor: Tensor) -> Result:
         )
     ragged = isinstance(tensor, tf.RaggedTensor)
     plain = TensorBatch.from_ragged(tensor) if ragged else TensorBatch.from_dense(tensor)
-    if FITTED in plain.shape and not tf.compat.v1.get_collection(TENSOR_REPLACEMENTS):
+    if FITTED in plain.shape and not analyzers_are_pending():
         raise UsageError(  # Every analyzer has its result by now, so the length stays unknown.
             f"{subject} with the shape {tensor.shape}, where only the batch may be unknown. "
             "State the shape with tf.ensure_shape, or return a tf.RaggedTensor."

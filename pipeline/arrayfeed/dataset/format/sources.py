@@ -5,10 +5,11 @@ import itertools
 import json
 import operator
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Self
 
 from arrayfeed.errors import UsageError
+from arrayfeed.storage import FileInfo
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,10 @@ class SourceFile:
     path: str
     bytes: int
     version: str
+
+    @classmethod
+    def of(cls, info: FileInfo) -> Self:
+        return cls(info.path, info.size, info.version)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +69,8 @@ def to_lines(entries: Iterable[SourceEntry | SkippedEntry | SourceFile]) -> byte
     return "".join(json.dumps(asdict(entry)) + "\n" for entry in entries).encode()
 
 
-def parse_linked(content: bytes) -> list[SourceFile]:
-    return [_file(json.loads(line)) for line in content.splitlines()]
+def parse_linked(content: bytes) -> list[FileInfo]:
+    return [FileInfo(*astuple(_file(json.loads(line)))) for line in content.splitlines()]
 
 
 def _file(fields: dict[str, Any]) -> SourceFile:

@@ -1,32 +1,20 @@
 """A dataset's folder as readers reach it: on a disk, or in a bucket through fsspec."""
 
-import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError, DamagedDatasetError, UsageError
+from arrayfeed.storage import ByteRange
 
 REMEDY = "Restore it from a copy, or build the dataset again; `arrayfeed verify` lists all damage."
 
 _DRIVERS = {"gs": "gcsfs", "s3": "s3fs"}
 _GAP_BYTES = 64 * 2**10
 """Fetching this much for nothing takes less time than another request."""
-
-
-class Range(NamedTuple):
-    """A buffer to fill from a place in a file."""
-
-    path: str
-    offset: int
-    buffer: memoryview
-
-    @property
-    def stop(self) -> int:
-        return self.offset + len(self.buffer)
 
 
 class Folder(Protocol):
@@ -45,8 +33,8 @@ class Folder(Protocol):
 
     def chunks(self, path: str) -> Iterator[bytes]: ...
 
-    def fill(self, ranges: Sequence[Range]) -> None:
-        """Those of one file must be adjacent, and in the order of their offsets."""
+    def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
+        """Fill the buffers of each file."""
 
 
 def folder_at(location: str | os.PathLike[str]) -> Folder:
@@ -94,11 +82,10 @@ class LocalFolder:
         with _reading(self, path, OSError):
             yield from storage.chunks(storage.join(self.path, path))
 
-    def fill(self, ranges: Sequence[Range]) -> None:
-        for path, group in itertools.groupby(ranges, lambda wanted: wanted.path):
+    def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
+        for path, own in ranges.items():
             with _reading(self, path, OSError):
-                places = [(wanted.offset, wanted.buffer) for wanted in group]
-                storage.read_ranges(storage.join(self.path, path), places)
+                storage.read_ranges(storage.join(self.path, path), own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,19 +119,27 @@ class BucketFolder:
                 while chunk := file.read(storage.COPY_BYTES):
                     yield chunk
 
-    def fill(self, ranges: Sequence[Range]) -> None:
-        requests = list(_nearby(ranges))
-        with _reading(self, ranges[0].path, Exception):
+    def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
+        from arrayfeed.storage.ranges import plan_requests  # Imports NumPy.
+
+        requests = [
+            (path, request)
+            for path, own in ranges.items()
+            for request in plan_requests(own, _GAP_BYTES, storage.COPY_BYTES)
+        ]
+        with _reading(self, requests[0][0], Exception):
             system, root = self._system()
             answers = system.cat_ranges(  # All at once, where the driver is asynchronous.
-                [storage.join(root, group[0].path) for group in requests],
-                [group[0].offset for group in requests],
-                [group[-1].stop for group in requests],
+                [storage.join(root, path) for path, _ in requests],
+                [request.start for _, request in requests],
+                [request.stop for _, request in requests],
                 on_error="return",
             )
-        for group, answer in zip(requests, answers, strict=True):
-            with _reading(self, group[0].path, Exception):
-                _share_out(answer, group)
+        for (path, request), answer in zip(requests, answers, strict=True):
+            with _reading(self, path, Exception):
+                if isinstance(answer, Exception):
+                    raise answer
+                request.fill(answer)
 
     def _system(self) -> tuple[Any, str]:
         """fsspec keeps one file system for each process, and makes a new one after a fork."""
@@ -161,28 +156,3 @@ class BucketFolder:
                 f"Cannot open {self.path} ({error}). Give a local, gs:// or s3:// folder."
             ) from error
         return system, root
-
-
-def _nearby(ranges: Sequence[Range]) -> Iterator[list[Range]]:
-    """Groups of ranges that one request can serve."""
-    group = [ranges[0]]
-    for wanted in ranges[1:]:
-        if (
-            wanted.path != group[-1].path
-            or not 0 <= wanted.offset - group[-1].stop <= _GAP_BYTES
-            or wanted.stop - group[0].offset > storage.COPY_BYTES
-        ):
-            yield group
-            group = []
-        group.append(wanted)
-    yield group
-
-
-def _share_out(answer: bytes | Exception, group: list[Range]) -> None:
-    if isinstance(answer, Exception):
-        raise answer
-    start = group[0].offset
-    if len(answer) < group[-1].stop - start:
-        raise EOFError
-    for wanted in group:
-        wanted.buffer[:] = memoryview(answer)[wanted.offset - start : wanted.stop - start]

@@ -1,5 +1,6 @@
 """Any records of a split, by their places in it, found through the record indexes and checked."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -9,9 +10,10 @@ from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
 from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
 from arrayfeed.dataset.read.files import size_problem
-from arrayfeed.dataset.read.folder import Folder, Range, damage
+from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.schema import Batch, Values
+from arrayfeed.storage.ranges import merge_nearby
 
 
 class SplitReader:
@@ -111,19 +113,17 @@ class SplitReader:
     def _gather(
         self, paths: Sequence[str], files: Values, offsets: Values, sizes: Values
     ) -> Records:
-        """Read pieces of files into one buffer, with one read for pieces that touch."""
+        """Read ranges of files into one buffer, with one read for ranges that touch."""
         order = np.lexsort((offsets, files))
-        files, offsets = files[order], offsets[order]
+        files, offsets, stops = files[order], offsets[order], (offsets + sizes)[order]
         bounds = np.concatenate([[0], np.cumsum(sizes[order])])
-        shifts = offsets - bounds[:-1]
-        apart = (files[1:] != files[:-1]) | (shifts[1:] != shifts[:-1])
-        firsts = np.concatenate([[0], np.flatnonzero(apart) + 1])
-        buffer = np.empty(bounds[-1], np.uint8)
-        edges = [*bounds[firsts].tolist(), len(buffer)]
-        reads = zip(
-            files[firsts].tolist(), offsets[firsts].tolist(), edges, edges[1:], strict=False
-        )
-        self.folder.fill([Range(paths[f], offset, buffer.data[a:b]) for f, offset, a, b in reads])
+        # A record that is asked for twice has two places in the buffer, so it is read twice.
+        gaps = np.where(np.diff(files) | (offsets[1:] < stops[:-1]), -np.inf, 0)
+        merged, firsts = merge_nearby(offsets, stops, gaps)
+        buffer, ranges = np.empty(bounds[-1], np.uint8), defaultdict(list)
+        for file, at, start, stop in np.c_[files[firsts], bounds[firsts], merged].tolist():
+            ranges[paths[file]].append((start, buffer.data[at : at + stop - start]))
+        self.folder.fill(ranges)
         starts = np.empty_like(sizes)
         starts[order] = bounds[:-1]
         return Records(buffer, starts, sizes)

@@ -1,4 +1,4 @@
-"""`translate CONFIG FOLDER FLAGS...` saves each phase's Dataflow job; `load FOLDER` opens them."""
+"""`translate CONFIG FOLDER FLAGS...` saves each stage's Dataflow job; `load FOLDER` opens them."""
 
 import copy
 import json
@@ -15,17 +15,17 @@ def translate(config, folder, *flags):
 
     @dataclass(frozen=True)
     class Rehearsal(DataflowRunner):
-        """Translates each phase, then runs it here, since the next phase needs its results."""
+        """Translates each stage, then runs it here, since the next stage needs its results."""
 
         def check(self, *places):
             """The folders are local ones, which a real submission refuses."""
 
-        def _run(self, phase, build, notify):
-            pipeline = self.pipeline(phase)
+        def _run(self, stage, build, notify):
+            pipeline = self.pipeline(stage)
             copy.deepcopy(build)(pipeline)  # A transform can join only one pipeline.
             job = pipeline.run().job
-            Path(folder, f"{phase}.pb").write_bytes(job.proto_pipeline.SerializeToString())
-            choose_runner([]).run(phase, build, notify)
+            Path(folder, f"{stage}.pb").write_bytes(job.proto_pipeline.SerializeToString())
+            choose_runner([]).run(stage, build, notify)
 
     runner = Rehearsal((*flags, "--dry_run=true"), choose_runner(flags).given)
     run_job(load_config(config), RunOptions(runner, isolated=False), lambda event: None)

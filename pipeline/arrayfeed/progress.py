@@ -1,19 +1,40 @@
-"""Show a run's events on stderr: bars on a terminal, and a few plain lines elsewhere."""
+"""What a run tells whoever watches it, shown as bars on a terminal and as plain lines elsewhere."""
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
 
-from arrayfeed.job.events import Emit, Event, Note, Progress
 from arrayfeed.text import printable
 
 if TYPE_CHECKING:
     import rich.progress
 
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """A stage has begun, advanced or ended. With a `total` of 0, there is nothing to count."""
+
+    title: str
+    done: int = 0
+    total: int = 0
+    unit: str = "samples"
+    ended: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    text: str
+
+
+Event: TypeAlias = Progress | Note
+Emit: TypeAlias = Callable[[Event], None]
+
+
 _LINE_SECONDS = 60
-"""How often a long phase adds a line to a log."""
+"""How often a long stage adds a line to a log."""
 
 
 @contextmanager
@@ -28,7 +49,7 @@ def display(quiet: bool) -> Iterator[Emit]:
 
 
 class _Clock:
-    """A phase's rate and time left. Work that was taken over from an earlier run has no rate."""
+    """A stage's rate and time left. Work that was taken over from an earlier run has no rate."""
 
     def __init__(self, first: Progress) -> None:
         self.start, self._done_before = time.monotonic(), first.done

@@ -1,0 +1,86 @@
+"""The catalog: how many samples of what type each file set holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, cast
+
+import numpy as np
+
+from arrayfeed.errors import UsageError
+from arrayfeed.inputs.column_info import ColumnInfo
+from arrayfeed.inputs.columns import Column, Reference, merge_types
+from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed.storage import FileInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    file_set: int
+    place: int | None
+    """The sample within the file set, or None for all of it."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Catalog:
+    columns: tuple[Column, ...]
+    references: tuple[Reference, ...]
+    file_sets: Sequence[FileSet]
+    infos: Sequence[tuple[ColumnInfo, ...]]
+    """For each file set, one per column; none if the set has no samples or is skipped."""
+    skipped: Sequence[Skipped]
+    lenient: bool
+    """Whether bad input is skipped."""
+    allow_pickle: bool
+    linked: set[FileInfo]
+    """Other files that the inputs point to, as far as their metadata was followed."""
+
+    @cached_property
+    def counts(self) -> Values:
+        return np.array([infos[0].count if infos else 0 for infos in self.infos], np.int64)
+
+    @cached_property
+    def first_indexes(self) -> Values:
+        return np.cumsum(np.r_[0, self.counts])
+
+    def first_types(self) -> dict[str, FeatureType]:
+        """The raw types of one typical sample. Only the scan can tell whether shapes vary."""
+        return merge_types(
+            column.raw_types(typical.type.dtype, cast(Any, typical.type.shape), typical.where)
+            for column, typical in zip(self.columns, self.references, strict=True)
+        )
+
+    def needs_scan(self, file_set: int) -> bool:
+        return any(info.extent is None for info in self.infos[file_set])
+
+    def grain(self, file_set: int) -> int:
+        return max((info.grain for info in self.infos[file_set]), default=1)
+
+    def sample_bytes(self, file_set: int, *, spooled_only: bool = False) -> int:
+        """About how much each further sample of a file set adds, judging by its first arrays."""
+        return sum(
+            info.type.nbytes * column.window_step
+            for info, column in zip(self.infos[file_set], self.columns, strict=True)
+            if info.type and not (spooled_only and info.extent)
+        )
+
+    def without_file_values(self) -> Self:
+        """Without the columns that have `from`, whose values depend on their steps and `dtype`."""
+        n = sum(not column.from_ for column in self.columns)
+        infos = [own[:n] for own in self.infos]
+        return replace(self, columns=self.columns[:n], references=self.references[:n], infos=infos)
+
+    def nothing_left(self, skipped: Sequence[Skipped]) -> UsageError:
+        if skipped:
+            first = skipped[0].reason
+            return UsageError(f"No sample is left: everything was skipped. First: {first}")
+        window = self.columns[0].window
+        cause = (
+            f"as long as one window of {window.size:,} places" if window else "that has a sample"
+        )
+        return UsageError(
+            f"The input has no array {cause}, from {self.file_sets[0].files[0]} on. "
+            "Check `path` and `sample_axis` with `arrayfeed inspect`."
+        )

@@ -1,0 +1,42 @@
+"""What a split rule is: a way to place single samples, and a way to place whole groups."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from arrayfeed.samples.table import Table
+from arrayfeed.schema import Values
+from arrayfeed.splits.keys import Keys
+
+Groups = list[Counter[Any]]
+"""For each group, in input order, its samples per class."""
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    """A split is given as its number. Answers follow from the fields, so all workers agree."""
+
+    meets_counts: ClassVar[bool] = True
+    """Whether `place_samples` gives each split exactly its `counts`."""
+
+    table: Table
+    keys: Keys
+    counts: Values
+    """The samples that are due to each split, by key."""
+    shares: list[float]
+    seed: int
+
+    @abstractmethod
+    def place_samples(self, positions: Values, codes: Values, ranks: Values) -> Values:
+        """The split of each sample, given its key's code and its rank among those with the key."""
+
+    @staticmethod
+    @abstractmethod
+    def place_groups(groups: Groups, hashes: Values, shares: list[float]) -> Values:
+        """The split of each group. `hashes` has a seeded uint64 hash of each group's name."""
+
+    def by_rank(self, codes: Values, ranks: Values) -> Values:
+        """Each key's lowest ranks go to the first split, the next ones to the second, and so on."""
+        splits: Values = (ranks[:, None] >= self.counts[codes].cumsum(axis=1)).sum(axis=1)
+        return splits

@@ -1,0 +1,49 @@
+"""`method: exact`: a seeded random choice that meets the fractions as nearly as can be."""
+
+from functools import cached_property
+
+import numpy as np
+
+from arrayfeed import seeded
+from arrayfeed.schema import Values
+from arrayfeed.splits.rules.base import Groups, Rule
+from arrayfeed.splits.shares import apportion_classes, balance
+
+_MAX_CELLS = 20_000_000
+
+
+class Exact(Rule):
+    @cached_property
+    def _seeds(self) -> Values:
+        seeds = [seeded.key(self.seed, "split", key.given, key.label) for key in self.keys.keys]
+        return np.array(seeds, np.uint64)
+
+    def place_samples(self, positions: Values, codes: Values, ranks: Values) -> Values:
+        return self.by_rank(
+            codes, seeded.permute(ranks, self.keys.counts[codes], self._seeds[codes])
+        )
+
+    @staticmethod
+    def place_groups(groups: Groups, hashes: Values, shares: list[float]) -> Values:
+        order = np.argsort(hashes, kind="stable")
+        return _balanced([groups[number] for number in order], shares)[np.argsort(order)]
+
+
+def _balanced(groups: Groups, shares: list[float]) -> Values:
+    classes = dict.fromkeys(label for group in groups for label in group)
+    column = {label: number for number, label in enumerate(classes)}
+    if len(groups) * len(classes) > _MAX_CELLS:
+        return _by_main_class(np.array([column[g.most_common(1)[0][0]] for g in groups]), shares)
+    sizes = np.zeros((len(groups), len(classes)))
+    for row, group in enumerate(groups):
+        sizes[row, [column[label] for label in group]] = list(group.values())
+    return balance(sizes, shares)
+
+
+def _by_main_class(main: Values, shares: list[float]) -> Values:
+    """With very many groups, sharing out those of each main class by number is near enough."""
+    counts = apportion_classes(np.bincount(main), shares)
+    chosen = np.empty(len(main), np.int64)
+    splits = np.tile(np.arange(len(shares)), len(counts))
+    chosen[np.argsort(main, kind="stable")] = np.repeat(splits, counts.reshape(-1))
+    return chosen

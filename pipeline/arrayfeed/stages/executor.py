@@ -1,0 +1,91 @@
+"""The driver's side of a stage: take over finished tasks, run the job, and show its progress."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from arrayfeed import storage
+from arrayfeed.errors import ArrayfeedError
+from arrayfeed.progress import Emit, Note, Progress
+from arrayfeed.runners import Runner
+from arrayfeed.stages.tasks import Handle, Plan, SomePlan, Stage
+from arrayfeed.stages.work_folder import Checkpoint, Receipt, WorkFolder
+
+_LOCAL_POLL_SECONDS, _BUCKET_POLL_SECONDS = 0.2, 5.0
+
+
+@dataclass(frozen=True)
+class Executor:
+    runner: Runner
+    work_folder: WorkFolder
+    emit: Emit
+
+    def checkpoint(self, plan: Plan) -> Checkpoint:
+        """The plan's folders. What another plan of its stage left is removed."""
+        checkpoint = self.work_folder.checkpoint(plan.stage, plan)
+        if not storage.is_folder(checkpoint.work):
+            if self.work_folder.finished_tasks(plan.stage):
+                self.emit(Note(f"{plan.title}: starting again, as what it depends on has changed."))
+            self.work_folder.discard(plan.stage)
+        return checkpoint
+
+    def results(self, stage: type[Stage[SomePlan]], plan: SomePlan) -> Iterator[Receipt[Any]]:
+        """For a stage that leaves nothing but receipts. Its job runs only if one is missing."""
+        checkpoint = self.checkpoint(plan)
+        if self.reuse(plan, checkpoint) < plan.tasks:
+            self.run(stage(Handle.of(plan, checkpoint)))
+        return self.receipts(plan, checkpoint)
+
+    def reuse(self, plan: Plan, checkpoint: Checkpoint) -> int:
+        """How many tasks an earlier run has finished. Damaged work is forgotten."""
+        kept = sum(bool(checkpoint.reusable(n, plan.result_type)) for n in checkpoint.finished())
+        if kept:
+            self.emit(Note(f"{plan.title}: reused {kept:,} of {plan.tasks:,} tasks."))
+        return kept
+
+    def receipts(self, plan: Plan, checkpoint: Checkpoint) -> Iterator[Receipt[Any]]:
+        for task in range(plan.tasks):
+            if not (receipt := checkpoint.receipt(task, plan.result_type)):
+                raise ArrayfeedError(
+                    f"The {plan.stage} job ended, but task {task} left no result in "
+                    f"{self.work_folder.work}. Every worker must see that folder at the same path."
+                )
+            yield receipt
+
+    def run(self, stage: Stage[Any]) -> None:
+        """Run a stage's job to its end."""
+        plan = stage.handle.plan
+        try:
+            with self._watching(plan, stage.handle.checkpoint):
+                self.runner.run(plan.stage, stage, lambda text: self.emit(Note(text)))
+        except Exception as error:
+            if failure := stage.handle.failure():
+                raise failure from error
+            raise
+
+    @contextmanager
+    def _watching(self, plan: Plan, checkpoint: Checkpoint) -> Iterator[None]:
+        """Counting receipts shows progress on every runner, without relying on its metrics."""
+        title, total, receipts, over = plan.title, plan.samples, plan.receipts, threading.Event()
+        pause = _BUCKET_POLL_SECONDS if storage.is_remote(checkpoint.work) else _LOCAL_POLL_SECONDS
+
+        def report() -> None:
+            with suppress(OSError):
+                share = len(checkpoint.finished()) / max(1, receipts)
+                self.emit(Progress(title, round(total * share), total))
+
+        def watch() -> None:
+            while not over.wait(pause * (1 + receipts / 2000)):
+                report()
+
+        report()
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            over.set()
+            watcher.join()
+        self.emit(Progress(title, total, total, ended=True))

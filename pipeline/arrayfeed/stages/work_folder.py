@@ -1,0 +1,157 @@
+"""The work folder, where finished work waits for the next stage or for a rerun."""
+
+import dataclasses
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from arrayfeed import storage
+from arrayfeed.dataset.format.manifest import describe_file
+from arrayfeed.storage import FileInfo
+from arrayfeed.version import code_digest
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """A file that a task made."""
+
+    path: str
+    size: int
+    checksum: str
+
+    @classmethod
+    def of(cls, path: str, chunks: Iterable[bytes] | None = None) -> "Written":
+        entry = describe_file("", chunks or storage.chunks(path))
+        return cls(path, entry.bytes, entry.checksum)
+
+    @classmethod
+    def write(cls, path: str, content: bytes) -> "Written":
+        storage.write_bytes(path, content)
+        return cls.of(path, [content])
+
+    def is_intact(self) -> bool:
+        """A bucket stores an object whole or not at all; a disk may lose its end with the power."""
+        info = storage.stat(self.path)
+        if info is None or info.size != self.size:
+            return False
+        return storage.is_remote(self.path) or self == Written.of(self.path)
+
+
+@dataclass(frozen=True)
+class Receipt(Generic[Result]):
+    """One attempt's result and files. Writing it is what finishes a task.
+
+    Each attempt writes files of its own, so a retried or duplicated task cannot mix two.
+    """
+
+    result: Result
+    files: tuple[Written, ...] = ()
+    linked: tuple[FileInfo, ...] = ()
+    """The files that the task's inputs turned out to point to, as they were when it read them."""
+
+    def still_holds(self) -> bool:
+        unchanged = all(storage.stat(file.path) == file for file in self.linked)
+        return unchanged and all(file.is_intact() for file in self.files)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The folders of one plan. They are named after its digest, so no other plan finds its work."""
+
+    work: str
+    staged: str
+
+    def path(self, *names: str) -> str:
+        return storage.join(self.work, *names)
+
+    def publish(self, task: int | str, receipt: Receipt[Any]) -> None:
+        storage.write_bytes(self.path("done", str(task)), _to_json(receipt))
+
+    def receipt(self, task: int | str, result_type: Any) -> Receipt[Any] | None:
+        try:
+            fields = json.loads(storage.read_bytes(self.path("done", str(task))))
+        except (FileNotFoundError, ValueError):  # A power cut can leave it empty.
+            return None
+        return _receipts_of(result_type).validate_python(fields)
+
+    def finished(self) -> set[int]:
+        names = (info.path.rpartition("/")[2] for info in storage.walk(self.path("done")))
+        return {int(name) for name in names if name.isdecimal()}
+
+    def reusable(self, task: int | str, result_type: Any) -> Receipt[Any] | None:
+        """An earlier run's receipt. One that no longer holds is removed."""
+        receipt = self.receipt(task, result_type)
+        if receipt and receipt.still_holds():
+            return receipt
+        storage.remove(self.path("done", str(task)))
+        return None
+
+
+@dataclass(frozen=True)
+class WorkFolder:
+    work: str
+    staged: str
+    """Where the dataset's files wait for the commit, on the output's own file system."""
+
+    def path(self, *names: str) -> str:
+        return storage.join(self.work, *names)
+
+    def checkpoint(self, stage: str, plan: object) -> Checkpoint:
+        """The plan is all that a stage's tasks are given, so its digest covers all their inputs."""
+        key = hashlib.blake2b(_to_json([code_digest(), plan]), digest_size=8).hexdigest()
+        return Checkpoint(self.path(stage, key), storage.join(self.staged, stage, key))
+
+    def discard(self, stage: str) -> None:
+        storage.remove_tree(self.path(stage))
+        storage.remove_tree(storage.join(self.staged, stage))
+
+    def finished_tasks(self, stage: str = "") -> int:
+        """Of any plan of a stage, or of all stages."""
+        found = storage.walk(self.path(stage), 2 if stage else 3)
+        return sum(info.path.split("/")[-2] == "done" for info in found)
+
+    def linked(self) -> list[FileInfo]:
+        """The files that inputs point to, as they were when the last scan ended."""
+        with suppress(FileNotFoundError, ValueError):
+            return [FileInfo(*row) for row in json.loads(storage.read_bytes(self.path("linked")))]
+        return []
+
+    def set_linked(self, files: Iterable[FileInfo]) -> None:
+        storage.write_bytes(self.path("linked"), _to_json(sorted(map(dataclasses.astuple, files))))
+
+
+def attempt_name(task: int) -> str:
+    return f"{task}-{uuid.uuid4().hex[:12]}"
+
+
+@cache
+def _receipts_of(result_type: Any) -> TypeAdapter[Receipt[Any]]:
+    return TypeAdapter(Receipt[result_type])
+
+
+def _to_json(value: object) -> bytes:
+    return json.dumps(value, default=_plain).encode()
+
+
+def _plain(value: Any) -> object:
+    """The same for equal values in any process, which a pickle is not."""
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"class": type(value).__name__, **fields}
+    if isinstance(value, BaseModel):
+        return [type(value).__name__, value.model_dump()]
+    if isinstance(value, set):
+        return sorted(value, key=repr)
+    if isinstance(value, np.ndarray):
+        return [str(value.dtype), value.shape, repr(value.tolist())]
+    raise TypeError(f"A plan or a receipt cannot hold a {type(value).__name__}")

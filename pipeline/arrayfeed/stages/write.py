@@ -1,0 +1,176 @@
+"""Write: each task reads from all over the table, shuffles, and writes a shard of every split."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from arrayfeed import seeded, storage
+from arrayfeed.beam_internals import beam
+from arrayfeed.dataset.format.records import ShardWriter
+from arrayfeed.samples.partition import Partition
+from arrayfeed.samples.table import BATCH_BYTES, select
+from arrayfeed.schema import Batch, Values
+from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.keys import DROPPED
+from arrayfeed.stages.executor import Executor
+from arrayfeed.stages.fit import FittedGraph
+from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
+from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
+from arrayfeed.stats.collect import Collector
+from arrayfeed.stats.statistics import Statistics
+
+_MERGED = "merged-statistics"
+
+
+@dataclass(frozen=True, slots=True)
+class StagedShard:
+    count: int
+    records: Written
+    index: Written
+
+
+@dataclass(frozen=True)
+class TaskOutput:
+    shards: dict[str, StagedShard]
+    """By split. A split that got no sample from the task has none."""
+    statistics_file: str
+
+
+@dataclass(frozen=True)
+class WritePlan(Plan):
+    stage, title, result_type = "write", "Writing", TaskOutput
+
+    graph: FittedGraph
+    assignment: Assignment
+    partition: Partition
+    store_raw: bool
+    seed: int
+    skipped_inputs: int
+
+    @property
+    def tasks(self) -> int:
+        return self.partition.tasks
+
+    @property
+    def samples(self) -> int:
+        return self.assignment.kept
+
+    def run(self, task: int, checkpoint: Checkpoint) -> Receipt[TaskOutput]:
+        return _Writer(self, checkpoint, task).write()
+
+
+class _Writer:
+    def __init__(self, plan: WritePlan, checkpoint: Checkpoint, task: int) -> None:
+        self._plan, self._checkpoint, self._attempt = plan, checkpoint, attempt_name(task)
+        self._table, self._graph = plan.assignment.table, plan.graph.load()
+        positions = plan.partition.positions(task)
+        self._batch_rows = max(1, int(len(positions) * BATCH_BYTES / plan.partition.task_bytes))
+        splits = plan.assignment.splits_of(positions)
+        self._positions, self._splits = positions[splits != DROPPED], splits[splits != DROPPED]
+        self._indexes = self._table.indexes(self._positions)
+        self._raw = self._table.read(self._positions, self._table.raw)
+        self._collector = Collector(self._table.raw, self._graph.types, self._changed(), plan.seed)
+
+    def _changed(self) -> frozenset[str]:
+        computed = self._plan.graph.recipe.graph_features
+        return frozenset(
+            name
+            for name, type_ in self._graph.types.items()
+            if name in computed or type_ != self._table.raw.get(name)
+        )
+
+    def write(self) -> Receipt[TaskOutput]:
+        shards = {
+            name: self._write_shard(name, rows)
+            for number, name in enumerate(self._plan.assignment.names)
+            if len(rows := np.flatnonzero(self._splits == number))
+        }
+        content = pickle.dumps(self._collector.statistics())
+        statistics = Written.write(self._checkpoint.path("statistics", self._attempt), content)
+        files = [file for shard in shards.values() for file in (shard.records, shard.index)]
+        return Receipt(TaskOutput(shards, statistics.path), (*files, statistics))
+
+    def _write_shard(self, split: str, rows: Values) -> StagedShard:
+        path = storage.join(self._checkpoint.staged, "shards", f"{split}-{self._attempt}")
+        types = self._table.raw if self._plan.store_raw else self._graph.types
+        with storage.create(path) as file:
+            writer = ShardWriter(file, types, split)
+            for some in self._in_batches(rows):
+                with self._table.naming_samples(self._positions[some]):
+                    writer.write(self._indexes[some], self._stored(split, some))
+        index = Written.write(f"{path}.index", writer.record_index())
+        return StagedShard(writer.count, Written(path, writer.bytes, writer.checksum), index)
+
+    def _in_batches(self, rows: Values) -> Iterator[Values]:
+        if self._plan.partition.seed is not None:
+            rows = rows[seeded.shuffled(self._indexes[rows], seeded.key(self._plan.seed, "order"))]
+        for start in range(0, len(rows), self._batch_rows):
+            yield rows[start : start + self._batch_rows]
+
+    def _stored(self, split: str, rows: Values) -> Batch:
+        """The graph runs under `store: raw` too: for the statistics, and to find what fails."""
+        raw = {name: select(samples, rows) for name, samples in self._raw.items()}
+        transformed = self._graph.apply(raw)
+        self._graph.check_finite(raw, transformed)
+        self._collector.add(split, self._indexes[rows], raw, transformed)
+        return raw if self._plan.store_raw else transformed
+
+
+class WriteShards(beam.DoFn):
+    """Writes a task's shards, and emits their statistics."""
+
+    def __init__(self, handle: Handle[WritePlan]) -> None:
+        self._handle = handle
+
+    def process(self, task: int) -> Iterator[Statistics]:
+        for output in self._handle.finish(task, WritePlan.run):
+            count(
+                samples=sum(shard.count for shard in output.shards.values()),
+                bytes=sum(shard.records.size for shard in output.shards.values()),
+                skipped_inputs=self._handle.plan.skipped_inputs if task == 0 else 0,
+            )
+            yield pickle.loads(storage.read_bytes(output.statistics_file))
+
+
+class MergeStatistics(beam.CombineFn):
+    def create_accumulator(self) -> Statistics:
+        return Statistics()
+
+    def add_input(self, merged: Statistics, statistics: Statistics) -> Statistics:
+        return merged.merge(statistics)
+
+    def merge_accumulators(self, accumulators: Iterable[Statistics]) -> Statistics:
+        return reduce(Statistics.merge, accumulators, Statistics())
+
+    def extract_output(self, merged: Statistics) -> Statistics:
+        return merged
+
+
+def _save(statistics: Statistics, path: str) -> None:
+    storage.write_bytes(path, pickle.dumps(statistics))
+
+
+class Write(Stage[WritePlan]):
+    """Writes the shuffled shards, and merges their statistics into one file."""
+
+    def expand(self, begin: Any) -> Any:
+        return (
+            begin
+            | TaskNumbers(self.handle.tasks)
+            | beam.ParDo(WriteShards(self.handle))
+            | beam.CombineGlobally(MergeStatistics()).without_defaults()
+            | "SaveStatistics" >> beam.Map(_save, self.handle.checkpoint.path(_MERGED))
+        )
+
+
+def run_write(executor: Executor, plan: WritePlan) -> tuple[list[TaskOutput], Statistics]:
+    """The job runs even if every task is finished, since it also merges the statistics."""
+    checkpoint = executor.checkpoint(plan)
+    executor.reuse(plan, checkpoint)
+    executor.run(Write(Handle.of(plan, checkpoint)))
+    outputs = [receipt.result for receipt in executor.receipts(plan, checkpoint)]
+    return outputs, pickle.loads(storage.read_bytes(checkpoint.path(_MERGED)))

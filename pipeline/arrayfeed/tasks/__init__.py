@@ -1,1 +1,0 @@
-"""What each phase's tasks do, as plain Python. `stages` hands them to Beam."""
