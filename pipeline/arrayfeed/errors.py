@@ -1,5 +1,8 @@
 """The failures that arrayfeed expects. Each message says what was found and what to do."""
 
+import errno
+import os
+
 
 class ArrayfeedError(Exception):
     """An expected failure, with a message that is meant to be shown without a traceback."""
@@ -30,3 +33,20 @@ class SampleError(UsageError):
 
 class DamagedDatasetError(ArrayfeedError):
     """A dataset's file is missing, short or altered."""
+
+
+def as_expected(error: Exception) -> ArrayfeedError:
+    """Any failure as one message. Runners pass on a worker's OSError as text only."""
+    if isinstance(error, ArrayfeedError):
+        return error
+    again = "run the same command again: it continues from the finished work."
+    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(code) in str(error):
+            return ArrayfeedError(f"The disk is full ({os.strerror(code)}). Make room, and {again}")
+    last_line = (str(error).strip().splitlines() or [""])[-1]
+    if isinstance(error, OSError):
+        return ArrayfeedError(f"A file operation failed: {last_line}. Mend that, and {again}")
+    return ArrayfeedError(
+        f"The run failed with {type(error).__name__}: {last_line}\n"
+        "Run it with --debug to see where."
+    )

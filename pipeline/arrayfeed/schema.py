@@ -76,6 +76,11 @@ class FeatureType:
         return f"{self.dtype} {format_shape(self.shape)}"
 
 
+def canonical(values: Values) -> Values:
+    """Bools with the byte 1 for True. Any other but 0 is true too, and Pillow writes 255."""
+    return values.view("uint8").astype(bool) if values.dtype == bool else values
+
+
 def format_shape(shape: Shape) -> str:
     """A shape as messages show it: `[64, ?, 2]`."""
     return f"[{', '.join('?' if n is None else str(n) for n in shape)}]"

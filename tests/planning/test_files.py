@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -108,3 +110,40 @@ def test_an_array_cannot_be_in_two_given_splits(tmp_path, make):
     (tmp_path / "test/3.npy").symlink_to(tmp_path / "train/1.npy")
     with pytest.raises(ArrayfeedError, match=r"3\.npy gives feature 'x' to both"):
         list_file_sets(load_config({**keys, "input": tmp_path / "{split}"}))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "values"),
+    [
+        ("sub{0}_run{1}", "run{1}_sub{0}", "123"),
+        ("sub{0}/run{1}", "run{1}/sub{0}", "12"),
+        ("subject-{0}_run-{1}", "r{1}s{0}", "12"),
+        ("sub{0}_{1}", "{1}_sub{0}", "12"),
+        ("{0}Hz_{1}V", "{1}V_{0}Hz", "12"),
+        ("from{0}_to{1}", "to{1}_from{0}", "ab"),
+    ],
+)
+def test_counters_in_another_order_are_refused(tmp_path, make, left, right, values):
+    grid = list(itertools.product(values, repeat=2))
+    make(*(f"{side}.npy".format(*n) for n in grid for side in (f"x/{left}", f"y/{right}")))
+    with pytest.raises(ArrayfeedError, match="both have the same order"):
+        pairs(tmp_path, f"x/{left}.npy".format("*", "*"), f"y/{right}.npy".format("*", "*"))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("sub{0}_run{1}", "sub{0}_run{1}_mask"),
+        ("img_{0}_{1}", "{0}_{1}_img"),
+        ("img_{0}_{1}", "mask_{0}_{1}"),
+        ("sub{0}_img_run{1}", "sub{0}_run{1}_img"),
+        ("subject{0}_run{1}", "s{0}r{1}"),
+        ("{0}Hz_{1}V", "Hz{0}_V{1}"),
+    ],
+)
+def test_counters_in_one_order_are_paired(tmp_path, make, left, right):
+    grid = itertools.product("123", repeat=2)
+    expected = [(f"{left}.npy".format(*n), f"{right}.npy".format(*n)) for n in grid]
+    make(*(f"{side}/{name}" for pair in expected for side, name in zip("xy", pair, strict=True)))
+    x, y = (f"{side}.npy".format("*", "*") for side in (f"x/{left}", f"y/{right}"))
+    assert pairs(tmp_path, x, y) == expected

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -137,3 +138,43 @@ def test_a_manifest_that_does_not_describe_the_shards_is_found(folder, edit):
     assert verify(folder)[0].startswith("manifest.json is altered")
     with pytest.raises(DamagedDatasetError, match=r"manifest\.json is altered"):
         open_dataset(folder).arrays("train")[0]
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda m: m["features"]["x"].update(dtype="flaot32"), "'x' cannot be flaot32"),
+        (lambda m: m["transformed"]["x"].update(dtype="object"), "'x' cannot be object"),
+        (lambda m: m["features"]["x"].update(shape=[-3, 2]), "'x' cannot be float32"),
+        (lambda m: m["splits"]["val"]["shards"][0].update(checksum="crc32c:zz"), "0.checksum"),
+        (lambda m: m["splits"]["val"]["shards"][0].update(bytes=-1), "0.bytes"),
+    ],
+)
+def test_a_misspelt_manifest_is_refused_on_opening(folder, edit, words):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    edit(manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(DamagedDatasetError, match=rf"manifest\.json is damaged.*{words}"):
+        open_dataset(folder)
+
+
+@pytest.mark.parametrize("features", [SIMPLE, {"v": FeatureType("int8", (None,))}])
+@pytest.mark.parametrize(("victim", "source"), [(0, 1), (2, 1), (2, 3), (4, 3), (1, 4)])
+def test_an_index_entry_cannot_stand_in_for_another(tmp_path, features, victim, source):
+    write_dataset(tmp_path, features, {"train": [5, 5]})
+    entries = np.fromfile(tmp_path / "train/train-00000.index", "V16")
+    entries[victim] = entries[source]
+    entries.tofile(tmp_path / "train/train-00000.index")
+    with pytest.raises(DamagedDatasetError, match=rf"00000\.index is altered: entry {victim}"):
+        open_dataset(tmp_path).arrays("train")[victim]
+
+
+@pytest.mark.parametrize("counts", [COUNTS, {"train": [7], "val": [5]}])
+def test_a_reader_of_a_rebuilt_dataset_is_told_to_open_it_again(folder, counts):
+    data = open_dataset(folder)
+    arrays = data.arrays("train")
+    shutil.rmtree(folder)
+    write_dataset(folder, SIMPLE, counts, seed=1, extra={"statistics.json": b"{}"})
+    for read in (lambda: arrays[30], lambda: data.arrays("train")[0], lambda: data.statistics):
+        with pytest.raises(DamagedDatasetError, match=r"has been rebuilt.*Open it again"):
+            read()

@@ -8,6 +8,7 @@ import h5py
 import hdf5storage
 import numpy as np
 import pytest
+import scipy.sparse
 from scipy.io import savemat
 
 from arrayfeed import ArrayfeedError
@@ -259,3 +260,77 @@ def test_one_tiny_sample_does_not_make_tasks_read_everything(tmp_path):
     before = bytes_read()
     build(tmp_path, **arguments)
     assert bytes_read() - before < 1.3 * 100 * 2**18
+
+
+def test_any_byte_but_0_is_true_by_every_route(tmp_path):
+    mask = np.uint8([[255, 0], [2, 1]] * 2).view(bool)
+    np.save(tmp_path / "c.npy", mask)
+    np.save(tmp_path / "f.npy", np.asfortranarray(mask.view(np.uint8).T).view(bool))
+    np.savez(tmp_path / "a.npz", x=mask)
+    save_hdf5(tmp_path / "a.h5", mask)
+    features = {
+        "c": {"input": tmp_path / "c.npy"},
+        "f": {"input": tmp_path / "f.npy", "sample_axis": 1},
+        "npz": {"input": tmp_path / "a.npz", "path": "x"},
+        "h5": {"input": tmp_path / "a.h5", "path": "x"},
+        "scaled": {"input": tmp_path / "c.npy", "steps": [{"scale": 1}]},
+    }
+    data, expected = build(tmp_path, features, sample_axis=0), np.array([[1, 0], [1, 1]] * 2)
+    found = everything(data)
+    for name in features:
+        assert_same_bits(found[name], expected.astype(np.float32 if name == "scaled" else bool))
+    assert_same_bits(data.transform({"scaled": mask})["scaled"], found["scaled"])
+    assert_same_bits(np.asarray(data.layer("scaled")(mask)), found["scaled"])
+    in_memory = build(tmp_path, {"x": {"sample_axis": 0}}, arrays={"x": mask}, output="b")
+    assert_same_bits(everything(in_memory)["x"], expected.astype(bool))
+
+
+@pytest.mark.parametrize("lengths", [(7, 7, 7), (7, 9, 8)])
+def test_windows_stay_within_each_array_of_a_list(tmp_path, lengths):
+    recordings = [CUBE[n, :length] for n, length in enumerate(lengths)]
+    data = build(tmp_path, {"x": {"sample_axis": 0}}, arrays={"x": recordings}, window={"size": 3})
+    expected = [x[at : at + 3] for x in recordings for at in range(0, len(x) - 2, 3)]
+    assert_same_bits(everything(data)["x"], expected)
+
+
+NANOSECONDS = 1_700_000_000_000_000_000 + np.arange(-3, 3)
+
+
+@pytest.mark.parametrize(
+    ("values", "condition", "kept"),
+    [
+        (NANOSECONDS, {"min": 1.7e18}, [3, 4, 5]),
+        (NANOSECONDS, {"max": 1.7e18}, [0, 1, 2, 3]),
+        (NANOSECONDS.astype("u8"), {"min": -1.5, "max": int(NANOSECONDS[1])}, [0, 1]),
+        (NANOSECONDS, {"in": [1.7e18]}, [3]),
+        (np.int8([-3, -2, 2, 3]), {"min": -2.5, "max": 2.5}, [1, 2]),
+        (np.int8([1, 2, 3, 4]), {"min": 1.5, "max": 3.5}, [1, 2]),
+        (np.array([False, True]), {"min": 0.5, "max": 1e30}, [1]),
+        (np.float32([0.1, 1 / 3, 0.5]), {"min": 0.1, "max": 0.333333333333}, [0, 1]),
+        (np.float32([2**24, 2**24 + 2, 2**24 + 4]), {"min": 2**24 + 1, "max": 2**24 + 3}, [1]),
+        (np.float64([2**53, 2**53 + 2]), {"min": 2**53 + 1}, [1]),
+        (np.float32([0, 1, np.inf, np.nan]), {"min": 1e-50, "max": 1e40}, [1]),
+        (np.float32([1, 1.7e18]), {"min": 1.7e18, "max": 1.7e18}, [1]),
+        (np.float32([1, 123456792, 0.1]), {"in": [123456792, 0.1]}, [1, 2]),
+    ],
+)
+def test_where_compares_exactly(tmp_path, values, condition, kept):
+    data = build(tmp_path, {"t": {"sample_axis": 0}}, arrays={"t": values}, where={"t": condition})
+    assert everything(data)["_index"] == kept
+    assert not [warning for warning in data.manifest.warnings if "`where`" in warning]
+
+
+def test_a_group_is_named_by_its_exact_value_too(tmp_path):
+    split = {"group_by": "id", "groups": {"test": [123456792]}}
+    arrays = {"id": np.float32([1, 123456792, 2])}
+    found = everything(build(tmp_path, {"id": {"sample_axis": 0}}, arrays=arrays, split=split))
+    assert found["_split"] == ["train", "test", "train"]
+
+
+@pytest.mark.parametrize(
+    "kind", ["csr_matrix", "csc_array", "coo_matrix", "dok_array", "dia_array"]
+)
+def test_a_sparse_matrix_in_memory_gets_its_remedy(tmp_path, kind):
+    matrix = getattr(scipy.sparse, kind)(np.eye(3))
+    with pytest.raises(ArrayfeedError, match=rf"arrays=: x is a {kind}.*toarray"):
+        build(tmp_path, {"x": {"sample_axis": 0}}, arrays={"x": matrix})

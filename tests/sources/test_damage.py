@@ -1,13 +1,19 @@
 """A damaged file gives data or an InputError, and nothing else."""
 
+import errno
+import io
+import itertools
+import os
+
 import h5py
 import numpy as np
 import pytest
 import scipy.sparse
 
+from arrayfeed import storage
 from tests.sources.damage import assert_survives_damage
 from tests.sources.matfiles import cell, save, struct_array
-from tests.sources.reading import refusal
+from tests.sources.reading import opened, read_all, refusal
 
 GRID = np.arange(24.0).reshape(4, 6)
 
@@ -87,3 +93,54 @@ def test_damage_on_which_the_hdf5_library_would_hang_or_crash(tmp_path, mark, di
     content[content.index(mark) + distance] ^= 0xFF
     (tmp_path / "a.h5").write_bytes(content)
     assert "damaged" in refusal(tmp_path / "a.h5", "words")
+
+
+@pytest.mark.parametrize("path", ["chunked", "table/word"])
+def test_a_corrupt_heap_is_found_in_any_layout(tmp_path, path):
+    words = np.array([f"label{n}" for n in range(40)], h5py.string_dtype())
+    table = np.array(list(enumerate(words)), [("n", "i2"), ("word", words.dtype)])
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("chunked", data=words, chunks=(8,), compression="gzip")
+        file["table"] = table
+    content = bytearray((tmp_path / "a.h5").read_bytes())
+    content[content.index(b"GCOL") + 505] ^= 4
+    (tmp_path / "a.h5").write_bytes(content)
+    assert "heap of variable-length data is corrupt" in refusal(tmp_path / "a.h5", path)
+
+
+def test_a_failed_read_within_the_hdf5_library_is_no_damage(tmp_path):
+    """The library's descriptor is made that of a folder, so that its next read fails."""
+    paths = hdf5(tmp_path / "a.h5")
+    with opened(tmp_path / "a.h5") as source:
+        folder = os.open(tmp_path, os.O_RDONLY)
+        os.dup2(folder, source._file.id.get_vfd_handle())
+        os.close(folder)
+        with pytest.raises(IsADirectoryError, match=r"a\.h5"):
+            source.select(paths[0])[0].read()
+
+
+@pytest.mark.parametrize("write", [npy, compressed_npz, v4, v7, variable_length])
+def test_no_failed_read_is_taken_for_damage(tmp_path, monkeypatch, write):
+    class Failing(io.FileIO):
+        def read(self, *count):
+            return fail() or super().read(*count)
+
+        def readinto(self, buffer):
+            return fail() or super().readinto(buffer)
+
+    def fail():
+        if next(reads) == failing:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    path = write(tmp_path / "a.mat")[0]
+    monkeypatch.setattr(storage, "open_read", Failing)
+    failing = -1
+    while True:
+        reads, failing = itertools.count(), failing + 1
+        try:
+            read_all(tmp_path / "a.mat", path)
+        except OSError as error:
+            assert error.errno == errno.EIO
+        else:
+            break
+    assert next(reads) == failing > 2

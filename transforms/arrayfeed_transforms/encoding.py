@@ -68,7 +68,9 @@ def encode_batch(plain: TensorBatch) -> TensorBatch:
     if values.dtype.is_complex:
         pairs = tf.stack([tf.math.real(values), tf.math.imag(values)], axis=-1)
         return replace(plain.with_last_axis(pairs, tf.constant(2)), is_complex=True)
-    return plain.with_values(tf.cast(values, tf.uint8)) if values.dtype == tf.bool else plain
+    if values.dtype == tf.bool:  # The cast copies each byte, and True may be any byte but 0.
+        return plain.with_values(tf.minimum(tf.cast(values, tf.uint8), 1))
+    return plain
 
 
 def decode_batch(batch: TensorBatch, dtype: str) -> TensorBatch:

@@ -7,13 +7,10 @@ from functools import cached_property
 from typing import TypeAlias
 
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType, format_shape
+from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.steps.base import Step, StepError
-from arrayfeed_transforms.steps.per import constant_shape
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
-from arrayfeed_transforms.steps.scaling import Scaler
-from arrayfeed_transforms.tensor_batch import FITTED
 
 StepId: TypeAlias = tuple[str, int]
 """A feature's name, and a 0-based position among its steps."""
@@ -108,9 +105,9 @@ class Recipe:
         if position:
             given = self.link((name, position - 1), waiting).result
         lender = None
-        if isinstance(step, Scaler) and step.like is not None:
-            lender = self.link(self._find_lender(place, step, step.like), waiting)
-            step = _borrow(step, given, lender)
+        if step.lender is not None:
+            lender = self.link(self._find_lender(place, step, step.lender), waiting)
+            step = step.borrow(given, lender.step, lender.given)
         result = step.output_type(given)
         if abs(result.size) * 4 > MAX_SAMPLE_BYTES and abs(result.size) > abs(given.size):
             raise StepError(f"would make samples of {result}, and the limit for one is 1 GiB")
@@ -137,30 +134,10 @@ class Recipe:
         """The raw features that a step's input is computed from."""
         sources = {name}
         for link in self.chain(name)[:position]:
-            while link.lender and isinstance(link.step, Scaler) and link.step.per == "sample":
+            while link.lender and link.step.per_sample:
                 sources |= self._sources(*link.lender)
                 link = self.link(link.lender)
         return sources
-
-
-def _borrow(step: Scaler, given: FeatureType, lender: Link) -> Scaler:
-    """`step` with its lender's `per`, if the lender's constants fit its samples."""
-    assert isinstance(lender.step, Scaler)
-    per = lender.step.grouping
-    if step.per is not None and step.per != per:
-        raise StepError(f"has another `per` than {step.like!r}, which it is `like`. Remove `per`")
-    if per != "sample":
-        own, theirs = constant_shape(per, given), constant_shape(per, lender.given)
-        if own != theirs or FITTED in own:
-            raise StepError(
-                f"needs constants of the shape {_show(own)}, but those of {step.like!r} have "
-                f"the shape {_show(theirs)}. Give both features one known shape, or remove `like`"
-            )
-    return step.model_copy(update={"per": per})
-
-
-def _show(shape: tuple[int, ...]) -> str:
-    return format_shape(tuple(None if n == FITTED else n for n in shape))
 
 
 @contextmanager

@@ -7,11 +7,11 @@ tf.Transform's own analyzers reduce in the input's type (the variance of float32
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import reduce
 from typing import Any, ClassVar, Protocol, Self
 
 from arrayfeed.schema import Values
+from arrayfeed_transforms.exact_sums import ExactSums
 from arrayfeed_transforms.lazy import np
 
 MAX_LABELS = 1_000_000
@@ -19,7 +19,6 @@ MAX_EXACT_GROUPS = 512
 """Up to this many means are merged in integers, at about 5 µs for each mean and batch."""
 
 _CHUNK_VALUES = 2**16  # So that the deviations stay in the processor's cache.
-_UNIT_BITS = 1074  # Every float64 is a whole multiple of 2**-1074.
 
 
 class Summary(Protocol):
@@ -78,67 +77,37 @@ class _Sums:
 
 
 @dataclass(frozen=True)
-class _ExactSums:
-    """The same sums about zero, as Python integers, which add up alike in any order."""
-
-    count: Values
-    first: Values
-    second: Values
-    overflowed: Values
-
-    @classmethod
-    def of(cls, sums: _Sums) -> Self:
-        parts = np.stack([sums.center, sums.first, sums.second])
-        overflowed = ~np.isfinite(parts).all(axis=0)
-        center, first, second = np.frompyfunc(_in_units, 1, 1)(np.where(overflowed, 0.0, parts))
-        count = sums.count.astype(np.int64).astype(object)
-        total = first + count * center
-        return cls(count, total, (second << _UNIT_BITS) + center * (first + total), overflowed)
-
-    def merge(self, other: Self) -> Self:
-        return type(self)(
-            self.count + other.count,
-            self.first + other.first,
-            self.second + other.second,
-            self.overflowed | other.overflowed,
-        )
-
-    def result(self) -> Values:
-        groups = []
-        for count, first, second in zip(self.count, self.first, self.second, strict=True):
-            unit = max(count, 1) << _UNIT_BITS
-            std = Fraction(math.isqrt(max(count * second - first**2, 0)), unit)
-            groups.append((count, float(Fraction(first, unit)), float(std)))
-        result = np.array(groups, np.float64).reshape(-1, 3).T
-        result[1:, self.overflowed] = np.inf
-        return result
-
-
-def _in_units(value: float) -> int:
-    numerator, denominator = value.as_integer_ratio()
-    return numerator << (_UNIT_BITS + 1 - denominator.bit_length())
-
-
-@dataclass(frozen=True)
 class Moments:
     """The count, mean and standard deviation of each group's finite values."""
 
     result_shape: ClassVar[tuple[int | None, ...]] = (3, None)
     sums: Any
-    """_ExactSums or _Sums: the number of groups decides, so all batches of a feature agree."""
+    """A _Sums, or for a few groups a list with each one's ExactSums, or None if it overflowed."""
 
     @classmethod
     def of(cls, values: Values) -> Self:
         """`values` is float64 `[outer, groups, inner]`."""
         with np.errstate(all="ignore"):
             sums = reduce(_Sums.merge, map(_Sums.of, _chunks(values)))
-        return cls(_ExactSums.of(sums) if values.shape[1] <= MAX_EXACT_GROUPS else sums)
+        if values.shape[1] > MAX_EXACT_GROUPS:
+            return cls(sums)
+        rows = np.c_[sums.count, sums.center, sums.first, sums.second].tolist()
+        return cls(
+            [ExactSums.about(*row) if all(map(math.isfinite, row)) else None for row in rows]
+        )
 
     def merge(self, other: Self) -> Self:
+        if isinstance(self.sums, list):
+            return type(self)(
+                [a and b and a + b for a, b in zip(self.sums, other.sums, strict=True)]
+            )
         with np.errstate(all="ignore"):
             return type(self)(self.sums.merge(other.sums))
 
     def result(self) -> Values:
+        if isinstance(self.sums, list):
+            rows = [(s.count, s.mean, s.std) if s else (1, np.inf, np.inf) for s in self.sums]
+            return np.ascontiguousarray(np.reshape(rows, (-1, 3)).T, np.float64)
         with np.errstate(all="ignore"):
             return np.ascontiguousarray(self.sums.result())
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from arrayfeed.errors import ArrayfeedError, DamagedDatasetError, UsageError
+from arrayfeed.errors import DamagedDatasetError, UsageError, as_expected
 from arrayfeed.text import printable
 from arrayfeed.version import __version__
 
@@ -170,10 +170,8 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(1)
     except Exception as error:
-        from arrayfeed.job.child import as_expected
-
         if "--debug" in sys.argv:
             traceback.print_exc()
-        expected: ArrayfeedError = as_expected(error)
+        expected = as_expected(error)
         print(printable(f"Error: {expected}"), file=sys.stderr)
         sys.exit(expected.exit_status)

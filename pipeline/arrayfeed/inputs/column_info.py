@@ -1,6 +1,7 @@
 """What one file's metadata says about one column."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.extents import Constant, Packed
 
 _VOTERS = 9
+_MAX_WARNINGS = 5
 _SMALL_BYTES = 4 * 2**20
 """An array up to this size is cheap to decode again, so tasks may divide it at any sample."""
 
@@ -32,6 +34,15 @@ class ColumnInfo:
     """The places in each recording, if `axis` is set."""
     grain: int = 1
     """A scan is best cut at multiples of this many samples."""
+    warnings: tuple[str, ...] = ()
+    """About its recordings. Arrays that are one sample each give theirs as they are decoded."""
+
+
+def add_warnings(kept: list[str], new: Iterable[str]) -> None:
+    """Only a few are kept, so that their number does not grow with the input."""
+    for warning in new:
+        if warning not in kept and len(kept) <= _MAX_WARNINGS:
+            kept.append(warning if len(kept) < _MAX_WARNINGS else "More arrays have such warnings.")
 
 
 def array_name(path: str, label: str) -> str:
@@ -57,10 +68,13 @@ def describe_column(
     """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
     first = _first_typed(selection, lenient)
     axis = _axis(selection, column, first, path)
-    if axis is None:
-        count, lengths = len(selection), None
-    else:
-        lengths = np.array([_length(selection[i], axis, path) for i in range(len(selection))])
+    count, lengths, warnings = len(selection), None, list[str]()
+    if axis is not None:
+        lengths = np.empty(len(selection), np.int64)
+        for position in range(len(selection)):
+            lengths[position] = _length(array := selection[position], axis, path)
+            if lengths[position]:
+                add_warnings(warnings, array.warnings(axis))
         count = sum(map(column.samples_in, lengths.tolist()))
     if first is None or not count:
         return ColumnInfo(count, axis=axis, lengths=lengths)
@@ -71,7 +85,7 @@ def describe_column(
         places = first.grain(axis % len(first.shape)) if first.shape else 1
         grain = math.ceil(places / column.window_step)
     grain = grain if selection.divisible else count
-    return ColumnInfo(count, type_, first.label, extent, axis, lengths, grain)
+    return ColumnInfo(count, type_, first.label, extent, axis, lengths, grain, tuple(warnings))
 
 
 def _first_typed(selection: Selection, lenient: bool) -> Array | None:

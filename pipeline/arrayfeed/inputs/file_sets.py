@@ -13,6 +13,8 @@ from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, list_inputs, order_key, without_extension
 from arrayfeed.sources.impostors import TABLE_ADVICE
 
+_WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+
 
 @dataclass(frozen=True, slots=True)
 class FileSet:
@@ -98,7 +100,46 @@ def _partners(
     ):
         _check_partnered(files, keys, others, ", ".join(patterns) or "arrays=")
     by_key = dict(zip(right_keys, right, strict=True))
-    return [by_key[key] for key in left_keys]
+    partners = [by_key[key] for key in left_keys]
+    _check_counters(left, partners, *inputs)
+    return partners
+
+
+def _check_counters(left: list[InputFile], right: list[InputFile], *inputs: Sequence[str]) -> None:
+    """sub1_run2 and run1_sub2 vary alike, but each word goes with another number."""
+    sides = [_words(files, own) for files, own in zip((left, right), inputs, strict=True)]
+    fixed = {w for names in sides for w in set(names[0]).intersection(*names) if w.isalpha()}
+    for ours, theirs, *files in zip(*sides, left, right, strict=True):
+        other = _labelled(theirs, fixed)
+        for label, value in _labelled(ours, fixed).items():
+            abbreviated = (other[k] for k in other if k.startswith(label) or label.startswith(k))
+            found = other.get(label) or next(abbreviated, value)
+            if found != value and value in theirs and found in ours:
+                raise UsageError(
+                    f"{files[0]} would be paired with {files[1]}, where `{label}` goes with "
+                    f"{found} and not {value}. Files are paired by the parts that vary, in their "
+                    "order. Rename or link one side's files, so that both have the same order."
+                )
+
+
+def _words(files: list[InputFile], patterns: Sequence[str]) -> list[list[str]]:
+    """A word that stands before a wildcard ends there, also if letters follow, as in subA."""
+    stems = re.findall(r"([^\W\d_]+)[*?\[]", " ".join(patterns).lower())
+    word = re.compile("|".join([*sorted(stems, reverse=True), _WORD.pattern]), re.DOTALL)
+    return [word.findall(file.name.lower()) for file in files]
+
+
+def _labelled(words: list[str], fixed: set[str]) -> dict[str, str]:
+    """What each fixed word goes with: the number before it as in 10hz, or else what follows it."""
+    found = {}
+    for at, (before, word, after) in enumerate(
+        zip(["", *words], words, [*words[1:], ""], strict=False)
+    ):
+        following = next((later for later in words[at + 1 :] if later.isalnum()), word)
+        value = before if before.isdigit() and not after.isalnum() else following
+        if word in fixed and value not in fixed:
+            found[word] = value
+    return found
 
 
 def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], where: str) -> None:
@@ -124,7 +165,7 @@ def _trimmed(names: list[str]) -> list[str]:
     """Names without the words that all of them start and end with. Numbers stay whole."""
     if len(names) == 1:  # Nothing varies, so its numbers must do.
         return ["/".join(re.findall(r"\d+", os.path.basename(names[0]))) or names[0]]
-    words = [re.findall(r"\d+|[^\W\d_]+|.", name, re.DOTALL) for name in names]
+    words = [_WORD.findall(name) for name in names]
     start = shared_length(words)
     end = shared_length([name[start:][::-1] for name in words])
     return ["".join(name[start : len(name) - end]) for name in words]

@@ -15,7 +15,7 @@ from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inputs.label_table import LabelTable, Wanted
 from arrayfeed.inputs.spelling import parse_numbers
 from arrayfeed.schema import TEXT, FeatureType, Values
-from arrayfeed.sources.base import Source
+from arrayfeed.sources.base import Array, Source
 from arrayfeed.sources.extents import Constant
 
 _MAX_VALUES = 2**16
@@ -39,13 +39,16 @@ class FileValues:
         self, file_set: FileSet, source: Callable[[int], Source], count: int
     ) -> ColumnInfo:
         path = file_set.files[self._column.input].path
-        if variable := file_set.fill(self._column.path):
-            value = self._read(source(self._column.input), variable, path)
-        else:
+        if not (variable := file_set.fill(self._column.path)):
             value = self._by_file[path]
-        return ColumnInfo(count, FeatureType.of(value), variable or "", Constant(value))
+            return ColumnInfo(count, FeatureType.of(value), "", Constant(value))
+        array = self._array(source(self._column.input), variable, path)
+        value, warnings = array.read(), tuple(array.warnings(None))
+        return ColumnInfo(
+            count, FeatureType.of(value), variable, Constant(value), warnings=warnings
+        )
 
-    def _read(self, source: Source, variable: str, path: str) -> Values:
+    def _array(self, source: Source, variable: str, path: str) -> Array:
         selection = source.select(variable)
         if len(selection) != 1:
             raise InputError(
@@ -58,7 +61,7 @@ class FileValues:
                 f"{array_name(path, variable)} has shape {list(array.shape)}, and `from` repeats "
                 f"at most {_MAX_VALUES:,} values for each sample. Use `path` and `sample_axis`."
             )
-        return array.read()
+        return array
 
 
 def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) -> Values:

@@ -31,7 +31,7 @@ def build(request: Request, emit: Emit) -> Moves:
     split = settle_split(config, catalog)
     space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types(), split))
 
-    table, skipped = run_scan(executor, catalog, spans, config.features)
+    table, skipped, warnings = run_scan(executor, catalog, spans, config.features)
     recipe = _recipe(request, table.raw, split)
 
     keys = run_select(executor, Selector(config.where, split), table)
@@ -46,7 +46,9 @@ def build(request: Request, emit: Emit) -> Moves:
     plan = WritePlan(graph, assignment, partition, config.store == "raw", config.seed, len(skipped))
     outputs, statistics = run_write(executor, plan)
 
-    built = Built(catalog, skipped, assignment, describe(config, split), graph, outputs, statistics)
+    built = Built(
+        catalog, skipped, warnings, assignment, describe(config, split), graph, outputs, statistics
+    )
     return stage_dataset(request, built)
 
 

@@ -5,7 +5,6 @@ process: their logs, memory, Keras setting and slow exit. A crash becomes an err
 outlives its caller.
 """
 
-import errno
 import gc
 import os
 import pickle
@@ -21,8 +20,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, NoReturn, TypeVar
 
-from arrayfeed.errors import ArrayfeedError
+from arrayfeed.errors import ArrayfeedError, InputError, as_expected
 from arrayfeed.progress import Emit, Event
+from arrayfeed.sources.hdf5 import watchdog
 
 _T = TypeVar("_T")
 _LOG_LINES = 40
@@ -63,6 +63,8 @@ def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how:
             result: _T = message.result
             return result
         status = process.wait()
+    if status == -watchdog.SIGNAL:  # With --debug, the watchdog has printed its reason itself.
+        raise InputError(log[-1].decode().strip() if log else "The HDF5 library was stuck.")
     raise _died(status) from ChildTraceback("\n" + b"".join(log).decode(errors="replace"))
 
 
@@ -149,20 +151,3 @@ def _follow_caller(grace: float) -> None:
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(grace)
     os.killpg(0, signal.SIGKILL)
-
-
-def as_expected(error: Exception) -> ArrayfeedError:
-    """Any failure as one message. Runners pass on a worker's OSError as text only."""
-    if isinstance(error, ArrayfeedError):
-        return error
-    again = "run the same command again: it continues from the finished work."
-    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        if os.strerror(code) in str(error):
-            return ArrayfeedError(f"The disk is full ({os.strerror(code)}). Make room, and {again}")
-    last_line = (str(error).strip().splitlines() or [""])[-1]
-    if isinstance(error, OSError):
-        return ArrayfeedError(f"A file operation failed: {last_line}. Mend that, and {again}")
-    return ArrayfeedError(
-        f"The run failed with {type(error).__name__}: {last_line}\n"
-        "Run it with --debug to see where."
-    )

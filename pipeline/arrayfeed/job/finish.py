@@ -29,6 +29,7 @@ from arrayfeed.version import __version__
 class Built:
     catalog: Catalog
     skipped: Sequence[Skipped]
+    input_warnings: Sequence[str]
     assignment: Assignment
     split_method: str
     graph: FittedGraph
@@ -41,7 +42,12 @@ def stage_dataset(request: Request, built: Built) -> Moves:
     graph = built.graph.load()
     manifest = _manifest(request, built, moves)
     unmet = Selector(request.config.where, request.config.split).unmet(built.assignment.rule.keys)
-    warnings = (*find_warnings(built.statistics, manifest), *unmet, *graph.warnings)
+    warnings = (
+        *built.input_warnings,
+        *find_warnings(built.statistics, manifest),
+        *unmet,
+        *graph.warnings,
+    )
     manifest = manifest.model_copy(update={"warnings": warnings})
     contents = {
         **statistics_files(built.statistics, manifest, graph.fitted),

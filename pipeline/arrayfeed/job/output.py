@@ -13,12 +13,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import LINKED, MANIFEST, SOURCES, STATE, Manifest
+from arrayfeed.dataset.format.manifest import LINKED, MANIFEST, SKIPPED, SOURCES, STATE, Manifest
 from arrayfeed.dataset.format.sources import SourceEntry, SourceIndex, parse_linked
 from arrayfeed.errors import UsageError
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import locked
 from arrayfeed.job.request import Moves
+from arrayfeed.sources import FORBIDDEN
 from arrayfeed.stages.work_folder import WorkFolder
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
@@ -59,6 +60,14 @@ class OutputFolder:
     def linked(self) -> list[storage.FileInfo]:
         path = self._within(LINKED)
         return parse_linked(storage.read_bytes(path)) if storage.stat(path) else []
+
+    def no_longer_forbidden(self) -> list[str]:
+        """Mending a file's permissions changes nothing that the fingerprint holds."""
+        path = self._within(SKIPPED)
+        lines = storage.read_bytes(path).splitlines() if storage.stat(path) else []
+        reasons = (json.loads(line)["reason"].partition(f" {FORBIDDEN}") for line in lines)
+        files = [file for file, found, _ in reasons if found and os.access(file, os.R_OK)]
+        return [f"{file}, which was skipped, can be read now" for file in files[:3]]
 
     def is_settled(self) -> bool:
         """No run is under way here, and none was cut short."""

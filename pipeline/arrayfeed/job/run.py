@@ -7,10 +7,10 @@ from typing import Any
 from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.manifest import Manifest
-from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.errors import ArrayfeedError, UsageError, as_expected
 from arrayfeed.inputs.file_sets import FileSet, distinct_inputs, list_file_sets
 from arrayfeed.inputs.files import ARRAYS, InputFile
-from arrayfeed.job import child, launch
+from arrayfeed.job import launch
 from arrayfeed.job.fingerprint import (
     changed_files,
     changed_links,
@@ -43,7 +43,7 @@ def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
     try:
         return _Run(config, options, emit).complete()
     except OSError as error:
-        raise child.as_expected(error) from error
+        raise as_expected(error) from error
 
 
 class _Run:
@@ -56,7 +56,8 @@ class _Run:
         self._function = _read_function(config.preprocessing_fn)
         self._has_graph = bool(self._function) or any(f.steps for f in config.features.values())
         self._check_places()
-        self._stash = _stash_entry(config, options.arrays)
+        self._windowed = {feature.path for feature in config.features.values() if config.window}
+        self._stash = _stash_entry(options.arrays, self._windowed)
         self._file_sets = list_file_sets(config, self._stash)
         self._fingerprint = self._take_fingerprint(self._file_sets)
 
@@ -111,7 +112,7 @@ class _Run:
             files = files_of(output.sources()), files_of(self._file_sets)
             configs = old.config, self._config.resolved()
             reasons = changes(old.fingerprint, self._fingerprint, configs, files)
-        elif not (reasons := changed_links(output.linked())):
+        elif not (reasons := changed_links(output.linked()) + output.no_longer_forbidden()):
             self._emit(Note("Nothing changed: the dataset is up to date."))
             if output.unfinished():
                 advice = "repeat its command to finish it, or delete that folder"
@@ -177,7 +178,7 @@ class _Run:
         if not (self._stash and self._options.arrays):
             return request
         stash = replace(self._stash, path=request.work_folder.path("arrays"))
-        memory.stash(self._options.arrays, stash.path)
+        memory.stash(self._options.arrays, stash.path, self._windowed)
         file_sets = [
             replace(file_set, files=tuple(stash if f == self._stash else f for f in file_set.files))
             for file_set in request.file_sets
@@ -227,9 +228,9 @@ def _read_function(location: str | None) -> UserFunction | None:
     return function
 
 
-def _stash_entry(config: Config, arrays: Mapping[str, Any] | None) -> InputFile | None:
+def _stash_entry(arrays: Mapping[str, Any] | None, windowed: set[str | None]) -> InputFile | None:
     if arrays is None:
         return None
     if not (isinstance(arrays, Mapping) and arrays and all(isinstance(k, str) for k in arrays)):
         raise UsageError('`arrays` is a dict of arrays by name, such as {"images": x}.')
-    return InputFile(ARRAYS, "", 0, memory.digest(arrays), "")
+    return InputFile(ARRAYS, "", 0, memory.digest(arrays, windowed), "")

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.inputs.column_info import add_warnings
 from arrayfeed.inputs.columns import merge_types
 from arrayfeed.samples.decode import Decoded
 from arrayfeed.samples.spans import Span, by_file_set
@@ -14,19 +16,25 @@ from arrayfeed.sources.extents import Extent
 from arrayfeed.storage import FileInfo
 
 
+class Assembled(NamedTuple):
+    table: Table
+    skipped: list[Skipped]
+    warnings: list[str]
+
+
 def assemble_table(
     catalog: Catalog,
     spans: Sequence[Span],
     decoded: Iterable[Decoded],
     features: Iterable[str],
     linked: Iterable[FileInfo] = (),
-) -> tuple[Table, list[Skipped]]:
-    """The table of what is left of `spans`, and what was skipped. `decoded` is in input order."""
+) -> Assembled:
+    """`decoded` has the scan's results for `spans`, in input order."""
     found = defaultdict(list)
     for result in decoded:
         found[result.file_set].append(result)
     skipped, rows = list(catalog.skipped), list[tuple[Span, tuple[Extent, ...]]]()
-    raw: dict[str, FeatureType] = {}
+    raw, warnings = dict[str, FeatureType](), list[str]()
     for number, planned in by_file_set(spans):
         results = found.pop(number, [])
         lost = [entry for result in results for entry in result.skipped]
@@ -43,6 +51,8 @@ def assemble_table(
             )
         skipped += lost
         rows += own
+        add_warnings(warnings, (text for info in catalog.infos[number] for text in info.warnings))
+        add_warnings(warnings, (text for result in results for text in result.warnings))
         if own:
             raw = merge_types([raw, *_types_in_place(catalog, number), *(r.raw for r in results)])
     skipped.sort(key=lambda entry: entry.file_set)
@@ -52,7 +62,8 @@ def assemble_table(
     _check_text(raw)
     kept, extents = zip(*rows, strict=True)
     sets, firsts = catalog.file_sets, catalog.first_indexes
-    return Table(catalog.columns, raw, kept, extents, sets, firsts, {*linked}), skipped
+    table = Table(catalog.columns, raw, kept, extents, sets, firsts, {*linked})
+    return Assembled(table, skipped, warnings)
 
 
 def _types_in_place(catalog: Catalog, file_set: int) -> Iterator[dict[str, FeatureType]]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from arrayfeed.errors import InputError
+from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.inputs.catalog import Catalog, Skipped
-from arrayfeed.inputs.column_info import array_name, place_shape
+from arrayfeed.inputs.column_info import add_warnings, array_name, place_shape
 from arrayfeed.inputs.columns import merge_types
 from arrayfeed.inputs.survey import opened
 from arrayfeed.samples.spans import Span, cut_at
@@ -36,6 +36,7 @@ class Decoded:
     """By column: the spans that were decoded, and where each of them lies now."""
     raw: dict[str, FeatureType] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def decode_spans(
@@ -104,7 +105,14 @@ class _Decoder:
         decoded: Decoded,
     ) -> None:
         file_set, column = catalog.file_sets[decoded.file_set], catalog.columns[number]
-        self.selection = source(column.input).select(file_set.fill(column.path))
+        try:
+            file = source(column.input)
+        except InputError as error:  # The survey could open it, so its content is not at fault.
+            raise ArrayfeedError(
+                f"{error}\nIt could be read when the run began, or on the driver. Run the same "
+                "command again once every worker can read it."
+            ) from error
+        self.selection = file.select(file_set.fill(column.path))
         self._column, self._reference = column, catalog.references[number]
         self._info = catalog.infos[decoded.file_set][number]
         self._path = str(file_set.files[column.input])
@@ -118,6 +126,7 @@ class _Decoder:
         array = self.selection[position]
         if not array.untyped:
             self._check(array.dtype, array.shape, array)
+            add_warnings(self._decoded.warnings, array.warnings(None))
             return array.read()
         expected = self._reference.type
         empty = np.full((), "", object) if expected.is_text else np.empty((0, 0), expected.dtype)

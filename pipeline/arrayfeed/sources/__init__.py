@@ -1,6 +1,8 @@
 """The input formats behind one interface, `base.Source`. A format is found by its content."""
 
+import os
 import posixpath
+import stat
 from contextlib import ExitStack, closing
 
 from arrayfeed import storage
@@ -11,7 +13,7 @@ from arrayfeed.sources.formats import Format, OpenOptions
 from arrayfeed.sources.impostors import diagnose
 from arrayfeed.sources.streams import FileBytes
 
-__all__ = ["folder_of", "is_data_file", "memory", "open_source"]
+__all__ = ["FORBIDDEN", "folder_of", "is_data_file", "memory", "open_source"]
 
 # The first to recognise a file reads it: v7.3 is HDF5 too, and v4 has no signature.
 FORMATS = (
@@ -27,6 +29,7 @@ FOLDER_FORMATS = (
     memory.FORMAT,
 )
 
+FORBIDDEN = "cannot be read: permission denied. Allow reading it."
 _EXTENSIONS = tuple(extension for known in FORMATS for extension in known.extensions)
 _MARKERS = {marker: known for known in FOLDER_FORMATS for marker in known.markers}
 
@@ -45,7 +48,9 @@ def open_source(
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             return _open_folder(origin)
         except PermissionError as error:
-            raise origin.error("cannot be read: permission denied. Allow reading it.") from error
+            if not _mode_forbids(path):
+                raise
+            raise origin.error(FORBIDDEN) from error
         known = _format_of(file)
         if known is None:
             raise origin.error(diagnose(file.head(512)))
@@ -72,8 +77,22 @@ def is_data_file(path: str) -> bool:
     try:
         with closing(FileBytes(path)) as file:
             return _format_of(file) is not None
-    except (FileNotFoundError, IsADirectoryError, PermissionError):
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | IsADirectoryError) or _mode_forbids(path):
+            return False
+        raise
+
+
+def _mode_forbids(path: str) -> bool:
+    """Whether the file's own permissions keep this user out. Lapsed credentials do not count."""
+    if storage.is_remote(path):
         return False
+    found = os.stat(path)
+    in_group = found.st_gid in (os.getegid(), *os.getgroups())
+    own = (
+        stat.S_IRUSR if found.st_uid == os.geteuid() else stat.S_IRGRP if in_group else stat.S_IROTH
+    )
+    return not found.st_mode & own
 
 
 def _format_of(file: FileBytes) -> Format | None:

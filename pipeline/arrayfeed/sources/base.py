@@ -5,10 +5,11 @@ per cell, group or element. An `Array` describes itself from metadata and reads 
 
 A source is used by one thread. Whatever is wrong with a file surfaces as an `InputError` that
 names the file, the variable, the cause and the remedy; a failing disk or network stays an OSError.
+`faults.ArrayOrigin` tells the two apart.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -44,6 +45,8 @@ class Array(ABC):
     """MATLAB's `[]`, which stands for an empty value of whatever type its neighbours have."""
     text_row: bool = False
     """A single MATLAB char row: one sample, also with `sample_axis: 0`."""
+    notes: tuple[str, ...] = ()
+    """Its `warnings`, if they are known without looking further."""
 
     @abstractmethod
     def read(self) -> Values:
@@ -59,6 +62,10 @@ class Array(ABC):
     def flat(self) -> Flat | None:
         """Its place in the file, if it is stored whole, uncompressed and in its own type."""
         return None
+
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        """What its user should know, as whole sentences. `axis` is the one that counts samples."""
+        return self.notes
 
     def grain(self, axis: int) -> int:
         """Workers can share `axis` at multiples of this many places without repeating work."""

@@ -4,7 +4,7 @@ import itertools
 import math
 import tempfile
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeAlias
@@ -65,6 +65,17 @@ def flat_index(places: Sequence[int], shape: Sequence[int]) -> int:
     for place, size in zip(places, shape, strict=True):
         index = index * size + place
     return index
+
+
+def read_points(read_box: Callable[[Box], Values], points: Values) -> Values:
+    """The values at `[axis, point]` places in C order, from boxes that hold little else."""
+    lows, highs = points.min(axis=1), points.max(axis=1) + 1
+    if math.prod((highs - lows).tolist()) > 16 * points.shape[1]:
+        return np.concatenate(
+            [read_points(read_box, half) for half in np.array_split(points, 2, 1)]
+        )
+    values: Values = read_box(tuple(map(range, lows, highs)))[tuple(points - lows[:, None])]
+    return values
 
 
 def check_size(count: int, itemsize: int, origin: ArrayOrigin) -> None:

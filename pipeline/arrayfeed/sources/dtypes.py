@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arrayfeed.schema import NUMERIC_DTYPES, TEXT, Values
+from arrayfeed.schema import NUMERIC_DTYPES, TEXT, Values, canonical
 from arrayfeed.sources.faults import ArrayOrigin
 
 DType: TypeAlias = "np.dtype[Any]"
@@ -35,10 +35,8 @@ def feature_dtype(stored: DType, origin: ArrayOrigin) -> str:
 
 def decode(stored: Values, dtype: str, origin: ArrayOrigin) -> Values:
     """Stored values as `dtype`, in native byte order."""
-    if dtype == "bool":  # Any byte but 0 is true, and must come out as 1.
-        return np.asarray((stored.view(np.uint8) if stored.dtype == bool else stored) != 0)
     if dtype != TEXT:
-        return stored.astype(dtype, copy=False)
+        return canonical(stored).astype(dtype, copy=False)
     if stored.dtype.kind == "U":
         points = np.frombuffer(stored.tobytes(), stored.dtype.str[0] + "u4")
         if points.max(initial=0) > 0x10FFFF:

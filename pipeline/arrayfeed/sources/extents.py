@@ -15,7 +15,7 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.schema import TEXT, FeatureType, Values
+from arrayfeed.schema import TEXT, FeatureType, Values, canonical
 from arrayfeed.storage import ByteRange
 
 _REMOTE_FILES_AT_ONCE = 16
@@ -82,14 +82,18 @@ class Packed:
     def fetch(self, start: int, into: Values, reads: Reads) -> None:
         """Have `reads` fill the stack `into` with the places from `start` on."""
         offset = self.offset + start * (into.nbytes // len(into))
-        if into.dtype == self.dtype and (self.order == "C" or len(self.shape) < 2):
+        if (
+            into.dtype == self.dtype
+            and into.dtype != bool
+            and (self.order == "C" or len(self.shape) < 2)
+        ):
             reads.add(self.path, offset, into)
             return
         axes = range(1, into.ndim)
         order = (0, *(axes if self.order == "C" else reversed(axes)))
         stored = np.empty(into.transpose(order).shape, self.dtype)
         reads.add(self.path, offset, stored)
-        reads.then(lambda: np.copyto(into, stored.transpose(order)))
+        reads.then(lambda: np.copyto(into, canonical(stored).transpose(order)))
 
 
 @dataclass(frozen=True, slots=True)

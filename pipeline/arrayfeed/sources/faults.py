@@ -1,25 +1,25 @@
-"""Turning whatever is wrong with a file into one message that says where."""
+"""Telling a damaged file from a failing machine, and saying in one message where it happened."""
 
 import difflib
 import errno
+import os
+import re
 import struct
 import traceback
-import zipfile
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from types import TracebackType
 
-from arrayfeed.errors import InputError
+from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.text import printable_name
 
 NAMES_SHOWN = 30
 
-# What parsers raise on bytes that make no sense: h5py alone uses the first five.
-_PARSE_ERRORS = (
-    *(ValueError, LookupError, RuntimeError, TypeError, OverflowError),
-    *(EOFError, struct.error, zlib.error, zipfile.BadZipFile),
-)
+_PARSERS = ("h5py", "zipfile")
+"""These libraries raise errors of every type for bytes that make no sense."""
+_BAD_OFFSET = (errno.EINVAL, errno.EOVERFLOW)
+"""What seeking to a corrupt address gives. Any other error number is a fault of the machine."""
 
 
 class Damage(ValueError):
@@ -36,10 +36,12 @@ class ArrayOrigin:
     def at(self, label: str) -> "ArrayOrigin":
         return ArrayOrigin(self.file, label)
 
+    def __str__(self) -> str:
+        return f"{self.file}: {printable_name(self.label)}" if self.label else self.file
+
     def error(self, problem: str) -> InputError:
-        """`problem` goes on from the name: "is a function handle. ..."."""
-        subject = f"{self.file}: {printable_name(self.label)}" if self.label else self.file
-        return InputError(f"{subject} {problem}")
+        """`problem` is a sentence without its subject, such as "is a function handle."."""
+        return InputError(f"{self} {problem}")
 
     def missing(self, kind: str, name: str | None, names: Iterable[str]) -> InputError:
         """The error for a name that is wrong or left out, with those that exist."""
@@ -57,16 +59,27 @@ class ArrayOrigin:
         return None
 
     def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        if error is not None and (isinstance(error, _PARSE_ERRORS) or _from_hdf5(error, trace)):
-            detail = printable_name(str(error).strip("'\" .")[:300]) or type(error).__name__
+        """Only damage becomes an InputError, since `on_error: skip` leaves that input out."""
+        if not isinstance(error, Exception) or isinstance(error, ArrayfeedError | MemoryError):
+            return
+        *_, (frame, _) = traceback.walk_tb(trace)
+        parser = str(frame.f_globals.get("__name__")).partition(".")[0] in _PARSERS
+        detail = printable_name(str(error).strip("'\" .")[:300]) or type(error).__name__
+        # h5py may report a failed read as a KeyError, with the number only in its text.
+        found = re.search(r"errno = (\d+)", str(error)) if parser else None
+        code = int(found[1]) if found else getattr(error, "errno", None)
+        if isinstance(error, OSError) and error.filename and code not in _BAD_OFFSET:
+            return
+        if code and not (parser and code in _BAD_OFFSET):
+            raise OSError(code, os.strerror(code), self.file) from error
+        if parser or isinstance(
+            error, Damage | EOFError | UnicodeError | struct.error | zlib.error
+        ):
             raise self.error(
                 f"is damaged or truncated: {detail}. Copy the file again, or save it anew."
             ) from error
-
-
-def _from_hdf5(error: BaseException, trace: TracebackType | None) -> bool:
-    """h5py reports bad content as an OSError too, but without a failing disk's errno."""
-    if not isinstance(error, OSError) or error.errno not in (None, errno.EINVAL, errno.EOVERFLOW):
-        return False
-    *_, (frame, _) = traceback.walk_tb(trace)
-    return str(frame.f_globals.get("__name__")).startswith("h5py")
+        if not isinstance(error, OSError):
+            raise ArrayfeedError(
+                f"{self} could not be read: {type(error).__name__}: {detail}. This may be "
+                "a defect of arrayfeed, so it is never skipped. Please report it, with --debug."
+            ) from error

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -43,33 +43,38 @@ class _Stashed:
         return Ragged(file.path, table, self.dtype, self.rank - (self.kind == "text"))
 
 
-def stash(arrays: Mapping[str, Any], folder: str) -> None:
-    """Write `arrays` into `folder`, for `open_source` to open."""
+def stash(arrays: Mapping[str, Any], folder: str, windowed: Collection[object] = ()) -> None:
+    """Write `arrays` into `folder`, for `open_source` to open.
+
+    A list under a key in `windowed` holds recordings, so it is not stacked even if they are alike.
+    """
     index = {}
     for number, (key, value) in enumerate(arrays.items()):
-        stashed, pieces = _encode(f"{number}.bin", value, _ORIGIN.at(key))
+        stashed, pieces = _encode(f"{number}.bin", value, _ORIGIN.at(key), key in windowed)
         with storage.create(storage.join(folder, stashed.file)) as file:
             file.writelines(pieces)
         index[key] = asdict(stashed)
     storage.write_bytes(storage.join(folder, INDEX), json.dumps(index).encode())
 
 
-def digest(arrays: Mapping[str, Any]) -> str:
+def digest(arrays: Mapping[str, Any], windowed: Collection[object] = ()) -> str:
     """A fingerprint of the keys, types, shapes and values, whatever their order in memory."""
     state = xxhash.xxh3_128()
     for key in sorted(arrays):
-        stashed, pieces = _encode(key, arrays[key], _ORIGIN.at(key))
+        stashed, pieces = _encode(key, arrays[key], _ORIGIN.at(key), key in windowed)
         state.update(repr(stashed).encode())
         for piece in pieces:
             state.update(piece)
     return state.hexdigest()
 
 
-def _encode(file: str, value: Any, origin: ArrayOrigin) -> tuple[_Stashed, Iterator[bytes]]:
+def _encode(
+    file: str, value: Any, origin: ArrayOrigin, windowed: bool
+) -> tuple[_Stashed, Iterator[bytes]]:
     if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
         raise origin.error("has masked values, which would be read too. Give x.filled(np.nan).")
     if is_list_of_arrays(value):
-        return _encode_list(file, value, origin)
+        return _encode_list(file, value, origin, windowed)
     # Anything that slices like an array, such as an HDF5 dataset, is never loaded whole.
     sliced = isinstance(getattr(value, "dtype", None), np.dtype) and not hasattr(value, "iloc")
     values = value if sliced and value.dtype != object else as_values(value, origin)
@@ -78,23 +83,32 @@ def _encode(file: str, value: Any, origin: ArrayOrigin) -> tuple[_Stashed, Itera
         return _Stashed(file, "text", TEXT, values.shape), _as_ragged(texts)
     if values.dtype.hasobject:
         raise origin.error("has fields of Python objects. Give each field under a key of its own.")
-    boxes = tiles(whole(values.shape), (1,) * len(values.shape), _per_slab(values.dtype.itemsize))
-    parts = (np.asarray(values[as_index(box)], values.dtype).tobytes() for box in boxes)
+    per_slab = base.SLAB_BYTES // max(1, values.dtype.itemsize)
+    boxes = tiles(whole(values.shape), (1,) * len(values.shape), per_slab)
+    parts = (_part(values, box, origin).tobytes() for box in boxes)
     return _Stashed(file, "npy"), _as_npy(values.dtype, tuple(values.shape), parts)
 
 
-def _per_slab(itemsize: int) -> int:
-    return base.SLAB_BYTES // max(1, itemsize)
+def _part(values: Any, box: Box, origin: ArrayOrigin) -> Values:
+    try:
+        return np.asarray(values[as_index(box)], values.dtype).reshape(box_shape(box))
+    except (ValueError, TypeError, LookupError, RuntimeError) as error:
+        raise origin.error(
+            f"is a {type(values).__name__}, which does not slice as an array does. Give a NumPy "
+            "array; for a sparse matrix, x.toarray()."
+        ) from error
 
 
-def _encode_list(file: str, items: Any, origin: ArrayOrigin) -> tuple[_Stashed, Iterator[bytes]]:
+def _encode_list(
+    file: str, items: Any, origin: ArrayOrigin, windowed: bool
+) -> tuple[_Stashed, Iterator[bytes]]:
     def rows() -> Iterator[Values]:
         for number, item in enumerate(items):
             row = as_values(item, origin.at(f"{origin.label}[{number}]"))
             yield decode(row, TEXT, origin).astype(str) if row.dtype == object else row
 
     dtype, shape, varies = _common_type(rows, items, origin)
-    if not varies:
+    if not (varies or windowed):
         parts = (row.astype(dtype, copy=False).tobytes() for row in rows())
         return _Stashed(file, "npy"), _as_npy(dtype, (len(items), *shape), parts)
     stashed = _Stashed(file, "rows", dtype.str, (len(items),), len(shape))

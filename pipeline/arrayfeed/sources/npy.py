@@ -137,6 +137,8 @@ class Npy:
             self.content.verify()
         try:
             return pickle.loads(pickled, encoding="latin1")  # What arrays from Python 2 need.
+        except (MemoryError, OSError):
+            raise
         except Exception as error:  # A pickle may raise anything.
             raise self.origin.error(
                 f"cannot be unpickled: {error!r}. Load it where it was made; save plain arrays."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from isal import isal_zlib
 
+from arrayfeed import storage
 from arrayfeed.sources import streams
 from arrayfeed.sources.base import Entry, Selection, Source
 from arrayfeed.sources.faults import ArrayOrigin, Damage
@@ -25,12 +26,14 @@ class NpzSource(Source):
     def __init__(self, file: FileBytes, options: OpenOptions) -> None:
         self._file, self._options, self._origin = file, options, ArrayOrigin(file.path)
         try:
-            self._archive = zipfile.ZipFile(file.file)
+            members = zipfile.ZipFile(file.file).infolist()
         except zipfile.BadZipFile as error:
+            if isinstance(error.__context__, OSError):  # zipfile takes a failed read for damage.
+                raise error.__context__ from None
             raise Damage("the archive's directory, at its end, is missing or corrupt") from error
         self._members = {
             info.filename.removesuffix(".npy"): info
-            for info in self._archive.infolist()
+            for info in members
             if info.filename.endswith(".npy")
         }
 
@@ -43,7 +46,6 @@ class NpzSource(Source):
             yield from self._open(key).outline()
 
     def close(self) -> None:
-        self._archive.close()
         self._file.close()
 
     def _open(self, key: str) -> Npy:
@@ -79,7 +81,10 @@ class NpzSource(Source):
 
     def _unzip(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         try:
-            with self._archive.open(info) as member:
+            with (
+                storage.open_read(self._file.path) as file,
+                zipfile.ZipFile(file).open(info) as member,
+            ):
                 while piece := member.read(streams.PIECE_BYTES):
                     yield piece
         except (lzma.LZMAError, OSError) as error:

@@ -2,7 +2,9 @@
 
 import io
 import tempfile
+import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import cast
 
@@ -16,6 +18,8 @@ PIECE_BYTES = 2**18
 """Decoded at a time: small enough to stay in the processor's cache."""
 MAX_DEFLATE_RATIO = 1032
 """Deflate cannot shrink anything further, so a header that claims more is wrong."""
+_FILES_KEPT_OPEN = 4
+_thread = threading.local()
 RAW_DEFLATE, ZLIB, GZIP = -15, 15, 31
 _IsalError = cast(type[Exception], isal_zlib.error)  # Its stub declares an instance.
 
@@ -50,17 +54,28 @@ class Bytes(ABC):
 
 
 class FileBytes(Bytes):
-    """An open file."""
+    """A file. Each thread keeps only its latest few open, and reopens others as it reads them."""
 
     def __init__(self, path: str) -> None:
         self.path, self.verbatim = path, (path, 0)
-        self.file = cast(io.RawIOBase, storage.open_read(path))  # BinaryIO lacks `readinto`.
+        self._file: io.RawIOBase | None = None
         self.size = self.file.seek(0, io.SEEK_END)
+
+    @property
+    def file(self) -> io.RawIOBase:
+        if self._file is None:
+            self._file = cast(io.RawIOBase, storage.open_read(self.path))  # For its `readinto`.
+            if not storage.is_remote(self.path):
+                latest = vars(_thread).setdefault("files", deque())
+                latest.append(self)
+                if len(latest) > _FILES_KEPT_OPEN:
+                    latest.popleft().close()
+        return self._file
 
     def read(self, offset: int, count: int) -> bytes:
         self.require(offset, count)
-        self.file.seek(offset)
-        content = self.file.read(count)
+        (file := self.file).seek(offset)
+        content = file.read(count)
         if len(content) != count:
             raise Damage("the file shrank while it was being read")
         return content
@@ -86,7 +101,9 @@ class FileBytes(Bytes):
             offset, step = offset + len(piece), min(4 * step, PIECE_BYTES)
 
     def close(self) -> None:
-        self.file.close()
+        file, self._file = self._file, None
+        if file:
+            file.close()
 
 
 def inflate(pieces: Iterator[bytes], container: int) -> Iterator[bytes]:
@@ -108,7 +125,7 @@ def inflate(pieces: Iterator[bytes], container: int) -> Iterator[bytes]:
     raise Damage("its compressed data ends early")
 
 
-class Reader:
+class StreamReader:
     """Reads any number of bytes at a time from pieces of another size."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
@@ -145,7 +162,7 @@ class StreamedBytes(Bytes):
         self, start: Callable[[], Iterator[bytes]], size: int, verbatim: tuple[str, int] | None
     ) -> None:
         self._start, self.size, self.verbatim = start, size, verbatim
-        self._reader: Reader | None = None
+        self._reader: StreamReader | None = None
         self._verified = False
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
@@ -159,11 +176,11 @@ class StreamedBytes(Bytes):
             raise Damage("it holds more data than its header says")
         self._verified = True
 
-    def _take_reader(self, offset: int) -> Reader:
+    def _take_reader(self, offset: int) -> StreamReader:
         """The caller hands it back on success, so that one which has failed is never reused."""
         reader, self._reader = self._reader, None
         if reader is None or reader.position > offset:
-            reader = Reader(self._start())
+            reader = StreamReader(self._start())
         reader.skip(offset - reader.position)
         return reader
 

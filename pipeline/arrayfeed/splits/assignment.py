@@ -91,7 +91,7 @@ def assign(config: Config, split: Split, catalog: Catalog, table: Table, keys: K
     by_group = bool(split.group_feature or split.group_by == BY_FILE)
     if config.split.group_by:
         _check_given_groups(split, keys)
-    counts = _counts(split, keys, config.seed, catalog, by_group)
+    counts = _counts(split, keys, config.seed, table, by_group)
     # Where `counts` gives all of each key to one split, there is nothing left to choose.
     kind = rule_named("ordered" if by_group or len(split.shares) < 2 else split.method)
     rule = kind(table, keys, counts, list(split.shares.values()), config.seed)
@@ -107,7 +107,7 @@ def assign(config: Config, split: Split, catalog: Catalog, table: Table, keys: K
     return result
 
 
-def _counts(split: Split, keys: Keys, seed: int, catalog: Catalog, by_group: bool) -> Values:
+def _counts(split: Split, keys: Keys, seed: int, table: Table, by_group: bool) -> Values:
     names = split.all_names
     counts = np.zeros((len(keys.keys), len(names)), np.int64)
     divided = []
@@ -117,15 +117,14 @@ def _counts(split: Split, keys: Keys, seed: int, catalog: Catalog, by_group: boo
         else:
             counts[code, names.index(key.given)] = keys.counts[code]
     if divided and by_group:
-        file_names = {
-            file_set.files[0].path: file_set.files[0].name for file_set in catalog.file_sets
-        }
+        file_names = {own.files[0].path: own.files[0].name for own in table.file_sets}
 
         def name_of(group: Any) -> str:
             return file_names[group] if split.group_by == BY_FILE else f"{group}".removesuffix(".0")
 
         sizes = {keys.keys[code]: int(keys.counts[code]) for code in divided}
-        chosen = assign_groups(split, sizes, seed, name_of)
+        dtype = table.raw[split.group_feature].numpy_dtype if split.group_feature else "object"
+        chosen = assign_groups(split, sizes, seed, name_of, dtype)
         for code in divided:
             counts[code, names.index(chosen[keys.keys[code].group])] = keys.counts[code]
     elif divided:

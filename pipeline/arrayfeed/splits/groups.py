@@ -16,14 +16,17 @@ from arrayfeed.splits.rules import rule_named
 
 
 def assign_groups(
-    split: Split, counts: Mapping[Key, int], seed: int, name_of: Callable[[Any], str]
+    split: Split, counts: Mapping[Key, int], seed: int, name_of: Callable[[Any], str], dtype: str
 ) -> dict[Any, str]:
-    """`name_of` gives a group's name, which for a file leaves out the input's fixed prefix."""
+    """`name_of` gives a group's name, which for a file leaves out the input's fixed prefix.
+
+    `dtype` is NumPy's name for the groups' type in the data.
+    """
     groups: dict[Any, Counter[Any]] = defaultdict(Counter)
     for key, count in counts.items():
         groups[key.group][key.label] += count
     if split.groups:
-        return _as_named(split, list(groups), name_of)
+        return _as_named(split, list(groups), name_of, dtype)
     names, shares = list(split.shares), list(split.shares.values())
     if len(groups) < len(names):
         raise UsageError(
@@ -36,10 +39,12 @@ def assign_groups(
     return {group: names[number] for group, number in zip(groups, chosen.tolist(), strict=True)}
 
 
-def _as_named(split: Split, groups: list[Any], name_of: Callable[[Any], str]) -> dict[Any, str]:
+def _as_named(
+    split: Split, groups: list[Any], name_of: Callable[[Any], str], dtype: str
+) -> dict[Any, str]:
     chosen: dict[Any, str] = {}
     for name, listed in (split.groups or {}).items():
-        meant = _find(Named(listed), groups, split.group_by == BY_FILE)
+        meant = _find(Named(listed), groups, split.group_by == BY_FILE, dtype)
         for value in listed:
             found = meant.get(value)
             if not found:
@@ -57,11 +62,11 @@ def _as_named(split: Split, groups: list[Any], name_of: Callable[[Any], str]) ->
     return {group: chosen.get(group, TRAIN) for group in groups}
 
 
-def _find(named: Named, groups: list[Any], are_files: bool) -> dict[object, list[Any]]:
+def _find(named: Named, groups: list[Any], are_files: bool, dtype: str) -> dict[object, list[Any]]:
     """The groups that each listed value means. A file goes by any ending of its path."""
     found = defaultdict(list)
     for group in groups:
-        for name in endings(group) if are_files else [group]:
+        for name in endings(group) if are_files else np.array([group], dtype):
             for value in named.meaning(name):
                 found[value].append(group)
     return found

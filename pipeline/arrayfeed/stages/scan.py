@@ -1,5 +1,6 @@
 """Scan: decode, once, the arrays that cannot be read in place. `ReadSamples` reads the same way."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,15 +9,15 @@ from typing import Any
 from arrayfeed.beam_internals import beam
 from arrayfeed.config.load import load_config
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.file_sets import list_file_sets
 from arrayfeed.inputs.survey import survey
-from arrayfeed.samples.assemble import assemble_table
+from arrayfeed.samples.assemble import Assembled, assemble_table
 from arrayfeed.samples.decode import Decoded, decode_spans
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import Span, by_file_set, choose_spans, share_out
 from arrayfeed.samples.spool import spooling
-from arrayfeed.samples.table import BATCH_BYTES, Table
+from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
@@ -132,7 +133,11 @@ class _AsBatches:
                 one.file_set: [one] for one in work(self.plan, task, Checkpoint(folder, "")).result
             }
             for n, spans in by_file_set(self.plan.spans[task]):
-                table, _ = assemble_table(self.plan.catalog, spans, found.get(n, []), self.features)
+                table, _, warnings = assemble_table(
+                    self.plan.catalog, spans, found.get(n, []), self.features
+                )
+                for warning in warnings:
+                    logging.warning(warning)
                 batches = Partition.of(table, table.sample_bytes(self.features), BATCH_BYTES)
                 for positions in filter(len, map(batches.positions, range(batches.tasks))):
                     yield {
@@ -143,8 +148,7 @@ class _AsBatches:
 
 def run_scan(
     executor: Executor, catalog: Catalog, spans: list[Span], features: Iterable[str]
-) -> tuple[Table, list[Skipped]]:
-    """The table of all that is left of `spans`, and what was skipped."""
+) -> Assembled:
     tasks = share_out(catalog, [span for span in spans if catalog.needs_scan(span.file_set)])
     receipts = list(executor.results(Scan, ScanPlan(catalog.without_file_values(), tasks)))
     linked = catalog.linked.union(*(receipt.linked for receipt in receipts))

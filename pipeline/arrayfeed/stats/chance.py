@@ -85,7 +85,7 @@ def _match_chance(feature: FeatureType, stats: FeatureStats) -> float:
         return 1.0
     counts = np.array(sorted((stats.classes or {}).values()))
     if feature.is_text:
-        is_long = stats.moments.total >= _LONG_TEXT * stats.samples
+        is_long = stats.moments.sums.mean * stats.moments.count >= _LONG_TEXT * stats.samples
         is_label = 0 < 2 * len(counts) <= stats.samples
         return 0.0 if is_long and not is_label else 1.0
     if len(counts):

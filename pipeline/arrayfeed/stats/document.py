@@ -74,8 +74,8 @@ def _describe(stats: FeatureStats, feature: FeatureType, edges: Values) -> dict[
 def _exact(moments: ValueStats) -> dict[str, Any]:
     return {
         "count": moments.count,
-        "mean": moments.mean if moments.count else None,
-        "std": moments.std if moments.count else None,
+        "mean": moments.sums.mean if moments.count else None,
+        "std": moments.sums.std if moments.count else None,
         "min": moments.low if moments.count else None,
         "max": moments.high if moments.count else None,
         "nan_count": moments.nan_count,

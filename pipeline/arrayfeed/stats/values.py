@@ -1,13 +1,12 @@
 """Exact counts, extremes, mean and spread, in a form that merges without rounding."""
 
 import math
-from dataclasses import dataclass
-from decimal import Context
-from fractions import Fraction
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from arrayfeed.schema import Values
+from arrayfeed_transforms.exact_sums import ExactSums
 
 # A piece stays in the processor's cache through its passes. It is summed in rows, because BLAS
 # starts threads for a long vector, and NumPy releases the GIL only for more than 500 rows. A row
@@ -24,46 +23,33 @@ _LEAST_SPREAD = 1e-3
 
 @dataclass(frozen=True, slots=True)
 class ValueStats:
-    """All but `nan_count` and `inf_count` is about the finite values.
+    """All but `nan_count` and `inf_count` is about the finite values."""
 
-    The sums are fractions, so that they are the same in any order of merging.
-    """
-
-    count: int = 0
+    sums: ExactSums = field(default_factory=ExactSums)
     nan_count: int = 0
     inf_count: int = 0
     zero_count: int = 0
     low: float = math.inf
     high: float = -math.inf
-    total: Fraction = Fraction(0)
-    squares: Fraction = Fraction(0)
 
     def merge(self, other: "ValueStats") -> "ValueStats":
         return ValueStats(
-            self.count + other.count,
+            self.sums + other.sums,
             self.nan_count + other.nan_count,
             self.inf_count + other.inf_count,
             self.zero_count + other.zero_count,
             min(self.low, other.low),
             max(self.high, other.high),
-            self.total + other.total,
-            self.squares + other.squares,
         )
+
+    @property
+    def count(self) -> int:
+        return self.sums.count
 
     @property
     def size(self) -> int:
         """All values, finite or not."""
         return self.count + self.nan_count + self.inf_count
-
-    @property
-    def mean(self) -> float:
-        return float(self.total / self.count)
-
-    @property
-    def std(self) -> float:
-        variance = max(self.squares / self.count - (self.total / self.count) ** 2, Fraction(0))
-        context = Context(prec=40)  # The variance may lie outside float64 while its root does not.
-        return float(context.divide(variance.numerator, variance.denominator).sqrt(context))
 
 
 def new_scratch() -> Values:
@@ -101,37 +87,31 @@ def _measure_piece(piece: Values, scratch: Values) -> ValueStats:
         others = ValueStats(nan_count=nans, inf_count=count - finite.size - nans)
         return others.merge(_measure_piece(finite, scratch))
     zeros = int(np.count_nonzero(piece == 0)) if low <= 0 <= high else 0
-    if low == high:
-        value = Fraction(float(low))
-        total, squares = count * value, count * value**2
-    else:
-        total, squares = _sums(piece, max(-low, high), scratch)
-    return ValueStats(count, 0, 0, zeros, low, high, total, squares)
+    sums = (
+        ExactSums.about(count, float(low), 0, 0)
+        if low == high
+        else _sums(piece, max(-low, high), scratch)
+    )
+    return ValueStats(sums, 0, 0, zeros, low, high)
 
 
-def _sums(piece: Values, largest: float, scratch: Values) -> tuple[Fraction, Fraction]:
-    """The sum of the values and the sum of their squares."""
+def _sums(piece: Values, largest: float, scratch: Values) -> ExactSums:
+    """In one pass where that loses no digits, which is twice as quick as the fit's two passes."""
     count = piece.size
     are_bytes = piece.itemsize == 1
     padded = (scratch.view(np.float32) if are_bytes else scratch)[: -(-count // _ROW) * _ROW]
     values, rows = padded[:count], padded.reshape(-1, _ROW)
     values[:], padded[count:] = piece, 0
-
-    unit, exponent = Fraction(1), math.frexp(largest)[1]
+    exponent = math.frexp(largest)[1]
     if abs(exponent) > _SAFE_EXPONENT:
         np.ldexp(values, -exponent, out=values)
-        unit = Fraction(2) ** exponent
-
+    else:
+        exponent = 0
     total, squares = _sum_rows(rows)
-    if not are_bytes and total**2 > (1 - _LEAST_SPREAD) * count * squares:
-        values -= total / count
-        centre = Fraction(total / count)
-        offsets, spread = map(Fraction, _sum_rows(rows))
-        return (
-            (count * centre + offsets) * unit,
-            (count * centre**2 + 2 * centre * offsets + spread) * unit**2,
-        )
-    return Fraction(total) * unit, Fraction(squares) * unit**2
+    if are_bytes or total**2 <= (1 - _LEAST_SPREAD) * count * squares:
+        return ExactSums.about(count, 0, total, squares, exponent)
+    values -= total / count
+    return ExactSums.about(count, total / count, *_sum_rows(rows), exponent)
 
 
 def _sum_rows(rows: Values) -> tuple[float, float]:

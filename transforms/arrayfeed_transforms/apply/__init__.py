@@ -1,6 +1,6 @@
 """The fitted graph in use. It needs TensorFlow, and neither Beam nor tf.Transform."""
 
 from arrayfeed_transforms.apply.graph import Graph
-from arrayfeed_transforms.apply.saved import TRANSFORM_FN
+from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
 __all__ = ["TRANSFORM_FN", "Graph"]

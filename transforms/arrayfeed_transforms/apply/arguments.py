@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import FeatureType, Samples, Shape, Values, format_shape
+from arrayfeed.schema import FeatureType, Samples, Shape, Values, canonical, format_shape
 from arrayfeed_transforms.apply.cast import cast_tensor
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.registry import suggest
@@ -75,7 +75,7 @@ def _to_array(name: str, value: Any, kind: FeatureType) -> Values:
     elif values.dtype.name == "bfloat16":
         return values.astype(np.float32)
     elif values.dtype.kind in ("biufc" if kind.is_complex else "biuf"):
-        return values
+        return canonical(values)
     raise _wrong_dtype(name, "text" if values.dtype.kind in "SU" else values.dtype.name, kind)
 
 

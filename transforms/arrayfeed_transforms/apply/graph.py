@@ -16,7 +16,6 @@ from arrayfeed_transforms.apply.tensors import apply_to_tensors
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
 from arrayfeed_transforms.steps.base import Constants
-from arrayfeed_transforms.steps.scaling import Scaler
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 if TYPE_CHECKING:
@@ -59,9 +58,7 @@ class Graph:
         """For each feature that has some, the constants of its steps, in order."""
         fitted: dict[str, list[dict[str, Any]]] = {}
         for link, constants in self._constants():
-            entry: dict[str, Any] = {"step": link.step.name}
-            if isinstance(link.step, Scaler):
-                entry |= link.step.model_dump(exclude_none=True)
+            entry: dict[str, Any] = {"step": link.step.name, **link.step.fit_options()}
             for key, values in constants.items():
                 entry[key] = values.tolist() if values.dtype == object else values
             fitted.setdefault(link.place[0], []).append(entry)

@@ -8,12 +8,6 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import Samples, Values
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.recipe import Link, blame
-from arrayfeed_transforms.steps.arithmetic import Clip
-from arrayfeed_transforms.steps.labels import Argmax, OneHot, Vocabulary
-from arrayfeed_transforms.steps.missing import FillMissing
-from arrayfeed_transforms.steps.pad import PadOrCrop
-from arrayfeed_transforms.steps.parts import Complex
-from arrayfeed_transforms.steps.scaling import Scaler
 
 _COARSEST = 1e-3
 """The largest gap between float32 values, as a share of the spread, that goes unremarked."""
@@ -41,11 +35,7 @@ def _undo(program: Program, chain: Sequence[Link], values: Values) -> Values:
 def float32_warnings(program: Program, features: Sequence[str]) -> Iterator[str]:
     """Keras's `predict` and `fit` round NumPy input to float32 before any layer sees it."""
     for name in features:
-        if program.raw[name].dtype not in ("float64", "complex128"):
-            continue
-        chain = program.recipe.chain(name)
-        end = next((n for n, link in enumerate(chain) if isinstance(link.step, Scaler)), None)
-        if end is not None and _is_too_fine(program, chain[:end], chain[end]):
+        if program.raw[name].dtype in ("float64", "complex128") and _is_too_fine(program, name):
             yield (
                 f"Feature {name!r} varies too little for its size to survive float32. The stored "
                 "values are right, but Keras rounds NumPy input to float32 in `predict` and `fit`: "
@@ -54,19 +44,18 @@ def float32_warnings(program: Program, features: Sequence[str]) -> Iterator[str]
             )
 
 
-def _is_too_fine(program: Program, earlier: Sequence[Link], link: Link) -> bool:
-    """Compares float32's resolution with the fitted spread, both in the raw feature's units."""
-    constants = program.saved.constants[link.place]
-    if not isinstance(link.step, Scaler) or not constants:
-        return False
-    if any(isinstance(e.step, Vocabulary | OneHot | Argmax) for e in earlier):
-        return False  # Ids have no spread in raw units.
-    center, spread = link.step.center_and_spread(constants)
-    ends = np.stack([np.ravel(center), np.ravel(center + spread)])
-    numeric = [
-        e for e in earlier if not isinstance(e.step, Clip | FillMissing | PadOrCrop | Complex)
-    ]
-    with np.errstate(all="ignore"):
-        low, high = _undo(program, numeric, ends)
-        gap = np.spacing(np.abs(low).astype(np.float32))
-        return bool(np.any((high != low) & ~(gap <= _COARSEST * np.abs(high - low))))
+def _is_too_fine(program: Program, feature: str) -> bool:
+    """Compares float32's resolution with the first fitted spread, in the raw feature's units."""
+    converting: list[Link] = []
+    for link in program.recipe.chain(feature):
+        if link.step.units == "none" or link.step.per_sample:
+            return False
+        if scaling := link.step.center_and_spread(program.saved.constants[link.place]):
+            center, spread = map(np.ravel, scaling)
+            with np.errstate(all="ignore"):
+                low, high = _undo(program, converting, np.stack([center, center + spread]))
+                gap = np.spacing(np.abs(low).astype(np.float32))
+                return bool(np.any((high != low) & ~(gap <= _COARSEST * np.abs(high - low))))
+        if link.step.units == "converted":
+            converting.append(link)
+    return False

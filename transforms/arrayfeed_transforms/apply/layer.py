@@ -18,8 +18,8 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.apply.arguments import check_tensor
 from arrayfeed_transforms.apply.program import Program
-from arrayfeed_transforms.apply.saved import TRANSFORM_FN
 from arrayfeed_transforms.apply.tensors import apply_to_tensors, gives_ragged
+from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
 
 class _Contents(BaseModel):

@@ -10,7 +10,7 @@ import numpy as np
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import Batch, FeatureType
 from arrayfeed_transforms.apply.cast import cast_samples, cast_tensor
-from arrayfeed_transforms.apply.saved import SavedGraph
+from arrayfeed_transforms.apply.tf_internals import SavedGraph
 from arrayfeed_transforms.encoding import (
     decode_batch,
     decode_samples,

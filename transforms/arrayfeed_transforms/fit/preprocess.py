@@ -10,7 +10,6 @@ from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, 
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants, Refusal
-from arrayfeed_transforms.steps.scaling import Scaler
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
@@ -81,10 +80,10 @@ class _Trace:
             constants = link.step.fit(batch, analyze) if borrowed is None else borrowed
             result = link.step.forward(batch, constants)
             refusal = link.step.refuse(batch, result)
-            per_sample = isinstance(link.step, Scaler) and link.step.per == "sample"
+            kept = {} if link.step.per_sample else constants
             nodes = StepNodes(
                 place=place,
-                constants={} if per_sample else {k: self._keep(v) for k, v in constants.items()},
+                constants={key: self._keep(tensor) for key, tensor in kept.items()},
                 refusal=None if refusal is None else self._keep_first(refusal, batch, result),
             )
         self._steps.append(nodes)

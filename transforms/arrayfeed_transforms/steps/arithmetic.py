@@ -78,7 +78,7 @@ class Offset(Step):
 class Clip(Step):
     """Limit values to a range. NaN stays NaN."""
 
-    name = "clip"
+    name, units = "clip", "same"
     example = "clip: {min: 0, max: 1}"
 
     min: Number | None = None

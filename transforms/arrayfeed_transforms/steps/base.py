@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -44,6 +44,30 @@ class Step(BaseModel):
     shorthand: ClassVar[str | None] = None
     """The field that `name: value` sets. Without one, the step is written `name: {options}`."""
     takes_complex: ClassVar[bool] = False
+    units: ClassVar[Literal["same", "converted", "none"]] = "converted"
+    """Of its results, beside those of its input. Ids have none; `inverse` converts others back."""
+
+    @property
+    def lender(self) -> str | None:
+        """The feature whose step of the same name gives this one its constants."""
+        return None
+
+    @property
+    def per_sample(self) -> bool:
+        """Whether each sample has constants of its own, so that the graph keeps none."""
+        return False
+
+    def borrow(self, given: FeatureType, lender: Self, lenders_given: FeatureType) -> Self:
+        """This step, set up to use its lender's constants. Raises StepError if they do not fit."""
+        return self
+
+    def fit_options(self) -> dict[str, Any]:
+        """The options that are reported along with the constants."""
+        return {}
+
+    def center_and_spread(self, constants: Constants) -> tuple[Any, Any] | None:
+        """Of the training values, for a step that scales by them. Takes tensors or arrays."""
+        return None
 
     def output_type(self, given: FeatureType) -> FeatureType:
         """The type that is stored if this step is the last. Raises StepError for a wrong input."""

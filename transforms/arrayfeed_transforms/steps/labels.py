@@ -33,7 +33,7 @@ _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4028234e38, "float64": sys.float_
 class Vocabulary(Step):
     """Labels to 0-based ids: in the given order, or the training labels in sorted order."""
 
-    name = "vocabulary"
+    name, units = "vocabulary", "none"
     example = "vocabulary, or vocabulary: [cat, dog]"
     shorthand = "values"
 
@@ -121,7 +121,7 @@ class Vocabulary(Step):
 class OneHot(Step):
     """Ids to vectors on a new last axis: of N, of the vocabulary's length, or as training needs."""
 
-    name = "one_hot"
+    name, units = "one_hot", "none"
     example = "one_hot, or one_hot: 10"
     shorthand = "size"
 
@@ -189,7 +189,7 @@ class OneHot(Step):
 class Argmax(Step):
     """The place of the first largest value along the last axis, which is removed."""
 
-    name = "argmax"
+    name, units = "argmax", "none"
     example = "argmax"
 
     def output_type(self, given: FeatureType) -> FeatureType:

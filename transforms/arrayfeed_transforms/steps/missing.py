@@ -20,7 +20,7 @@ from arrayfeed_transforms.tensor_batch import TensorBatch
 class FillMissing(Step):
     """Replace NaN and infinities with a number, or with the mean of the finite training values."""
 
-    name = "fill_missing"
+    name, units = "fill_missing", "same"
     example = "fill_missing: 0, or fill_missing: mean"
     shorthand = "value"
     takes_complex = True

@@ -14,7 +14,7 @@ from arrayfeed_transforms.tensor_batch import TensorBatch
 class PadOrCrop(Step):
     """Give every sample one shape, with zeros or a cut at the end. null keeps an axis."""
 
-    name = "pad_or_crop"
+    name, units = "pad_or_crop", "same"
     example = "pad_or_crop: [128, null]"
     shorthand = "shape"
 

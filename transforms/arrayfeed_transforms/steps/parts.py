@@ -12,7 +12,7 @@ from arrayfeed_transforms.tensor_batch import TensorBatch
 class Complex(Step):
     """Complex to real. A pair goes on a new last axis; the phase is in radians."""
 
-    name = "complex"
+    name, units = "complex", "same"
     example = "complex: real_imag"
     shorthand = "form"
 

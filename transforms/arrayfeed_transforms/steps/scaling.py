@@ -1,17 +1,17 @@
 """standardize and minmax: subtract a fitted center, and divide by a fitted spread."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from pydantic import StrictStr
 
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import FeatureType, Values, format_shape
 from arrayfeed_transforms.lazy import Tensor, np, tf
 from arrayfeed_transforms.steps import per as groups
 from arrayfeed_transforms.steps.base import Analyze, Constants, Step, StepError
 from arrayfeed_transforms.steps.per import Per, PerOption
 from arrayfeed_transforms.summaries import Extremes, Moments
-from arrayfeed_transforms.tensor_batch import TensorBatch
+from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
 
 _ROUNDING = 2.0**-50
 """A spread below this share of the center is rounding, as between the vector and scalar forms of
@@ -28,8 +28,34 @@ class Scaler(Step):
     def grouping(self) -> Per:
         return "global" if self.per is None else self.per
 
+    @property
+    def lender(self) -> str | None:
+        return self.like
+
+    @property
+    def per_sample(self) -> bool:
+        return self.per == "sample"
+
+    def borrow(self, given: FeatureType, lender: Self, lenders_given: FeatureType) -> Self:
+        per = lender.grouping
+        if self.per not in (None, per):
+            raise StepError(
+                f"has another `per` than {self.like!r}, which it is `like`. Remove `per`"
+            )
+        if per != "sample":
+            own, theirs = (groups.constant_shape(per, kind) for kind in (given, lenders_given))
+            if own != theirs or FITTED in own:
+                raise StepError(
+                    f"needs constants of the shape {_show(own)}, but those of {self.like!r} have "
+                    f"the shape {_show(theirs)}. Give both features one known shape, or remove "
+                    "`like`"
+                )
+        return self.model_copy(update={"per": per})
+
+    def fit_options(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
     def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
-        """Works on tensors and on arrays."""
         raise NotImplementedError
 
     def output_type(self, given: FeatureType) -> FeatureType:
@@ -106,6 +132,10 @@ class MinMax(Scaler):
             low, high = (groups.shaped(extremes[row], batch, self.grouping) for row in (0, 1))
         found, zero = low <= high, tf.zeros_like(low)
         return {"min": tf.where(found, low, zero), "max": tf.where(found, high, zero)}
+
+
+def _show(shape: tuple[int, ...]) -> str:
+    return format_shape(tuple(None if n == FITTED else n for n in shape))
 
 
 def _is_real(center: Any, spread: Any) -> Any:

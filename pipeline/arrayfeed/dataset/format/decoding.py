@@ -91,7 +91,7 @@ def fits(layout: RecordLayout, record: Records) -> bool:
         return False
     try:
         decode(layout, record, layout.tail)
-    except (KeyError, IndexError, ValueError):
+    except (LookupError, ValueError, EOFError):
         return False
     return True
 

@@ -107,7 +107,7 @@ def entries(tail: memoryview) -> Iterator[tuple[str, list[memoryview]]]:
 def unpack_integers(packed: memoryview) -> tuple[int, ...]:
     numbers, place = [], 0
     while place < len(packed):
-        number, place = _read_varint(packed, place)
+        number, place = read_varint(packed, place)
         numbers.append(number)
     return tuple(numbers)
 
@@ -150,20 +150,21 @@ def _varint(number: int) -> bytes:
     return bytes(encoded)
 
 
-def _read_varint(data: memoryview, place: int) -> tuple[int, int]:
-    number = shift = 0
-    while data[place] > 0x7F:
-        number |= (data[place] & 0x7F) << shift
-        shift += 7
-        place += 1
-    return number | data[place] << shift, place + 1
+def read_varint(data: memoryview, place: int) -> tuple[int, int]:
+    """A signed 64-bit number, and the place after it."""
+    number = 0
+    for count, byte in enumerate(data[place : place + 10]):
+        number |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return number - (2**64 if number >= 2**63 else 0), place + count + 1
+    raise EOFError("a number in a protobuf message does not end")
 
 
 def _fields(message: memoryview) -> list[memoryview]:
     """The contents of a message's fields, which are all length-delimited with one-byte tags."""
     fields, place = [], 0
     while place < len(message):
-        size, start = _read_varint(message, place + 1)
+        size, start = read_varint(message, place + 1)
         place = start + size
         fields.append(message[start:place])
     return fields

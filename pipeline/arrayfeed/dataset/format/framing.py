@@ -5,11 +5,14 @@ checksum (4). TensorFlow's own writer and reader cost a call per record, and nee
 """
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import google_crc32c
 import numpy as np
 
 from arrayfeed.schema import Values
+
+Crc = TypeVar("Crc", int, Values)
 
 HEADER = np.dtype([("length", "<u8"), ("checksum", "<u4")])
 FOOTER = np.dtype("<u4")
@@ -19,10 +22,13 @@ INDEX_ENTRY = np.dtype([("offset", "<u8"), ("size", "<u4"), ("seal", "<u4")])
 """One record in a shard's index: where it starts, its size with the framing, and its seal."""
 
 
+def masked(crc: Crc) -> Crc:
+    """A CRC-32C, or an array of them, as TFRecord stores it."""
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
 def checksums(payloads: Iterable["Values | memoryview"]) -> Values:
-    """The CRC-32C of each payload, masked as TFRecord asks."""
-    crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32)
-    return (((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)).astype(FOOTER)
+    return masked(np.fromiter(map(google_crc32c.value, payloads), np.uint32)).astype(FOOTER)
 
 
 def headers(lengths: Values) -> Values:

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import google_crc32c
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from arrayfeed.errors import DamagedDatasetError, UsageError
-from arrayfeed.schema import FeatureType
+from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType
 
 FORMAT_VERSION = 1
 
@@ -21,6 +21,8 @@ LINKED = "linked.jsonl"
 STATE = ".arrayfeed"
 """The hidden folder of a run that is under way, or was cut short."""
 
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+
 
 class _ManifestModel(BaseModel):
     # Unknown keys are ignored, so that a later release may add some within a format version.
@@ -30,9 +32,9 @@ class _ManifestModel(BaseModel):
 class FileEntry(_ManifestModel):
     path: str
     """Relative to the dataset's folder."""
-    bytes: int
-    checksum: str
-    """`crc32c:` and eight hex digits, of the whole file."""
+    bytes: _Count
+    checksum: str = Field(pattern="^crc32c:[0-9a-f]{8}$")
+    """Of the whole file."""
 
     @field_validator("path")
     @classmethod
@@ -43,13 +45,13 @@ class FileEntry(_ManifestModel):
 
 
 class Shard(FileEntry):
-    count: int
+    count: _Count
     index: FileEntry
     """The shard's record index."""
 
 
 class SplitEntry(_ManifestModel):
-    count: int
+    count: _Count
     shards: tuple[Shard, ...]
 
 
@@ -79,6 +81,15 @@ class Manifest(_ManifestModel):
     files: tuple[FileEntry, ...] = ()
     """Every file but the shards, their indexes and the manifest."""
 
+    @field_validator("features", "raw", "transformed")
+    @classmethod
+    def _are_types(cls, types: dict[str, FeatureType]) -> dict[str, FeatureType]:
+        for name, kind in types.items():
+            sized = all(n is None or n >= 0 for n in kind.shape) and kind.size < 2**31
+            if kind.dtype not in (*NUMERIC_DTYPES, TEXT) or not sized:
+                raise ValueError(f"feature {name!r} cannot be {kind}")
+        return types
+
     @classmethod
     def parse(cls, content: bytes, folder: str) -> Self:
         try:
@@ -91,7 +102,10 @@ class Manifest(_ManifestModel):
                 )
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError) as error:
-            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
+            cause = repr(error)
+            if isinstance(error, ValidationError):
+                first = error.errors()[0]
+                cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
             raise DamagedDatasetError(
                 f"{folder}/{MANIFEST} is damaged or is not arrayfeed's ({cause}). "
                 "Restore it from a copy, or build the dataset again in a new folder."

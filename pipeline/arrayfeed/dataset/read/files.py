@@ -4,18 +4,13 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import (
-    MANIFEST,
-    STATE,
-    FileEntry,
-    Manifest,
-    describe_file,
-)
+from arrayfeed.dataset.format.manifest import MANIFEST, STATE, FileEntry, Manifest, describe_file
 from arrayfeed.dataset.read.folder import Folder, MissingFileError, damage
-from arrayfeed.errors import DamagedDatasetError, UsageError
+from arrayfeed.errors import ArrayfeedError, DamagedDatasetError, UsageError
 
 
 def read_manifest(folder: Folder) -> Manifest:
@@ -56,31 +51,45 @@ def content_problem(entry: FileEntry, chunks: Iterable[bytes]) -> str | None:
     return size_problem(entry, found.bytes)
 
 
-def read_checked(folder: Folder, entry: FileEntry) -> bytes:
-    content = b"".join(folder.chunks(entry.path))
-    if problem := content_problem(entry, [content]):
-        raise damage(folder, entry.path, problem)
-    return content
+@contextmanager
+def unless_rebuilt(folder: Folder, opened: Manifest) -> Iterator[None]:
+    """Files that contradict the manifest in hand are not damaged if a run has replaced them."""
+    try:
+        yield
+    except DamagedDatasetError as error:
+        try:
+            rebuilt = read_manifest(folder) != opened
+        except ArrayfeedError:  # A commit removes the manifest first.
+            rebuilt = folder.exists(STATE)
+        if rebuilt:
+            raise DamagedDatasetError(
+                f"{folder.path} has been rebuilt since it was opened. Open it again with "
+                "`arrayfeed.open`, once that run has ended."
+            ) from error
+        raise
 
 
 def read_listed(folder: Folder, manifest: Manifest, path: str) -> bytes:
-    for entry in manifest.files:
-        if entry.path == path:
-            return read_checked(folder, entry)
-    raise DamagedDatasetError(
-        f"{folder.path}/{MANIFEST} does not list {path}. Build the dataset again."
-    )
+    entry = next((entry for entry in manifest.files if entry.path == path), None)
+    if entry is None:
+        raise DamagedDatasetError(
+            f"{folder.path}/{MANIFEST} does not list {path}. Build the dataset again."
+        )
+    with unless_rebuilt(folder, manifest):
+        content = b"".join(folder.chunks(path))
+        if problem := content_problem(entry, [content]):
+            raise damage(folder, path, problem)
+    return content
 
 
 def local_copy(folder: Folder, manifest: Manifest, subfolder: str) -> str:
     """A local folder that holds this subfolder, checked. TensorFlow cannot read every bucket."""
-    entries = [entry for entry in manifest.files if entry.path.startswith(f"{subfolder}/")]
+    names = [entry.path for entry in manifest.files if entry.path.startswith(f"{subfolder}/")]
+    contents = {name: read_listed(folder, manifest, name) for name in names}
     if not storage.is_remote(folder.path):
-        for entry in entries:
-            read_checked(folder, entry)
         return folder.path
     copy = tempfile.mkdtemp(prefix="arrayfeed-graph-")
     atexit.register(shutil.rmtree, copy, ignore_errors=True)  # A layer may outlive its dataset.
-    for entry in entries:
-        storage.write_bytes(storage.join(copy, entry.path), read_checked(folder, entry))
+    for name, content in contents.items():
+        storage.write_bytes(storage.join(copy, name), content)
     return copy

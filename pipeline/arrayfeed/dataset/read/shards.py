@@ -9,7 +9,7 @@ from arrayfeed.dataset.format import decoding, example, framing
 from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
 from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
-from arrayfeed.dataset.read.files import size_problem
+from arrayfeed.dataset.read.files import size_problem, unless_rebuilt
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.schema import Batch, Values
@@ -28,7 +28,7 @@ class SplitReader:
                 f"{folder.path} has no split {split!r}. Choose from: {', '.join(manifest.splits)}."
             )
         self.folder, self.split, self.features = folder, split, manifest.features
-        self.count = manifest.splits[split].count
+        self._manifest, self.count = manifest, manifest.splits[split].count
         self._shards = manifest.splits[split].shards
         self._layout = example.lay_out(manifest.features, split)
         self._firsts = np.cumsum([0, *(shard.count for shard in self._shards)])
@@ -47,8 +47,8 @@ class SplitReader:
         for problem in self.count_problems():
             raise damage(self.folder, MANIFEST, problem)
         sizes = self.folder.sizes(self.split)
-        for shard in self._shards:
-            for entry in (shard, shard.index):
+        with unless_rebuilt(self.folder, self._manifest):
+            for entry in (entry for shard in self._shards for entry in (shard, shard.index)):
                 if fault := size_problem(entry, sizes.get(entry.path)):
                     raise damage(self.folder, entry.path, fault)
 
@@ -70,26 +70,39 @@ class SplitReader:
         """These records in this order, at most `limit` bytes or one record at a time."""
         if not len(positions):
             return
-        shards = np.searchsorted(self._firsts, positions, side="right") - 1
-        numbers = positions - self._firsts[shards]
-        entries = self._read_entries(shards, numbers)
-        for part in _bounded_runs(entries["size"], limit):
-            yield self._read_records(shards[part], numbers[part], entries[part])
+        shards, numbers = self._locate(positions)
+        with unless_rebuilt(self.folder, self._manifest):
+            entries = self._read_entries(shards, numbers)
+            for part in _bounded_runs(entries["size"], limit):
+                yield self._read_records(shards[part], numbers[part], entries[part])
 
     def decode(self, records: Records, names: Collection[str]) -> Batch:
         return decoding.decode(self._layout, records, names)
 
+    def _locate(self, positions: Values) -> tuple[Values, Values]:
+        shards = np.searchsorted(self._firsts, positions, side="right") - 1
+        return shards, positions - self._firsts[shards]
+
     def _read_entries(self, shards: Values, numbers: Values) -> Values:
+        """A copy of a neighbouring entry has a valid seal, so each offset is checked too."""
         width = INDEX_ENTRY.itemsize
-        found = self._gather(
-            self._index_paths, shards, numbers * width, np.full_like(shards, width)
-        )
-        entries: Values = found.buffer.view(INDEX_ENTRY)[found.starts // width]
-        room = self._sizes[shards] - np.minimum(entries["offset"], self._sizes[shards])
-        inside = (entries["size"] >= FRAME_BYTES) & (entries["size"] <= room)
-        if not inside.all():
-            row = inside.argmin()
-            problem = f"is altered: entry {numbers[row]:,} points outside its shard"
+        fixed = not self._layout.tail  # Then a record's number alone gives its offset.
+        following = np.minimum(numbers + 1, np.diff(self._firsts)[shards] - 1)
+        wanted = self._firsts[shards] + (numbers if fixed else np.stack([numbers, following]))
+        positions, choice = np.unique(wanted, return_inverse=True)
+        files, rows = self._locate(positions)
+        found = self._gather(self._index_paths, files, rows * width, np.full_like(files, width))
+        both = found.buffer.view(INDEX_ENTRY)[choice.reshape(-1, len(numbers))]
+        entries: Values = both[0]
+        starts, sizes, ends = entries["offset"], entries["size"], self._sizes[shards]
+        if fixed:
+            sound = starts == numbers.astype(np.uint64) * sizes
+        else:
+            sound = starts + sizes == np.where(following > numbers, both[1]["offset"], ends)
+        sound &= (sizes >= FRAME_BYTES) & (sizes <= ends - np.minimum(starts, ends))
+        if not sound.all():
+            row = sound.argmin()
+            problem = f"is altered: entry {numbers[row]:,} does not point to its record"
             raise damage(self.folder, self._index_paths[shards[row]], problem)
         return entries
 

@@ -3,7 +3,8 @@
 import functools
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,15 @@ import numpy as np
 from h5py import h5d, h5s, h5t
 
 from arrayfeed import storage
+from arrayfeed.limits import MAX_NESTING
 from arrayfeed.schema import Values
 from arrayfeed.sources.base import Array
-from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, flat_index
+from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, flat_index, read_points, whole
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_type
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, require_filters
+from arrayfeed.sources.hdf5.heaps import check_lengths
+from arrayfeed.sources.hdf5.virtual import Virtual
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import Bytes
 
@@ -69,8 +73,12 @@ def _as_complex(record: DType) -> DType:
 class Hdf5Dataset:
     """An open dataset, with its shape and type read once."""
 
-    def __init__(self, file: Hdf5File, handle: Handle, read_as: StoredType | None = None) -> None:
-        self.file, self.handle = file, handle
+    def __init__(
+        self, file: Hdf5File, handle: Handle, read_as: StoredType | None = None, hops: int = 0
+    ) -> None:
+        """`hops` counts the virtual datasets that led to this one."""
+        self.file, self.handle, self._hops = file, handle, hops
+        self._virtual: Virtual | None = None
         self.type = read_as or _stored_type(handle.get_type().encode())
         shape = handle.shape
         self.shape: tuple[int, ...] = (0,) if shape is None else shape  # None: no dataspace.
@@ -110,22 +118,64 @@ class Hdf5Dataset:
         # With a user block, "nowhere" wraps around to that block's last byte.
         return offset if offset and offset > self.file.user_block else None
 
-    def _check_heaps(self, first: int, last: int) -> None:
-        if self.type.in_heaps and self.file.has_wide_addresses and (offset := self._offset()):
-            self.file.heaps.check(offset, range(first, last + 1))
+    @functools.cached_property
+    def _readable(self) -> Handle:
+        record = self.type.record
+        uses_heaps = record.hasobject and h5py.check_ref_dtype(record) is None
+        return self.file.with_checked_heaps(self.handle) if uses_heaps else self.handle
 
     def prepare(self, origin: ArrayOrigin) -> tuple[int, ...] | None:
         """Check that the library can read it, and safely. Gives the shape of a chunk, if any."""
         properties = self._properties
         layout = properties.get_layout()
         if layout == h5d.VIRTUAL:
-            self.file.check_virtual(self.handle, origin)
+            self._virtual = Virtual(self, properties, origin)
         elif properties.get_external_count():
-            raise origin.error("keeps text or references in external storage. Copy the data in.")
+            raise origin.error(
+                "is in external storage, which is read only for plain numbers and not through a "
+                "virtual dataset. Copy the data in."
+            )
         elif layout == h5d.CHUNKED:
             require_filters(properties, origin)
         self._check_claim(origin, layout)
         return properties.get_chunk() if layout == h5d.CHUNKED else None
+
+    def open_source(
+        self, name: str, path: str, origin: ArrayOrigin
+    ) -> tuple["Hdf5Dataset", ArrayOrigin]:
+        """A source of this virtual dataset, to be read in this one's type."""
+        file = self.file if name == "." else self.file.linked(name, origin)
+        file, handle = file.follow(file.top, path, origin, 0)
+        if self._hops > MAX_NESTING or not isinstance(handle, h5d.DatasetID):
+            raise origin.error("is a virtual dataset over itself or a group. Copy the data in.")
+        source = Hdf5Dataset(file, handle, self.type, self._hops + 1)
+        source.prepare(own := ArrayOrigin(file.content.path, path))
+        return source, own
+
+    def warnings(self, origin: ArrayOrigin, axis: int = 0) -> Iterator[str]:
+        """What was never written reads as the fill value. `axis` is a stored one."""
+        if self._virtual:
+            yield from self._virtual.warnings()
+        elif math.prod(self.shape) and (unwritten := self._unwritten(axis)):
+            total = self.shape[axis] if self.shape else 1
+            yield (
+                f"{origin}: {unwritten:,} of {total:,} rows were never written, in whole or in "
+                "part, so they hold HDF5's fill value."
+            )
+
+    def _unwritten(self, axis: int) -> int:
+        """The places along an axis that lie in a chunk which the file does not have."""
+        length = self.shape[axis] if self.shape else 1
+        if self._properties.get_layout() != h5d.CHUNKED:
+            return 0 if self.handle.get_storage_size() else length
+        chunk = self._properties.get_chunk()
+        grid = [-(-n // size) for n, size in zip(self.shape, chunk, strict=True)]
+        if self.handle.get_num_chunks() >= math.prod(grid):
+            return 0
+        found: Counter[int] = Counter()
+        self.handle.chunk_iter(lambda info: found.update([info.chunk_offset[axis]]))
+        filled = (start for start, n in found.items() if n * grid[axis] == math.prod(grid))
+        return length - sum(min(chunk[axis], length - start) for start in filled)
 
     def _check_claim(self, origin: ArrayOrigin, layout: int) -> None:
         """What was never written reads as the fill value, so a tiny file can claim any size."""
@@ -145,27 +195,26 @@ class Hdf5Dataset:
             )
 
     def read_box(self, box: Box) -> Values:
-        if self.type.in_heaps:
-            first, last = (flat_index([run[end] for run in box], self.shape) for end in (0, -1))
-            self._check_heaps(first, last)
         values = np.zeros(box_shape(box), self.type.record)
+        if self._virtual:
+            self._virtual.read_into(values, box)
+            return values
+        if self.type.in_heaps and self.file.has_wide_addresses and (offset := self._offset()):
+            first, last = (flat_index([run[end] for run in box], self.shape) for end in (0, -1))
+            check_lengths(self.file.content, offset, range(first, last + 1))
         if box_shape(box) == self.shape:
             wanted = space = h5s.ALL
         else:
             wanted, space = self.handle.get_space(), h5s.create_simple(box_shape(box))
             wanted.select_hyperslab(tuple(run.start for run in box), box_shape(box))
-        self.handle.read(space, wanted, values, self.type.memory)
+        self._readable.read(space, wanted, values, self.type.memory)
         return values
 
     def read_flat(self, run: range) -> Values:
         """Consecutive values in C order, whatever the shape."""
         if len(run) == math.prod(self.shape):
-            return self.read_box(tuple(map(range, self.shape))).reshape(-1)
-        self._check_heaps(run[0], run[-1])
-        values, wanted = np.zeros(len(run), self.type.record), self.handle.get_space()
-        wanted.select_elements(np.column_stack(np.unravel_index(np.array(run), self.shape)))
-        self.handle.read(h5s.create_simple((len(run),)), wanted, values, self.type.memory)
-        return values
+            return self.read_box(whole(self.shape)).reshape(-1)
+        return read_points(self.read_box, np.array(np.unravel_index(np.array(run), self.shape)))
 
 
 class _LibraryArray(BoxedArray):
@@ -196,6 +245,11 @@ class _LibraryArray(BoxedArray):
             itemsize + TEXT_BYTES * record.hasobject,
             len(dataset.shape) if flipped else 0,
         )
+
+    def warnings(self, axis: int | None) -> Iterator[str]:
+        stored, rank = self._axes[axis or 0] if self.shape else 0, len(self._dataset.shape)
+        with self.origin:
+            yield from self._dataset.warnings(self.origin, stored if stored < rank else 0)
 
     def _chunk(self) -> Sequence[int]:
         return (self._chunk_shape or (1,) * len(self._dataset.shape)) + self._inner

@@ -5,24 +5,28 @@ This package uses h5py's low-level calls: its high-level objects cost four times
 
 import os
 import posixpath
+from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 import h5py
-from h5py import h5d, h5g, h5l, h5o
+from h5py import h5g, h5l, h5o, h5r
 
 from arrayfeed import storage
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.formats import OpenOptions
 from arrayfeed.sources.hdf5.headers import Headers
-from arrayfeed.sources.hdf5.heaps import Heaps
+from arrayfeed.sources.hdf5.heaps import CheckedHeaps
+from arrayfeed.sources.hdf5.watchdog import watching
 from arrayfeed.sources.streams import FileBytes
+from arrayfeed.text import printable_name
 
 Handle: TypeAlias = Any
 """One of h5py's identifiers, such as a GroupID or a DatasetID."""
 
 METADATA_CACHE_BYTES = 2**20
 """Counted as on disk. Left to grow to its default 32 MB, the cache takes hundreds in memory."""
+_LINKED_KEPT = 4
 
 
 def encode_name(name: str) -> bytes:
@@ -36,9 +40,20 @@ def member_names(group: Handle) -> list[str]:
 
 
 class Hdf5File:
+    @classmethod
+    def watched(cls, content: FileBytes, options: OpenOptions) -> "Hdf5File":
+        """An input itself. The watchdog covers the files that it points to as well."""
+        with ExitStack() as stack:
+            stack.enter_context(watching(printable_name(content.path), content.size))
+            file = cls(content, options)
+            file._watch = stack.pop_all()
+        return file
+
     def __init__(self, content: FileBytes, options: OpenOptions) -> None:
         self.content, self._options = content, options
         self._linked: dict[str, Hdf5File] = {}
+        self._checked: Any = None
+        self._watch = ExitStack()
         if storage.is_remote(content.path):
             self._file = h5py.File(content.file, "r")
         else:
@@ -47,7 +62,6 @@ class Hdf5File:
         self.top: Handle = h5g.open(self.id, b"/")
         self.user_block: int = self._file.userblock_size
         self.headers = Headers(content, self.user_block)
-        self.heaps = Heaps(content, self.user_block)
         self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
         self._cache_bytes = 0
         self.make_room_for([])
@@ -64,8 +78,10 @@ class Hdf5File:
     def close(self) -> None:
         for linked in self._linked.values():
             linked.close()
-        self._file.close()
+        for file in filter(None, (self._checked, self._file)):
+            file.close()
         self.content.close()
+        self._watch.close()
 
     def member(
         self, group: Handle, name: str, origin: ArrayOrigin, hops: int = 0
@@ -92,7 +108,7 @@ class Hdf5File:
     ) -> "tuple[Hdf5File, Handle]":
         file, node = self, self.top if path.startswith("/") else group
         names = [name for name in path.split("/") if name not in ("", ".")]
-        hops += len(names)  # Not 1: links made of links would multiply the work at each level.
+        hops += len(names)  # Each name counts, or links to paths of links would multiply the work.
         for name in names:
             found = file.member(node, name, origin, hops) if isinstance(node, h5g.GroupID) else None
             if found is None:
@@ -105,14 +121,18 @@ class Hdf5File:
 
     def linked(self, name: str, origin: ArrayOrigin) -> "Hdf5File":
         path = self.neighbour(name, origin)
-        if path not in self._linked:
-            content = FileBytes(path)
-            try:
-                self._linked[path] = Hdf5File(content, self._options)
-            except BaseException:
-                content.close()
-                raise
-        return self._linked[path]
+        file = self._linked.pop(path, None) or Hdf5File(FileBytes(path), self._options)
+        self._linked[path] = file
+        if len(self._linked) > _LINKED_KEPT:  # It closes once none of its datasets is in use.
+            del self._linked[next(iter(self._linked))]
+        return file
+
+    def with_checked_heaps(self, dataset: Handle) -> Handle:
+        """The same dataset, in a second opening of the file that checks each heap as it is read."""
+        if not self.has_wide_addresses:
+            return dataset
+        self._checked = self._checked or h5py.File(CheckedHeaps(self.content), "r")
+        return h5r.dereference(h5r.create(dataset, b".", h5r.OBJECT), self._checked.id)
 
     def neighbour(self, name: str, origin: ArrayOrigin) -> str:
         """The path of a file that this one names, which must exist within the input's folder."""
@@ -126,25 +146,6 @@ class Hdf5File:
             raise origin.error(f"points to the file {name!r}, which is missing. Restore {path}.")
         self._options.linked.add(info)
         return info.path
-
-    def check_virtual(self, dataset: Handle, origin: ArrayOrigin, hops: int = 0) -> None:
-        """The library would fill in zeros for a source that it cannot open, without a word."""
-        properties = dataset.get_create_plist()
-        if hops and properties.get_external_count():
-            raise origin.error("is a virtual dataset over external storage. Copy the data in.")
-        if properties.get_layout() != h5d.VIRTUAL:
-            return
-        if hops > MAX_NESTING or storage.is_remote(self.content.path):
-            raise origin.error(
-                "is a virtual dataset that refers to itself or lies in a bucket. "
-                "Name its source files as the input, or copy the data in."
-            )
-        for number in range(properties.get_virtual_count()):
-            name = properties.get_virtual_filename(number)
-            file = self if name == "." else self.linked(name, origin)
-            file, source = file.follow(file.top, properties.get_virtual_dsetname(number), origin, 0)
-            file.check_virtual(source, origin, hops + 1)
-            require_filters(source.get_create_plist(), origin)
 
 
 def require_filters(properties: Handle, origin: ArrayOrigin) -> None:

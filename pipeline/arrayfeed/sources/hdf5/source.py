@@ -91,7 +91,7 @@ class _VariableLengthRows(Selection):
                 "is variable-length data that is nested, big-endian or has several axes. "
                 "Save it as one list of rows of plain numbers, or as a group per sample."
             )
-        self._origin, self._field = origin, field
+        self._origin, self._dataset, self._field = origin, dataset, field
         self._items = Items(dataset, origin, ROWS_AT_ONCE)
 
     def __len__(self) -> int:
@@ -104,7 +104,10 @@ class _VariableLengthRows(Selection):
             row = self._items[position]
             for name in self._field:
                 row = row[name]
-            return LoadedArray(origin, np.asarray(row, self._dtype))
+            array = LoadedArray(origin, np.asarray(row, self._dtype))
+            if position == 0:  # The first row speaks for the dataset.
+                array.notes = tuple(self._dataset.warnings(self._origin))
+            return array
 
 
 class _Matches(Selection):
@@ -161,7 +164,7 @@ class Hdf5Source(Source):
     format = "HDF5"
 
     def __init__(self, content: FileBytes, options: OpenOptions) -> None:
-        self._file = Hdf5File(content, options)
+        self._file = Hdf5File.watched(content, options)
         self._top = _Node(self._file, self._file.top, ArrayOrigin(content.path))
 
     def select(self, path: str | None) -> Selection:

@@ -1,7 +1,7 @@
 """The arrays that MATLAB builds out of plain ones: text, complex numbers and empties."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class CharArray(Array):
         axis %= len(self.shape)
         for units in self._units.slabs(axis + 1 if axis else 0, start, stop):
             yield self._decode(np.moveaxis(units, 2 if axis else 1, -1))
+
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        return self._units.warnings(None)
 
     def _decode(self, units: Values) -> Values:
         """Row by row: the halves of a surrogate pair are not neighbours in the file."""
@@ -82,6 +85,9 @@ class ComplexArray(Array):
     def grain(self, axis: int) -> int:
         return self._real.grain(axis)
 
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        return self._real.warnings(axis)
+
     def _join(self, real: Values, imaginary: Values) -> Values:
         values = np.empty(real.shape, self.dtype)
         values.real, values.imag = real, imaginary  # Arithmetic would turn infinities into NaN.
@@ -99,7 +105,7 @@ def part_dtype(matlab_class: str, origin: ArrayOrigin) -> str:
 
 
 def empty_matrix(matlab_class: str, dims: Dims) -> Matrix:
-    if math.prod(dims) or len(dims) < 2:
+    if math.prod(dims) or not 2 <= len(dims) <= 32 or math.prod(filter(None, dims)) > 2**56:
         raise Damage(f"an empty array has the size {dims}")
 
     def open_empty(origin: ArrayOrigin) -> Array:

@@ -74,7 +74,7 @@ class DataElement:
         return self.content.read(self.offset, self.size)
 
     def integers(self) -> tuple[int, ...]:
-        if self.dtype.kind == "f":
+        if self.dtype.kind == "f" or not self.size or self.size % self.dtype.itemsize:
             raise Damage("a size is not an integer")
         return tuple(np.frombuffer(self.metadata(), self.dtype).tolist())
 

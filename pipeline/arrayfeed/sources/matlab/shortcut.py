@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from arrayfeed.schema import Values
+from arrayfeed.schema import Values, canonical
 from arrayfeed.sources.base import Array, Flat
 from arrayfeed.sources.dtypes import DType
 from arrayfeed.sources.faults import ArrayOrigin
@@ -84,7 +84,7 @@ class _PlainArray(Array):
         values = np.empty(self._dataset.shape, self._record)
         with self._origin:
             self._content.read_into(self._dataset.offset, values.reshape(-1).view(np.uint8).data)
-        return values.T
+        return canonical(values).T
 
     def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
         return self._stored().slabs(axis, start, stop)

@@ -107,7 +107,8 @@ class V4Workspace(Workspace):
             raise Damage(f"a sparse matrix is stored as a {count}×{width} table")
         origin = ArrayOrigin(self._file.path, header.name)
         table = StoredArray(origin, self._file, header.layout, dtype="float64")
-        dims = tuple(int(n) for n in next(table.slabs(0, count - 1, count))[0, :2])
+        size = next(table.slabs(0, count - 1, count))[0, :2]
+        dims = tuple(int(n) if 0 <= n < 2**53 else -1 for n in size)  # SparseArray refuses -1.
 
         def entries() -> Iterator[Triplets]:
             for rows in table.slabs(0, 0, count - 1):

@@ -154,6 +154,8 @@ def _code_units(header: _MatrixHeader, origin: ArrayOrigin) -> Array:
     text = _Values(origin, part, None, None).read().tobytes().decode()
     encoding, unit = ("utf-32-le", "<u4") if len(text) == count else ("utf-16-le", "<u2")
     units = np.frombuffer(text.encode(encoding), unit)
+    if len(units) != count:
+        raise Damage(f"it has {len(units):,} characters where its size says {count:,}")
     return LoadedArray(origin, units.reshape(header.dims, order="F"))
 
 

@@ -234,7 +234,7 @@ class V73Workspace(tree.Workspace):
     version = "v7.3"
 
     def __init__(self, content: FileBytes, options: OpenOptions) -> None:
-        self._file = Hdf5File(content, options)
+        self._file = Hdf5File.watched(content, options)
 
     def names(self) -> list[str]:
         return [name for name in member_names(self._file.top) if not name.startswith("#")]

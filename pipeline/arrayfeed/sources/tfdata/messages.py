@@ -1,18 +1,65 @@
-"""The messages in a saved dataset. Field numbers are those of TensorFlow's .proto files."""
+"""The protobuf messages in a saved dataset, whose generated classes come only with TensorFlow.
+
+Field numbers are those of its .proto files.
+"""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from arrayfeed.dataset.format.example import read_varint
 from arrayfeed.limits import MAX_NESTING
 from arrayfeed.schema import TEXT, Shape, Values
 from arrayfeed.sources.faults import Damage
-from arrayfeed.sources.tfdata.wire import Message, read_varint
 
 SPEC_FILE, METADATA_FILE = "dataset_spec.pb", "snapshot.metadata"
+_VARINT, _BYTES = 0, 2
+_FIXED_WIDTHS = {1: 8, 5: 4}
+
+
+class Message:
+    """A message's fields by number. Bytes are views, so a tensor's content is not copied."""
+
+    def __init__(self, encoded: bytes | memoryview) -> None:
+        self._numbers: dict[int, int] = {}
+        self._bytes: dict[int, list[memoryview]] = defaultdict(list)
+        content, at = memoryview(encoded), 0
+        while at < len(content):
+            tag, at = read_varint(content, at)
+            field, kind = tag >> 3, tag & 7
+            if kind == _VARINT:
+                self._numbers[field], at = read_varint(content, at)
+                continue
+            length, at = (
+                read_varint(content, at) if kind == _BYTES else (_FIXED_WIDTHS.get(kind), at)
+            )
+            if length is None or not 0 <= length <= len(content) - at:
+                raise Damage("a protobuf message is malformed")
+            self._bytes[field].append(content[at : at + length])
+            at += length
+
+    def __contains__(self, field: int) -> bool:
+        return field in self._bytes
+
+    def number(self, field: int) -> int:
+        return self._numbers.get(field, 0)
+
+    def content(self, field: int) -> memoryview:
+        return self._bytes[field][-1] if field in self else memoryview(b"")
+
+    def text(self, field: int) -> str:
+        return str(self.content(field), "utf-8")
+
+    def message(self, field: int) -> "Message":
+        return Message(self.content(field))
+
+    def messages(self, field: int) -> list["Message"]:
+        return [Message(encoded) for encoded in self._bytes.get(field, ())]
+
 
 _DTYPES = {
     1: "float32",

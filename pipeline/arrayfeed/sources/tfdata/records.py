@@ -6,11 +6,12 @@ from contextlib import closing
 
 import google_crc32c
 
+from arrayfeed.dataset.format.example import read_varint
+from arrayfeed.dataset.format.framing import masked
 from arrayfeed.schema import MAX_SAMPLE_BYTES
 from arrayfeed.sources import streams
 from arrayfeed.sources.faults import Damage
-from arrayfeed.sources.streams import FileBytes, Reader
-from arrayfeed.sources.tfdata.wire import read_varint
+from arrayfeed.sources.streams import FileBytes, StreamReader
 
 _HEADER = struct.Struct("<QI")
 _MAX_SNAPPY_RATIO = 32
@@ -20,7 +21,7 @@ def read_records(paths: list[str]) -> Generator[bytes | Damage, None, None]:
     """Each record, or what is wrong with it if those that follow can still be read."""
     for path in paths:
         with closing(FileBytes(path)) as file:
-            reader = Reader(_decompress(file))
+            reader = StreamReader(_decompress(file))
             while not reader.at_end():
                 header = reader.read(_HEADER.size)
                 if not _is_header(header):
@@ -31,17 +32,16 @@ def read_records(paths: list[str]) -> Generator[bytes | Damage, None, None]:
                     yield Damage(f"it has {length:,} bytes; the limit is {MAX_SAMPLE_BYTES:,}")
                     continue
                 record = reader.read(length)
-                intact = int.from_bytes(reader.read(4), "little") == _masked_crc(record)
+                intact = int.from_bytes(reader.read(4), "little") == _checksum(record)
                 yield record if intact else Damage(f"its record in {path} fails its checksum")
 
 
-def _masked_crc(content: bytes) -> int:
-    crc: int = google_crc32c.value(content)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+def _checksum(content: bytes) -> int:
+    return masked(int(google_crc32c.value(content)))
 
 
 def _is_header(header: bytes) -> bool:
-    return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == _masked_crc(header[:8])
+    return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == _checksum(header[:8])
 
 
 def _decompress(file: FileBytes) -> Iterator[bytes]:
@@ -52,10 +52,10 @@ def _decompress(file: FileBytes) -> Iterator[bytes]:
         return streams.inflate(pieces, streams.GZIP)
     if head[0] & 0x0F == 8 and int.from_bytes(head[:2]) % 31 == 0:
         return streams.inflate(pieces, streams.ZLIB)
-    return _unsnap(Reader(pieces))
+    return _unsnap(StreamReader(pieces))
 
 
-def _unsnap(reader: Reader) -> Iterator[bytes]:
+def _unsnap(reader: StreamReader) -> Iterator[bytes]:
     """TensorFlow frames Snappy in its own way: a big-endian length before each raw block."""
     import pyarrow  # Comes with Beam, and is slow to import.
 

@@ -16,9 +16,8 @@ from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.streams import MAX_DEFLATE_RATIO
 from arrayfeed.sources.tfdata import messages
-from arrayfeed.sources.tfdata.messages import METADATA_FILE, SPEC_FILE, Component, Metadata
+from arrayfeed.sources.tfdata.messages import METADATA_FILE, SPEC_FILE, Component, Message, Metadata
 from arrayfeed.sources.tfdata.records import read_records
-from arrayfeed.sources.tfdata.wire import Message
 
 _SHARD_FILE = re.compile(r"(\d+)\.shard/(\d+)\.snapshot")
 _SAVE_AGAIN = "Save it again with tf.data.Dataset.save, and let that finish."

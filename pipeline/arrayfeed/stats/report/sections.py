@@ -124,9 +124,9 @@ def _figures(stats: FeatureStats) -> tuple[str, ...]:
     moments = stats.moments
     if not moments.count:
         return ("–",) * 4
-    std = moments.std
+    mean, std = moments.sums.mean, moments.sums.std
     # Rounding leaves a standardized mean near 1e-9, which is 0 to any reader.
-    mean = moments.mean if abs(moments.mean) > 1e-6 * std else 0
+    mean = mean if abs(mean) > 1e-6 * std else 0
     return tuple(wording.number(value, std) for value in (mean, std, moments.low, moments.high))
 
 

@@ -1,4 +1,7 @@
-"""The SavedModel that tf.Transform exported, cut down to the part that a caller needs."""
+"""All that relies on how TensorFlow keeps a SavedModel. tests/internals fails if that changes.
+
+It cuts the exported function down to the part that a caller needs.
+"""
 
 import os
 import threading

@@ -1,0 +1,151 @@
+"""Virtual datasets, read from their sources by arrayfeed itself.
+
+The library keeps every source open, and gives fill values without a word for one that is short or
+that it cannot open.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+from h5py import h5s
+
+from arrayfeed.schema import Values
+from arrayfeed.sources.boxes import Box, box_shape, read_points, tiles
+from arrayfeed.sources.faults import ArrayOrigin
+
+if TYPE_CHECKING:
+    from arrayfeed.sources.hdf5.dataset import Hdf5Dataset
+
+_POINTS_AT_ONCE = 2**18
+
+
+class _Places:
+    """The places that a selection has on one axis. A place's *ordinal* counts among those."""
+
+    def __init__(self, starts: Values, stops: Values) -> None:
+        self.starts, self.stops = starts, stops
+        self._firsts = np.cumsum(np.r_[0, stops - starts])
+        self.count = int(self._firsts[-1])
+
+    def ordinals_in(self, run: range) -> range:
+        ends = (
+            np.clip(end, self.starts, self.stops) - self.starts for end in (run.start, run.stop)
+        )
+        return range(*(int(below.sum()) for below in ends))
+
+    def at(self, ordinals: Values) -> Values:
+        blocks = np.searchsorted(self._firsts, ordinals, "right") - 1
+        places: Values = self.starts[blocks] + ordinals - self._firsts[blocks]
+        return places
+
+
+def _selected(space: Any, shape: Sequence[int], origin: ArrayOrigin) -> list[_Places]:
+    """A selection, by axis. One that is unlimited ends where `shape` does."""
+    if space.get_select_type() == h5s.SEL_ALL:
+        return [_Places(np.array([0]), np.array([length])) for length in shape]
+    axes = []
+    if space.is_regular_hyperslab():
+        rows = zip(*space.get_regular_hyperslab(), shape, strict=False)
+        for start, stride, count, block, length in rows:
+            end = (
+                length if h5s.UNLIMITED in (count, block) else start + (count - 1) * stride + block
+            )
+            starts = np.arange(start, end, stride if count > 1 else max(end, 1))
+            axes.append(_Places(starts, np.minimum(starts + min(block, end), end)))
+        return axes
+    for firsts, lasts in space.get_select_hyper_blocklist().astype(np.int64).T:
+        starts, stops = np.unique(np.c_[firsts, lasts + 1], axis=0).T
+        axes.append(_Places(starts, stops))
+    if math.prod(axis.count for axis in axes) != space.get_select_npoints():
+        raise origin.error(
+            "is a virtual dataset whose parts are not rectangular. Copy the data in."
+        )
+    return axes
+
+
+class Virtual:
+    """Each *mapping* pairs some places of the dataset with as many of a source, in C order."""
+
+    def __init__(self, dataset: "Hdf5Dataset", properties: Any, origin: ArrayOrigin) -> None:
+        self._dataset, self._properties, self._origin = dataset, properties, origin
+        self._bounds: dict[int, list[tuple[int, int]]] = {}
+        self._unmapped = math.prod(dataset.shape)
+        for number in range(properties.get_virtual_count()):
+            if properties.get_virtual_vspace(number).get_select_type() != h5s.SEL_NONE:
+                own = self._own(number)
+                if count := math.prod(axis.count for axis in own):
+                    self._bounds[number] = [(axis.starts[0], axis.stops[-1]) for axis in own]
+                    self._unmapped -= count
+
+    def warnings(self) -> Iterator[str]:
+        if self._unmapped > 0:
+            yield (
+                f"{self._origin}: {self._unmapped:,} of {math.prod(self._dataset.shape):,} values "
+                "come from no source, so they hold HDF5's fill value."
+            )
+        for number in self._bounds:
+            source, origin, _ = self._source(number)
+            yield from source.warnings(origin)
+
+    def read_into(self, values: Values, box: Box) -> None:
+        if self._unmapped > 0:
+            values[...] = h5py.Dataset(self._dataset.handle).fillvalue
+        for number, bounds in self._bounds.items():
+            if all(a < run.stop and run.start < b for run, (a, b) in zip(box, bounds, strict=True)):
+                own = self._own(number)
+                ordinals = tuple(axis.ordinals_in(run) for axis, run in zip(own, box, strict=True))
+                if all(ordinals):
+                    sides = zip(own, ordinals, box, strict=True)
+                    at = np.ix_(*(axis.at(np.array(some)) - run.start for axis, some, run in sides))
+                    found = self._fetch(number, [axis.count for axis in own], ordinals)
+                    values[at] = found.reshape(
+                        box_shape(ordinals) + self._dataset.type.record.shape
+                    )
+
+    def _own(self, number: int) -> list[_Places]:
+        space = self._properties.get_virtual_vspace(number)
+        return _selected(space, self._dataset.shape, self._origin)
+
+    def _source(self, number: int) -> tuple["Hdf5Dataset", ArrayOrigin, list[_Places]]:
+        name = self._properties.get_virtual_filename(number)
+        path = self._properties.get_virtual_dsetname(number)
+        source, origin = self._dataset.open_source(name, path, self._origin)
+        axes = _selected(self._properties.get_virtual_srcspace(number), source.shape, self._origin)
+        wanted = math.prod(axis.count for axis in self._own(number))
+        if (
+            math.prod(axis.count for axis in axes) != wanted
+            or len(axes) != len(source.shape)
+            or any(axis.stops[-1] > n for axis, n in zip(axes, source.shape, strict=True))
+        ):
+            raise self._origin.error(
+                f"takes {wanted:,} values from {path!r} in {origin.file}, which has the shape "
+                f"{source.shape} and does not hold them. Restore that file, or map what it holds."
+            )
+        return source, origin, axes
+
+    def _fetch(self, number: int, counts: list[int], ordinals: Box) -> Values:
+        """The values at some ordinals of a mapping, whose own side has the shape `counts`."""
+        source, origin, axes = self._source(number)
+        shape = [axis.count for axis in axes]
+        alike = [n for n in counts if n != 1] == [n for n in shape if n != 1]
+        with origin:
+            if alike and all(len(axis.starts) == 1 for axis in axes):
+                wanted = iter([run for run, n in zip(ordinals, counts, strict=True) if n != 1])
+                runs = (range(1) if n == 1 else next(wanted) for n in shape)
+                pairs = zip(axes, runs, strict=True)
+                return source.read_box(
+                    tuple(
+                        range(a.starts[0] + run.start, a.starts[0] + run.stop) for a, run in pairs
+                    )
+                )
+            found = []
+            for tile in tiles(ordinals, [1] * len(ordinals), _POINTS_AT_ONCE):
+                theirs = np.unravel_index(
+                    np.ravel_multi_index(np.ix_(*tile), counts).ravel(), shape
+                )
+                places = [axis.at(some) for axis, some in zip(axes, theirs, strict=True)]
+                found.append(read_points(source.read_box, np.array(places)))
+            return np.concatenate(found)
