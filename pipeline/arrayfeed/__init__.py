@@ -36,7 +36,8 @@ def run(
         beam_args: Beam's options, such as `["--runner", "FlinkRunner", ...]`.
     """
     from arrayfeed.config.load import load_config
-    from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.job.request import RunOptions
+    from arrayfeed.job.run import run_job
     from arrayfeed.progress import Note, display
     from arrayfeed.runners import choose_runner
 

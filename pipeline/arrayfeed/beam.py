@@ -6,7 +6,8 @@ from typing import Any
 
 from arrayfeed.config.load import ConfigSource, load_config
 from arrayfeed.dataset.read.dataset import Dataset, open_dataset
-from arrayfeed.job.run import RunOptions, run_job
+from arrayfeed.job.request import RunOptions
+from arrayfeed.job.run import run_job
 from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder
 from arrayfeed.stages.fit import Fit
 from arrayfeed.stages.scan import ReadSamples, Scan

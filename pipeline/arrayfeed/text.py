@@ -1,6 +1,7 @@
 """Text as people save it, and names and sizes as messages and the report show them."""
 
 import codecs
+from collections.abc import Sequence
 
 from arrayfeed.errors import UsageError
 
@@ -23,6 +24,16 @@ def printable(text: str) -> str:
 def printable_name(name: str) -> str:
     """`printable`, and on one line."""
     return name if name.isprintable() else printable(name).replace("\n", "\\n")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def some_of(items: Sequence[str], shown: int) -> str:
+    """The first few items, and how many more there are."""
+    more = f" and {len(items) - shown:,} more" if len(items) > shown else ""
+    return ", ".join(items[:shown]) + more
 
 
 def format_bytes(count: float) -> str:

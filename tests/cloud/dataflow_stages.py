@@ -9,7 +9,8 @@ from pathlib import Path
 
 def translate(config, folder, *flags):
     from arrayfeed.config.load import load_config
-    from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.job.request import RunOptions
+    from arrayfeed.job.run import run_job
     from arrayfeed.runners import choose_runner
     from arrayfeed.runners.dataflow import DataflowRunner
 

@@ -16,7 +16,7 @@ import pytest
 
 from arrayfeed import storage
 from arrayfeed.runners import choose_runner
-from arrayfeed.runners.flink_rest import Cluster
+from arrayfeed.runners.flink import Cluster
 from tests.cloud import servers
 from tests.cloud.datasets import ARRAYFEED, ROOT, assert_same_dataset, write_job
 

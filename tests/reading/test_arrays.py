@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from arrayfeed.dataset.read.dataset import open_dataset
-from arrayfeed.dataset.read.folder import LocalFolder
+from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from tests.reading.datasets import EVERY_KIND, SIMPLE, assert_same, run_python, write_dataset
@@ -81,13 +81,13 @@ def test_bad_positions_are_refused(simple):
 
 
 def test_a_sample_costs_its_own_bytes_and_one_index_entry(simple, monkeypatch):
-    arrays, sizes, fill = simple.data.arrays("train"), [], LocalFolder.fill
+    arrays, sizes, fill = simple.data.arrays("train"), [], Folder.fill
 
     def recording_fill(folder, ranges):
         sizes.extend(len(buffer) for own in ranges.values() for _, buffer in own)
         fill(folder, ranges)
 
-    monkeypatch.setattr(LocalFolder, "fill", recording_fill)
+    monkeypatch.setattr(Folder, "fill", recording_fill)
     assert_same(arrays[1000]["x"], simple.samples[1000]["x"])
     assert sizes == [16, (simple.folder / "train/train-00001.tfrecord").stat().st_size]
 

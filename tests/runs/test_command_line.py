@@ -121,7 +121,8 @@ def test_each_use_imports_only_what_it_needs(folder):
 
     in_process = (
         "from arrayfeed.config.load import load_config\n"
-        "from arrayfeed.job.run import RunOptions, run_job\n"
+        "from arrayfeed.job.request import RunOptions\n"
+        "from arrayfeed.job.run import run_job\n"
         "from arrayfeed.runners import choose_runner\n"
         "run_job(load_config('config.yaml'), RunOptions(choose_runner([]), isolated=False), id)"
     )

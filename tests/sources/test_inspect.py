@@ -4,7 +4,8 @@ import pytest
 import tensorflow as tf
 
 import arrayfeed
-from arrayfeed.cli.inspect import describe, suggest_config
+from arrayfeed.cli.inspect.config import suggest_config
+from arrayfeed.cli.inspect.tree import describe
 from arrayfeed.errors import InputError
 from tests.sources.matfiles import cell, save
 

@@ -9,10 +9,9 @@ import pytest
 
 from arrayfeed.dataset.format.manifest import Manifest, SplitEntry
 from arrayfeed.schema import FeatureType
-from arrayfeed.stats.collect import Collector
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.report.page import render_report
-from arrayfeed.stats.statistics import Statistics
+from arrayfeed.stats.statistics import Collector, Statistics
 from arrayfeed.stats.warnings import find_warnings
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe
-from arrayfeed_transforms.encoding import decode_samples, encode_samples, make_batch, narrow
+from arrayfeed_transforms.tensor_batch import decode_samples, encode_samples, make_batch, narrow
 from tests.transforms import reference
 from tests.transforms.fitting import STEPS
 

@@ -53,7 +53,8 @@ def inspect(
     debug: Debug = False,
 ) -> None:
     """Show what the files hold, and the `path` of each array."""
-    from arrayfeed.cli.inspect import describe, suggest_config
+    from arrayfeed.cli.inspect.config import suggest_config
+    from arrayfeed.cli.inspect.tree import describe
 
     print((suggest_config if config else describe)(paths).rstrip("\n"))
 
@@ -87,7 +88,8 @@ def run(
     loaded = load_config(config, inputs=inputs or (), output=output)
 
     from arrayfeed.cli.summary import summarize, warnings_of
-    from arrayfeed.job.run import RunOptions, run_job
+    from arrayfeed.job.request import RunOptions
+    from arrayfeed.job.run import run_job
     from arrayfeed.progress import display
     from arrayfeed.runners import choose_runner
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from arrayfeed.dataset.format.manifest import REPORT, Manifest
 from arrayfeed.stats.report.snippet import loading_code
-from arrayfeed.text import format_bytes, printable, printable_name
+from arrayfeed.text import counted, format_bytes, printable, printable_name
 
 Fitted = Mapping[str, Sequence[Mapping[str, Any]]]
 _LISTED = 6
@@ -17,12 +17,12 @@ def summarize(manifest: Manifest, folder: str, fitted: Fitted | None = None) -> 
     folder = _shortest(folder)
     total = sum(split.count for split in manifest.splits.values())
     size = format_bytes(sum(entry.bytes for entry in manifest.entries()))
-    lines = [f"{folder}: {_counted(total, 'sample')}, {size}"]
+    lines = [f"{folder}: {counted(total, 'sample')}, {size}"]
     if manifest.sample:
         lines.append(f"This is a trial on {100 * manifest.sample:g}% of the input.")
     if manifest.skipped_files or manifest.skipped_samples:
         files, cells = manifest.skipped_files, manifest.skipped_samples
-        lines.append(f"Skipped {_counted(files, 'file')} and {_counted(cells, 'cell')}.")
+        lines.append(f"Skipped {counted(files, 'file')} and {counted(cells, 'cell')}.")
     method = f" ({manifest.split_method})" * (len(manifest.splits) > 1)
     lines += ["", f"Splits{method}", *_table(_splits(manifest))]
     stored_raw = " (stored raw, and transformed by `load`)" * (manifest.store == "raw")
@@ -56,7 +56,7 @@ def facts(manifest: Manifest, fitted: Fitted) -> dict[str, Any]:
 def _splits(manifest: Manifest) -> list[list[str]]:
     width = max(len(f"{split.count:,}") for split in manifest.splits.values())
     return [
-        [name, f"{split.count:>{width},}", f"in {_counted(len(split.shards), 'shard')}"]
+        [name, f"{split.count:>{width},}", f"in {counted(len(split.shards), 'shard')}"]
         for name, split in manifest.splits.items()
     ]
 
@@ -90,10 +90,6 @@ def _table(rows: list[list[str]]) -> list[str]:
     rows = [[printable_name(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _shortest(folder: str) -> str:

@@ -144,6 +144,10 @@ class Config(Section):
     def windows_overlap(self) -> bool:
         return bool(self.window and self.window.reach)
 
+    @property
+    def windowed_paths(self) -> set[str | None]:
+        return {feature.path for feature in self.features.values() if self.window}
+
     def inputs_of(self, feature: str) -> tuple[str, ...]:
         """A feature's file patterns; empty where `arrays=` stands in for them."""
         own = self.features[feature]

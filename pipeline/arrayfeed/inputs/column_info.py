@@ -11,6 +11,7 @@ from arrayfeed.inputs.columns import Column
 from arrayfeed.schema import FeatureType, Values, format_shape
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.extents import Constant, Packed
+from arrayfeed.text import counted
 
 _VOTERS = 9
 _MAX_WARNINGS = 5
@@ -137,7 +138,7 @@ def _axis(selection: Selection, column: Column, first: Array | None, path: str) 
 def _choices(array: Array) -> str:
     shape = array.shape
     lines = [
-        f"  sample_axis: {axis:<4}  gives {count:,} sample{'s' * (count != 1)} of "
+        f"  sample_axis: {axis:<4}  gives {counted(count, 'sample')} of "
         f"{format_shape(shape[:axis] + shape[axis + 1 :])}"
         for axis, count in enumerate(shape)
     ]

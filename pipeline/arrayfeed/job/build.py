@@ -6,7 +6,8 @@ from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
 from arrayfeed.job.finish import Built, stage_dataset
-from arrayfeed.job.request import Moves, Request
+from arrayfeed.job.output import Moves
+from arrayfeed.job.request import Request
 from arrayfeed.progress import Emit, Progress
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
@@ -23,11 +24,11 @@ from arrayfeed_transforms import FeatureRecipe, Recipe
 
 def build(request: Request, emit: Emit) -> Moves:
     config = request.config
-    request.runner.activate()
-    executor = Executor(request.runner, request.work_folder, emit)
+    request.options.runner.activate()
+    executor = Executor(request.options.runner, request.work_folder, emit)
 
     catalog = _survey(request, emit)
-    spans = choose_spans(catalog, request.sample, config.seed)
+    spans = choose_spans(catalog, request.options.sample, config.seed)
     split = settle_split(config, catalog)
     space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types(), split))
 
@@ -38,7 +39,7 @@ def build(request: Request, emit: Emit) -> Moves:
     assignment = assign(config, split, catalog, table, keys)
     space.check_before_write(request, assignment, recipe)
 
-    graph = run_fit(executor, recipe, assignment, request.overwrite)
+    graph = run_fit(executor, recipe, assignment, request.options.overwrite)
 
     sample_bytes = space.working_bytes(table, graph.load().types)
     seed = config.seed if config.shuffle else None
@@ -59,7 +60,9 @@ def _survey(request: Request, emit: Emit) -> Catalog:
         emit(Progress("Planning", done, total, "files", ended=done == total))
 
     progress(0)
-    return survey(request.config, request.file_sets, trial=bool(request.sample), progress=progress)
+    return survey(
+        request.config, request.file_sets, trial=bool(request.options.sample), progress=progress
+    )
 
 
 def _recipe(request: Request, raw: dict[str, FeatureType], split: Split) -> Recipe:

@@ -2,15 +2,19 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
-from arrayfeed.dataset.format.sources import SourceEntry, SourceFile
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.sources import FORBIDDEN
 from arrayfeed.storage import FileInfo
+from arrayfeed.text import some_of
 from arrayfeed_transforms import UserFunction
 
 _ONLY_PLACES = ("output", "work_dir")
@@ -21,8 +25,8 @@ def digest(value: object) -> str:
     return hashlib.blake2b(json.dumps(value).encode(), digest_size=16).hexdigest()
 
 
-def source_files(file_set: FileSet) -> list[SourceFile]:
-    return [SourceFile(str(file), file.size, file.version) for file in file_set.files]
+def source_files(*file_sets: FileSet) -> list[SourceFile]:
+    return [SourceFile(str(f), f.size, f.version) for own in file_sets for f in own.files]
 
 
 def take_fingerprint(
@@ -68,7 +72,7 @@ def changes(
     differs = {key for key in new if old.get(key) != new[key]}
     if "config" in differs:
         keys = list(_changed_keys(_settings(configs[0]), _settings(configs[1])))
-        found.append(f"the config changed ({_some(keys) or 'the order of its entries'})")
+        found.append(f"the config changed ({some_of(keys, _SHOWN) or 'the order of its entries'})")
     if "inputs" in differs:
         found += (files and changed_files(*files)) or ["the input files changed"]
     if "tables" in differs:
@@ -87,21 +91,22 @@ def changed_files(old: Sequence[SourceFile], new: Sequence[SourceFile]) -> list[
         "added": [path for path in after if path not in before],
         "removed": [path for path in before if path not in after],
     }
-    return [f"input {kind}: {_some(paths)}" for kind, paths in kinds.items() if paths]
+    return [f"input {kind}: {some_of(paths, _SHOWN)}" for kind, paths in kinds.items() if paths]
 
 
-def changed_links(linked: Sequence[FileInfo]) -> list[str]:
+def changed_links(linked: Sequence[FileInfo | SourceFile]) -> list[str]:
     """Only reading an input shows what it points to, so those files are not in the fingerprint."""
-    paths = [file.path for file in linked if storage.stat(file.path) != file]
-    return [f"linked input changed: {_some(paths)}"] if paths else []
+    paths = [file.path for file in linked if storage.stat(file.path) != FileInfo(*astuple(file))]
+    return [f"linked input changed: {some_of(paths, _SHOWN)}"] if paths else []
 
 
-def files_of(entries: Sequence[SourceEntry | FileSet]) -> list[SourceFile]:
-    return [
-        file
-        for entry in entries
-        for file in (source_files(entry) if isinstance(entry, FileSet) else entry.files)
-    ]
+def no_longer_forbidden(skipped: Sequence[SkippedEntry]) -> list[str]:
+    """Mending a file's permissions changes nothing that the fingerprint holds."""
+    paths = (
+        e.reason.removesuffix(f" {FORBIDDEN}") for e in skipped if e.reason.endswith(FORBIDDEN)
+    )
+    readable = [path for path in paths if os.access(path, os.R_OK)]
+    return [f"{path}, which was skipped, can be read now" for path in readable[:_SHOWN]]
 
 
 def _changed_keys(old: Any, new: Any, place: str = "") -> Iterator[str]:
@@ -110,8 +115,3 @@ def _changed_keys(old: Any, new: Any, place: str = "") -> Iterator[str]:
             yield from _changed_keys(old.get(key), new.get(key), f"{place}.{key}" if place else key)
     elif old != new:
         yield f"`{place}`"
-
-
-def _some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more

@@ -1,7 +1,7 @@
 """Describe the staged shards: the manifest, and the small files beside it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from arrayfeed import storage
 from arrayfeed.dataset.format import manifest as names
@@ -12,7 +12,8 @@ from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.job.fingerprint import source_files
-from arrayfeed.job.request import Moves, Request
+from arrayfeed.job.output import Moves
+from arrayfeed.job.request import Request
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.fit import FittedGraph
@@ -58,7 +59,7 @@ def stage_dataset(request: Request, built: Built) -> Moves:
         names.SOURCES: to_lines(_sources(built.catalog)),
     }
     if linked := request.work_folder.linked():
-        contents[names.LINKED] = to_lines(map(SourceFile.of, linked))
+        contents[names.LINKED] = to_lines(SourceFile(*astuple(file)) for file in linked)
     if built.skipped:
         contents[names.SKIPPED] = to_lines(
             SkippedEntry(str(request.file_sets[entry.file_set].files[0]), entry.place, entry.reason)
@@ -99,7 +100,7 @@ def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
         has_graph=bool(built.graph.files),
         splits=splits,
         split_method=built.split_method,
-        sample=request.sample,
+        sample=request.options.sample,
         skipped_files=sum(entry.place is None for entry in built.skipped),
         skipped_samples=sum(entry.place is not None for entry in built.skipped),
         config=config.resolved(),

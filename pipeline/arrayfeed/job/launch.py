@@ -8,7 +8,8 @@ from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.job import child
-from arrayfeed.job.request import Moves, Request
+from arrayfeed.job.output import Moves
+from arrayfeed.job.request import Request
 from arrayfeed.progress import Emit
 
 _CANCEL_SECONDS = 4
@@ -37,7 +38,7 @@ def build_here(request: Request, emit: Emit) -> Moves:
     return build(request, emit)
 
 
-def build_apart(request: Request, emit: Emit, *, debug: bool) -> Moves:
+def build_apart(request: Request, emit: Emit) -> Moves:
     parent = None
     if not storage.is_remote(request.work_folder.work):
         # Temporary files can be as large as an input, and /tmp is often held in memory.
@@ -45,10 +46,12 @@ def build_apart(request: Request, emit: Emit, *, debug: bool) -> Moves:
         storage.remove_tree(parent)
         os.makedirs(parent)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as temp:
-        grace = 0 if request.runner.is_local else _CANCEL_SECONDS
+        grace = 0 if request.options.runner.is_local else _CANCEL_SECONDS
         environment = {**_CHILD_ENVIRONMENT, "TMPDIR": temp}
         build = _build_lean if _is_self_contained(request) else build_here
-        return child.call(build, request, emit, child.Isolation(environment, grace, debug))
+        return child.call(
+            build, request, emit, child.Isolation(environment, grace, request.options.debug)
+        )
 
 
 def _build_lean(request: Request, emit: Emit) -> Moves:
@@ -74,4 +77,6 @@ def _is_self_contained(request: Request) -> bool:
         *(file.path for file_set in request.file_sets for file in file_set.files),
     ]
     runs_users_code = request.function or config.allow_pickle
-    return request.runner.is_local and not (runs_users_code or any(map(storage.is_remote, paths)))
+    return request.options.runner.is_local and not (
+        runs_users_code or any(map(storage.is_remote, paths))
+    )

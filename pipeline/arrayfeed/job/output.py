@@ -13,18 +13,19 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import LINKED, MANIFEST, SKIPPED, SOURCES, STATE, Manifest
-from arrayfeed.dataset.format.sources import SourceEntry, SourceIndex, parse_linked
+from arrayfeed.dataset.format.manifest import MANIFEST, STATE, Manifest
+from arrayfeed.dataset.format.sources import from_lines
 from arrayfeed.errors import UsageError
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import locked
-from arrayfeed.job.request import Moves
-from arrayfeed.sources import FORBIDDEN
 from arrayfeed.stages.work_folder import WorkFolder
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
 """What file browsers and git leave in any folder. It is left alone."""
 _THREADS = 16
+
+Moves = dict[str, str]
+"""For each file of the finished dataset, by its name there, the staged file."""
 
 
 @dataclass(frozen=True)
@@ -54,35 +55,35 @@ class OutputFolder:
         path = storage.join(self.path, MANIFEST)
         return Manifest.parse(storage.read_bytes(path), self.path) if storage.stat(path) else None
 
-    def sources(self) -> list[SourceEntry]:
-        return SourceIndex(storage.read_bytes(self._within(SOURCES))).entries
-
-    def linked(self) -> list[storage.FileInfo]:
-        path = self._within(LINKED)
-        return parse_linked(storage.read_bytes(path)) if storage.stat(path) else []
-
-    def no_longer_forbidden(self) -> list[str]:
-        """Mending a file's permissions changes nothing that the fingerprint holds."""
-        path = self._within(SKIPPED)
-        lines = storage.read_bytes(path).splitlines() if storage.stat(path) else []
-        reasons = (json.loads(line)["reason"].partition(f" {FORBIDDEN}") for line in lines)
-        files = [file for file, found, _ in reasons if found and os.access(file, os.R_OK)]
-        return [f"{file}, which was skipped, can be read now" for file in files[:3]]
+    def listed(self, name: str, kind: Any) -> list[Any]:
+        """The entries of one of the dataset's .jsonl files, which it need not have."""
+        path = self._within(name)
+        return from_lines(storage.read_bytes(path), kind) if storage.stat(path) else []
 
     def is_settled(self) -> bool:
         """No run is under way here, and none was cut short."""
         return not storage.is_folder(self.state)
 
-    def holds(self, path: str) -> bool:
+    def _holds(self, path: str) -> bool:
         return (storage.real(path) + "/").startswith(storage.real(self.path).rstrip("/") + "/")
 
-    def check_apart_from(self, inputs: Sequence[str]) -> None:
-        for path in inputs:
-            if self.holds(path):
+    def check_places(self, inputs: Sequence[str], work_dir: str | None) -> None:
+        for path, what in ((self.path, "output"), (work_dir or self.path, "`work_dir`")):
+            existing = [path, *map(posixpath.dirname, _missing_folders(path))][-1]
+            if storage.stat(existing):
                 raise UsageError(
-                    f"The output folder {self.path} holds the input {path}. "
-                    "Give the dataset a folder of its own."
+                    f"The {what} {path} cannot be a folder, since {existing} is a file."
                 )
+        for path in filter(self._holds, inputs):
+            raise UsageError(
+                f"The output folder {self.path} holds the input {path}. "
+                "Give the dataset a folder of its own."
+            )
+        if work_dir and self._holds(work_dir):
+            raise UsageError(
+                f"`work_dir` is within the output {self.path}. Leave it out, since the work "
+                "goes there by default, or name a folder elsewhere."
+            )
 
     def check_only_own_files(self, manifest: Manifest | None) -> None:
         own = {MANIFEST, *(entry.path for entry in manifest.entries())} if manifest else set()
@@ -171,12 +172,6 @@ class OutputFolder:
 
     def _within(self, name: str) -> str:
         return storage.join(self.path, name)
-
-
-def check_can_be_folder(path: str, what: str) -> None:
-    existing = [path, *map(posixpath.dirname, _missing_folders(path))][-1]
-    if storage.stat(existing):
-        raise UsageError(f"The {what} {path} cannot be a folder, since {existing} is a file.")
 
 
 def _move_if_staged(source: str, target: str) -> None:

@@ -1,26 +1,75 @@
-"""What the job's process is asked to build, and what it answers."""
+"""What a run is asked to build: the config and the options, and the inputs that they mean now."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from arrayfeed import storage
 from arrayfeed.config.model import Config
-from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.errors import UsageError
+from arrayfeed.inputs.file_sets import FileSet, list_file_sets
+from arrayfeed.inputs.files import InputFile
+from arrayfeed.job.fingerprint import take_fingerprint
 from arrayfeed.runners import Runner
+from arrayfeed.sources import memory
 from arrayfeed.stages.work_folder import WorkFolder
 from arrayfeed_transforms import UserFunction
 
 
 @dataclass(frozen=True)
+class RunOptions:
+    runner: Runner
+    arrays: Mapping[str, Any] | None = None
+    sample: float | None = None
+    overwrite: bool = False
+    debug: bool = False
+    isolated: bool = True
+    """Build in a process of its own."""
+
+
+@dataclass(frozen=True)
 class Request:
     config: Config
-    file_sets: Sequence[FileSet]
-    function: UserFunction | None
-    sample: float | None
-    fingerprint: dict[str, str]
-    runner: Runner
+    options: RunOptions
     work_folder: WorkFolder
-    overwrite: bool
+    function: UserFunction | None
+    stash: InputFile | None
+    """What stands for the arrays in memory."""
+    file_sets: Sequence[FileSet]
+    fingerprint: dict[str, str]
+
+    @classmethod
+    def of(cls, config: Config, options: RunOptions, work_folder: WorkFolder) -> Self:
+        arrays, stash = options.arrays, None
+        if options.sample is not None and not 0 < options.sample <= 1:
+            raise UsageError(f"--sample is a share above 0 and up to 1, not {options.sample}.")
+        if arrays is not None:
+            if not (
+                isinstance(arrays, Mapping) and arrays and all(isinstance(k, str) for k in arrays)
+            ):
+                raise UsageError('`arrays` is a dict of arrays by name, such as {"images": x}.')
+            digest = memory.digest(arrays, config.windowed_paths)
+            stash = InputFile(work_folder.path("arrays"), "", 0, digest, "")
+        options = replace(
+            options, arrays=None, sample=None if options.sample == 1 else options.sample
+        )
+        function = _read_function(config.preprocessing_fn)
+        return cls(config, options, work_folder, function, stash, (), {}).listed_now()
+
+    def listed_now(self) -> Self:
+        file_sets = list_file_sets(self.config, self.stash)
+        fingerprint = take_fingerprint(self.config, file_sets, self.function, self.options.sample)
+        return replace(self, file_sets=file_sets, fingerprint=fingerprint)
 
 
-Moves = dict[str, str]
-"""For each file of the finished dataset, by its name there, the staged file."""
+def _read_function(location: str | None) -> UserFunction | None:
+    if location is None:
+        return None
+    path, _, name = location.rpartition(":")
+    try:
+        function = UserFunction(storage.read_bytes(path).decode("utf-8-sig"), path, name)
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise UsageError(f"Cannot read the preprocessing_fn's file {path}: {cause}.") from error
+    function.check()
+    return function

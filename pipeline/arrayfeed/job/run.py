@@ -1,85 +1,44 @@
 """One run, as its caller sees it: decide whether there is work, have it built, and commit it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from arrayfeed import storage
 from arrayfeed.config.model import Config
-from arrayfeed.dataset.format.manifest import Manifest
+from arrayfeed.dataset.format.manifest import LINKED, SKIPPED, SOURCES, Manifest
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
 from arrayfeed.errors import ArrayfeedError, UsageError, as_expected
-from arrayfeed.inputs.file_sets import FileSet, distinct_inputs, list_file_sets
-from arrayfeed.inputs.files import ARRAYS, InputFile
-from arrayfeed.job import launch
-from arrayfeed.job.fingerprint import (
-    changed_files,
-    changed_links,
-    changes,
-    files_of,
-    take_fingerprint,
-)
-from arrayfeed.job.output import OutputFolder, Unfinished, check_can_be_folder
-from arrayfeed.job.request import Moves, Request
+from arrayfeed.inputs.file_sets import distinct_inputs
+from arrayfeed.job import fingerprint, launch
+from arrayfeed.job.output import Moves, OutputFolder, Unfinished
+from arrayfeed.job.request import Request, RunOptions
 from arrayfeed.progress import Emit, Note
-from arrayfeed.runners import Runner
 from arrayfeed.sources import memory
-from arrayfeed.stages.work_folder import WorkFolder
-from arrayfeed_transforms import UserFunction
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    runner: Runner
-    arrays: Mapping[str, Any] | None = None
-    sample: float | None = None
-    overwrite: bool = False
-    debug: bool = False
-    isolated: bool = True
-    """Build in a process of its own."""
 
 
 def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
     """Bring the output folder up to date, and give its manifest."""
+    output = OutputFolder(config.output)
+    inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
+    has_graph = bool(config.preprocessing_fn) or any(f.steps for f in config.features.values())
     try:
-        return _Run(config, options, emit).complete()
+        options.runner.activate()
+        options.runner.check(inputs, config.output, config.work_dir or config.output, has_graph)
+        output.check_places(inputs, config.work_dir)
+        request = Request.of(config, options, output.work_folder(config.work_dir))
+        return _Run(request, options, output, emit).complete()
     except OSError as error:
         raise as_expected(error) from error
 
 
+@dataclass(frozen=True)
 class _Run:
-    def __init__(self, config: Config, options: RunOptions, emit: Emit) -> None:
-        self._config, self._options, self._emit = config, options, emit
-        self._output = OutputFolder(config.output)
-        if options.sample is not None and not 0 < options.sample <= 1:
-            raise UsageError(f"--sample is a share above 0 and up to 1, not {options.sample}.")
-        self._sample = None if options.sample == 1 else options.sample
-        self._function = _read_function(config.preprocessing_fn)
-        self._has_graph = bool(self._function) or any(f.steps for f in config.features.values())
-        self._check_places()
-        self._windowed = {feature.path for feature in config.features.values() if config.window}
-        self._stash = _stash_entry(options.arrays, self._windowed)
-        self._file_sets = list_file_sets(config, self._stash)
-        self._fingerprint = self._take_fingerprint(self._file_sets)
-
-    def _check_places(self) -> None:
-        config, runner = self._config, self._options.runner
-        inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
-        runner.activate()
-        runner.check(inputs, config.output, config.work_dir or config.output, self._has_graph)
-        check_can_be_folder(config.output, "output")
-        check_can_be_folder(config.work_dir or config.output, "`work_dir`")
-        self._output.check_apart_from(inputs)
-        if config.work_dir and self._output.holds(config.work_dir):
-            raise UsageError(
-                f"`work_dir` is within the output {config.output}. Leave it out, since the work "
-                "goes there by default, or name a folder elsewhere."
-            )
-
-    def _take_fingerprint(self, file_sets: Sequence[FileSet]) -> dict[str, str]:
-        return take_fingerprint(self._config, file_sets, self._function, self._sample)
+    request: Request
+    options: RunOptions
+    output: OutputFolder
+    emit: Emit
 
     def complete(self) -> Manifest:
-        output = self._output
+        output = self.output
         if output.is_settled():  # Decide without writing, as the folder may be read-only.
             old = output.manifest()
             if old and self._stands(old):
@@ -88,13 +47,14 @@ class _Run:
         with output.held():
             recovered = output.finish_commit()
             old = output.manifest()
-            if old and recovered and old.fingerprint == self._fingerprint:
-                self._emit(Note("Finished the commit of an interrupted run."))
+            if old and recovered and old.fingerprint == self.request.fingerprint:
+                self.emit(Note("Finished the commit of an interrupted run."))
                 return old
             if old and self._stands(old):
                 return old
             output.check_only_own_files(old)
-            moves = self._build(self._begin())
+            self._begin()
+            moves = self._build()
             output.check_only_own_files(old)
             output.commit(moves, old)
         manifest = output.manifest()
@@ -103,104 +63,81 @@ class _Run:
 
     def _stands(self, old: Manifest) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
-        if self._options.overwrite:
+        request, output = self.request, self.output
+        if self.options.overwrite:
             return False
-        output = self._output
         if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
-        elif old.fingerprint != self._fingerprint:
-            files = files_of(output.sources()), files_of(self._file_sets)
-            configs = old.config, self._config.resolved()
-            reasons = changes(old.fingerprint, self._fingerprint, configs, files)
-        elif not (reasons := changed_links(output.linked()) + output.no_longer_forbidden()):
-            self._emit(Note("Nothing changed: the dataset is up to date."))
-            if output.unfinished():
-                advice = "repeat its command to finish it, or delete that folder"
-                self._emit(Note(f"{output.state} holds an unfinished --overwrite: {advice}."))
-            return True
-        raise _needs_overwrite(f"{output.path} already holds a dataset", reasons)
+        elif old.fingerprint != request.fingerprint:
+            before = [file for entry in output.listed(SOURCES, SourceEntry) for file in entry.files]
+            files = before, fingerprint.source_files(*request.file_sets)
+            configs = old.config, request.config.resolved()
+            reasons = fingerprint.changes(old.fingerprint, request.fingerprint, configs, files)
+        else:
+            reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile))
+            reasons += fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
+        if reasons:
+            raise _needs_overwrite(f"{output.path} already holds a dataset", reasons)
+        self.emit(Note("Nothing changed: the dataset is up to date."))
+        if output.unfinished():
+            advice = "repeat its command to finish it, or delete that folder"
+            self.emit(Note(f"{output.state} holds an unfinished --overwrite: {advice}."))
+        return True
 
-    def _begin(self) -> Request:
+    def _begin(self) -> None:
         """Each stage finds out for itself whether an earlier run's work still applies."""
-        config, output, options = self._config, self._output, self._options
-        work_folder, earlier = output.work_folder(config.work_dir), output.unfinished()
-        if earlier and not (earlier.refused or options.overwrite):
-            configs = earlier.config, config.resolved()
-            reasons = changes(earlier.fingerprint, self._fingerprint, configs, None)
-            reasons += changed_links(earlier.work_folder.linked())
+        request, earlier = self.request, self.output.unfinished()
+        if earlier and not (earlier.refused or self.options.overwrite):
+            configs = earlier.config, request.config.resolved()
+            reasons = fingerprint.changes(earlier.fingerprint, request.fingerprint, configs, None)
+            reasons += fingerprint.changed_links(earlier.work_folder.linked())
             if reasons and earlier.work_folder.finished_tasks():
-                raise _needs_overwrite(f"{output.path} holds an unfinished run", reasons)
-        if not earlier or earlier.work_folder != work_folder:
-            output.discard_work()
-        self._record(work_folder)
-        work_folder.set_linked([])
-        return Request(
-            config=config,
-            file_sets=self._file_sets,
-            function=self._function,
-            sample=self._sample,
-            fingerprint=self._fingerprint,
-            runner=options.runner,
-            work_folder=work_folder,
-            overwrite=options.overwrite,
-        )
+                raise _needs_overwrite(f"{self.output.path} holds an unfinished run", reasons)
+        if not earlier or earlier.work_folder != request.work_folder:
+            self.output.discard_work()
+        self._record(refused=False)
+        request.work_folder.set_linked([])
 
-    def _record(self, folder: WorkFolder, *, refused: bool = False) -> None:
-        config = self._config.resolved()
-        self._output.begin(
-            Unfinished(self._fingerprint, config, folder.work, folder.staged, refused)
-        )
+    def _record(self, *, refused: bool) -> None:
+        config, folder = self.request.config.resolved(), self.request.work_folder
+        run = Unfinished(self.request.fingerprint, config, folder.work, folder.staged, refused)
+        self.output.begin(run)
 
-    def _build(self, request: Request) -> Moves:
-        folder = request.work_folder
+    def _build(self) -> Moves:
+        request, folder = self.request, self.request.work_folder
         resumed = folder.finished_tasks() > 0
         try:
-            moves = self._launch(self._with_stash(request))
+            if request.stash and self.options.arrays:
+                memory.stash(self.options.arrays, request.stash.path, request.config.windowed_paths)
+            build = launch.build_apart if self.options.isolated else launch.build_here
+            moves = build(request, self.emit)
         except BaseException as error:
             if isinstance(error, ArrayfeedError):  # A changed input would explain any failure.
-                self._check_unchanged(request)
+                self._check_unchanged()
             # After a fault in the config or input, a little work is not worth leaving behind. An
             # earlier run's work always stays, since the fault may be a mere slip in the command.
             refused = isinstance(error, UsageError)
-            worth_keeping = (
-                folder.finished_tasks("scan") > 1 if refused else folder.finished_tasks()
-            )
-            if not (resumed or worth_keeping):
-                self._output.discard_work()
+            keep = folder.finished_tasks("scan") > 1 if refused else folder.finished_tasks()
+            if not (resumed or keep):
+                self.output.discard_work()
             elif refused:
-                self._record(folder, refused=True)
-                self._emit(Note(f"The finished work stays in {folder.work} for the next run."))
+                self._record(refused=True)
+                self.emit(Note(f"The finished work stays in {folder.work} for the next run."))
             raise
-        self._check_unchanged(request)
+        self._check_unchanged()
         return moves
 
-    def _with_stash(self, request: Request) -> Request:
-        if not (self._stash and self._options.arrays):
-            return request
-        stash = replace(self._stash, path=request.work_folder.path("arrays"))
-        memory.stash(self._options.arrays, stash.path, self._windowed)
-        file_sets = [
-            replace(file_set, files=tuple(stash if f == self._stash else f for f in file_set.files))
-            for file_set in request.file_sets
-        ]
-        return replace(request, file_sets=file_sets)
-
-    def _launch(self, request: Request) -> Moves:
-        if self._options.isolated:
-            return launch.build_apart(request, self._emit, debug=self._options.debug)
-        return launch.build_here(request, self._emit)
-
-    def _check_unchanged(self, request: Request) -> None:
+    def _check_unchanged(self) -> None:
         try:
-            file_sets = list_file_sets(self._config, self._stash)
-            fingerprint = self._take_fingerprint(file_sets)
-        except UsageError as error:  # As when a disk is no longer mounted. The work stays.
+            now = self.request.listed_now()
+        except UsageError as error:  # A disk may no longer be mounted, so the work stays.
             raise ArrayfeedError(f"The input cannot be reached any more. {error}") from error
-        reasons = changed_links(request.work_folder.linked())
-        if fingerprint != self._fingerprint:
-            reasons += changed_files(files_of(self._file_sets), files_of(file_sets)) or ["a table"]
+        reasons = fingerprint.changed_links(now.work_folder.linked())
+        if now.fingerprint != self.request.fingerprint:
+            files = (fingerprint.source_files(*one.file_sets) for one in (self.request, now))
+            reasons += fingerprint.changed_files(*files) or ["a table"]
         if reasons:
-            self._output.discard_work()
+            self.output.discard_work()
             raise UsageError(
                 f"The input changed during the run ({'; '.join(reasons)}). "
                 "Run again when it is at rest."
@@ -213,24 +150,3 @@ def _needs_overwrite(situation: str, reasons: Sequence[str]) -> UsageError:
         + "".join(f"  - {reason}\n" for reason in reasons)
         + "Pass --overwrite (overwrite=True in Python) to replace it, or choose another output."
     )
-
-
-def _read_function(location: str | None) -> UserFunction | None:
-    if location is None:
-        return None
-    path, _, name = location.rpartition(":")
-    try:
-        function = UserFunction(storage.read_bytes(path).decode("utf-8-sig"), path, name)
-    except (OSError, UnicodeDecodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise UsageError(f"Cannot read the preprocessing_fn's file {path}: {cause}.") from error
-    function.check()
-    return function
-
-
-def _stash_entry(arrays: Mapping[str, Any] | None, windowed: set[str | None]) -> InputFile | None:
-    if arrays is None:
-        return None
-    if not (isinstance(arrays, Mapping) and arrays and all(isinstance(k, str) for k in arrays)):
-        raise UsageError('`arrays` is a dict of arrays by name, such as {"images": x}.')
-    return InputFile(ARRAYS, "", 0, memory.digest(arrays, windowed), "")

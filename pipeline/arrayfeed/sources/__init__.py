@@ -6,12 +6,12 @@ import stat
 from contextlib import ExitStack, closing
 
 from arrayfeed import storage
-from arrayfeed.sources import hdf5, matlab, memory, npy, npz, tfdata
-from arrayfeed.sources.base import Source
+from arrayfeed.sources import hdf5, matlab, memory, npy, npz
+from arrayfeed.sources.base import Format, OpenOptions, Source
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.formats import Format, OpenOptions
 from arrayfeed.sources.impostors import diagnose
 from arrayfeed.sources.streams import FileBytes
+from arrayfeed.sources.tfdata import source as tfdata
 
 __all__ = ["FORBIDDEN", "folder_of", "is_data_file", "memory", "open_source"]
 

@@ -9,11 +9,15 @@ names the file, the variable, the cause and the remedy; a failing disk or networ
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from arrayfeed.schema import Values
+from arrayfeed.storage import FileInfo
+
+if TYPE_CHECKING:
+    from arrayfeed.sources.streams import FileBytes
 
 SLAB_BYTES = 8 * 2**20
 """About how much of an array is in memory at once, unless one sample or chunk is larger."""
@@ -102,17 +106,25 @@ class Selection(ABC):
         return None
 
 
-class Single(Selection):
-    """The selection of a path that names one array."""
+@dataclass
+class SimpleSelection(Selection):
+    """A selection that needs no more than a count, and a function that gives each array."""
 
-    def __init__(self, array: Array) -> None:
-        self._arrays = (array,)
+    count: int
+    array: Callable[[int], Array]
+    many: bool = False
+    listed: bool = False
+    divisible: bool = True
 
     def __len__(self) -> int:
-        return 1
+        return self.count
 
     def __getitem__(self, position: int) -> Array:
-        return self._arrays[position]
+        return self.array(range(self.count)[position])
+
+
+def single(array: Array) -> Selection:
+    return SimpleSelection(1, lambda _: array)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,3 +160,30 @@ class Source(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@dataclass(frozen=True, slots=True)
+class OpenOptions:
+    root: str
+    """The input's folder, within which a file may point to others."""
+    allow_pickle: bool
+    linked: set[FileInfo]
+    """Receives the other files that the source turns to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    extensions: tuple[str, ...]
+    """Lower case. They decide only whether a file that nothing recognises is worth an error."""
+    recognises: Callable[["FileBytes"], bool]
+    open: Callable[["FileBytes", OpenOptions], Source]
+    """The source takes over the open file."""
+
+
+@dataclass(frozen=True, slots=True)
+class FolderFormat:
+    """A folder that acts as one file."""
+
+    markers: tuple[str, ...]
+    """A file of any of these names marks its folder."""
+    open: Callable[[str], Source]

@@ -1,5 +1,7 @@
 """From the types that files store to the types that features have."""
 
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -75,6 +77,10 @@ def find_field(record: DType, path: str | None, origin: ArrayOrigin) -> tuple[st
             "To name a feature's own file, use its `input`."
         )
     raise origin.missing("field", path or None, (".".join(field) for field in fields))
+
+
+def field_of(records: Any, field: tuple[str, ...]) -> Any:
+    return functools.reduce(operator.getitem, field, records)
 
 
 def field_type(record: DType, field: tuple[str, ...]) -> tuple[DType, tuple[int, ...]]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import TracebackType
 
 from arrayfeed.errors import ArrayfeedError, InputError
-from arrayfeed.text import printable_name
+from arrayfeed.text import printable_name, some_of
 
 NAMES_SHOWN = 30
 
@@ -36,6 +36,9 @@ class ArrayOrigin:
     def at(self, label: str) -> "ArrayOrigin":
         return ArrayOrigin(self.file, label)
 
+    def item(self, position: int) -> "ArrayOrigin":
+        return self.at(f"{self.label}[{position}]")
+
     def __str__(self) -> str:
         return f"{self.file}: {printable_name(self.label)}" if self.label else self.file
 
@@ -46,9 +49,7 @@ class ArrayOrigin:
     def missing(self, kind: str, name: str | None, names: Iterable[str]) -> InputError:
         """The error for a name that is wrong or left out, with those that exist."""
         known = [printable_name(known) for known in names]
-        listing = ", ".join(known[:NAMES_SHOWN]) or "nothing"
-        if len(known) > NAMES_SHOWN:
-            listing += f" and {len(known) - NAMES_SHOWN:,} more"
+        listing = some_of(known, NAMES_SHOWN) or "nothing"
         if name is None:
             return self.error(f"needs a `path` that names the {kind} to read. It has: {listing}.")
         close = difflib.get_close_matches(name, known[:1000], n=1)

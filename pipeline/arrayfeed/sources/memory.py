@@ -12,12 +12,19 @@ import xxhash
 from arrayfeed import storage
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources import base
-from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
+from arrayfeed.sources.base import (
+    Array,
+    Entry,
+    FolderFormat,
+    Selection,
+    SimpleSelection,
+    Source,
+    single,
+)
 from arrayfeed.sources.boxes import Box, BoxedArray, as_index, box_shape, run_starts, tiles, whole
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, decode, feature_dtype
 from arrayfeed.sources.extents import Ragged, RaggedTable
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.formats import FolderFormat
 from arrayfeed.sources.npy import MAGIC, Npy, split_key
 from arrayfeed.sources.objects import as_values, is_list_of_arrays
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
@@ -104,7 +111,7 @@ def _encode_list(
 ) -> tuple[_Stashed, Iterator[bytes]]:
     def rows() -> Iterator[Values]:
         for number, item in enumerate(items):
-            row = as_values(item, origin.at(f"{origin.label}[{number}]"))
+            row = as_values(item, origin.item(number))
             yield decode(row, TEXT, origin).astype(str) if row.dtype == object else row
 
     dtype, shape, varies = _common_type(rows, items, origin)
@@ -127,7 +134,7 @@ def _common_type(
         found, expected = feature_dtype(row.dtype, origin), feature_dtype(first.dtype, origin)
         alike = found == expected or (untyped and (not row.size or TEXT not in (found, expected)))
         if not alike or row.ndim != first.ndim:
-            raise origin.at(f"{origin.label}[{number}]").error(
+            raise origin.item(number).error(
                 f"is {found} with {row.ndim} axes, but others in the list are {expected} with "
                 f"{first.ndim}. Give them all one type and number of axes."
             )
@@ -162,22 +169,6 @@ class _StashedText(BoxedArray):
         return np.stack([string for some in found for string in some]).reshape(box_shape(box))
 
 
-class _StashedRows(Selection):
-    many = listed = True
-
-    def __init__(self, origin: ArrayOrigin, file: FileBytes, stashed: _Stashed) -> None:
-        self._origin, self._file, self._stashed = origin, file, stashed
-
-    def __len__(self) -> int:
-        return self._stashed.shape[0]
-
-    def __getitem__(self, position: int) -> Array:
-        position, extent = range(len(self))[position], self._stashed.extent(self._file)
-        [[offset, *shape]] = extent.rows(position, position + 1, self._file.read_into)
-        layout = ArrayLayout(offset, np.dtype(extent.dtype), tuple(shape))
-        return StoredArray(self._origin.at(f"{self._origin.label}[{position}]"), self._file, layout)
-
-
 class StashSource(Source):
     format = "arrays in memory"
 
@@ -197,8 +188,15 @@ class StashSource(Source):
         if field:
             raise _ORIGIN.missing("array", path, self._index)
         if stashed.kind == "text":
-            return Single(_StashedText(origin, file, stashed))
-        return _StashedRows(origin, file, stashed)
+            return single(_StashedText(origin, file, stashed))
+        extent = stashed.extent(file)
+
+        def row(position: int) -> Array:
+            [[offset, *shape]] = extent.rows(position, position + 1, file.read_into)
+            layout = ArrayLayout(offset, np.dtype(extent.dtype), tuple(shape))
+            return StoredArray(origin.item(position), file, layout)
+
+        return SimpleSelection(stashed.shape[0], row, many=True, listed=True)
 
     def outline(self) -> Iterator[Entry]:
         return (Entry(key, stashed.kind, path=key) for key, stashed in self._index.items())

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.errors import InputError
-from arrayfeed.sources.base import Entry, Selection, Single, Source
-from arrayfeed.sources.dtypes import DType, field_type, find_field, leaf_fields
+from arrayfeed.sources.base import Entry, Format, OpenOptions, Selection, Source, single
+from arrayfeed.sources.dtypes import DType, field_of, field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import ArrayOrigin, Damage
-from arrayfeed.sources.formats import Format, OpenOptions
 from arrayfeed.sources.objects import select_object
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import Bytes, FileBytes
@@ -73,7 +72,7 @@ class Npy:
         origin = self._origin_of(*field)
         with origin:
             self._check_nothing_follows()
-            return Single(StoredArray(origin, self.content, self.layout, field))
+            return single(StoredArray(origin, self.content, self.layout, field))
 
     def outline(self) -> Iterator[Entry]:
         key = self.origin.label
@@ -126,9 +125,7 @@ class Npy:
                 raise self.origin.missing("key", path, items)
             return select_object(items[path], self._origin_of(path))
         field = find_field(self.layout.record, path, self.origin)
-        for name in field:
-            value = value[name]
-        return select_object(value, self._origin_of(*field))
+        return select_object(field_of(value, field), self._origin_of(*field))
 
     @functools.cached_property
     def _unpickled(self) -> Any:

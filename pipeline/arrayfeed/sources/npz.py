@@ -9,9 +9,8 @@ from isal import isal_zlib
 
 from arrayfeed import storage
 from arrayfeed.sources import streams
-from arrayfeed.sources.base import Entry, Selection, Source
+from arrayfeed.sources.base import Entry, Format, OpenOptions, Selection, Source
 from arrayfeed.sources.faults import ArrayOrigin, Damage
-from arrayfeed.sources.formats import Format, OpenOptions
 from arrayfeed.sources.npy import Npy, split_key
 from arrayfeed.sources.streams import FileBytes, StreamedBytes
 

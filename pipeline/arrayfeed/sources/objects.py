@@ -1,12 +1,11 @@
 """Arrays that are Python objects already: those in `arrays=`, unpickled, or just decoded."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from arrayfeed.schema import Values
-from arrayfeed.sources.base import Array, Selection, Single
+from arrayfeed.sources.base import Array, Selection, SimpleSelection, single
 from arrayfeed.sources.boxes import Box, BoxedArray, as_index
 from arrayfeed.sources.dtypes import feature_dtype
 from arrayfeed.sources.faults import ArrayOrigin
@@ -29,27 +28,14 @@ class LoadedArray(BoxedArray):
         return max(1, self.shape[axis])  # Each worker would have to load all of it.
 
 
-class ListedArrays(Selection):
-    """A list of arrays that may differ in shape."""
-
-    many = listed = True
-    divisible = False
-
-    def __init__(self, origin: ArrayOrigin, items: Sequence[Any]) -> None:
-        self._origin, self._items = origin, items
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, position: int) -> Array:
-        origin = self._origin.at(f"{self._origin.label}[{position}]")
-        return LoadedArray(origin, as_values(self._items[position], origin))
-
-
 def select_object(value: Any, origin: ArrayOrigin) -> Selection:
+    def row(position: int) -> Array:
+        own = origin.item(position)
+        return LoadedArray(own, as_values(value[position], own))
+
     if is_list_of_arrays(value):
-        return ListedArrays(origin, value)
-    return Single(LoadedArray(origin, as_values(value, origin)))
+        return SimpleSelection(len(value), row, many=True, listed=True, divisible=False)
+    return single(LoadedArray(origin, as_values(value, origin)))
 
 
 def is_list_of_arrays(value: Any) -> bool:

@@ -11,7 +11,7 @@ from arrayfeed import storage
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources import base
 from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, run_starts
-from arrayfeed.sources.dtypes import DType, feature_dtype, field_type
+from arrayfeed.sources.dtypes import DType, feature_dtype, field_of, field_type
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.streams import Bytes, FileBytes
 
@@ -91,7 +91,4 @@ class StoredArray(BoxedArray):
         starts = run_starts(box, self._outer)
         for start, part in zip(starts, raw.reshape(len(starts), -1), strict=True):
             self._content.read_into(self._layout.offset + start * record.itemsize, part.data)
-        values: Values = np.ndarray(box_shape(box), record, raw)
-        for name in self._field:
-            values = values[name]
-        return values
+        return np.asarray(field_of(np.ndarray(box_shape(box), record, raw), self._field))

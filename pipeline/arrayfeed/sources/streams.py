@@ -3,7 +3,6 @@
 import io
 import tempfile
 import threading
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import cast
@@ -24,15 +23,15 @@ RAW_DEFLATE, ZLIB, GZIP = -15, 15, 31
 _IsalError = cast(type[Exception], isal_zlib.error)  # Its stub declares an instance.
 
 
-class Bytes(ABC):
+class Bytes:
     """A run of bytes that can be read at any offset, though not always cheaply."""
 
     size: int
     verbatim: tuple[str, int] | None = None
     """The file and offset at which these very bytes lie, if they are not compressed."""
 
-    @abstractmethod
-    def read_into(self, offset: int, buffer: memoryview) -> None: ...
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        raise NotImplementedError
 
     def read(self, offset: int, count: int) -> bytes:
         self.require(offset, count)
@@ -48,7 +47,6 @@ class Bytes(ABC):
                 f"but the data ends at {self.size:,}"
             )
 
-    @abstractmethod
     def verify(self) -> None:
         """Check the checksum, if there is one."""
 
@@ -84,9 +82,6 @@ class FileBytes(Bytes):
         self.file.seek(offset)
         if self.file.readinto(buffer) != len(buffer):
             raise Damage("the file shrank while it was being read")
-
-    def verify(self) -> None:
-        """A plain file has no checksum."""
 
     def head(self, count: int) -> bytes:
         return self.read(0, min(count, self.size))

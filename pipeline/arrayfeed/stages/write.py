@@ -20,8 +20,7 @@ from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.fit import FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
-from arrayfeed.stats.collect import Collector
-from arrayfeed.stats.statistics import Statistics
+from arrayfeed.stats.statistics import Collector, Statistics
 
 _MERGED = "merged-statistics"
 

@@ -7,7 +7,7 @@ import numpy as np
 from arrayfeed.schema import FeatureType, Samples, Values
 from arrayfeed.stats.classes import ClassCounts, count_classes, merge_classes
 from arrayfeed.stats.digests import hash_samples
-from arrayfeed.stats.draw import Draw
+from arrayfeed.stats.distribution import Draw
 from arrayfeed.stats.values import ValueStats, measure
 
 

@@ -1,12 +1,9 @@
 """What the config and the counts say about a feature's role: its steps, and if it is a label."""
 
-from typing import Any
-
-from arrayfeed.dataset.format.manifest import Manifest
+from arrayfeed.dataset.format.manifest import LABEL_STEPS, Manifest
 from arrayfeed.schema import FeatureType
 from arrayfeed.stats.statistics import Form, Statistics
 
-_LABEL_STEPS = frozenset({"vocabulary", "one_hot", "argmax"})
 _FEW_CLASSES = 20
 
 
@@ -18,22 +15,8 @@ def feature_types(manifest: Manifest) -> dict[str, dict[Form, FeatureType]]:
     return types
 
 
-def feature_config(manifest: Manifest, name: str) -> dict[str, Any]:
-    return dict(manifest.config.get("features", {}).get(name) or {})
-
-
-def split_option(manifest: Manifest, option: str) -> Any:
-    return (manifest.config.get("split") or {}).get(option)
-
-
-def step_names(manifest: Manifest, name: str) -> list[str]:
-    steps = feature_config(manifest, name).get("steps") or []
-    return [step if isinstance(step, str) else next(iter(step)) for step in steps]
-
-
 def is_declared_label(manifest: Manifest, name: str) -> bool:
-    has_label_step = not _LABEL_STEPS.isdisjoint(step_names(manifest, name))
-    return has_label_step or split_option(manifest, "stratify_by") == name
+    return manifest.has_step(name, *LABEL_STEPS) or manifest.split_option("stratify_by") == name
 
 
 def is_label(statistics: Statistics, manifest: Manifest, name: str, form: Form) -> bool:

@@ -1,18 +1,24 @@
-"""All that is gathered about a dataset. Its size is bounded, however many samples there are."""
+"""All that is gathered about a dataset, and gathering it. Its size is bounded for any dataset."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Literal, TypeAlias, TypeVar
 
-from arrayfeed.stats.digests import Digests
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from arrayfeed.schema import Batch, FeatureType, Samples, Values
+from arrayfeed.seeded import rehash
+from arrayfeed.stats.digests import MAX_DIGESTS, Digests, compared_features, digest_batch
 from arrayfeed.stats.feature_stats import FeatureStats
-from arrayfeed.stats.previews import Preview
+from arrayfeed.stats.previews import Preview, preview
+from arrayfeed.stats.values import new_scratch
 
 MAX_EXAMPLES = 3
 
 Form: TypeAlias = Literal["raw", "transformed"]
-FORMS: tuple[Form, ...] = ("raw", "transformed")
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -70,3 +76,73 @@ def _merge_values(
     first: dict[_Key, _Value], second: dict[_Key, _Value], merge: Callable[[_Value, _Value], _Value]
 ) -> dict[_Key, _Value]:
     return first | {k: merge(first[k], v) if k in first else v for k, v in second.items()}
+
+
+class Collector:
+    """For one thread. The result depends on the seed and the batches alone.
+
+    `changed` names the features whose transformed values differ from their raw ones; the others
+    are measured once.
+    """
+
+    def __init__(
+        self,
+        raw: dict[str, FeatureType],
+        transformed: dict[str, FeatureType],
+        changed: frozenset[str],
+        seed: int,
+    ) -> None:
+        self._types: dict[tuple[str, Form], FeatureType] = {}
+        for name, feature in raw.items():
+            self._types[name, "raw"] = feature
+        for name, feature in transformed.items():
+            if name in changed or raw.get(name) != feature:
+                self._types[name, "transformed"] = feature
+        self._compared = compared_features(raw)
+        self._seed = xxh3_64_intdigest(str(seed).encode())
+        self._scratch = new_scratch()
+        self._stats: dict[tuple[str, str, Form], FeatureStats] = defaultdict(FeatureStats)
+        self._digests: dict[str, list[Digests]] = defaultdict(list)
+        self._examples: tuple[Example, ...] = ()
+
+    def add(self, split: str, index: Values, raw: Batch, transformed: Batch) -> None:
+        """Take in samples of one split. `index` holds their `_index`; nothing is kept a view of."""
+        if not len(index):
+            return
+        forms = {"raw": raw, "transformed": transformed}
+        batch = {(name, form): forms[form][name] for name, form in self._types}
+        random = np.random.default_rng([self._seed, int(index[0])])
+        for key, samples in batch.items():
+            stats = self._stats[split, *key]
+            self._stats[split, *key] = stats.extend(
+                samples, self._types[key], random, self._scratch
+            )
+        self._add_digests(split, digest_batch(raw, self._compared, index))
+        self._add_examples(split, index, batch)
+
+    def statistics(self) -> Statistics:
+        digests = {split: Digests.union(parts) for split, parts in self._digests.items()}
+        return Statistics(dict(self._stats), digests, self._examples)
+
+    def _add_digests(self, split: str, digests: Digests) -> None:
+        parts = self._digests[split]
+        parts.append(digests)
+        if sum(len(part.hashes) for part in parts) > 2 * MAX_DIGESTS:
+            parts[:] = [Digests.union(parts)]
+
+    def _add_examples(
+        self, split: str, index: Values, batch: dict[tuple[str, Form], Samples]
+    ) -> None:
+        ranks = rehash(index.astype(np.uint64) ^ self._seed)
+        for row in np.argsort(ranks)[:MAX_EXAMPLES]:
+            rank = int(ranks[row])
+            if len(self._examples) == MAX_EXAMPLES and rank > self._examples[-1].rank:
+                return
+            previews = {key: preview(_sample(samples, row)) for key, samples in batch.items()}
+            example = Example(rank, split, int(index[row]), previews)
+            self._examples = first_examples([*self._examples, example])
+
+
+def _sample(samples: Samples, row: int) -> Values:
+    # The ellipsis keeps a scalar an array.
+    return samples[row] if isinstance(samples, list) else samples[row, ...]

@@ -6,19 +6,13 @@ import numpy as np
 
 from arrayfeed.dataset.format.manifest import SKIPPED, Manifest
 from arrayfeed.schema import FeatureType
-from arrayfeed.stats import chance
+from arrayfeed.stats import chance, roles
 from arrayfeed.stats.classes import ClassCounts, is_scalar
 from arrayfeed.stats.digests import compared_features
 from arrayfeed.stats.feature_stats import FeatureStats
-from arrayfeed.stats.roles import (
-    feature_types,
-    is_declared_label,
-    is_label,
-    split_option,
-    step_names,
-)
 from arrayfeed.stats.statistics import Statistics
 from arrayfeed.stats.values import ValueStats
+from arrayfeed.text import counted, some_of
 
 _TRAIN = "train"
 _MAX_LISTED = 8
@@ -38,7 +32,7 @@ def find_warnings(statistics: Statistics, manifest: Manifest) -> list[str]:
         if _is_identifier(statistics, manifest, name):
             continue
         by_split = statistics.by_split(name, "transformed", manifest.splits)
-        has_classes = is_label(statistics, manifest, name, "transformed")
+        has_classes = roles.is_label(statistics, manifest, name, "transformed")
         if has_classes:
             warnings += _start_at_one(statistics, manifest, name)
             if missing := _missing_classes(statistics, manifest, name):
@@ -52,12 +46,12 @@ def find_warnings(statistics: Statistics, manifest: Manifest) -> list[str]:
 
 def _skipped(manifest: Manifest) -> Iterator[str]:
     counts = {"file": manifest.skipped_files, "sample": manifest.skipped_samples}
-    if skipped := " and ".join(_count(n, noun) for noun, n in counts.items() if n):
+    if skipped := " and ".join(counted(n, noun) for noun, n in counts.items() if n):
         yield f"Skipped {skipped} that could not be read. {SKIPPED} gives the reasons."
 
 
 def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
-    for name, forms in feature_types(manifest).items():
+    for name, forms in roles.feature_types(manifest).items():
         found = {form: _bad_values(statistics.overall(name, form).moments) for form in forms}
         if loaded := found.get("transformed"):
             yield (
@@ -70,7 +64,7 @@ def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
 
 def _bad_values(moments: ValueStats) -> str:
     counts = {"NaN value": moments.nan_count, "infinite value": moments.inf_count}
-    found = " and ".join(_count(n, noun) for noun, n in counts.items() if n)
+    found = " and ".join(counted(n, noun) for noun, n in counts.items() if n)
     return found and f"{found} among {moments.size:,}"
 
 
@@ -102,10 +96,10 @@ def _is_constant(stats: FeatureStats, feature: FeatureType) -> bool:
 
 def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> bool:
     """Whether a feature numbers the samples or names their groups, and so differs by design."""
-    group_by = split_option(manifest, "group_by")
+    group_by = manifest.split_option("group_by")
     if name == group_by:
         return True
-    if name not in manifest.raw or is_declared_label(manifest, name):
+    if name not in manifest.raw or roles.is_declared_label(manifest, name):
         return False
     raw = statistics.overall(name, "raw")
     if not is_scalar(manifest.raw[name]):
@@ -115,7 +109,7 @@ def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> boo
         if sum(len(stats.classes or ()) for stats in by_split) == len(raw.classes):
             return True
     if manifest.raw[name].is_text:
-        return not is_label(statistics, manifest, name, "raw")
+        return not roles.is_label(statistics, manifest, name, "raw")
     values = raw.draw.finite()
     is_dense = (raw.moments.high - raw.moments.low) * (manifest.sample or 1) < 10 * raw.samples
     return is_dense and np.array_equal(np.unique(np.rint(values)), values)
@@ -126,7 +120,7 @@ def _start_at_one(statistics: Statistics, manifest: Manifest, name: str) -> Iter
     is_numbered = is_scalar(manifest.raw.get(name) or manifest.transformed[name])
     if (
         is_numbered
-        and "vocabulary" not in step_names(manifest, name)
+        and not manifest.has_step(name, "vocabulary")
         and chance.zero_is_missing(classes)
     ):
         yield (
@@ -184,15 +178,11 @@ def _duplicates(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
         first, coverage = copies.argmin(), min(train.coverage, digests.coverage)
         searched = f", in the {100 * coverage:.2g}% that were searched" if coverage < 1 else ""
         yield (
-            f"Split {split!r} has {_count(len(copies), 'sample')} identical to samples of "
+            f"Split {split!r} has {counted(len(copies), 'sample')} identical to samples of "
             f"{_TRAIN!r} in {_features(names)}{searched}: `_index` {copies[first]} is a duplicate "
             f"of {originals[first]}. Scores on it will look too good. Remove the copies, or keep "
             "them together with `group_by`."
         )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _features(names: Sequence[str]) -> str:
@@ -200,5 +190,4 @@ def _features(names: Sequence[str]) -> str:
 
 
 def _listed(items: Sequence[object]) -> str:
-    rest = len(items) - _MAX_LISTED
-    return ", ".join(map(repr, items[:_MAX_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")
+    return some_of(list(map(repr, items)), _MAX_LISTED)

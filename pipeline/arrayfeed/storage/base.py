@@ -1,9 +1,16 @@
-"""What the pipeline asks of a file system. Buckets can do all of it; none of it needs a rename."""
+"""What the pipeline asks of a file system, and of a kind of bucket that stands in for one."""
 
+import errno
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import BinaryIO, Protocol
+from typing import IO, BinaryIO, Protocol
+
+CONNECTIONS = 32
+"""Kept open by each client: enough for the shared request threads and their callers."""
+
+_ERRNO = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT}
 
 ByteRange = tuple[int, memoryview]
 """An offset in a file, and the buffer that is to be filled from there."""
@@ -45,3 +52,38 @@ class FileSystem(Protocol):
 
     def remove_tree(self, folder: str) -> None:
         """Delete a folder and all in it, if it exists."""
+
+
+class ObjectStore(Protocol):
+    """Objects by URL. Failures are OSErrors, and a missing object is a FileNotFoundError."""
+
+    def head(self, url: str) -> FileInfo: ...
+
+    def list(self, prefix: str, *, deep: bool, page: int = 1000) -> Iterator[FileInfo | str]:
+        """The objects that start with `prefix`. Unless `deep`, subfolders come as prefixes."""
+
+    def get(self, url: str, start: int, stop: int, version: str | None = None) -> bytes:
+        """One request's worth of bytes, fewer if the object ends first."""
+
+    def put(self, url: str, content: IO[bytes], size: int) -> None:
+        """Replace the object, all at once."""
+
+    def copy(self, source: str, target: str) -> None: ...
+
+    def delete(self, url: str) -> None: ...
+
+
+def split(url: str) -> tuple[str, str]:
+    """The bucket and the key. Not urllib's, since `?` and `#` are ordinary in a key."""
+    bucket, _, key = url.partition("://")[2].partition("/")
+    return bucket, key
+
+
+def failure(url: str, status: int | None, detail: object) -> OSError:
+    """The OSError for an HTTP status, or for no answer at all."""
+    if status == 412:
+        return OSError(errno.ESTALE, "The file changed while it was being read", url)
+    if code := _ERRNO.get(status or 0):
+        advice = "; docs/buckets.md explains credentials" if code == errno.EACCES else ""
+        return OSError(code, f"{os.strerror(code)} ({detail}){advice}", url)
+    return ConnectionError(errno.EIO, f"The bucket request failed ({detail})", url)

@@ -18,8 +18,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from arrayfeed.beam_internals import beam, file_system_options
 from arrayfeed.errors import UsageError
-from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem
-from arrayfeed.storage.objects import ObjectStore, split
+from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem, ObjectStore, split
 from arrayfeed.storage.ranges import plan_requests
 from arrayfeed.storage.remote_file import MAX_FETCH_BYTES, RemoteFile
 

@@ -14,8 +14,7 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError
 from google.cloud.storage.retry import DEFAULT_RETRY
 from requests.adapters import HTTPAdapter
 
-from arrayfeed.storage.base import FileInfo
-from arrayfeed.storage.objects import CONNECTIONS, failure, split
+from arrayfeed.storage.base import CONNECTIONS, FileInfo, failure, split
 
 UPLOAD_CHUNK_BYTES = 16 * 2**20
 """The client holds a chunk in memory, and its default is 100 MiB."""

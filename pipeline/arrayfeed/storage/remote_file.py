@@ -6,8 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from arrayfeed.storage.base import FileInfo
-from arrayfeed.storage.objects import ObjectStore
+from arrayfeed.storage.base import FileInfo, ObjectStore
 
 MIN_FETCH_BYTES = 64 * 2**10
 MAX_FETCH_BYTES = 8 * 2**20

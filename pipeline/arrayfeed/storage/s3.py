@@ -10,8 +10,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from arrayfeed.beam_internals import beam
-from arrayfeed.storage.base import FileInfo
-from arrayfeed.storage.objects import CONNECTIONS, failure, split
+from arrayfeed.storage.base import CONNECTIONS, FileInfo, failure, split
 
 _BROKEN_STREAM = (
     exceptions.IncompleteReadError,

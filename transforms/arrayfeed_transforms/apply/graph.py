@@ -1,18 +1,17 @@
 """Graph: everything that the writer and the readers do with the fitted graph."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import Batch, FeatureType
+from arrayfeed.schema import Batch
 from arrayfeed_transforms.apply.arguments import check_names, is_traced, to_samples
 from arrayfeed_transforms.apply.cast import cast_samples
 from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.inverse import float32_warnings, invert
 from arrayfeed_transforms.apply.program import Program
-from arrayfeed_transforms.apply.tensors import apply_to_tensors
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
 from arrayfeed_transforms.steps.base import Constants
@@ -22,20 +21,12 @@ if TYPE_CHECKING:
     from arrayfeed_transforms.apply.layer import TransformLayer
 
 
-class Graph:
+class Graph(Program):
     """A dataset's steps, preprocessing_fn and `dtype` casts. Safe to share between threads.
 
     `folder` is local and holds transform_fn/. Without one there are only casts, and TensorFlow
     is not imported. `dtypes` gives the stored type of the features that are cast.
     """
-
-    def __init__(
-        self,
-        folder: str | None,
-        raw: dict[str, FeatureType],
-        dtypes: dict[str, str] | None = None,
-    ) -> None:
-        self._program = Program(folder, raw, dtypes or {})
 
     @classmethod
     def for_writing(cls, recipe: Recipe, folder: str | None) -> Self:
@@ -47,11 +38,6 @@ class Graph:
         )
         graph._review()
         return graph
-
-    @property
-    def types(self) -> dict[str, FeatureType]:
-        """Every feature after the steps, preprocessing_fn and `dtype`."""
-        return self._program.types
 
     @cached_property
     def fitted(self) -> dict[str, list[dict[str, Any]]]:
@@ -66,22 +52,11 @@ class Graph:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self._review(), *float32_warnings(self._program, list(self._program.raw))]
-
-    def sources(self, names: Iterable[str]) -> list[str]:
-        """The raw features that these transformed ones are computed from."""
-        return self._program.sources(names)
-
-    def apply(self, raw: Batch) -> Batch:
-        """Every feature that follows from the given ones, in one TensorFlow call.
-
-        Raises SampleError for an unknown label, an id outside `one_hot`, or a lossy `dtype`.
-        """
-        return self._program.apply(raw, self._program.reachable(raw))
+        return [*self._review(), *float32_warnings(self, list(self.raw))]
 
     def check_finite(self, raw: Batch, transformed: Batch) -> None:
         """Raises SampleError where `apply` made NaN or infinity out of finite input."""
-        check_finite(self._program, raw, transformed)
+        check_finite(self, raw, transformed)
 
     def apply_tensors(
         self, raw: Mapping[str, Any], names: Sequence[str] | None = None
@@ -91,30 +66,33 @@ class Graph:
         A batch is a dense tensor, or if its shape varies a pair of the values in one vector and
         the int64 shapes `[batch, rank]`. Keys that are not raw features are left out.
         """
-        names = self._program.reachable(raw) if names is None else names
+        names = self.reachable(raw) if names is None else names
         batches = {}
         for name in self.sources(names):
-            kind = self._program.raw[name]
+            kind = self.raw[name]
             values, sizes = raw[name] if kind.varies else (raw[name], None)
             batches[name] = TensorBatch(values, kind.shape, sizes)
         return {
             name: (batch.values, batch.sizes) if batch.varies else batch.values
-            for name, batch in self._program.apply_batches(batches, names).items()
+            for name, batch in self.apply_batches(batches, names).items()
         }
 
     def transform(self, features: Mapping[str, Any]) -> dict[str, Tensor]:
         """`apply` on a user's batches. Gives arrays, or tensors while a function is traced."""
-        check_names(features, self._program.raw, "transform")
+        check_names(features, self.raw, "transform")
         if is_traced(features.values()):
             # AutoGraph would spend seconds on the code below, and change nothing.
-            return dict(tf.autograph.experimental.do_not_convert(self._transform_tensors)(features))
+            as_written = tf.autograph.experimental.do_not_convert
+            return dict(
+                as_written(lambda: self.apply_to_tensors(features, self._results_of(features)))()
+            )
         return self._transform_arrays(features)
 
     def inverse(self, features: Mapping[str, Any]) -> Batch:
         """Transformed values in their original units: float64, complex128, or labels."""
         check_names(features, self.types, "inverse")
         return {
-            name: invert(self._program, name, to_samples(name, value, self.types[name]))
+            name: invert(self, name, to_samples(name, value, self.types[name]))
             for name, value in features.items()
         }
 
@@ -123,14 +101,14 @@ class Graph:
         from arrayfeed_transforms.apply.layer import TransformLayer
 
         names = names or tuple(self.types)
-        for warning in float32_warnings(self._program, self.sources(names)):
+        for warning in float32_warnings(self, self.sources(names)):
             warnings.warn(warning, stacklevel=3)  # The caller of Dataset.layer.
-        return TransformLayer.of(self._program, names)
+        return TransformLayer.of(self, names)
 
     def _constants(self) -> Iterator[tuple[Link, Constants]]:
-        for name in self._program.raw:
-            for link in self._program.recipe.chain(name):
-                if constants := self._program.saved.constants[link.place]:
+        for name in self.raw:
+            for link in self.recipe.chain(name):
+                if constants := self.saved.constants[link.place]:
                     yield link, constants
 
     def _review(self) -> list[str]:
@@ -140,11 +118,8 @@ class Graph:
                 found += [sentence(link.place, link.step, s) for s in link.step.review(constants)]
         return found
 
-    def _transform_tensors(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return apply_to_tensors(self._program, features, self._results_of(features))
-
     def _transform_arrays(self, features: Mapping[str, Any]) -> Batch:
-        names, types = self._results_of(features), self._program.raw
+        names, types = self._results_of(features), self.raw
         raw = {}
         for name, value in features.items():
             samples = to_samples(name, value, types[name])
@@ -156,12 +131,12 @@ class Graph:
             name: samples
             if isinstance(samples, list) or samples.flags.writeable
             else samples.copy()
-            for name, samples in self._program.apply(raw, names).items()
+            for name, samples in self.apply(raw, names).items()
         }
 
     def _results_of(self, given: Mapping[str, Any]) -> list[str]:
         """What follows from these features. One that needs another does not vanish unremarked."""
-        names = self._program.reachable(given)
+        names = self.reachable(given)
         unused = set(given) - set(self.sources(names))
         for name in self.types if unused else ():
             sources = self.sources([name])

@@ -18,7 +18,6 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.apply.arguments import check_tensor
 from arrayfeed_transforms.apply.program import Program
-from arrayfeed_transforms.apply.tensors import apply_to_tensors, gives_ragged
 from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
 
@@ -75,7 +74,7 @@ class TransformLayer(keras.layers.Layer):
 
     @tf.autograph.experimental.do_not_convert  # It would spend seconds and change nothing.
     def call(self, inputs: Any) -> Any:
-        return self._unwrap(apply_to_tensors(self._program, self._by_name(inputs), self._names))
+        return self._unwrap(self._program.apply_to_tensors(self._by_name(inputs), self._names))
 
     def compute_output_spec(self, inputs: Any) -> Any:
         given = self._by_name(inputs)
@@ -86,7 +85,7 @@ class TransformLayer(keras.layers.Layer):
         outputs = {}
         for name in self._names:
             kind = self._program.types[name]
-            is_ragged = gives_ragged(self._program, name, ragged)
+            is_ragged = self._program.gives_ragged(name, ragged)
             outputs[name] = keras.KerasTensor((rows, *kind.shape), kind.dtype, ragged=is_ragged)
         return self._unwrap(outputs)
 

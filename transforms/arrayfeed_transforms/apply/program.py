@@ -1,7 +1,7 @@
 """From raw features to stored ones: the graph, the features that bypass it, and `dtype`."""
 
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,21 +9,22 @@ import numpy as np
 
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import Batch, FeatureType
+from arrayfeed_transforms.apply.arguments import to_batch
 from arrayfeed_transforms.apply.cast import cast_samples, cast_tensor
 from arrayfeed_transforms.apply.tf_internals import SavedGraph
-from arrayfeed_transforms.encoding import (
+from arrayfeed_transforms.layout import Output, StepNodes
+from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.recipe import FeatureRecipe, Recipe
+from arrayfeed_transforms.steps.labels import show_label
+from arrayfeed_transforms.steps.registry import suggest
+from arrayfeed_transforms.tensor_batch import (
+    TensorBatch,
     decode_batch,
     decode_samples,
     encode_batch,
     encode_samples,
     make_batch,
 )
-from arrayfeed_transforms.layout import Output, StepNodes
-from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import FeatureRecipe, Recipe
-from arrayfeed_transforms.steps.labels import show_label
-from arrayfeed_transforms.steps.registry import suggest
-from arrayfeed_transforms.tensor_batch import TensorBatch
 
 _DTYPE_REMEDY = "Choose a wider `dtype`, or bring the values into its range with steps."
 
@@ -40,8 +41,10 @@ class _Call:
 class Program:
     """Loads the graph, and so TensorFlow, at the first use that needs it."""
 
-    def __init__(self, folder: str | None, raw: dict[str, FeatureType], dtypes: dict[str, str]):
-        self.folder, self.raw, self.dtypes = folder, raw, dtypes
+    def __init__(
+        self, folder: str | None, raw: dict[str, FeatureType], dtypes: dict[str, str] | None = None
+    ) -> None:
+        self.folder, self.raw, self.dtypes = folder, raw, dtypes or {}
         self._lock = threading.Lock()
         self._saved: SavedGraph | None = None
 
@@ -71,6 +74,7 @@ class Program:
 
     @cached_property
     def types(self) -> dict[str, FeatureType]:
+        """Every feature after the steps, preprocessing_fn and `dtype`."""
         return {
             name: FeatureType(self.dtypes.get(name, output.type.dtype), output.type.shape)
             for name, output in self.outputs.items()
@@ -103,8 +107,12 @@ class Program:
             or any(o.feature is None or o.type != self.types[n] for n, o in outputs.items())
         )
 
-    def apply(self, raw: Batch, names: Sequence[str]) -> Batch:
-        """Raises SampleError for a value that a step or `dtype` cannot take."""
+    def apply(self, raw: Batch, names: Sequence[str] | None = None) -> Batch:
+        """These features, or all that follow from the given ones, in one TensorFlow call.
+
+        Raises SampleError for an unknown label, an id outside `one_hot`, or a lossy `dtype`.
+        """
+        names = self.reachable(raw) if names is None else names
         computed = self._compute(raw, names)
         result = {}
         for name in names:
@@ -135,6 +143,22 @@ class Program:
                 values.set_shape([None] if batch.varies else [None, *batch.shape])
                 result[name] = batch.with_values(values)
         return result
+
+    def apply_to_tensors(
+        self, inputs: Mapping[str, Tensor], names: Sequence[str]
+    ) -> dict[str, Tensor]:
+        """`apply` on a user's tensors: inside a Keras model, or a function that is being traced."""
+        raw = {name: to_batch(name, inputs[name], self.raw[name]) for name in self.sources(names)}
+        ragged = [name for name in raw if isinstance(inputs[name], tf.RaggedTensor)]
+        return {
+            name: batch.to_ragged() if self.gives_ragged(name, ragged) else _dense(batch)
+            for name, batch in self.apply_batches(raw, names).items()
+        }
+
+    def gives_ragged(self, name: str, ragged_inputs: Sequence[str]) -> bool:
+        """Steps keep a dense batch dense. The user's function makes no such promise."""
+        output = self.outputs[name]
+        return output.type.varies and (output.feature is None or output.feature in ragged_inputs)
 
     def _compute(self, raw: Batch, names: Sequence[str]) -> Batch:
         call = self._call(names)
@@ -206,3 +230,13 @@ def _assert_none(step: StepNodes, refused: Tensor) -> Tensor:
 def _reason(message: str) -> str:
     """TensorFlow puts the cause after a stack trace, and before the names of the nodes."""
     return message.split("\n\t [[")[0].strip().splitlines()[-1]
+
+
+def _dense(batch: TensorBatch) -> Tensor:
+    if not batch.varies:
+        return batch.values
+    lengths = [
+        tf.maximum(tf.reduce_max(batch.lengths(axis)), 0) if length is None else length
+        for axis, length in enumerate(batch.shape)
+    ]
+    return tf.reshape(batch.values, [batch.rows, *lengths])

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.errors import DamagedDatasetError
-from arrayfeed_transforms.encoding import decode_text
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import StepId
 from arrayfeed_transforms.steps.base import Constants
+from arrayfeed_transforms.tensor_batch import decode_text
 
 TRANSFORM_FN = "transform_fn"
 """The one folder of a dataset that a Graph reads."""

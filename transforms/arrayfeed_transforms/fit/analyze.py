@@ -14,9 +14,9 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from arrayfeed.schema import Batch, FeatureType, Values
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.encoding import encode_samples, varying_keys, wire_type
 from arrayfeed_transforms.fit.preprocess import preprocess
 from arrayfeed_transforms.fit.tft_internals import LazyRecordBatch, SkipMeasuring
+from arrayfeed_transforms.tensor_batch import encode_samples, varying_keys, wire_type
 
 Read = Callable[[int], Batch]
 

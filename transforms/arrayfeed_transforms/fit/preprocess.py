@@ -1,16 +1,37 @@
 """The preprocessing_fn that tf.Transform fits and exports: the steps, then the user's function."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-from arrayfeed.schema import FeatureType
-from arrayfeed_transforms.encoding import make_batch, narrow, varying_keys
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import TEXT, FeatureType
 from arrayfeed_transforms.fit.analyzers import analyze
-from arrayfeed_transforms.fit.results import Result, apply_function
+from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
+from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import Recipe, StepId
+from arrayfeed_transforms.recipe import Recipe, StepId, check_dtype
 from arrayfeed_transforms.steps.base import Constants, Refusal
-from arrayfeed_transforms.tensor_batch import TensorBatch
+from arrayfeed_transforms.tensor_batch import (
+    FITTED,
+    TensorBatch,
+    decode_batch,
+    encode_batch,
+    make_batch,
+    narrow,
+    varying_keys,
+)
+
+_RESERVED_NAMES = ("", "_index", "_split")
+_PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+@dataclass(frozen=True)
+class Result:
+    batch: TensorBatch
+    type: FeatureType
+    feature: str | None
+    """The feature whose steps give this; None if preprocessing_fn computes it."""
 
 
 def preprocess(recipe: Recipe, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -30,7 +51,7 @@ class _Trace:
     def outputs(self) -> dict[str, Tensor]:
         results = {name: self._result(name) for name in self._raw}
         if self._recipe.function:
-            results = apply_function(self._recipe, self._recipe.function, results)
+            results = _apply_function(self._recipe, self._recipe.function, results)
         batches = {name: _marked(narrow(result.batch)) for name, result in results.items()}
         layout = GraphLayout(
             features={name: self._recipe.features[name] for name in self._raw},
@@ -122,3 +143,62 @@ def _leave(name: str, batch: TensorBatch) -> dict[str, Tensor]:
     values = tf.RaggedTensor.from_row_lengths(batch.values, batch.counts(), validate=False)
     sizes = tf.ensure_shape(batch.sizes, [None, len(batch.shape)])
     return dict(zip(varying_keys(name), (values, sizes), strict=True))
+
+
+def _apply_function(
+    recipe: Recipe, function: UserFunction, given: dict[str, Result]
+) -> dict[str, Result]:
+    plain = {name: decode_batch(r.batch, r.type.dtype) for name, r in given.items()}
+    tensors = {name: c.to_ragged() if c.varies else c.values for name, c in plain.items()}
+    returned = function(dict(tensors))
+    if not isinstance(returned, Mapping) or not returned:
+        raise UsageError(
+            f"{function} must return a dict of the features to store, not {returned!r:.80}."
+        )
+    if any(op.type in _PYTHON_OPS for op in tf.compat.v1.get_default_graph().get_operations()):
+        raise UsageError(
+            f"{function} calls Python from the graph (py_function or numpy_function), "
+            "which cannot be saved. Use TensorFlow operations."
+        )
+    unchanged = {id(tensor): given[name] for name, tensor in tensors.items()}
+    results = {}
+    for name, tensor in returned.items():
+        if not isinstance(name, str) or "/" in name or name in _RESERVED_NAMES:
+            raise UsageError(
+                f"{function} returns a feature named {name!r}. "
+                "A name is text, and records reserve /, _index and _split."
+            )
+        result = unchanged.get(id(tensor)) or _computed(f"{function} returns {name!r}", tensor)
+        if name in recipe.features:
+            computed = result.feature is None or bool(recipe.features[result.feature].steps)
+            check_dtype(name, result.type, recipe.features[name].dtype, computed=computed)
+        results[name] = result
+    return results
+
+
+def _computed(subject: str, tensor: Tensor) -> Result:
+    if not isinstance(tensor, tf.Tensor | tf.RaggedTensor):
+        raise UsageError(
+            f"{subject} as a {type(tensor).__name__}. Return a tf.Tensor or a tf.RaggedTensor."
+        )
+    if not tensor.shape.rank:
+        raise UsageError(
+            f"{subject} with the shape {tensor.shape}, but its first axis must be the batch. "
+            "Broadcast a constant to the batch, and state an unknown shape with tf.ensure_shape."
+        )
+    ragged = isinstance(tensor, tf.RaggedTensor)
+    plain = TensorBatch.from_ragged(tensor) if ragged else TensorBatch.from_dense(tensor)
+    if FITTED in plain.shape and not analyzers_are_pending():
+        raise UsageError(  # Every analyzer has its result by now, so the length stays unknown.
+            f"{subject} with the shape {tensor.shape}, where only the batch may be unknown. "
+            "State the shape with tf.ensure_shape, or return a tf.RaggedTensor."
+        )
+    return Result(encode_batch(plain), FeatureType(_stored_dtype(tensor.dtype), plain.shape), None)
+
+
+def _stored_dtype(dtype: Tensor) -> str:
+    if dtype == tf.string:
+        return TEXT
+    if dtype.is_complex:
+        return "complex64"
+    return "float32" if dtype.is_floating else "int64"

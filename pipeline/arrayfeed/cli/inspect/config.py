@@ -6,15 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from arrayfeed import storage
-from arrayfeed.cli.inspect.guess import (
-    Candidate,
-    Counts,
-    choose_counts,
-    find_candidates,
-    find_inputs,
-    has_class_folders,
-    without_held_out,
-)
+from arrayfeed.cli.inspect import guess
+from arrayfeed.cli.inspect.guess import Candidate, Counts
 from arrayfeed.config.load import absolute
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import InputFile, without_extension
@@ -28,16 +21,16 @@ LEAST_TO_SPLIT = 10
 def suggest_config(paths: list[str]) -> str:
     """YAML that runs as it is."""
     patterns = [absolute(path) for path in paths]
-    inputs, strays = find_inputs(patterns)
+    inputs, strays = guess.find_inputs(patterns)
     paired = len(inputs) > 1
-    candidates = [found for one in inputs for found in find_candidates(one, paired)]
+    candidates = [found for one in inputs for found in guess.find_candidates(one, paired)]
     if not candidates:
         raise InputError(
             f"{inputs[0].files[0].path} has no array that can be a feature. "
             "Run `arrayfeed inspect` without --config to see what it holds."
         )
-    candidates, held_out = without_held_out(candidates)
-    counts = choose_counts(candidates)
+    candidates, held_out = guess.without_held_out(candidates)
+    counts = guess.choose_counts(candidates)
     lines = ["# From `arrayfeed inspect --config`. Check each line that is marked as a guess."]
     if not paired:
         lines.append(f"input: {_locations(inputs[0].patterns)}")
@@ -88,7 +81,7 @@ def _feature(name: str, candidate: Candidate, counts: Counts, paired: bool) -> I
 
 
 def _label_hints(files: Sequence[InputFile]) -> Iterator[str]:
-    if has_class_folders(files):
+    if guess.has_class_folders(files):
         yield "  # guess: if each folder is a class, add"
         yield "  # class: {from: folder, steps: [vocabulary]}"
     beside = sorted(info.path for info in storage.walk(files[0].root, 0))

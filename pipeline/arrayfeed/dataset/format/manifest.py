@@ -18,6 +18,7 @@ REPORT = "report.html"
 SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
 LINKED = "linked.jsonl"
+LABEL_STEPS = ("vocabulary", "one_hot", "argmax")
 STATE = ".arrayfeed"
 """The hidden folder of a run that is under way, or was cut short."""
 
@@ -113,6 +114,16 @@ class Manifest(_ManifestModel):
 
     def serialize(self) -> bytes:
         return json.dumps(self.model_dump(mode="json"), indent=2, allow_nan=False).encode() + b"\n"
+
+    def feature_config(self, name: str) -> dict[str, Any]:
+        return dict(self.config.get("features", {}).get(name) or {})
+
+    def split_option(self, option: str) -> Any:
+        return (self.config.get("split") or {}).get(option)
+
+    def has_step(self, feature: str, *names: str) -> bool:
+        steps = self.feature_config(feature).get("steps") or []
+        return any((step if isinstance(step, str) else next(iter(step))) in names for step in steps)
 
     def entries(self) -> Iterator[FileEntry]:
         """Every file of the dataset but the manifest."""

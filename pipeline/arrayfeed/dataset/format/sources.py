@@ -5,11 +5,12 @@ import itertools
 import json
 import operator
 from collections.abc import Iterable
-from dataclasses import asdict, astuple, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from arrayfeed.errors import UsageError
-from arrayfeed.storage import FileInfo
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +20,6 @@ class SourceFile:
     path: str
     bytes: int
     version: str
-
-    @classmethod
-    def of(cls, info: FileInfo) -> Self:
-        return cls(info.path, info.size, info.version)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,23 +66,14 @@ def to_lines(entries: Iterable[SourceEntry | SkippedEntry | SourceFile]) -> byte
     return "".join(json.dumps(asdict(entry)) + "\n" for entry in entries).encode()
 
 
-def parse_linked(content: bytes) -> list[FileInfo]:
-    return [FileInfo(*astuple(_file(json.loads(line)))) for line in content.splitlines()]
-
-
-def _file(fields: dict[str, Any]) -> SourceFile:
-    return SourceFile(fields["path"], fields["bytes"], fields["version"])
-
-
-def _entry(fields: dict[str, Any]) -> SourceEntry:
-    known = {name: fields[name] for name in SourceEntry.__dataclass_fields__ if name in fields}
-    files = list(map(_file, known.pop("files")))
-    return SourceEntry(files, **known)
+def from_lines(content: bytes, kind: Any) -> list[Any]:
+    adapter = TypeAdapter(kind)
+    return [adapter.validate_python(json.loads(line)) for line in content.splitlines()]
 
 
 class SourceIndex:
     def __init__(self, content: bytes) -> None:
-        self.entries = [_entry(json.loads(line)) for line in content.splitlines()]
+        self.entries: list[SourceEntry] = from_lines(content, SourceEntry)
 
     def origin(self, index: int) -> Origin:
         try:

@@ -8,9 +8,7 @@ import numpy as np
 
 from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.example import INDEX
-from arrayfeed.dataset.format.manifest import Manifest
-from arrayfeed.dataset.read import order, selection
-from arrayfeed.dataset.read.folder import Folder
+from arrayfeed.dataset.read import order
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch, Samples, Values
@@ -32,9 +30,9 @@ class Arrays:
     Any sample takes two small reads. It can be pickled, forked and shared between threads.
     """
 
-    def __init__(self, reader: SplitReader, names: tuple[str, ...]) -> None:
-        self._reader = reader
-        self._names = names
+    def __init__(self, reader: SplitReader, names: tuple[str, ...], with_index: bool) -> None:
+        reader.check_files()
+        self._reader, self._names = reader, (*names, INDEX) if with_index else names
 
     def __len__(self) -> int:
         return self._reader.count
@@ -85,27 +83,6 @@ class Arrays:
                 f"There is no sample {position:,}: {self._reader.split} has {len(self):,}."
             )
         return position % len(self)
-
-
-def open_arrays(
-    folder: Folder,
-    manifest: Manifest,
-    split: str,
-    features: selection.Names | None,
-    raw: bool,
-    with_index: bool,
-) -> Arrays:
-    if selection.needs_graph(manifest, raw):
-        raise UsageError(
-            f"{folder.path} was built with `store: raw`, and `arrays` does not apply its steps, "
-            f"which need TensorFlow. Call `arrays({split!r}, raw=True)` and pass batches to "
-            "`transform`, or build it with `store: transformed`."
-        )
-    known = selection.offered(manifest, raw)
-    names = selection.choose("features", known if features is None else features, known)
-    reader = SplitReader(folder, manifest, split)
-    reader.check_files()
-    return Arrays(reader, (*names, INDEX) if with_index else names)
 
 
 def _samples(batch: Batch) -> Iterator[Sample]:

@@ -129,9 +129,18 @@ class Dataset:
 
         It applies no steps, so a dataset built with `store: raw` asks for `raw=True`.
         """
-        from arrayfeed.dataset.read.arrays import open_arrays
+        from arrayfeed.dataset.read.arrays import Arrays
+        from arrayfeed.dataset.read.shards import SplitReader
 
-        return open_arrays(self._folder, self.manifest, split, features, raw, with_index)
+        if selection.needs_graph(self.manifest, raw):
+            raise UsageError(
+                f"{self.path} was built with `store: raw`, and `arrays` does not apply its steps, "
+                f"which need TensorFlow. Call `arrays({split!r}, raw=True)` and pass batches to "
+                "`transform`, or build it with `store: transformed`."
+            )
+        known = selection.offered(self.manifest, raw)
+        names = selection.choose("features", known if features is None else features, known)
+        return Arrays(SplitReader(self._folder, self.manifest, split), names, with_index)
 
     def transform(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Apply the exported graph to a batch of raw samples of any of the features."""

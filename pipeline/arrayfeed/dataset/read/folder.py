@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError, DamagedDatasetError, UsageError
@@ -17,31 +17,39 @@ _GAP_BYTES = 64 * 2**10
 """Fetching this much for nothing takes less time than another request."""
 
 
-class Folder(Protocol):
-    """Paths are relative to it. It holds no open file, so it survives pickling and forking.
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """On a disk. Paths are relative to it. It holds no open file, so it can be pickled and forked.
 
     A missing or short file is a DamagedDatasetError, and any other failure an ArrayfeedError.
     """
 
-    @property
-    def path(self) -> str: ...
+    path: str
 
     def sizes(self, subfolder: str) -> dict[str, int]:
         """The size of each file directly in a subfolder; none if that is missing."""
+        with _reading(self, subfolder, OSError):
+            found = storage.walk(storage.join(self.path, subfolder), depth=0)
+            return {os.path.relpath(info.path, self.path): info.size for info in found}
 
-    def exists(self, path: str) -> bool: ...
+    def exists(self, path: str) -> bool:
+        return os.path.exists(storage.join(self.path, path))
 
-    def chunks(self, path: str) -> Iterator[bytes]: ...
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with _reading(self, path, OSError):
+            yield from storage.chunks(storage.join(self.path, path))
 
     def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
-        """Fill the buffers of each file."""
+        for path, own in ranges.items():
+            with _reading(self, path, OSError):
+                storage.read_ranges(storage.join(self.path, path), own)
 
 
 def folder_at(location: str | os.PathLike[str]) -> Folder:
     path = os.fspath(location)
     if storage.is_remote(path):
         return BucketFolder(path.rstrip("/"))
-    return LocalFolder(os.path.abspath(os.path.expanduser(path)))
+    return Folder(os.path.abspath(os.path.expanduser(path)))
 
 
 class MissingFileError(DamagedDatasetError):
@@ -66,33 +74,8 @@ def _reading(folder: Folder, path: str, failures: type[Exception]) -> Iterator[N
         raise ArrayfeedError(f"Cannot read {folder.path}/{path}: {error}") from error
 
 
-@dataclass(frozen=True, slots=True)
-class LocalFolder:
-    path: str
-
-    def sizes(self, subfolder: str) -> dict[str, int]:
-        with _reading(self, subfolder, OSError):
-            found = storage.walk(storage.join(self.path, subfolder), depth=0)
-            return {os.path.relpath(info.path, self.path): info.size for info in found}
-
-    def exists(self, path: str) -> bool:
-        return os.path.exists(storage.join(self.path, path))
-
-    def chunks(self, path: str) -> Iterator[bytes]:
-        with _reading(self, path, OSError):
-            yield from storage.chunks(storage.join(self.path, path))
-
-    def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
-        for path, own in ranges.items():
-            with _reading(self, path, OSError):
-                storage.read_ranges(storage.join(self.path, path), own)
-
-
-@dataclass(frozen=True, slots=True)
-class BucketFolder:
+class BucketFolder(Folder):
     """Each fsspec driver raises its own client's exceptions, which share no narrower base."""
-
-    path: str
 
     def sizes(self, subfolder: str) -> dict[str, int]:
         with _reading(self, subfolder, Exception):

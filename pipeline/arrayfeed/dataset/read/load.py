@@ -4,29 +4,70 @@ NumPy reads, checks, shuffles and decodes megabytes at a time, and tf.data batch
 TFRecordDataset cannot start in the middle of a shard, read s3:// or notice a swapped shard.
 """
 
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
+from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.example import INDEX
-from arrayfeed.dataset.read import tensors
-from arrayfeed.dataset.read.chunks import Chunks
+from arrayfeed.dataset.read import order, tensors
 from arrayfeed.dataset.read.options import ElementSpec, Schedule
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.dataset.read.shutdown import GATE
 from arrayfeed.dataset.read.tensors import Tensors
-from arrayfeed.schema import FeatureType
+from arrayfeed.schema import Batch, FeatureType, Values
 
 if TYPE_CHECKING:
     from arrayfeed_transforms.apply import Graph
 
+MAX_WINDOW = 2**17
+"""In samples. Keeping track of one takes about 100 bytes, which tiny records do not dwarf."""
+
+_UNSHUFFLED_BYTES = 16 * 2**20
 _FINISH_BYTES = 2**18
 _NOT_BEGUN = -1
 
 # AutoGraph has nothing to convert here, and is slow to find that out.
 _as_written = tf.autograph.experimental.do_not_convert
+
+
+class Chunks:
+    """An epoch as decoded chunks. It keeps nothing between them, so a pass may be abandoned."""
+
+    def __init__(self, reader: SplitReader, schedule: Schedule, names: tuple[str, ...]) -> None:
+        self._reader, self._schedule, self._names = reader, schedule, names
+        self._share = schedule.share(reader.count)
+        self.span = schedule.span(self._share)
+        self._epochs = (
+            itertools.count() if schedule.epoch is None else itertools.repeat(schedule.epoch)
+        )
+
+    def next_epoch(self) -> int:
+        return next(self._epochs)
+
+    def read(self, epoch: int, start: int) -> Batch:
+        """The epoch's samples from `start` on, as far as the buffer allows; none at its end."""
+        pieces = self._reader.read(self._positions(epoch, start), self._schedule.buffer_bytes)
+        return self._reader.decode(next(pieces, Records.none()), self._names)
+
+    def _positions(self, epoch: int, start: int) -> Values:
+        schedule, stop = self._schedule, self.span.stop
+        if schedule.shuffle:
+            # With room to spare, as a window of larger records than usual is read in pieces.
+            window = self._samples_in(schedule.buffer_bytes * 3 // 4)
+            windows = order.shuffled(self._share, window, start, stop, schedule.seed, epoch)
+        else:
+            window = self._samples_in(min(schedule.buffer_bytes, _UNSHUFFLED_BYTES))
+            # Whole batches, as tf.data has to copy one that lies in two chunks.
+            window += -window % self.span.step
+            windows = order.in_order(self._share, window, start, stop)
+        return next(windows, np.empty(0, np.int64))
+
+    def _samples_in(self, size: int) -> int:
+        return min(MAX_WINDOW, max(1, size // self._reader.mean_bytes))
 
 
 def load_split(

@@ -1,7 +1,6 @@
 """Plain HDF5. h5py is imported only once a file turns out to need it."""
 
-from arrayfeed.sources.base import Source
-from arrayfeed.sources.formats import Format, OpenOptions
+from arrayfeed.sources.base import Format, OpenOptions, Source
 from arrayfeed.sources.streams import FileBytes
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -17,7 +17,7 @@ from arrayfeed.limits import MAX_NESTING
 from arrayfeed.schema import Values
 from arrayfeed.sources.base import Array
 from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, flat_index, read_points, whole
-from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_type
+from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_of, field_type
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, require_filters
 from arrayfeed.sources.hdf5.heaps import check_lengths
@@ -264,9 +264,7 @@ class _LibraryArray(BoxedArray):
         values = self._dataset.read_box(box[: len(self._dataset.shape)])
         if self._record != self._dataset.type.record:
             values = values.view(self._record)
-        for name in self._field:
-            values = values[name]
-        return values
+        return np.asarray(field_of(values, self._field))
 
 
 class _ExternalBytes(Bytes):
@@ -292,9 +290,6 @@ class _ExternalBytes(Bytes):
             if low < high:
                 part = buffer[low - offset : high - offset]
                 storage.read_ranges(path, [(start + low - run.start, part)])
-
-    def verify(self) -> None:
-        """Raw files have no checksum."""
 
 
 class Items:

@@ -13,8 +13,8 @@ from h5py import h5g, h5l, h5o, h5r
 
 from arrayfeed import storage
 from arrayfeed.limits import MAX_NESTING
+from arrayfeed.sources.base import OpenOptions
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.formats import OpenOptions
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import CheckedHeaps
 from arrayfeed.sources.hdf5.watchdog import watching

@@ -11,10 +11,17 @@ from natsort import natsorted
 
 from arrayfeed.errors import InputError
 from arrayfeed.limits import MAX_NESTING
-from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
-from arrayfeed.sources.dtypes import field_type, find_field, leaf_fields
+from arrayfeed.sources.base import (
+    Array,
+    Entry,
+    OpenOptions,
+    Selection,
+    SimpleSelection,
+    Source,
+    single,
+)
+from arrayfeed.sources.dtypes import field_of, field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.formats import OpenOptions
 from arrayfeed.sources.hdf5.dataset import Hdf5Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.impostors import OCTAVE_HDF5
@@ -73,41 +80,31 @@ class _Node:
             record = dataset.type.record if self.field else dataset.type.whole
             field = find_field(record, self.field, self.origin)
             if isinstance(h5py.check_vlen_dtype(field_type(record, field)[0]), np.dtype):
-                return _VariableLengthRows(self.origin, dataset, field)
-            return Single(dataset.array(self.origin, field))
+                return _rows(self.origin, dataset, field)
+            return single(dataset.array(self.origin, field))
 
 
-class _VariableLengthRows(Selection):
+def _rows(origin: ArrayOrigin, dataset: Hdf5Dataset, field: tuple[str, ...]) -> Selection:
     """Variable-length data: an array for each place in the dataset."""
+    plain, inner = field_type(dataset.type.record, field)
+    dtype = h5py.check_vlen_dtype(plain)
+    # h5py hands back big-endian rows unswapped, but labelled as native.
+    if len(dataset.shape + inner) > 1 or dtype.hasobject or not dtype.isnative:
+        raise origin.error(
+            "is variable-length data that is nested, big-endian or has several axes. "
+            "Save it as one list of rows of plain numbers, or as a group per sample."
+        )
+    items = Items(dataset, origin, ROWS_AT_ONCE)
 
-    many = listed = True
-
-    def __init__(self, origin: ArrayOrigin, dataset: Hdf5Dataset, field: tuple[str, ...]) -> None:
-        plain, inner = field_type(dataset.type.record, field)
-        self._dtype = h5py.check_vlen_dtype(plain)
-        # h5py hands back big-endian rows unswapped, but labelled as native.
-        if len(dataset.shape + inner) > 1 or self._dtype.hasobject or not self._dtype.isnative:
-            raise origin.error(
-                "is variable-length data that is nested, big-endian or has several axes. "
-                "Save it as one list of rows of plain numbers, or as a group per sample."
-            )
-        self._origin, self._dataset, self._field = origin, dataset, field
-        self._items = Items(dataset, origin, ROWS_AT_ONCE)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, position: int) -> Array:
-        position = range(len(self))[position]
-        origin = self._origin.at(f"{self._origin.label}[{position}]")
-        with origin:
-            row = self._items[position]
-            for name in self._field:
-                row = row[name]
-            array = LoadedArray(origin, np.asarray(row, self._dtype))
+    def row(position: int) -> Array:
+        own = origin.item(position)
+        with own:
+            array = LoadedArray(own, np.asarray(field_of(items[position], field), dtype))
             if position == 0:  # The first row speaks for the dataset.
-                array.notes = tuple(self._dataset.warnings(self._origin))
+                array.notes = tuple(dataset.warnings(origin))
             return array
+
+    return SimpleSelection(len(items), row, many=True, listed=True)
 
 
 class _Matches(Selection):

@@ -1,7 +1,6 @@
 """MATLAB's MAT-files. Each version is a tree of `tree.Node`s, and `source` walks them all alike."""
 
-from arrayfeed.sources.base import Source
-from arrayfeed.sources.formats import Format, OpenOptions
+from arrayfeed.sources.base import Format, OpenOptions, Source
 from arrayfeed.sources.hdf5 import is_hdf5
 from arrayfeed.sources.matlab import v4, v5
 from arrayfeed.sources.matlab.source import MatSource

@@ -116,10 +116,3 @@ def empty_matrix(matlab_class: str, dims: Dims) -> Matrix:
         return array
 
     return Matrix(matlab_class, dims, open_empty)
-
-
-def values_between(vector: Array, start: int, stop: int) -> Values:
-    """Part of an array with one axis."""
-    if not 0 <= start <= stop <= vector.shape[0]:
-        raise Damage(f"an index points to value {stop:,} of {vector.shape[0]:,}")
-    return np.concatenate([np.empty(0, vector.dtype), *vector.slabs(0, start, stop)])

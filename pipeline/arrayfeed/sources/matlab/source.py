@@ -10,12 +10,11 @@ from contextlib import suppress
 import numpy as np
 
 from arrayfeed.errors import InputError
-from arrayfeed.sources.base import Array, Entry, Selection, Single, Source
+from arrayfeed.sources.base import Array, Entry, Selection, Source, single
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.matlab import paths, walk
-from arrayfeed.sources.matlab.paths import Field, Index, PathStep, is_colon
+from arrayfeed.sources.matlab import walk
 from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace
-from arrayfeed.sources.matlab.walk import MatValue
+from arrayfeed.sources.matlab.walk import Field, Index, MatValue, PathStep, is_colon
 
 CONTAINERS_KEPT = 32
 
@@ -161,11 +160,11 @@ class MatSource(Source):
     def select(self, path: str | None) -> Selection:
         if path is None:
             raise self._origin.missing("variable", None, self._names())
-        name, steps = paths.parse(path, self._origin.file)
+        name, steps = walk.parse(path, self._origin.file)
         if name not in self._variables:
             self._variables[name] = self._variable(name)
         if not any(map(is_colon, steps)):
-            return Single(self._walker.follow(self._variables[name], steps).array())
+            return single(self._walker.follow(self._variables[name], steps).array())
         selection = _Elements(self._walker, self._variables[name], steps, ())
         selection.divisible = not self._workspace.is_compressed(name)
         return selection

@@ -11,11 +11,17 @@ from arrayfeed.schema import Values
 from arrayfeed.sources import base
 from arrayfeed.sources.boxes import check_size, cut
 from arrayfeed.sources.faults import ArrayOrigin, Damage
-from arrayfeed.sources.matlab.arrays import values_between
 from arrayfeed.sources.matlab.tree import Dims
 
 Triplets: TypeAlias = tuple[Values, Values, Values]
 """The rows, columns and values of some of the entries."""
+
+
+def values_between(vector: base.Array, start: int, stop: int) -> Values:
+    """Part of an array with one axis."""
+    if not 0 <= start <= stop <= vector.shape[0]:
+        raise Damage(f"an index points to value {stop:,} of {vector.shape[0]:,}")
+    return np.concatenate([np.empty(0, vector.dtype), *vector.slabs(0, start, stop)])
 
 
 def entries_per_block() -> int:

@@ -42,9 +42,7 @@ class Opaque:
 class Container(ABC):
     """A cell or struct array. Its elements are numbered in column-major order."""
 
-    @property
-    @abstractmethod
-    def dims(self) -> Dims: ...
+    dims: Dims
 
     @property
     def count(self) -> int:
@@ -99,21 +97,18 @@ class Workspace(ABC):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class EmptyContainer:
-    size: Dims
+@dataclass(eq=False)
+class EmptyCell(Cell):
+    dims: Dims
 
-    @property
-    def dims(self) -> Dims:
-        return self.size
-
-
-class EmptyCell(EmptyContainer, Cell):
     def item(self, index: int) -> Node:
         raise IndexError(index)
 
 
-class EmptyStruct(EmptyContainer, Struct):
+@dataclass(eq=False)
+class EmptyStruct(Struct):
+    dims: Dims
+
     def fields(self) -> list[str]:
         return []
 
@@ -125,11 +120,7 @@ class StructElement(Struct):
     """One element of a struct array, as a 1×1 struct."""
 
     def __init__(self, array: Struct, index: int) -> None:
-        self._array, self._index = array, index
-
-    @property
-    def dims(self) -> Dims:
-        return (1, 1)
+        self._array, self._index, self.dims = array, index, (1, 1)
 
     def fields(self) -> list[str]:
         return self._array.fields()

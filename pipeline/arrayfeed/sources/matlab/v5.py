@@ -17,15 +17,9 @@ from arrayfeed.sources.base import Array
 from arrayfeed.sources.boxes import Box, check_size
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.matlab import tree
-from arrayfeed.sources.matlab.arrays import (
-    CharArray,
-    ComplexArray,
-    empty_matrix,
-    part_dtype,
-    values_between,
-)
+from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix, part_dtype
 from arrayfeed.sources.matlab.elements import COMPRESSED, MATRIX, TAG_BYTES, UTF8, DataElement
-from arrayfeed.sources.matlab.sparse import SparseArray, compressed_columns
+from arrayfeed.sources.matlab.sparse import SparseArray, compressed_columns, values_between
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
@@ -197,12 +191,8 @@ class _Children:
 
 class _V5Cell(tree.Cell):
     def __init__(self, header: _MatrixHeader) -> None:
-        self._dims = header.dims
+        self.dims = header.dims
         self._children = _Children(header.element, header.body, self.count, group=1)
-
-    @property
-    def dims(self) -> Dims:
-        return self._dims
 
     def item(self, index: int) -> Node:
         return self._children.node(index)
@@ -210,7 +200,7 @@ class _V5Cell(tree.Cell):
 
 class _V5Struct(tree.Struct):
     def __init__(self, header: _MatrixHeader) -> None:
-        self._dims = header.dims
+        self.dims = header.dims
         width, names = header.parts(2)
         length, padded = max(1, width.integers()[0]), names.metadata()
         self._fields = [
@@ -219,10 +209,6 @@ class _V5Struct(tree.Struct):
         ]
         count = len(self._fields)
         self._children = _Children(header.element, names.end, self.count * count, count)
-
-    @property
-    def dims(self) -> Dims:
-        return self._dims
 
     def fields(self) -> list[str]:
         return self._fields

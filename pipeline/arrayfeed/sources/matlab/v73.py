@@ -6,10 +6,9 @@ from collections.abc import Hashable
 import numpy as np
 from h5py import h5a, h5d, h5g, h5r, h5t
 
-from arrayfeed.sources.base import Array
+from arrayfeed.sources.base import Array, OpenOptions
 from arrayfeed.sources.dtypes import DType
 from arrayfeed.sources.faults import ArrayOrigin, Damage
-from arrayfeed.sources.formats import OpenOptions
 from arrayfeed.sources.hdf5.dataset import ADDRESSES, Hdf5Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.matlab import tree
@@ -147,14 +146,10 @@ class _V73Cell(tree.Cell):
     """A dataset of references. C order on its reversed axes is MATLAB's column-major order."""
 
     def __init__(self, dataset: Hdf5Dataset) -> None:
-        self._dataset = dataset
+        self._dataset, self.dims = dataset, _dims(dataset)
         self._references = Items(
             dataset, ArrayOrigin(dataset.file.content.path), REFERENCES_AT_ONCE
         )
-
-    @property
-    def dims(self) -> Dims:
-        return _dims(self._dataset)
 
     def address(self) -> Hashable:
         return hash(self._dataset.handle)
@@ -187,7 +182,7 @@ class _V73Struct(tree.Struct):
         self._columns: dict[str, _V73Cell] = {}
 
     @functools.cached_property
-    def dims(self) -> Dims:
+    def dims(self) -> Dims:  # type: ignore[override]
         for name in self.fields()[:1]:
             self._member(name)
         return next((column.dims for column in self._columns.values()), (1, 1))

@@ -19,6 +19,27 @@ from arrayfeed.sources.faults import Damage
 SPEC_FILE, METADATA_FILE = "dataset_spec.pb", "snapshot.metadata"
 _VARINT, _BYTES = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
+_DTYPES = {
+    1: "float32",
+    2: "float64",
+    3: "int32",
+    4: "uint8",
+    5: "int16",
+    6: "int8",
+    7: TEXT,
+    8: "complex64",
+    9: "int64",
+    10: "bool",
+    17: "uint16",
+    18: "complex128",
+    19: "float16",
+    22: "uint32",
+    23: "uint64",
+}
+# The kinds of StructuredValue, and the classes of TypeSpecProto.
+_TENSOR, _TYPE_SPEC, _BOUNDED, _LIST, _TUPLE, _DICT, _NAMED_TUPLE = 33, 34, 35, 51, 52, 53, 54
+_COMPOSITES = {1: "a sparse tensor", 3: "a ragged tensor", 5: "a nested dataset"}
+_NONE_SPEC = 10
 
 
 class Message:
@@ -59,29 +80,6 @@ class Message:
 
     def messages(self, field: int) -> list["Message"]:
         return [Message(encoded) for encoded in self._bytes.get(field, ())]
-
-
-_DTYPES = {
-    1: "float32",
-    2: "float64",
-    3: "int32",
-    4: "uint8",
-    5: "int16",
-    6: "int8",
-    7: TEXT,
-    8: "complex64",
-    9: "int64",
-    10: "bool",
-    17: "uint16",
-    18: "complex128",
-    19: "float16",
-    22: "uint32",
-    23: "uint64",
-}
-# The kinds of StructuredValue, and the classes of TypeSpecProto.
-_TENSOR, _TYPE_SPEC, _BOUNDED, _LIST, _TUPLE, _DICT, _NAMED_TUPLE = 33, 34, 35, 51, 52, 53, 54
-_COMPOSITES = {1: "a sparse tensor", 3: "a ragged tensor", 5: "a nested dataset"}
-_NONE_SPEC = 10
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,14 +9,14 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.schema import TEXT, Values
-from arrayfeed.sources.base import Array, Entry, Selection, Source
+from arrayfeed.sources.base import Array, Entry, FolderFormat, Selection, SimpleSelection, Source
 from arrayfeed.sources.boxes import Box, BoxedArray, as_index
 from arrayfeed.sources.dtypes import TEXT_BYTES
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.streams import MAX_DEFLATE_RATIO
 from arrayfeed.sources.tfdata import messages
-from arrayfeed.sources.tfdata.messages import METADATA_FILE, SPEC_FILE, Component, Message, Metadata
+from arrayfeed.sources.tfdata.messages import METADATA_FILE, SPEC_FILE, Message, Metadata
 from arrayfeed.sources.tfdata.records import read_records
 
 _SHARD_FILE = re.compile(r"(\d+)\.shard/(\d+)\.snapshot")
@@ -77,31 +77,6 @@ class _Tensor(BoxedArray):
         return max(1, self.shape[axis])
 
 
-class _ComponentTensors(Selection):
-    many = True
-    divisible = False
-
-    def __init__(
-        self, origin: ArrayOrigin, elements: _ElementCursor, number: int, spec: Component
-    ) -> None:
-        self._origin, self._elements, self._number, self._spec = origin, elements, number, spec
-
-    def __len__(self) -> int:
-        return self._elements.count
-
-    def __getitem__(self, position: int) -> Array:
-        position, spec = range(len(self))[position], self._spec
-        origin = self._origin.at(f"component {spec.name} of element {position}")
-
-        def load() -> Values:
-            return messages.parse_tensor(self._elements.record(position, self._number), spec)
-
-        if spec.dtype is None or spec.shape is None or None in spec.shape or 0 in spec.shape:
-            with origin:
-                return LoadedArray(origin, load())
-        return _Tensor(origin, spec.dtype, tuple(filter(None, spec.shape)), load)
-
-
 class SavedDataset(Source):
     format = "saved tf.data"
 
@@ -126,7 +101,8 @@ class SavedDataset(Source):
                         f"is {component.kind}, which cannot be read. Map it to a plain tensor, "
                         "with to_tensor(), tf.sparse.to_dense or tf.cast, and save it again."
                     )
-                return _ComponentTensors(self._origin, self._elements, number, component)
+                tensor = functools.partial(self._tensor, number)
+                return SimpleSelection(self._elements.count, tensor, many=True, divisible=False)
         raise self._origin.missing("component", path, (c.name for c in self._components))
 
     def outline(self) -> Iterator[Entry]:
@@ -141,6 +117,18 @@ class SavedDataset(Source):
     def close(self) -> None:
         if "_elements" in vars(self):
             self._elements.close()
+
+    def _tensor(self, number: int, position: int) -> Array:
+        spec = self._components[number]
+        origin = self._origin.at(f"component {spec.name} of element {position}")
+
+        def load() -> Values:
+            return messages.parse_tensor(self._elements.record(position, number), spec)
+
+        if spec.dtype is None or spec.shape is None or None in spec.shape or 0 in spec.shape:
+            with origin:
+                return LoadedArray(origin, load())
+        return _Tensor(origin, spec.dtype, tuple(filter(None, spec.shape)), load)
 
     def _read(self, name: str) -> bytes:
         try:
@@ -169,3 +157,6 @@ class SavedDataset(Source):
                     f"the shards in {run_id}/ are missing or cannot hold {count:,} elements"
                 )
             return _ElementCursor([path for _, _, path, _ in shards], len(self._components), count)
+
+
+FORMAT = FolderFormat((SPEC_FILE, METADATA_FILE), SavedDataset)

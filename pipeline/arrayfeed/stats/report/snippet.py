@@ -1,11 +1,9 @@
 """The lines of Python that load a dataset. The terminal prints them too, so imports stay light."""
 
 import json
-from typing import Any
 
-from arrayfeed.dataset.format.manifest import Manifest
+from arrayfeed.dataset.format.manifest import LABEL_STEPS, Manifest
 
-_LABEL_STEPS = ("vocabulary", "one_hot", "argmax")
 _TARGET_NAMES = ("label", "labels", "y", "target", "targets", "class", "mask")
 _BATCH_BYTES = 2**25
 
@@ -26,10 +24,10 @@ def loading_code(manifest: Manifest, folder: str) -> str:
 def _roles(manifest: Manifest) -> dict[str, str]:
     """Empty where there is no good guess, so that `load` yields every feature."""
     features = manifest.transformed
-    group = (manifest.config.get("split") or {}).get("group_by")
+    group = manifest.split_option("group_by")
     names = [name for name in features if not features[name].is_text and name != group]
     targets = [name for name in names if name.lower() in _TARGET_NAMES]
-    targets += [name for name in names if _has_label_step(manifest, name)]
+    targets += [name for name in names if manifest.has_step(name, *LABEL_STEPS)]
     if not targets and len(names) == 2:
         scalars = [n for n in names if features[n].size == 1 and not features[n].varies]
         targets = scalars[-1:] or names[-1:]
@@ -39,14 +37,6 @@ def _roles(manifest: Manifest) -> dict[str, str]:
     if len(candidates) != 1 or (len(names) > 1 and not targets):
         return {}
     return {"x": candidates[0]} | ({"y": targets[0]} if targets else {})
-
-
-def _has_label_step(manifest: Manifest, name: str) -> bool:
-    feature: dict[str, Any] = manifest.config.get("features", {}).get(name) or {}
-    steps = [
-        step if isinstance(step, str) else next(iter(step)) for step in feature.get("steps") or []
-    ]
-    return any(step in _LABEL_STEPS for step in steps)
 
 
 def _batch_size(manifest: Manifest) -> int:
