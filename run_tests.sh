@@ -13,5 +13,6 @@ fi
 
 .venv/bin/ruff check .
 .venv/bin/ruff format --check --quiet .
+.venv/bin/lint-imports --no-logo
 .venv/bin/mypy
 .venv/bin/python -m pytest --numprocesses 2 --dist loadfile "${selection[@]}" "$@"
