@@ -43,9 +43,9 @@ def display(quiet: bool) -> Iterator[Emit]:
         yield lambda event: None
     elif sys.stderr.isatty():
         with _bars() as bars:
-            yield _Bars(bars)
+            yield _TerminalDisplay(bars)
     else:
-        yield _Lines()
+        yield _LogDisplay()
 
 
 class _Clock:
@@ -76,7 +76,7 @@ def _duration(seconds: float) -> str:
     return f"{minutes} min {whole} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-class _Lines:
+class _LogDisplay:
     def __init__(self) -> None:
         self._clocks: dict[str, _Clock] = {}
         self._last_line = time.monotonic()
@@ -109,7 +109,7 @@ def _bars() -> "rich.progress.Progress":
     )
 
 
-class _Bars:
+class _TerminalDisplay:
     def __init__(self, bars: "rich.progress.Progress") -> None:
         self._bars = bars
         self._rows: dict[str, tuple[rich.progress.TaskID, _Clock]] = {}

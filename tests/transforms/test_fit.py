@@ -7,7 +7,6 @@ import tensorflow_transform as tft
 from apache_beam.runners.portability.fn_api_runner import execution
 
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed_transforms.fit import tft_internals
 from tests.transforms import reference
 from tests.transforms.fitting import assert_same, fit
 
@@ -77,18 +76,6 @@ def test_no_array_crosses_a_stage_and_workers_change_no_bit(tmp_path, monkeypatc
     assert sorted(reads) == sorted(2 * list("012345"))
     for ours, theirs in zip(one.fitted["x"], three.fitted["x"], strict=True):
         assert (ours["mean"], ours["std"]) == (theirs["mean"], theirs["std"])
-
-
-def test_beam_does_not_pickle_batches_to_measure_them(tmp_path, monkeypatch):
-    """Fails if tf.Transform renames the transforms that the stage finds by their labels."""
-    measured = []
-    monkeypatch.setattr(
-        tft_internals._UnmeasuredCoder,
-        "estimate_size",
-        lambda _, value: measured.append(type(value)) or 0,
-    )
-    fit(tmp_path, {"x": np.arange(3.0)}, {"x": ["minmax"]}, workers=1)
-    assert measured == 2 * [dict, dict, tuple]
 
 
 def test_a_graph_is_written_with_nothing_to_fit(tmp_path):

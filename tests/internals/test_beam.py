@@ -1,0 +1,68 @@
+"""Each test fails on the upgrade of Beam that breaks one function of `beam_internals`."""
+
+import argparse
+import signal
+import threading
+from types import SimpleNamespace
+
+import pytest
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability import flink_runner
+
+from arrayfeed import beam_internals
+from arrayfeed.beam_internals import beam
+
+THREADS = set()
+
+
+def test_beams_options_can_be_declared_on_our_parser():
+    parser = argparse.ArgumentParser(conflict_handler="resolve")
+    parser.add_value_provider_argument = parser.add_argument
+    beam_internals.declare_options(parser)
+    args = ["--direct_num_workers=3", "--s3_region_name=moon", "--flink_master=host:1"]
+    ours, beams = vars(parser.parse_args(args)), PipelineOptions(args).get_all_options()
+    for name in ("direct_num_workers", "s3_region_name", "flink_master"):
+        assert ours[name] == beams[name] is not None
+
+
+def test_the_file_systems_give_back_their_options():
+    before, options = beam_internals.file_system_options(), PipelineOptions([])
+    FileSystems.set_options(options)
+    try:
+        assert beam_internals.file_system_options() is options
+    finally:
+        FileSystems.set_options(before)
+
+
+def note_thread(_):
+    THREADS.add(threading.get_ident())
+
+
+def test_the_local_engine_runs_tasks_in_this_process():
+    options = PipelineOptions([], direct_num_workers=2, direct_running_mode=None)
+    with beam.Pipeline(beam_internals.local_engine(), options) as pipeline:
+        _ = pipeline | beam.Create(range(8)) | beam.Map(note_thread)
+    assert THREADS and threading.get_ident() not in THREADS
+
+
+def test_flinks_job_server_is_stopped_when_its_job_ends(monkeypatch):
+    """Beam's own runner starts the server. Only the Java process is stood in for."""
+    events = []
+
+    def start():
+        events.append("start")
+        return SimpleNamespace(Prepare=fail, DescribePipelineOptions=fail)
+
+    def fail(*_, **__):
+        raise InterruptedError
+
+    server = SimpleNamespace(start=start, stop=lambda: events.append("stop"))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # Beam would keep Ctrl-C for itself.
+    monkeypatch.setattr(flink_runner, "FlinkJarJobServer", lambda options: server)
+    options = ["--flink_master=localhost:1", "--environment_type=EXTERNAL"]
+    pipeline = beam.Pipeline("FlinkRunner", argv=[*options, "--environment_config=localhost:1"])
+    _ = pipeline | beam.Impulse()
+    with pytest.raises(InterruptedError), beam_internals.own_job_server(pipeline):
+        pipeline.run()
+    assert events == ["start", "stop"]
