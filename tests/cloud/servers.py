@@ -9,6 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 BUCKET = "bucket"
+_REFUSAL = b"HTTP/1.1 %d No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 _WAIT_THEN_MAKE_BUCKET = """
 import http.client, sys, time
 port, method, path, body = sys.argv[1:]
@@ -111,7 +112,7 @@ def emulator(scheme, folder, prefix=()):
 
 
 class Meter(socketserver.ThreadingTCPServer):
-    """A relay in front of an emulator that counts what crosses the wire."""
+    """A relay in front of an emulator that counts what crosses the wire, and can refuse it."""
 
     daemon_threads = True
     request_queue_size = 64
@@ -124,6 +125,8 @@ class Meter(socketserver.ThreadingTCPServer):
 
     def reset(self):
         self._sizes, self._gets = [], []
+        self.refusal = None
+        """A name and an HTTP status, with which to answer requests for that object's bytes."""
 
     @property
     def fetched(self):
@@ -145,5 +148,8 @@ class Meter(socketserver.ThreadingTCPServer):
         with suppress(OSError):
             while chunk := client.recv(2**20):
                 self._gets.append(chunk.startswith(b"GET "))
+                if self.refusal and self.refusal[0] in chunk and b"\nrange:" in chunk.lower():
+                    client.sendall(_REFUSAL % self.refusal[1])
+                    break  # Google's emulator serves one connection at a time.
                 server.sendall(chunk)
             server.shutdown(socket.SHUT_WR)

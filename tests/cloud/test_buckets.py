@@ -4,19 +4,26 @@ import io
 import os
 import sys
 import uuid
+from functools import partial
 from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 
-from arrayfeed import storage
+from arrayfeed import ArrayfeedError, storage
 from arrayfeed.errors import UsageError
 from arrayfeed.runners import choose_runner
+from arrayfeed.samples import spans
+from arrayfeed.stages.scan import ScanPlan
 from arrayfeed.storage.buckets import bucket_system
 from tests.cloud import servers
+from tests.runs import test_reruns
+from tests.runs.test_reruns import run
+from tests.support import assert_same_bits, everything
 
 MB = 2**20
+calls = test_reruns.calls
 
 
 @pytest.fixture(scope="module", params=["gs", "s3"])
@@ -176,6 +183,30 @@ def test_rows_of_an_hdf5_file_cost_about_their_size(server, folder, tmp_path, ch
         for start in (400, 100):
             np.testing.assert_array_equal(file["x"][start : start + 16], array[start : start + 16])
     assert server.meter.fetched < 1.5 * array[:32].nbytes
+
+
+@pytest.mark.parametrize(("suffix", "status"), [("npz", 403), ("h5", 401)])
+def test_access_that_a_bucket_withdraws_in_mid_scan_skips_nothing(
+    server, folder, tmp_path, monkeypatch, calls, suffix, status
+):
+    x = np.random.default_rng(4).random((4, 3, 5))
+    for number, part in enumerate(x):
+        np.savez_compressed(tmp_path / f"part{number}.npz", x=part)
+        with h5py.File(tmp_path / f"part{number}.h5", "w") as file:
+            file.create_dataset("x", data=part, compression="gzip")
+    storage.copy_tree(str(tmp_path), folder)
+    config = {"input": f"{folder}/*.{suffix}", "output": tmp_path / "out", "on_error": "skip"}
+    config["features"] = {"x": {"path": "x", "sample_axis": 0}}
+    monkeypatch.setattr(spans, "_FILE_COST", spans._TASK_BYTES)
+    monkeypatch.setattr(server.meter, "refusal", None)
+    refuse = partial(setattr, server.meter, "refusal", (b"part2", status))
+    scanned = calls(ScanPlan, "run", 1, refuse)
+    with pytest.raises(ArrayfeedError, match=rf"part2\.{suffix}.*same command again") as caught:
+        run(config)
+    assert caught.value.exit_status == 1
+    server.meter.refusal = None
+    assert_same_bits(everything(run(config))["x"], x.reshape(12, 5))
+    assert len(scanned) == 5
 
 
 @pytest.mark.parametrize("server", ["s3"], indirect=True)

@@ -83,7 +83,7 @@ def test_local_workers_run_at_once_and_open_no_port():
     runner.run("meet", lambda pipeline: pipeline | beam.Create(range(3)) | beam.Map(meet), print)
 
 
-def test_a_failed_phase_raises_and_lets_go_of_its_pipeline():
+def test_a_failed_stage_raises_and_lets_go_of_its_pipeline():
     pipelines = []
 
     def build(pipeline):

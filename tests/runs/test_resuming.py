@@ -174,9 +174,9 @@ def test_a_fault_of_the_machine_stops_the_run_and_keeps_its_work(
     scanned = calls(ScanPlan, "run", 3, fail if when == "scan" else dict)
     if when == "survey":
         fail()
-    with pytest.raises(Exception, match=rf"{os.strerror(code)}.*4\.npz") as caught:
+    with pytest.raises(ArrayfeedError, match=rf"{os.strerror(code)}.*4\.npz.*again") as caught:
         run(config)
-    assert getattr(caught.value, "exit_status", 1) == 1
+    assert caught.value.exit_status == 1
     opening.clear()
     assert_whole(run(config))
     assert len(scanned) == (6 if when == "survey" else 7)

@@ -30,4 +30,7 @@ class LocalRunner(Runner):
         options = self.options({}, direct_num_workers=self.workers, direct_running_mode=None)
         pipeline = beam.Pipeline(local_engine(), options)
         build(pipeline)
-        pipeline.run().wait_until_finish()
+        try:
+            pipeline.run().wait_until_finish()
+        except RuntimeError as error:  # Beam wraps a task's OSError, which says what to mend.
+            raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
