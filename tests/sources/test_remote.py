@@ -12,6 +12,7 @@ from tests.sources import test_damage as fixtures
 from tests.sources.matfiles import put, put_cell, v73
 from tests.sources.reading import assert_same, read_all
 from tests.sources.test_hdf5 import GRID, point_to
+from tests.sources.test_virtual import CUBE, save_growing
 
 pytestmark = pytest.mark.slow
 server, folder = test_buckets.server, test_buckets.folder
@@ -38,12 +39,19 @@ def test_a_folder_that_acts_as_a_file(folder):
         assert_same(source.select("x")[0].read(), GRID)
 
 
-@pytest.mark.parametrize("kind", ["link", "storage"])
+@pytest.mark.parametrize("kind", ["link", "storage", "virtual"])
 def test_files_that_an_hdf5_file_points_to(folder, tmp_path, kind):
     point_to(tmp_path / "a.h5", kind, "near.dat")
     storage.copy_tree(str(tmp_path), folder)
     with remote(f"{folder}/a.h5") as source:
         assert_same(source.select("x")[0].read(), GRID)
+
+
+def test_a_virtual_dataset_without_a_fixed_length_is_refused(folder, tmp_path):
+    save_growing(tmp_path, CUBE)
+    storage.copy_tree(str(tmp_path), folder)
+    with remote(f"{folder}/all.h5") as source, pytest.raises(InputError, match="in a bucket"):
+        source.select("x")
 
 
 def test_a_truncated_hdf5_file(folder, tmp_path):

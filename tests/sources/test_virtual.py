@@ -71,6 +71,28 @@ def test_any_hyperslab_from_any_other(tmp_path, tiny_slabs, ours, theirs, data):
     assert_as_the_library_reads(save_virtual(tmp_path, (7, 7, 7), [(own, CUBE, source)]))
 
 
+def save_growing(folder, values):
+    """A virtual dataset that is as long as its one source."""
+    with h5py.File(folder / "part.h5", "w") as file:
+        file.create_dataset("d", data=values, maxshape=(None, 6, 4))
+    layout = h5py.VirtualLayout(values.shape, "i4", maxshape=(None, 6, 4))
+    source = h5py.VirtualSource("part.h5", "d", values.shape, maxshape=(None, 6, 4))
+    layout[0 : h5py.h5s.UNLIMITED] = source[0 : h5py.h5s.UNLIMITED]
+    with h5py.File(folder / "all.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    return folder / "all.h5"
+
+
+def test_a_dataset_without_a_fixed_length_is_not_empty_for_lack_of_its_source(tmp_path):
+    file = save_growing(tmp_path, CUBE)
+    assert_holds(file, "x", [CUBE])
+    with h5py.File(tmp_path / "part.h5", "a") as source:
+        source["d"].resize(0, axis=0)
+    assert_holds(file, "x", [CUBE[:0]])
+    (tmp_path / "part.h5").unlink()
+    assert "which is missing" in refusal(file, "x")
+
+
 def test_unlimited_nested_and_textual_sources(tmp_path):
     unlimited = h5py.h5s.UNLIMITED
     layout = h5py.VirtualLayout((5, 6, 4), "i4", maxshape=(None, 6, 4))

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 from h5py import h5s
 
+from arrayfeed import storage
 from arrayfeed.schema import Values
 from arrayfeed.sources.boxes import Box, box_shape, read_points, tiles
 from arrayfeed.sources.faults import ArrayOrigin
@@ -40,6 +41,12 @@ class _Places:
         blocks = np.searchsorted(self._firsts, ordinals, "right") - 1
         places: Values = self.starts[blocks] + ordinals - self._firsts[blocks]
         return places
+
+
+def _is_unlimited(space: Any) -> bool:
+    """Then the library opens the sources itself, as local files, to find the dataset's length."""
+    regular = space.get_select_type() == h5s.SEL_HYPERSLABS and space.is_regular_hyperslab()
+    return regular and any(h5s.UNLIMITED in part for part in space.get_regular_hyperslab())
 
 
 def _selected(space: Any, shape: Sequence[int], origin: ArrayOrigin) -> list[_Places]:
@@ -74,11 +81,20 @@ class Virtual:
         self._bounds: dict[int, list[tuple[int, int]]] = {}
         self._unmapped = math.prod(dataset.shape)
         for number in range(properties.get_virtual_count()):
-            if properties.get_virtual_vspace(number).get_select_type() != h5s.SEL_NONE:
-                own = self._own(number)
-                if count := math.prod(axis.count for axis in own):
-                    self._bounds[number] = [(axis.starts[0], axis.stops[-1]) for axis in own]
-                    self._unmapped -= count
+            space = properties.get_virtual_vspace(number)
+            if space.get_select_type() == h5s.SEL_NONE:
+                continue
+            if _is_unlimited(space) and storage.is_remote(dataset.file.content.path):
+                raise origin.error(
+                    "is a virtual dataset without a fixed length, which cannot be read in a "
+                    "bucket. Give it a fixed shape, or use its sources as the input."
+                )
+            own = self._own(number)
+            if count := math.prod(axis.count for axis in own):
+                self._bounds[number] = [(axis.starts[0], axis.stops[-1]) for axis in own]
+                self._unmapped -= count
+            else:  # The library takes a source that it cannot open for an empty one.
+                self._source(number)
 
     def warnings(self) -> Iterator[str]:
         if self._unmapped > 0:
@@ -118,7 +134,7 @@ class Virtual:
         if (
             math.prod(axis.count for axis in axes) != wanted
             or len(axes) != len(source.shape)
-            or any(axis.stops[-1] > n for axis, n in zip(axes, source.shape, strict=True))
+            or any((axis.stops > n).any() for axis, n in zip(axes, source.shape, strict=True))
         ):
             raise self._origin.error(
                 f"takes {wanted:,} values from {path!r} in {origin.file}, which has the shape "
