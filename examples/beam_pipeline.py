@@ -16,10 +16,10 @@ from arrayfeed.beam import ReadSamples
 BAND_DB = 5
 
 
-def power_by_band(block: dict[str, Any]) -> Iterator[tuple[int, tuple[float, int]]]:
-    """A block holds many samples, so the work stays in NumPy."""
-    power = np.mean(np.abs(block["channel"]) ** 2, axis=(1, 2))
-    bands = block["snr"] // BAND_DB * BAND_DB
+def power_by_band(batch: dict[str, Any]) -> Iterator[tuple[int, tuple[float, int]]]:
+    """A batch holds many samples, so the work stays in NumPy."""
+    power = np.mean(np.abs(batch["channel"]) ** 2, axis=(1, 2))
+    bands = batch["snr"] // BAND_DB * BAND_DB
     for band in np.unique(bands):
         yield int(band), (float(power[bands == band].sum()), int((bands == band).sum()))
 

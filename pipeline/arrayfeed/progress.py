@@ -1,9 +1,10 @@
 """What a run tells whoever watches it, shown as bars on a terminal and as plain lines elsewhere."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -35,6 +36,25 @@ Emit: TypeAlias = Callable[[Event], None]
 
 _LINE_SECONDS = 60
 """How often a long stage adds a line to a log."""
+
+
+@contextmanager
+def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Meanwhile, a thread calls `action` at this interval, also after a call has failed."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.wait(seconds):
+            with suppress(OSError):
+                action()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 @contextmanager

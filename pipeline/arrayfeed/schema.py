@@ -22,6 +22,8 @@ _ITEM_BYTES = {TEXT: STRING_BYTES, "bool": 1} | {
 
 MAX_SAMPLE_BYTES = 2**30
 """One sample, decoded and dense. A record is a protobuf message, which ends at 2 GiB."""
+MAX_NESTING = 32
+"""Levels of cells, structs or groups in a file, and of lists and mappings in a config."""
 
 Shape: TypeAlias = tuple[int | None, ...]
 """The shape of one sample; None marks a dimension that varies between samples."""
@@ -60,6 +62,10 @@ class FeatureType:
         return None in self.shape
 
     @property
+    def is_scalar(self) -> bool:
+        return self.size == 1 and not self.varies
+
+    @property
     def size(self) -> int:
         """Values in one sample, counting a varying dimension as 1."""
         return math.prod(n for n in self.shape if n is not None)
@@ -74,6 +80,12 @@ class FeatureType:
 
     def __str__(self) -> str:
         return f"{self.dtype} {format_shape(self.shape)}"
+
+
+def shape_fits(shape: Shape, wanted: Shape) -> bool:
+    """Whether they have the same axes, and the same length on each where both know it."""
+    pairs = zip(shape, wanted, strict=False)
+    return len(shape) == len(wanted) and all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def canonical(values: Values) -> Values:

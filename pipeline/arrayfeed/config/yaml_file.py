@@ -9,9 +9,12 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from arrayfeed.errors import UsageError
-from arrayfeed.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NESTING
+from arrayfeed.schema import MAX_NESTING
 from arrayfeed.text import decode_file
 
+MAX_CONFIG_BYTES = 2**20
+MAX_CONFIG_VALUES = 200_000
+"""Values in a config once its YAML aliases are expanded."""
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep, or an alias refers to itself"
 _LOOKALIKES = {"\u00a0": "a no-break space", "\u201c": "curly quotes", "\u2018": "curly quotes"}

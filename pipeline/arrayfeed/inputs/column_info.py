@@ -22,9 +22,9 @@ _SMALL_BYTES = 4 * 2**20
 @dataclass(frozen=True, slots=True)
 class ColumnInfo:
     count: int
-    """Samples."""
+    """How many samples it gives."""
     type: FeatureType | None = None
-    """Of one place of the first array. None if there is nothing to tell it from."""
+    """The type of one place of the first array. None if all arrays are untyped and empty."""
     label: str = ""
     """The first array's name in the file."""
     extent: Packed | Constant | None = None
@@ -36,7 +36,7 @@ class ColumnInfo:
     grain: int = 1
     """A scan is best cut at multiples of this many samples."""
     warnings: tuple[str, ...] = ()
-    """About its recordings. Arrays that are one sample each give theirs as they are decoded."""
+    """Those about its recordings. An array that is one sample gives its own when it is decoded."""
 
 
 def add_warnings(kept: list[str], new: Iterable[str]) -> None:
@@ -76,7 +76,7 @@ def describe_column(
             lengths[position] = _length(array := selection[position], axis, path)
             if lengths[position]:
                 add_warnings(warnings, array.warnings(axis))
-        count = sum(map(column.samples_in, lengths.tolist()))
+        count = int(column.samples_in(lengths).sum())
     if first is None or not count:
         return ColumnInfo(count, axis=axis, lengths=lengths)
     type_ = FeatureType(first.dtype, place_shape(first, axis, path))

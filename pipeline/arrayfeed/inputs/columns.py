@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from arrayfeed.config.feature import From
 from arrayfeed.config.model import Config, Window
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.inputs.view import View
-from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape
+from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, Values, format_shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +41,10 @@ class Column:
     def window_step(self) -> int:
         return self.window.step if self.window else 1
 
-    def samples_in(self, places: int) -> int:
-        return max(0, (places - self.window_size) // self.window_step + 1)
+    def samples_in(self, lengths: Values) -> Values:
+        """For recordings with these numbers of places, how many samples each gives."""
+        counts: Values = np.maximum(0, (lengths - self.window_size) // self.window_step + 1)
+        return counts
 
     def places_of(self, start: int, stop: int) -> tuple[int, int]:
         """The places of an array that its samples `start` to `stop` are made of."""

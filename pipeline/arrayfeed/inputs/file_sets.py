@@ -163,7 +163,7 @@ def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], 
 
 def _trimmed(names: list[str]) -> list[str]:
     """Names without the words that all of them start and end with. Numbers stay whole."""
-    if len(names) == 1:  # Nothing varies, so its numbers must do.
+    if len(names) == 1:  # In a single name nothing varies, so the numbers in it are its key.
         return ["/".join(re.findall(r"\d+", os.path.basename(names[0]))) or names[0]]
     words = [_WORD.findall(name) for name in names]
     start = shared_length(words)

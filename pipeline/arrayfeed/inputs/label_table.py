@@ -173,11 +173,15 @@ class LabelTable:
                 raise UsageError(f"{self._path}, line {reader.line_num}: {error}.") from error
 
 
-def _read_text(path: str) -> str:
+def read_table(path: str) -> bytes:
     try:
-        content = storage.read_bytes(path)
+        return storage.read_bytes(path)
     except OSError as error:
         raise UsageError(f"Cannot read the table {path}: {error.strerror or error}.") from error
+
+
+def _read_text(path: str) -> str:
+    content = read_table(path)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a spreadsheet file. Save it as CSV UTF-8.")
     return decode_file(content, path, "Save it as CSV UTF-8.")

@@ -10,8 +10,8 @@ from typing import Any
 from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile
-from arrayfeed.errors import UsageError
 from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.inputs.label_table import read_table
 from arrayfeed.sources import FORBIDDEN
 from arrayfeed.storage import FileInfo
 from arrayfeed.text import some_of
@@ -22,7 +22,11 @@ _SHOWN = 3
 
 
 def digest(value: object) -> str:
-    return hashlib.blake2b(json.dumps(value).encode(), digest_size=16).hexdigest()
+    return _hash(json.dumps(value).encode())
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=16).hexdigest()
 
 
 def source_files(*file_sets: FileSet) -> list[SourceFile]:
@@ -44,7 +48,7 @@ def take_fingerprint(
                 for file_set in file_sets
             ]
         ),
-        "tables": digest([_table_digest(path) for path in tables]),
+        "tables": digest([_hash(read_table(path)) for path in tables]),
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
     }
@@ -52,13 +56,6 @@ def take_fingerprint(
 
 def _settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in resolved.items() if key not in _ONLY_PLACES}
-
-
-def _table_digest(path: str) -> str:
-    try:
-        return hashlib.blake2b(storage.read_bytes(path), digest_size=16).hexdigest()
-    except OSError as error:
-        raise UsageError(f"Cannot read the table {path}: {error.strerror or error}.") from error
 
 
 def changes(

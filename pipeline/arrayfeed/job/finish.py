@@ -123,7 +123,7 @@ def _sources(catalog: Catalog) -> Iterator[SourceEntry]:
         lengths = infos[0].lengths if infos else None
         arrays = None
         if lengths is not None and len(lengths) > 1:
-            arrays = [column.samples_in(length) for length in lengths.tolist()]
+            arrays = column.samples_in(lengths).tolist()
         count = infos[0].count if infos else 0
         yield SourceEntry(
             source_files(file_set), first, count, file_set.split, arrays, column.window_step

@@ -4,14 +4,14 @@ import fcntl
 import json
 import os
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
+from arrayfeed.progress import repeating
 
 LEASE_SECONDS = 60
 _SETTLE_SECONDS = 0.5
@@ -59,27 +59,18 @@ def _lease(path: str, output: str) -> Iterator[None]:
     if holder and _is_live(holder):
         raise _busy(output, f" If it has died, its hold lapses within {LEASE_SECONDS} seconds.")
     own = {"run": uuid.uuid4().hex, "host": socket.gethostname(), "process": os.getpid()}
-    over = threading.Event()
 
     def renew() -> None:
         storage.write_bytes(path, json.dumps({**own, "time": time.time()}).encode())
-
-    def keep_renewing() -> None:
-        while not over.wait(LEASE_SECONDS / 4):
-            with suppress(OSError):
-                renew()
 
     renew()
     time.sleep(_SETTLE_SECONDS)
     if _read(path).get("run") != own["run"]:
         raise _busy(output)
-    keeper = threading.Thread(target=keep_renewing, daemon=True)
-    keeper.start()
     try:
-        yield
+        with repeating(renew, LEASE_SECONDS / 4):
+            yield
     finally:
-        over.set()
-        keeper.join()
         storage.remove(path)
 
 

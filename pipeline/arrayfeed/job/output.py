@@ -98,7 +98,7 @@ class OutputFolder:
                 )
 
     def damaged_files(self, manifest: Manifest) -> list[str]:
-        """Missing or of another size. Only `verify` reads them."""
+        """Those that are missing or have another size. Only `verify` reads their content."""
         sizes = {storage.relative(i.path, self.path): i.size for i in storage.walk(self.path)}
         return [entry.path for entry in manifest.entries() if sizes.get(entry.path) != entry.bytes]
 

@@ -20,7 +20,7 @@ Build = Callable[[Any], None]
 Notify = Callable[[str], None]
 
 MAX_THREADS = 8
-"""Each thread holds a task's blocks, so this bounds the memory of a run with default options."""
+"""Each thread holds a task's samples, so this bounds the memory of a run with default options."""
 
 _NEVER_FINISH = ("streaming", "no_wait_until_finish", "dry_run", "template_location", "update")
 _OWN_FLAGS = {

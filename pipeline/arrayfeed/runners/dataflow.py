@@ -13,7 +13,7 @@ _REQUIRED = {
 }
 _DEFAULTS = {
     "sdk_location": "container",
-    # Dataflow starts one process per core, and each holds TensorFlow and one task's blocks.
+    # Dataflow starts one process per core, and each holds TensorFlow and one task's samples.
     "machine_type": "n2-standard-4",
     "number_of_worker_harness_threads": 1,
     "disk_size_gb": 50,  # The default of 25 GB is tight once the image is unpacked.

@@ -3,16 +3,15 @@
 import json
 import os
 import shutil
-import threading
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.progress import repeating
 from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder, job_failure
 
 SHARED_DISK = "shared_disk"
@@ -24,8 +23,8 @@ _DEFAULTS = {
     "execution_mode_for_batch": "BATCH_FORCED",
     # Up to one Python process per core of a TaskManager, where Beam would have all slots share one.
     "sdk_worker_parallelism": 0,
-    # Or workers stop between stages, and import TensorFlow again for the next. Keep it below the
-    # cluster's restart delay, or a restarted job is handed the very worker that died.
+    # Without this, workers stop between stages and import TensorFlow again for the next. Keep it
+    # below the cluster's restart delay, or a restarted job is handed the very worker that died.
     "environment_cache_millis": 3000,
     "expansion_port": -1,  # Unused, and it would listen on every interface.
     "job_server_jvm_properties": "-XX:TieredStopAtLevel=1",  # Too short-lived to optimize.
@@ -144,32 +143,22 @@ class FlinkRunner(Runner):
         options = self.options(_DEFAULTS | self._cluster_defaults(), job_name=name)
         pipeline = beam.Pipeline(self.name, options)
         build(pipeline)
+        found: list[str] = []
+
+        def announce() -> None:
+            """Beam does not tell Flink's id of a job, so look for its name while it runs."""
+            if not found and (job_id := self.cluster.job_id(name)):
+                found.append(job_id)
+                notify(f"Watch the {stage} job at {self.cluster.page(job_id)}")
+
         try:
-            with own_job_server(pipeline), self._announcing(stage, name, notify):
+            with repeating(announce, 0.25), own_job_server(pipeline):
                 pipeline.run().wait_until_finish()
         except BaseException as error:
             job_id = self._cancel(name)  # The job server is gone, and cannot submit it after this.
             if isinstance(error, Exception):
                 raise self._failure(stage, job_id, error) from error
             raise
-
-    @contextmanager
-    def _announcing(self, stage: str, name: str, notify: Notify) -> Iterator[None]:
-        """Beam does not tell Flink's id of a job, so look for its name while it runs."""
-        ended = threading.Event()
-
-        def announce() -> None:
-            while not ended.wait(0.25):
-                with suppress(OSError):
-                    if job_id := self.cluster.job_id(name):
-                        return notify(f"Watch the {stage} job at {self.cluster.page(job_id)}")
-            return None
-
-        threading.Thread(target=announce, daemon=True).start()
-        try:
-            yield
-        finally:
-            ended.set()
 
     def _cancel(self, name: str) -> str | None:
         """Through Flink itself: Beam's cancel only stops the job server's wait for the job."""

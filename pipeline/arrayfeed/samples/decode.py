@@ -135,7 +135,7 @@ class _Decoder:
 
     def copy_recordings(self, spans: list[Span]) -> None:
         assert self._info.lengths is not None
-        firsts = np.cumsum([0, *map(self._column.samples_in, self._info.lengths.tolist())])
+        firsts = np.cumsum(np.r_[0, self._column.samples_in(self._info.lengths)])
         by_recording: dict[int, list[_Range]] = {}
         for position, start, stop in cut_at(np.array([(s.start, s.stop) for s in spans]), firsts):
             by_recording.setdefault(position, []).append((start, stop))
@@ -178,7 +178,8 @@ class _Decoder:
 
     def _extend(self, start: int, stop: int) -> None:
         self._open = (self._open[0] if self._open else start, stop)
-        if self._new_raw:  # Not on checking, or a cell that is then skipped would make shapes vary.
+        # A type counts once its sample is kept. A skipped cell must not make the shapes vary.
+        if self._new_raw:
             self._decoded.raw, self._new_raw = merge_types([self._decoded.raw, self._new_raw]), {}
 
     def close_span(self) -> None:

@@ -95,7 +95,7 @@ class Selection(ABC):
 
     @abstractmethod
     def __getitem__(self, position: int) -> Array:
-        """One array. An InputError from here or from reading it condemns that array alone.
+        """One array. An InputError from here or from reading it concerns that array alone.
 
         Callers go upwards, through all selections of a source in step, and use each array before
         they move on. Going back is allowed, and may be slow.

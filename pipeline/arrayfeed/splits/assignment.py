@@ -156,12 +156,11 @@ def _check_given_groups(split: Split, keys: Keys) -> None:
 
 
 def _reached(assignment: Assignment) -> Values:
-    """Counts for as much of the input as it takes to meet every split."""
+    """Each split's samples, counted only until every split is known to have some."""
     totals = np.zeros(len(assignment.names), np.int64)
     for start in range(0, len(assignment.table), _AT_ONCE):
-        splits = assignment.splits_of(
-            np.arange(start, min(start + _AT_ONCE, len(assignment.table)))
-        )
+        stop = min(start + _AT_ONCE, len(assignment.table))
+        splits = assignment.splits_of(np.arange(start, stop))
         totals += np.bincount(splits[splits != DROPPED], minlength=len(totals))
         if totals.all():
             break
@@ -180,10 +179,7 @@ def _straddling(assignment: Assignment, catalog: Catalog) -> Values:
             file_sets, places = table.locate(nearby)
             lengths = catalog.infos[file_sets[0]][0].lengths
             assert lengths is not None
-            ends_of_recordings = np.cumsum(
-                [column.samples_in(length) for length in lengths.tolist()]
-            )
-            recordings = np.searchsorted(ends_of_recordings, places, "right")
+            recordings = np.searchsorted(np.cumsum(column.samples_in(lengths)), places, "right")
             near = places - places[0] <= column.window.reach
             overlapping = (file_sets == file_sets[0]) & (recordings == recordings[0]) & near
             ranges.append((last + 1, last + int(overlapping.sum())))

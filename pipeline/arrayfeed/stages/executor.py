@@ -1,6 +1,5 @@
 """The driver's side of a stage: take over finished tasks, run the job, and show its progress."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.progress import Emit, Note, Progress
+from arrayfeed.progress import Emit, Note, Progress, repeating
 from arrayfeed.runners import Runner
 from arrayfeed.stages.tasks import Handle, Plan, SomePlan, Stage
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, WorkFolder
@@ -68,24 +67,15 @@ class Executor:
     @contextmanager
     def _watching(self, plan: Plan, checkpoint: Checkpoint) -> Iterator[None]:
         """Counting receipts shows progress on every runner, without relying on its metrics."""
-        title, total, receipts, over = plan.title, plan.samples, plan.receipts, threading.Event()
+        title, total, receipts = plan.title, plan.samples, plan.receipts
         pause = _BUCKET_POLL_SECONDS if storage.is_remote(checkpoint.work) else _LOCAL_POLL_SECONDS
 
         def report() -> None:
-            with suppress(OSError):
-                share = len(checkpoint.finished()) / max(1, receipts)
-                self.emit(Progress(title, round(total * share), total))
+            share = len(checkpoint.finished()) / max(1, receipts)
+            self.emit(Progress(title, round(total * share), total))
 
-        def watch() -> None:
-            while not over.wait(pause * (1 + receipts / 2000)):
-                report()
-
-        report()
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
+        with suppress(OSError):
+            report()
+        with repeating(report, pause * (1 + receipts / 2000)):
             yield
-        finally:
-            over.set()
-            watcher.join()
         self.emit(Progress(title, total, total, ended=True))

@@ -69,7 +69,10 @@ class FitPlan(Plan):
 
 @dataclass(frozen=True)
 class ReadTrainingBatch:
-    """tf.Transform's own DoFn calls this, once in each pass. A DoFn of ours would emit arrays."""
+    """Reads a task's training samples. tf.Transform's own DoFn calls this, once in each pass.
+
+    It is no DoFn itself, since its arrays would then cross a stage boundary within the job.
+    """
 
     handle: Handle[FitPlan]
 

@@ -23,7 +23,7 @@ class Plan(ABC):
     title: ClassVar[str]
     """How progress names the stage."""
     result_type: ClassVar[Any] = None
-    """Of one task, as its receipt holds it."""
+    """The type of one task's result, by which its receipt is read back."""
 
     @property
     @abstractmethod
@@ -82,7 +82,7 @@ class Handle(Generic[SomePlan]):
 
     @contextmanager
     def working(self) -> Iterator[SomePlan]:
-        """Around a task. Runners garble exceptions, so an expected one also goes back as a file."""
+        """Wraps a task. Runners garble exceptions, so an expected one also goes back as a file."""
         if error := self.failure():  # Another task failed, and the rest would be wasted.
             raise error
         try:

@@ -72,15 +72,8 @@ class _Writer:
         self._positions, self._splits = positions[splits != DROPPED], splits[splits != DROPPED]
         self._indexes = self._table.indexes(self._positions)
         self._raw = self._table.read(self._positions, self._table.raw)
-        self._collector = Collector(self._table.raw, self._graph.types, self._changed(), plan.seed)
-
-    def _changed(self) -> frozenset[str]:
-        computed = self._plan.graph.recipe.graph_features
-        return frozenset(
-            name
-            for name, type_ in self._graph.types.items()
-            if name in computed or type_ != self._table.raw.get(name)
-        )
+        computed = frozenset(plan.graph.recipe.graph_features)
+        self._collector = Collector(self._table.raw, self._graph.types, computed, plan.seed)
 
     def write(self) -> Receipt[TaskOutput]:
         shards = {

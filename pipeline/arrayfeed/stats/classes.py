@@ -15,17 +15,13 @@ Label: TypeAlias = int | str
 ClassCounts: TypeAlias = dict[Label, int]
 
 
-def is_scalar(feature: FeatureType) -> bool:
-    return feature.size == 1 and not feature.varies
-
-
 def count_classes(
     samples: Samples, feature: FeatureType, moments: ValueStats
 ) -> ClassCounts | None:
     """None unless each sample is one whole number, one short text, or a one-hot vector."""
     if isinstance(samples, list) or feature.is_complex or not feature.size:
         return None
-    if not is_scalar(feature):
+    if not feature.is_scalar:
         return _count_one_hot(samples, feature, moments)
     values = samples.reshape(-1)
     if feature.is_text:  # The moments of text are those of its lengths.

@@ -8,7 +8,6 @@ from xxhash import xxh3_64_intdigest
 
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.seeded import rehash
-from arrayfeed.stats.classes import is_scalar
 
 MAX_DIGESTS = 2**18
 """For each split. Past it, the search covers the share of samples with the smallest hashes."""
@@ -53,7 +52,7 @@ class Digests:
 
 def compared_features(raw: Mapping[str, FeatureType]) -> list[str]:
     """The arrays if there are any, since a copy under another label or id is still a copy."""
-    return [name for name, feature in raw.items() if not is_scalar(feature)] or list(raw)
+    return [name for name, feature in raw.items() if not feature.is_scalar] or list(raw)
 
 
 def digest_batch(batch: Batch, names: Iterable[str], index: Values) -> Digests:

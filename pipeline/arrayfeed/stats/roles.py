@@ -24,7 +24,8 @@ def is_label(statistics: Statistics, manifest: Manifest, name: str, form: Form) 
     stats = statistics.overall(name, form)
     if not stats.classes:
         return False
-    if is_declared_label(manifest, name) or stats.moments.size > stats.samples:  # One-hot.
+    is_one_hot = stats.moments.size > stats.samples
+    if is_one_hot or is_declared_label(manifest, name):
         return True
     if stats.samples < 2 * len(stats.classes):
         return False

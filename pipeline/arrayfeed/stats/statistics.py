@@ -81,8 +81,8 @@ def _merge_values(
 class Collector:
     """For one thread. The result depends on the seed and the batches alone.
 
-    `changed` names the features whose transformed values differ from their raw ones; the others
-    are measured once.
+    `changed` names the features that the graph computes. Any other that keeps its type has the
+    same values in both forms, and is measured once.
     """
 
     def __init__(

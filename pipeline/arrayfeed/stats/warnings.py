@@ -7,7 +7,7 @@ import numpy as np
 from arrayfeed.dataset.format.manifest import SKIPPED, Manifest
 from arrayfeed.schema import FeatureType
 from arrayfeed.stats import chance, roles
-from arrayfeed.stats.classes import ClassCounts, is_scalar
+from arrayfeed.stats.classes import ClassCounts
 from arrayfeed.stats.digests import compared_features
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.statistics import Statistics
@@ -102,7 +102,7 @@ def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> boo
     if name not in manifest.raw or roles.is_declared_label(manifest, name):
         return False
     raw = statistics.overall(name, "raw")
-    if not is_scalar(manifest.raw[name]):
+    if not manifest.raw[name].is_scalar:
         return False
     if group_by and raw.classes:
         by_split = statistics.by_split(name, "raw", manifest.splits).values()
@@ -117,7 +117,7 @@ def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> boo
 
 def _start_at_one(statistics: Statistics, manifest: Manifest, name: str) -> Iterator[str]:
     classes = statistics.overall(name, "transformed").classes or {}
-    is_numbered = is_scalar(manifest.raw.get(name) or manifest.transformed[name])
+    is_numbered = (manifest.raw.get(name) or manifest.transformed[name]).is_scalar
     if (
         is_numbered
         and not manifest.has_step(name, "vocabulary")

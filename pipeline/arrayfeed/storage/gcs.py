@@ -57,7 +57,7 @@ class GcsStore:
                 content: bytes = self._blob(url).download_as_bytes(
                     start=start,
                     end=stop - 1,
-                    raw_download=True,  # Or the service would unzip it and ignore the range.
+                    raw_download=True,  # Otherwise the service unzips it and ignores the range.
                     checksum=None,  # There is one only for the whole object.
                     if_generation_match=int(version) if version else None,
                 )

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import FeatureType, Samples, Shape, Values, canonical, format_shape
+from arrayfeed.schema import (
+    FeatureType,
+    Samples,
+    Shape,
+    Values,
+    canonical,
+    format_shape,
+    shape_fits,
+)
 from arrayfeed_transforms.apply.cast import cast_tensor
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.registry import suggest
@@ -104,20 +112,14 @@ def check_tensor(name: str, dtype: str, shape: Shape, kind: FeatureType) -> None
     _check_shape(name, shape, kind)
 
 
-def _fits(shape: Shape, wanted: Shape) -> bool:
-    return len(shape) == len(wanted) and all(
-        n is None or m is None or n == m for n, m in zip(shape, wanted, strict=True)
-    )
-
-
 def _check_shape(name: str, shape: Shape, kind: FeatureType) -> None:
-    if _fits(shape, (None, *kind.shape)):
+    if shape_fits(shape, (None, *kind.shape)):
         return
     wanted = format_shape((None, *kind.shape)).replace("?", "batch", 1)
     hint = ""
-    if _fits(shape, kind.shape):
+    if shape_fits(shape, kind.shape):
         hint = " That is one sample: add a batch axis, as in x[None] or [x]."
-    elif shape[-1:] == (1,) and _fits(shape[:-1], (None, *kind.shape)):
+    elif shape[-1:] == (1,) and shape_fits(shape[:-1], (None, *kind.shape)):
         hint = " Drop the last axis, as in x[..., 0]."
     raise UsageError(
         f"Feature {name!r} takes the shape {wanted}, but got {format_shape(shape)}.{hint}"

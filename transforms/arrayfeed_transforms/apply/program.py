@@ -168,7 +168,7 @@ class Program:
             tensors = self._run(
                 call, {n: encode_samples(raw[n], self.raw[n]) for n in call.features}
             )
-        except tf.errors.InvalidArgumentError as error:  # The steps assert nothing.
+        except tf.errors.InvalidArgumentError as error:  # Only the user's function can raise it.
             raise UsageError(
                 f"preprocessing_fn failed on a batch: {_reason(error.message)}"
             ) from error
@@ -209,7 +209,7 @@ class Program:
         feeds = {}
         for name, (values, sizes) in inputs.items():
             port = self.saved.layout.inputs[name]
-            is_text = self.raw[name].is_text  # An empty object array does not say so.
+            is_text = self.raw[name].is_text  # An empty object array has no type to infer.
             feeds[port.values] = tf.convert_to_tensor(values, tf.string if is_text else None)
             if port.sizes:
                 feeds[port.sizes] = tf.convert_to_tensor(sizes)

@@ -114,7 +114,7 @@ class _Trace:
     def _keep_first(
         self, refusal: Refusal, batch: TensorBatch, result: TensorBatch
     ) -> tuple[str, str]:
-        """Not an assertion: TFTransformOutput feeds zeros for the features it was not given."""
+        """An assertion would fail on the zeros that TFTransformOutput feeds for absent features."""
         owner = min(batch, result, key=lambda side: len(side.shape))  # The mask is shaped like it.
         first = tf.where(refusal.mask)[:1]
         row = first[:, 0]

@@ -45,7 +45,7 @@ class Step(BaseModel):
     """The field that `name: value` sets. Without one, the step is written `name: {options}`."""
     takes_complex: ClassVar[bool] = False
     units: ClassVar[Literal["same", "converted", "none"]] = "converted"
-    """Of its results, beside those of its input. Ids have none; `inverse` converts others back."""
+    """Whether its results are in its input's units, in others, or in none, as ids are."""
 
     @property
     def lender(self) -> str | None:
@@ -66,7 +66,7 @@ class Step(BaseModel):
         return {}
 
     def center_and_spread(self, constants: Constants) -> tuple[Any, Any] | None:
-        """Of the training values, for a step that scales by them. Takes tensors or arrays."""
+        """Those of the training values, if the step scales by them. Takes tensors or arrays."""
         return None
 
     def output_type(self, given: FeatureType) -> FeatureType:

@@ -200,7 +200,7 @@ class Argmax(Step):
 
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
         vectors = batch.vectors()
-        if vectors.dtype != tf.int64:  # Which float64 would round.
+        if vectors.dtype != tf.int64:  # float64 would round large ids.
             vectors = tf.cast(vectors, tf.float64)
         return batch.without_last_axis(tf.argmax(vectors, axis=-1, output_type=tf.int64))
 

@@ -82,7 +82,7 @@ class Scaler(Step):
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
         center, spread = self.center_and_spread(constants)
         factor = 1 / tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
-        # A sample's own spread that overflowed would give zeros. NaN, the writer reports.
+        # A spread that overflowed would silently give zeros, whereas the writer reports a NaN.
         factor = tf.where(tf.math.is_finite(spread), factor, tf.constant(np.nan, tf.float64))
         centered = batch.real() - groups.spread(center, batch, self.grouping)
         return batch.with_values(centered * groups.spread(factor, batch, self.grouping))

@@ -2,7 +2,7 @@
 
 Every record of a split starts with a *head* of one size: the TFRecord header, `_index`, `_split`
 and the numeric features of fixed shape, each at a constant offset. Text and varying features follow
-in the *tail*. So NumPy writes and reads the heads of a whole block at once, where protobuf needs
+in the *tail*. So NumPy writes and reads the heads of a whole batch at once, where protobuf needs
 a message, and several copies of the values, for each sample.
 """
 

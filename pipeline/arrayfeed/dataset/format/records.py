@@ -12,7 +12,7 @@ from arrayfeed.dataset.format import example, framing
 from arrayfeed.dataset.format.framing import FOOTER, FRAME_BYTES, HEADER, INDEX_ENTRY, byte_rows
 from arrayfeed.dataset.format.manifest import format_checksum
 from arrayfeed.errors import SampleError
-from arrayfeed.schema import Batch, FeatureType, Samples, Values
+from arrayfeed.schema import Batch, FeatureType, Samples, Values, shape_fits
 
 MAX_RECORD_BYTES = 2**31 - 1
 """Protobuf parses no longer message."""
@@ -40,7 +40,7 @@ class ShardWriter:
         self._layout = example.lay_out(features, split)
         self._crc = 0
         self._entries: list[Values] = []
-        self._block = np.empty((0, len(self._layout.head) + FOOTER.itemsize), np.uint8)
+        self._heads = np.empty((0, len(self._layout.head) + FOOTER.itemsize), np.uint8)
 
     @property
     def checksum(self) -> str:
@@ -55,11 +55,11 @@ class ShardWriter:
             _check_samples(name, feature, batch[name], len(index))
         tails = {name: self._encode_tail(name, batch[name]) for name in self._layout.tail}
         sizes = self._record_sizes(tails, len(index))
-        block = self._fill_heads(index, batch, sizes)
+        heads = self._fill_heads(index, batch, sizes)
         if tails:
-            framed, checksums = _frame_with_tails(block, itertools.chain(*tails.values()), sizes)
+            framed, checksums = _frame_with_tails(heads, itertools.chain(*tails.values()), sizes)
         else:
-            framed, checksums = _frame_in_place(block)
+            framed, checksums = _frame_in_place(heads)
         self._file.write(framed)
         self._account(framed, sizes, checksums)
 
@@ -85,7 +85,7 @@ class ShardWriter:
             name: np.full(count, slot.stop - slot.start)
             for name, slot in self._layout.slots.items()
         }
-        sizes = np.full(count, self._block.shape[1], np.int64)
+        sizes = np.full(count, self._heads.shape[1], np.int64)
         for name, columns in tails.items():
             parts[name] = np.sum([list(map(len, column)) for column in columns], axis=0)
             sizes += parts[name]
@@ -102,21 +102,21 @@ class ShardWriter:
     def _fill_heads(self, index: Values, batch: Batch, sizes: Values) -> Values:
         """A row for each record, with its head and then room for a footer."""
         layout = self._layout
-        if len(self._block) < len(index):  # Kept between batches, to spare the page faults.
-            self._block = np.empty((len(index) * 9 // 8, self._block.shape[1]), np.uint8)
-            self._block[:, : len(layout.head)] = np.frombuffer(layout.head, np.uint8)
-        block = self._block[: len(index)]
-        block[:, : HEADER.itemsize] = framing.headers(sizes - FRAME_BYTES)
-        block[:, layout.LENGTH] = example.pad_varints(
+        if len(self._heads) < len(index):  # Kept between batches, to spare the page faults.
+            self._heads = np.empty((len(index) * 9 // 8, self._heads.shape[1]), np.uint8)
+            self._heads[:, : len(layout.head)] = np.frombuffer(layout.head, np.uint8)
+        heads = self._heads[: len(index)]
+        heads[:, : HEADER.itemsize] = framing.headers(sizes - FRAME_BYTES)
+        heads[:, layout.LENGTH] = example.pad_varints(
             sizes - layout.LENGTH.stop - FOOTER.itemsize, example.LENGTH_BYTES
         )
         for name, slot in layout.slots.items():
             if name == example.INDEX:
-                block[:, slot] = example.pad_varints(index, example.INDEX_BYTES)
+                heads[:, slot] = example.pad_varints(index, example.INDEX_BYTES)
             else:
                 dtype = example.stored_dtype(layout.features[name])
-                block[:, slot] = byte_rows(np.asarray(batch[name], dtype))
-        return block
+                heads[:, slot] = byte_rows(np.asarray(batch[name], dtype))
+        return heads
 
     def _account(self, framed: memoryview, sizes: Values, checksums: Values) -> None:
         entries = np.empty(len(sizes), INDEX_ENTRY)
@@ -138,10 +138,7 @@ def _check_samples(name: str, feature: FeatureType, samples: Samples, count: int
     else:
         found = {(samples.dtype, samples.shape[1:])}
     for dtype, shape in found:
-        fits = len(shape) == len(feature.shape) and all(
-            expected in (None, n) for n, expected in zip(shape, feature.shape, strict=True)
-        )
-        if not fits or dtype.name != feature.numpy_dtype:
+        if not shape_fits(shape, feature.shape) or dtype.name != feature.numpy_dtype:
             raise ValueError(f"Feature {name!r} is {feature}, but a sample is {dtype} {shape}")
 
 
@@ -161,17 +158,17 @@ def _encode_text(name: str, samples: Values) -> _Encoded:
     return column
 
 
-def _frame_in_place(block: Values) -> tuple[memoryview, Values]:
-    checksums = framing.checksums(block[:, HEADER.itemsize : -FOOTER.itemsize])
-    block[:, -FOOTER.itemsize :] = byte_rows(checksums)
-    return block.reshape(-1).data, checksums
+def _frame_in_place(heads: Values) -> tuple[memoryview, Values]:
+    checksums = framing.checksums(heads[:, HEADER.itemsize : -FOOTER.itemsize])
+    heads[:, -FOOTER.itemsize :] = byte_rows(checksums)
+    return heads.reshape(-1).data, checksums
 
 
 def _frame_with_tails(
-    block: Values, tails: Iterable[_Encoded], sizes: Values
+    heads: Values, tails: Iterable[_Encoded], sizes: Values
 ) -> tuple[memoryview, Values]:
-    footers = [bytes(FOOTER.itemsize)] * len(block)
-    records = zip(block[:, : -FOOTER.itemsize], *tails, footers, strict=True)
+    footers = [bytes(FOOTER.itemsize)] * len(heads)
+    records = zip(heads[:, : -FOOTER.itemsize], *tails, footers, strict=True)
     framed = memoryview(bytearray().join(itertools.chain.from_iterable(records)))
     stops = np.cumsum(sizes) - FOOTER.itemsize
     payloads = map(slice, (stops - sizes + FRAME_BYTES).tolist(), stops.tolist())

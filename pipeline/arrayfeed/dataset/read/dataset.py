@@ -90,7 +90,7 @@ class Dataset:
             seed: The same seed gives the same order in each epoch.
             epoch: Give this epoch's order on every pass. Passes otherwise count from 0.
             step: Start at this batch of the epoch. What comes before is not decoded.
-            worker, workers: WorkerShare `worker` of `workers` disjoint, equally long parts.
+            worker, workers: Part `worker` of `workers` disjoint, equally long parts.
             buffer_mb: The most that is read and shuffled at once; up to three times as much is
                 in memory. More makes reads longer, which buckets reward, and changes the order.
         """

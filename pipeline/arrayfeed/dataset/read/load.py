@@ -23,7 +23,7 @@ from arrayfeed.schema import Batch, FeatureType, Values
 if TYPE_CHECKING:
     from arrayfeed_transforms.apply import Graph
 
-MAX_WINDOW = 2**17
+MAX_BUFFERED = 2**17
 """In samples. Keeping track of one takes about 100 bytes, which tiny records do not dwarf."""
 
 _UNSHUFFLED_BYTES = 16 * 2**20
@@ -40,7 +40,7 @@ class Chunks:
     def __init__(self, reader: SplitReader, schedule: Schedule, names: tuple[str, ...]) -> None:
         self._reader, self._schedule, self._names = reader, schedule, names
         self._share = schedule.share(reader.count)
-        self.span = schedule.span(self._share)
+        self.batch_starts = schedule.batch_starts(self._share)
         self._epochs = (
             itertools.count() if schedule.epoch is None else itertools.repeat(schedule.epoch)
         )
@@ -50,24 +50,24 @@ class Chunks:
 
     def read(self, epoch: int, start: int) -> Batch:
         """The epoch's samples from `start` on, as far as the buffer allows; none at its end."""
-        pieces = self._reader.read(self._positions(epoch, start), self._schedule.buffer_bytes)
-        return self._reader.decode(next(pieces, Records.none()), self._names)
+        reads = self._reader.read(self._positions(epoch, start), self._schedule.buffer_bytes)
+        return self._reader.decode(next(reads, Records.none()), self._names)
 
     def _positions(self, epoch: int, start: int) -> Values:
-        schedule, stop = self._schedule, self.span.stop
+        schedule, stop = self._schedule, self.batch_starts.stop
         if schedule.shuffle:
-            # With room to spare, as a window of larger records than usual is read in pieces.
-            window = self._samples_in(schedule.buffer_bytes * 3 // 4)
-            windows = order.shuffled(self._share, window, start, stop, schedule.seed, epoch)
+            # With room to spare, as a buffer of unusually large records takes two reads.
+            buffered = self._samples_in(schedule.buffer_bytes * 3 // 4)
+            buffers = order.shuffled(self._share, buffered, start, stop, schedule.seed, epoch)
         else:
-            window = self._samples_in(min(schedule.buffer_bytes, _UNSHUFFLED_BYTES))
+            buffered = self._samples_in(min(schedule.buffer_bytes, _UNSHUFFLED_BYTES))
             # Whole batches, as tf.data has to copy one that lies in two chunks.
-            window += -window % self.span.step
-            windows = order.in_order(self._share, window, start, stop)
-        return next(windows, np.empty(0, np.int64))
+            buffered += -buffered % self.batch_starts.step
+            buffers = order.in_order(self._share, buffered, start, stop)
+        return next(buffers, np.empty(0, np.int64))
 
     def _samples_in(self, size: int) -> int:
-        return min(MAX_WINDOW, max(1, size // self._reader.mean_bytes))
+        return min(MAX_BUFFERED, max(1, size // self._reader.mean_bytes))
 
 
 def load_split(
@@ -94,7 +94,7 @@ def load_split(
     dataset = _read_chunks(chunks, stored).prefetch(1).rebatch(size).map(finish)
     if not batched:
         dataset = dataset.unbatch() if size > 1 else dataset.map(_only_sample)
-    dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(chunks.span)))
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(chunks.batch_starts)))
     return dataset.with_options(_options(schedule))
 
 
@@ -108,7 +108,7 @@ def _read_chunks(chunks: Chunks, stored: Mapping[str, FeatureType]) -> tf.data.D
             # An epoch begins when its first batch is asked for. So the iterators that Keras
             # makes and never reads use none up.
             epoch = chunks.next_epoch() if epoch == _NOT_BEGUN else int(epoch)
-            batch = chunks.read(epoch, int(start) if running else chunks.span.stop)
+            batch = chunks.read(epoch, int(start) if running else chunks.batch_starts.stop)
             return [np.int64(epoch), *tf.nest.flatten(tensors.as_chunk(batch, stored))]
 
     @_as_written
@@ -118,7 +118,7 @@ def _read_chunks(chunks: Chunks, stored: Mapping[str, FeatureType]) -> tf.data.D
         after = tf.ensure_shape(epoch, []), place[1] + _count(columns)
         return after, tf.nest.pack_sequence_as(signature, columns)
 
-    first = np.int64(_NOT_BEGUN), np.int64(chunks.span.start)
+    first = np.int64(_NOT_BEGUN), np.int64(chunks.batch_starts.start)
     endless = tf.data.Dataset.from_tensors(0).repeat().scan(first, advance)
     return endless.take_while(_as_written(lambda chunk: _count(chunk) > 0))
 

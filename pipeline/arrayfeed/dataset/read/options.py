@@ -60,7 +60,7 @@ class Schedule:
             raise UsageError(f"{count} samples cannot be divided among {self.workers} workers.")
         return WorkerShare(count, self.worker, self.workers)
 
-    def span(self, share: WorkerShare) -> range:
+    def batch_starts(self, share: WorkerShare) -> range:
         """The first sample of each batch that is left of an epoch; `stop` ends the last."""
         size = self.batch_size or 1
         whole = range(0, share.length - (share.length % size if self.drop_remainder else 0), size)

@@ -1,8 +1,8 @@
-"""The order of an epoch, as arithmetic on positions: any stretch of it is found without reading.
+"""The order of an epoch, as arithmetic on positions: any part of it is found without reading.
 
 To shuffle, the split is cut into *lanes*. Each is read from a random place onwards and wraps round.
-A *window* takes the next few records of every lane and permutes them. So reads are long, each
-window draws evenly on the whole split, and nothing is held that grows with it.
+A *buffer* takes the next few records of every lane and permutes them. So reads are long, each
+buffer draws evenly on the whole split, and nothing is held that grows with it.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from arrayfeed.schema import Values
 
 LANES = 256
 STRIPES = 64
-"""A worker's share is this many stretches from all over the split, which may be sorted."""
+"""A worker's share is this many stripes from all over the split, which may be sorted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,19 +47,19 @@ class WorkerShare:
         return np.where(in_whole_stripes, striped, places * self.workers + self.worker)
 
 
-def in_order(share: WorkerShare, window: int, start: int, stop: int) -> Iterator[Values]:
-    """The positions of samples `start` to `stop`, a window at a time."""
-    for first in range(start, stop, window):
-        yield share.positions(np.arange(first, min(first + window, stop)))
+def in_order(share: WorkerShare, buffered: int, start: int, stop: int) -> Iterator[Values]:
+    """The positions of samples `start` to `stop`, `buffered` at a time."""
+    for first in range(start, stop, buffered):
+        yield share.positions(np.arange(first, min(first + buffered, stop)))
 
 
 def shuffled(
-    share: WorkerShare, window: int, start: int, stop: int, seed: int, epoch: int
+    share: WorkerShare, buffered: int, start: int, stop: int, seed: int, epoch: int
 ) -> Iterator[Values]:
-    """The positions of samples `start` to `stop` of one epoch, a window at a time."""
+    """The positions of samples `start` to `stop` of one epoch, `buffered` at a time."""
     if start >= stop:
         return
-    window = max(window, LANES)
+    buffered = max(buffered, LANES)
     lanes = min(LANES, share.owned)
     random = _random(seed, epoch, share.worker, 0)
     lengths = (share.owned - np.arange(lanes) + lanes - 1) // lanes
@@ -67,9 +67,9 @@ def shuffled(
     firsts = np.empty_like(lengths)
     firsts[placing] = np.cumsum(lengths[placing]) - lengths[placing]
     turns = random.randint(lengths, dtype=np.int64)
-    for first in range(start - start % window, stop, window):
-        random = _random(seed, epoch, share.worker, 1 + first // window)
-        slots = first + random.permutation(min(window, share.owned - first))
+    for first in range(start - start % buffered, stop, buffered):
+        random = _random(seed, epoch, share.worker, 1 + first // buffered)
+        slots = first + random.permutation(min(buffered, share.owned - first))
         depth, lane = np.divmod(slots[max(0, start - first) : stop - first], lanes)
         yield share.positions(firsts[lane] + (turns[lane] + depth) % lengths[lane])
 

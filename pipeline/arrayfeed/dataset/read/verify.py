@@ -46,7 +46,7 @@ def _file_problem(folder: Folder, entry: FileEntry) -> str | None:
 
 
 def _layout_problems(folder: Folder, manifest: Manifest) -> Iterator[str]:
-    """The files are sound by now, so a record that cannot be read convicts the manifest."""
+    """The files are sound by now, so if a record cannot be read, the manifest is wrong."""
     for name, split in manifest.splits.items():
         reader, stop = SplitReader(folder, manifest, name), 0
         for shard in split.shards:

@@ -2,9 +2,8 @@
 
 import functools
 import math
-import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +11,12 @@ import h5py
 import numpy as np
 from h5py import h5d, h5s, h5t
 
-from arrayfeed import storage
-from arrayfeed.limits import MAX_NESTING
-from arrayfeed.schema import Values
+from arrayfeed.schema import MAX_NESTING, Values
 from arrayfeed.sources.base import Array
 from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, flat_index, read_points, whole
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_of, field_type
 from arrayfeed.sources.faults import ArrayOrigin, Damage
-from arrayfeed.sources.hdf5.file import Handle, Hdf5File, require_filters
+from arrayfeed.sources.hdf5.file import ExternalBytes, Handle, Hdf5File, require_filters
 from arrayfeed.sources.hdf5.heaps import check_lengths
 from arrayfeed.sources.hdf5.virtual import Virtual
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
@@ -111,7 +108,7 @@ class Hdf5Dataset:
         properties = self._properties
         if not (count := properties.get_external_count()):
             return None
-        return _ExternalBytes(self.file, map(properties.get_external, range(count)), origin), 0
+        return ExternalBytes(self.file, map(properties.get_external, range(count)), origin), 0
 
     def _offset(self) -> int | None:
         offset: int | None = self.handle.get_offset()
@@ -265,31 +262,6 @@ class _LibraryArray(BoxedArray):
         if self._record != self._dataset.type.record:
             values = values.view(self._record)
         return np.asarray(field_of(values, self._field))
-
-
-class _ExternalBytes(Bytes):
-    """Values kept in raw files. The library would look for them in the working directory."""
-
-    def __init__(
-        self, file: Hdf5File, parts: Iterable[tuple[bytes, int, int]], origin: ArrayOrigin
-    ) -> None:
-        self._parts: list[tuple[str, int, range]] = []
-        self.size = 0
-        for name, offset, size in parts:
-            path = file.neighbour(os.fsdecode(name), origin)
-            info = storage.stat(path)
-            held = max(0, min(size, (info.size if info else 0) - offset))
-            self._parts.append((path, offset, range(self.size, self.size + held)))
-            self.size += held
-            if held < size:
-                break
-
-    def read_into(self, offset: int, buffer: memoryview) -> None:
-        for path, start, run in self._parts:
-            low, high = max(offset, run.start), min(offset + len(buffer), run.stop)
-            if low < high:
-                part = buffer[low - offset : high - offset]
-                storage.read_ranges(path, [(start + low - run.start, part)])
 
 
 class Items:

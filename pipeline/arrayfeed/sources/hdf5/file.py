@@ -5,6 +5,7 @@ This package uses h5py's low-level calls: its high-level objects cost four times
 
 import os
 import posixpath
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
@@ -12,13 +13,13 @@ import h5py
 from h5py import h5g, h5l, h5o, h5r
 
 from arrayfeed import storage
-from arrayfeed.limits import MAX_NESTING
+from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import OpenOptions
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import CheckedHeaps
 from arrayfeed.sources.hdf5.watchdog import watching
-from arrayfeed.sources.streams import FileBytes
+from arrayfeed.sources.streams import Bytes, FileBytes
 from arrayfeed.text import printable_name
 
 Handle: TypeAlias = Any
@@ -146,6 +147,31 @@ class Hdf5File:
             raise origin.error(f"points to the file {name!r}, which is missing. Restore {path}.")
         self._options.linked.add(info)
         return info.path
+
+
+class ExternalBytes(Bytes):
+    """Values kept in raw files. The library would look for them in the working directory."""
+
+    def __init__(
+        self, file: Hdf5File, parts: Iterable[tuple[bytes, int, int]], origin: ArrayOrigin
+    ) -> None:
+        self._parts: list[tuple[str, int, range]] = []
+        self.size = 0
+        for name, offset, size in parts:
+            path = file.neighbour(os.fsdecode(name), origin)
+            info = storage.stat(path)
+            held = max(0, min(size, (info.size if info else 0) - offset))
+            self._parts.append((path, offset, range(self.size, self.size + held)))
+            self.size += held
+            if held < size:
+                break
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        for path, start, run in self._parts:
+            low, high = max(offset, run.start), min(offset + len(buffer), run.stop)
+            if low < high:
+                part = buffer[low - offset : high - offset]
+                storage.read_ranges(path, [(start + low - run.start, part)])
 
 
 def require_filters(properties: Handle, origin: ArrayOrigin) -> None:

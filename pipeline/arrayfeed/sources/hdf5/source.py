@@ -10,7 +10,7 @@ from h5py import h5a, h5d, h5g
 from natsort import natsorted
 
 from arrayfeed.errors import InputError
-from arrayfeed.limits import MAX_NESTING
+from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import (
     Array,
     Entry,

@@ -30,7 +30,7 @@ _lock = threading.Lock()
 
 @contextmanager
 def watching(path: str, size: int) -> Iterator[None]:
-    """Around the time in which this thread has a file open. `path` must be safe to print."""
+    """Watches this thread while it has a file open. `path` must be safe to print."""
     thread = threading.current_thread()
     _files.setdefault(thread, []).append((path, size))
     _report(thread)
@@ -84,7 +84,7 @@ def _report_progress() -> None:
 
 
 def _watch(pid: int) -> None:
-    """The watcher's side. A thread's entry gains its processor time at the first look after it."""
+    """The watcher's side. A thread's processor time counts from the first look after its report."""
     threads: dict[int, list[Any]] = {}
 
     def listen() -> None:

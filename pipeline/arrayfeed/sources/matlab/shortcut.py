@@ -16,7 +16,7 @@ from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes
 
 MAX_MISSES = 16
-"""In a row, after which the file is taken to be laid out in another way."""
+"""After so many in a row, the file is taken to be laid out in another way."""
 MAX_BYTES = 2**24
 """Beside a larger array, the time to find it does not count."""
 

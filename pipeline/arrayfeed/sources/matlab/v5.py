@@ -121,7 +121,7 @@ class _Values(StoredArray):
         super().__init__(origin, part.content, layout, dtype=dtype)
 
     def _read_box(self, box: Box) -> Values:
-        self._verify()  # The checksum ends the variable, but condemns each cell in it.
+        self._verify()  # One checksum covers all cells of the variable, so it must pass first.
         return super()._read_box(box)
 
 
@@ -250,7 +250,8 @@ class V5Workspace(tree.Workspace):
         matrix = DataElement.at(content, element.order, 0)
         content.require(matrix.offset, matrix.size)
         content.size = matrix.end
-        if content.size <= base.SLAB_BYTES // 8:  # Cheap, and an empty array is never read.
+        # Reading checks the checksum, but an empty array is never read. So check small ones now.
+        if content.size <= base.SLAB_BYTES // 8:
             content.verify()
         return _node(matrix)
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from arrayfeed.errors import InputError, UsageError
-from arrayfeed.limits import MAX_NESTING
+from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import Array, Entry
 from arrayfeed.sources.boxes import flat_index
 from arrayfeed.sources.faults import ArrayOrigin

@@ -12,8 +12,7 @@ from typing import Self
 import numpy as np
 
 from arrayfeed.dataset.format.example import read_varint
-from arrayfeed.limits import MAX_NESTING
-from arrayfeed.schema import TEXT, Shape, Values
+from arrayfeed.schema import MAX_NESTING, TEXT, Shape, Values, shape_fits
 from arrayfeed.sources.faults import Damage
 
 SPEC_FILE, METADATA_FILE = "dataset_spec.pb", "snapshot.metadata"
@@ -154,10 +153,7 @@ def parse_tensor(record: bytes, component: Component) -> Values:
     dtype, content = _DTYPES.get(tensor.number(1)), tensor.content(4)
     shape = tuple(dim.number(1) for dim in tensor.message(2).messages(2))
     expected = shape if component.shape is None else component.shape
-    fits = len(shape) == len(expected) and all(
-        n in (None, found) for n, found in zip(expected, shape, strict=True)
-    )
-    if dtype is None or dtype != component.dtype or not fits:
+    if dtype is None or dtype != component.dtype or not shape_fits(shape, expected):
         raise Damage(f"it is {dtype} {shape}, but {SPEC_FILE} says {component.dtype} {expected}")
     if dtype != TEXT:
         return np.frombuffer(content, np.dtype(dtype).newbyteorder("<")).reshape(shape)

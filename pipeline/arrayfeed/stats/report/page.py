@@ -9,7 +9,6 @@ import jinja2
 
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.schema import FeatureType, format_shape
-from arrayfeed.stats.classes import is_scalar
 from arrayfeed.stats.document import Fitted
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.report import wording
@@ -142,7 +141,7 @@ def _notes(feature: FeatureType, overall: FeatureStats) -> tuple[str, ...]:
     if feature.varies and overall.samples:
         shapes = map(format_shape, (overall.min_shape, overall.max_shape))
         notes.append("Shapes run from {} to {}.".format(*shapes))
-    if not is_scalar(feature) and 100 * overall.moments.zero_count > overall.moments.size:
+    if not feature.is_scalar and 100 * overall.moments.zero_count > overall.moments.size:
         notes.append(f"{_percent(overall.moments.zero_count, overall)} of the values are 0.")
     return (*notes, *_faults(overall))
 

@@ -29,7 +29,7 @@ def _roles(manifest: Manifest) -> dict[str, str]:
     targets = [name for name in names if name.lower() in _TARGET_NAMES]
     targets += [name for name in names if manifest.has_step(name, *LABEL_STEPS)]
     if not targets and len(names) == 2:
-        scalars = [n for n in names if features[n].size == 1 and not features[n].varies]
+        scalars = [n for n in names if features[n].is_scalar]
         targets = scalars[-1:] or names[-1:]
     inputs = [name for name in names if name not in targets]
     arrays = [name for name in inputs if features[name].size > 1 or features[name].varies]
