@@ -29,9 +29,8 @@ class FileValues:
         self._column = column
         self._by_file: dict[str, Values] = {}
         if not column.path:
-            files = list(
-                {u.files[column.input].path: u.files[column.input] for u in file_sets}.values()
-            )
+            own = (file_set.files[column.input] for file_set in file_sets)
+            files = list({file.path: file for file in own}.values())
             values = _values_by_name(column, feature, files)
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
 
