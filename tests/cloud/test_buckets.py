@@ -2,6 +2,7 @@
 
 import io
 import os
+import subprocess
 import sys
 import uuid
 from functools import partial
@@ -231,3 +232,16 @@ def test_other_schemes_and_missing_extras_name_the_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(UsageError, match=r"boto3.*`s3` extra"):
         bucket_system("s3")
+
+
+def test_a_workers_copy_of_the_graph_goes_when_it_exits(folder, tmp_path):
+    storage.write_bytes(f"{folder}/saved_model.pb", b"graph")
+    script = (
+        "import os, sys; from arrayfeed.stages.fit import FittedGraph;"
+        "from arrayfeed.runners import choose_runner; choose_runner([]).activate();"
+        "print(*os.listdir(FittedGraph(None, sys.argv[1], ())._local_folder()))"
+    )
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    copied = subprocess.check_output([sys.executable, "-c", script, folder], env=environment)
+    assert copied.split() == [b"saved_model.pb"]
+    assert not list(tmp_path.iterdir())

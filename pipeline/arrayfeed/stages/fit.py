@@ -1,7 +1,9 @@
 """Fit: tf.Transform analyzes the training samples, and exports the graph."""
 
+import atexit
 import importlib
 import math
+import shutil
 import tempfile
 import threading
 from dataclasses import dataclass
@@ -121,6 +123,7 @@ class FittedGraph:
         if not storage.is_remote(self.folder):
             return self.folder
         copy = tempfile.mkdtemp(prefix="arrayfeed-graph-")
+        atexit.register(shutil.rmtree, copy, ignore_errors=True)
         storage.copy_tree(self.folder, copy)
         return copy
 
