@@ -66,7 +66,7 @@ class Catalog:
             if info.type and not (spooled_only and info.extent)
         )
 
-    def without_file_values(self) -> Self:
+    def without_from_columns(self) -> Self:
         """Without the columns that have `from`, whose values depend on their steps and `dtype`."""
         n = sum(not column.from_ for column in self.columns)
         infos = [own[:n] for own in self.infos]

@@ -124,7 +124,7 @@ class Table:
         samples = _read_extents(wanted, column, self.raw[column.name].numpy_dtype)
         if len(samples) == len(positions):
             return samples
-        return select(samples, np.searchsorted(numbers_in(ranges), positions))
+        return take_rows(samples, np.searchsorted(numbers_in(ranges), positions))
 
 
 def _read_extents(wanted: list[tuple[Extent, int, int]], column: Column, dtype: str) -> Samples:
@@ -182,7 +182,7 @@ def unstack(samples: Samples) -> list[Values]:
     return samples if isinstance(samples, list) else [samples[i, ...] for i in range(len(samples))]
 
 
-def select(samples: Samples, rows: Values) -> Samples:
+def take_rows(samples: Samples, rows: Values) -> Samples:
     """A contiguous copy of some samples."""
     if isinstance(samples, list):
         return [np.asarray(samples[row], order="C") for row in rows.tolist()]

@@ -76,6 +76,7 @@ class Executor:
 
         with suppress(OSError):
             report()
+        # Each report lists the receipts, so a job with many is polled less often.
         with repeating(report, pause * (1 + receipts / 2000)):
             yield
         self.emit(Progress(title, total, total, ended=True))

@@ -24,7 +24,8 @@ from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply import Graph
 
-_SAMPLE_COST = 64
+_SAMPLE_OVERHEAD_BYTES = 64
+"""For a sample's position and split, which outweigh the values of a scalar feature."""
 _MAX_RECEIPTS = 100
 """A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
 _GRAPH = "graph"
@@ -73,7 +74,7 @@ class FitPlan(Plan):
 class ReadTrainingBatch:
     """Reads a task's training samples. tf.Transform's own DoFn calls this, once in each pass.
 
-    It is no DoFn itself, since its arrays would then cross a stage boundary within the job.
+    It is no DoFn itself, since its arrays would then be elements, which a runner may store.
     """
 
     handle: Handle[FitPlan]
@@ -133,10 +134,10 @@ def run_fit(
 ) -> FittedGraph:
     if not recipe.has_graph:
         return FittedGraph(recipe, "", ())
-    # A step such as `one_hot` or `pad_or_crop` can make far more than is read.
-    made = [abs(link.result.size) for name in recipe.fit_features for link in recipe.chain(name)]
-    read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_COST
-    sample_bytes = np.maximum(read, 4 * max(made, default=0))
+    # A step such as `one_hot` or `pad_or_crop` can make far more values, of 4 bytes, than are read.
+    sizes = [link.result.size for name in recipe.fit_features for link in recipe.chain(name)]
+    read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_OVERHEAD_BYTES
+    sample_bytes = np.maximum(read, 4 * max(sizes, default=0))
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
     plan = FitPlan(recipe, assignment, partition, overwrite and bool(recipe.function))
     checkpoint = executor.checkpoint(plan)

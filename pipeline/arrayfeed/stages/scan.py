@@ -68,15 +68,15 @@ class ReadArrays(beam.DoFn):
         self._destination = destination
 
     def process(self, task: int) -> Iterator[list[Decoded] | dict[str, Any]]:
-        yield from self._destination.finish(task, self._read)
+        yield from self._destination.run_task(task, self._read)
 
     def _read(self, plan: ScanPlan, task: int, checkpoint: Checkpoint) -> Receipt[list[Decoded]]:
         receipt = plan.run(task, checkpoint)
         skipped = [entry for decoded in receipt.result for entry in decoded.skipped]
-        files = {entry.file_set for entry in skipped if entry.place is None}
-        planned = sum(span.count for span in plan.spans[task] if span.file_set not in files)
+        left_out = {entry.file_set for entry in skipped if entry.place is None}
+        planned = sum(span.count for span in plan.spans[task] if span.file_set not in left_out)
         count(
-            samples=planned - (len(skipped) - len(files)),
+            samples=planned - (len(skipped) - len(left_out)),
             bytes=sum(file.size for file in receipt.files),
             skipped_inputs=len(skipped),
         )
@@ -125,7 +125,7 @@ class _AsBatches:
     plan: ScanPlan
     features: tuple[str, ...]
 
-    def finish(
+    def run_task(
         self, task: int, work: Callable[[ScanPlan, int, Checkpoint], Receipt[list[Decoded]]]
     ) -> Iterator[dict[str, Any]]:
         with tempfile.TemporaryDirectory(prefix="arrayfeed-") as folder:
@@ -150,7 +150,7 @@ def run_scan(
     executor: Executor, catalog: Catalog, spans: list[Span], features: Iterable[str]
 ) -> Assembled:
     tasks = share_out(catalog, [span for span in spans if catalog.needs_scan(span.file_set)])
-    receipts = list(executor.results(Scan, ScanPlan(catalog.without_file_values(), tasks)))
+    receipts = list(executor.results(Scan, ScanPlan(catalog.without_from_columns(), tasks)))
     linked = catalog.linked.union(*(receipt.linked for receipt in receipts))
     executor.work_folder.set_linked(linked)
     decoded = (one for receipt in receipts for one in receipt.result)

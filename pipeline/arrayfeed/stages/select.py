@@ -53,7 +53,7 @@ class TallyKeys(beam.DoFn):
         self._handle = handle
 
     def process(self, task: int) -> Iterator[Tally]:
-        for tally in self._handle.finish(task, SelectPlan.run):
+        for tally in self._handle.run_task(task, SelectPlan.run):
             count(samples=tally.size)
             yield tally
 

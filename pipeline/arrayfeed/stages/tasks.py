@@ -98,7 +98,7 @@ class Handle(Generic[SomePlan]):
         message, is_usage = json.loads(storage.read_bytes(self.checkpoint.path("error")))
         return UsageError(message) if is_usage else ArrayfeedError(message)
 
-    def finish(
+    def run_task(
         self, task: int, work: Callable[[SomePlan, int, Checkpoint], Receipt[Result]]
     ) -> Iterator[Result]:
         """Gives a task's result. `work` is called unless an earlier run or attempt has it."""
@@ -133,7 +133,7 @@ class TaskNumbers(beam.PTransform):
             begin
             | beam.Impulse()
             | "Count" >> beam.FlatMap(_numbers_below, self._tasks)
-            # Flink deals a Reshuffle out evenly. Hashing keys, it divided 12 tasks as 9 and 3.
+            # Flink deals a Reshuffle out evenly, which it does not do for a GroupByKey.
             | "Spread" >> beam.Reshuffle()
         )
 

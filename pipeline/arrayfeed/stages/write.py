@@ -12,7 +12,7 @@ from arrayfeed import seeded, storage
 from arrayfeed.beam_internals import beam
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.table import BATCH_BYTES, select
+from arrayfeed.samples.table import BATCH_BYTES, take_rows
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
@@ -105,7 +105,7 @@ class _Writer:
 
     def _stored(self, split: str, rows: Values) -> Batch:
         """The graph runs under `store: raw` too: for the statistics, and to find what fails."""
-        raw = {name: select(samples, rows) for name, samples in self._raw.items()}
+        raw = {name: take_rows(samples, rows) for name, samples in self._raw.items()}
         transformed = self._graph.apply(raw)
         self._graph.check_finite(raw, transformed)
         self._collector.add(split, self._indexes[rows], raw, transformed)
@@ -119,7 +119,7 @@ class WriteShards(beam.DoFn):
         self._handle = handle
 
     def process(self, task: int) -> Iterator[Statistics]:
-        for output in self._handle.finish(task, WritePlan.run):
+        for output in self._handle.run_task(task, WritePlan.run):
             count(
                 samples=sum(shard.count for shard in output.shards.values()),
                 bytes=sum(shard.records.size for shard in output.shards.values()),
