@@ -3,6 +3,8 @@
 import json
 import os
 import resource
+import signal
+import subprocess
 import sys
 
 import h5py
@@ -86,10 +88,11 @@ def impatient(tmp_path):
 
 
 @linux_only
-def test_a_spin_within_the_hdf5_library_ends_with_the_files_name(tmp_path, impatient):
+@pytest.mark.parametrize("steps", [[], ["standardize"]], ids=["in the child", "in its fork"])
+def test_a_spin_within_the_hdf5_library_ends_with_the_files_name(tmp_path, impatient, steps):
     """The mappings of a virtual dataset lie in a heap, which opening the dataset parses."""
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        features = {"x": {"path": "x", "sample_axis": 0}}
+        features = {"x": {"path": "x", "sample_axis": 0, "steps": steps}}
         layout = h5py.VirtualLayout((3,), "f8")
         layout[:] = h5py.VirtualSource(".", "d", (3,))
         file.create_virtual_dataset("x", layout)
@@ -124,3 +127,15 @@ def test_a_slow_disk_and_a_long_healthy_read_are_left_alone(tmp_path, impatient)
         print("alive")
     """
     assert run_python(code, tmp_path / "a.h5", env=impatient) == "alive\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize("victim", ["os.getpid()", "os.getppid()"], ids=["fork", "child"])
+def test_the_child_and_its_fork_die_together(victim):
+    code = (
+        "import os, time; from arrayfeed.job.overlap import while_tensorflow_loads;"
+        f"while_tensorflow_loads(lambda: [os.kill({victim}, 9), time.sleep(300)], print)"
+    )
+    # Both hold the pipe of the output, so reading it to its end waits for both.
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGKILL

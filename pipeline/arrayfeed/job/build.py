@@ -1,5 +1,7 @@
 """The pipeline, from the files' metadata to a staged dataset. docs/architecture.md draws it."""
 
+from functools import partial
+
 from arrayfeed.config.split import TRAIN, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog
@@ -7,8 +9,10 @@ from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
 from arrayfeed.job.finish import Built, stage_dataset
 from arrayfeed.job.output import Moves
+from arrayfeed.job.overlap import while_tensorflow_loads
 from arrayfeed.job.request import Request
 from arrayfeed.progress import Emit, Progress
+from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
 from arrayfeed.schema import FeatureType
@@ -22,17 +26,15 @@ from arrayfeed.stages.write import WritePlan, run_write
 from arrayfeed_transforms import FeatureRecipe, Recipe
 
 
-def build(request: Request, emit: Emit) -> Moves:
+def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     config = request.config
     request.options.runner.activate()
     executor = Executor(request.options.runner, request.work_folder, emit)
 
-    catalog = _survey(request, emit)
-    spans = choose_spans(catalog, request.options.sample, config.seed)
-    split = settle_split(config, catalog)
-    space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types(), split))
-
-    table, skipped, warnings = run_scan(executor, catalog, spans, config.features)
+    read = partial(_survey_and_scan, request, executor)
+    overlap = may_fork and any(feature.steps for feature in config.features.values())
+    catalog, split, scanned = while_tensorflow_loads(read, emit) if overlap else read()
+    table, skipped, warnings = scanned
     recipe = _recipe(request, table.raw, split)
 
     keys = run_select(executor, Selector(config.where, split), table)
@@ -51,6 +53,14 @@ def build(request: Request, emit: Emit) -> Moves:
         catalog, skipped, warnings, assignment, describe(config, split), graph, outputs, statistics
     )
     return stage_dataset(request, built)
+
+
+def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Split, Assembled]:
+    catalog = _survey(request, executor.emit)
+    spans = choose_spans(catalog, request.options.sample, request.config.seed)
+    split = settle_split(request.config, catalog)
+    space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types(), split))
+    return catalog, split, run_scan(executor, catalog, spans, request.config.features)
 
 
 def _survey(request: Request, emit: Emit) -> Catalog:

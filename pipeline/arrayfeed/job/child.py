@@ -18,7 +18,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import IO, Any, NoReturn, TypeVar
+from typing import IO, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from arrayfeed.errors import ArrayfeedError, InputError, as_expected
 from arrayfeed.progress import Emit, Event
@@ -38,10 +38,24 @@ class Isolation:
 
 
 @dataclass(frozen=True)
-class _End:
+class Outcome(Generic[_T]):
+    """A call's result or its error, for another process."""
+
     result: Any = None
     error: ArrayfeedError | None = None
     trace: str = ""
+
+    @classmethod
+    def of(cls, work: Callable[[], _T]) -> Self:
+        try:
+            return cls(work())
+        except Exception as error:
+            return cls(error=as_expected(error), trace=traceback.format_exc())
+
+    def unwrap(self) -> _T:
+        if self.error:
+            raise self.error from ChildTraceback("\n" + self.trace)
+        return cast(_T, self.result)
 
 
 class ChildTraceback(Exception):
@@ -56,12 +70,9 @@ def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how:
         with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
             pickle.dump((function, argument), process.stdin)
             process.stdin.flush()
-            while not isinstance(message := pickle.load(messages), _End):
+            while not isinstance(message := pickle.load(messages), Outcome):
                 emit(message)
-            if message.error:
-                raise message.error from ChildTraceback("\n" + message.trace)
-            result: _T = message.result
-            return result
+            return cast(Outcome[_T], message).unwrap()
         status = process.wait()
     if status == -watchdog.SIGNAL:  # With --debug, the watchdog has printed its reason itself.
         raise InputError(log[-1].decode().strip() if log else "The HDF5 library was stuck.")
@@ -129,18 +140,19 @@ def serve() -> NoReturn:
     channel, lock = os.fdopen(int(sys.argv[1]), "wb"), threading.Lock()
     os.set_inheritable(channel.fileno(), False)
 
-    def send(message: Event | _End) -> None:
+    def send(message: Event | Outcome[object]) -> None:
         with lock, suppress(BrokenPipeError):
             channel.write(pickle.dumps(message))
             channel.flush()
 
-    try:
+    def work() -> object:
         function, argument = pickle.load(sys.stdin.buffer)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         threading.Thread(target=_follow_caller, args=[float(sys.argv[2])], daemon=True).start()
-        send(_End(function(argument, send)))
-    except Exception as error:
-        send(_End(error=as_expected(error), trace=traceback.format_exc()))
+        return function(argument, send)
+
+    try:
+        send(Outcome.of(work))
     finally:
         os._exit(0)  # Unloading TensorFlow takes a second, and can crash.
 

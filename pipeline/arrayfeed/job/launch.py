@@ -32,10 +32,10 @@ _CHILD_ENVIRONMENT = {
 }
 
 
-def build_here(request: Request, emit: Emit) -> Moves:
+def build_here(request: Request, emit: Emit, *, may_fork: bool = False) -> Moves:
     from arrayfeed.job.build import build  # Only the process that builds needs all that.
 
-    return build(request, emit)
+    return build(request, emit, may_fork=may_fork)
 
 
 def build_apart(request: Request, emit: Emit) -> Moves:
@@ -57,7 +57,8 @@ def build_apart(request: Request, emit: Emit) -> Moves:
 def _build_lean(request: Request, emit: Emit) -> Moves:
     """From here on, this process behaves as if the libraries in _OPTIONAL were not installed."""
     sys.meta_path[:] = [_LeanFinder if one is PathFinder else one for one in sys.meta_path]
-    return build_here(request, emit)
+    # Neither a bucket's connections nor the system libraries of macOS survive a fork.
+    return build_here(request, emit, may_fork=sys.platform == "linux")
 
 
 class _LeanFinder(PathFinder):

@@ -4,6 +4,7 @@ import atexit
 import importlib
 import math
 import shutil
+import sys
 import tempfile
 import threading
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
-from arrayfeed.progress import Note, Progress
+from arrayfeed.progress import Emit, Note, Progress
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch
@@ -29,6 +30,8 @@ _SAMPLE_OVERHEAD_BYTES = 64
 _MAX_RECEIPTS = 100
 """A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
 _GRAPH = "graph"
+TENSORFLOW_MODULE = "arrayfeed_transforms.fit.analyze"
+"""Importing this loads TensorFlow and tf.Transform, which takes seconds."""
 
 _graphs: dict[str, Graph] = {}
 _graphs_lock = threading.Lock()
@@ -129,6 +132,12 @@ class FittedGraph:
         return copy
 
 
+def load_tensorflow(emit: Emit) -> None:
+    emit(Progress("Loading TensorFlow"))
+    importlib.import_module(TENSORFLOW_MODULE)
+    emit(Progress("Loading TensorFlow", ended=True))
+
+
 def run_fit(
     executor: Executor, recipe: Recipe, assignment: Assignment, overwrite: bool
 ) -> FittedGraph:
@@ -141,9 +150,8 @@ def run_fit(
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
     plan = FitPlan(recipe, assignment, partition, overwrite and bool(recipe.function))
     checkpoint = executor.checkpoint(plan)
-    executor.emit(Progress("Loading TensorFlow"))
-    importlib.import_module("arrayfeed_transforms.fit.analyze")
-    executor.emit(Progress("Loading TensorFlow", ended=True))
+    if TENSORFLOW_MODULE not in sys.modules:
+        load_tensorflow(executor.emit)
     if receipt := checkpoint.reusable(_GRAPH, None):
         executor.emit(Note("Reused the fitted graph."))
         return FittedGraph(recipe, checkpoint.staged, receipt.files)

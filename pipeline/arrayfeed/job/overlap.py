@@ -1,0 +1,52 @@
+"""Reading the inputs while TensorFlow loads. docs/performance.md has what that saves.
+
+Importing and decoding are both nearly all Python, so two threads would gain nothing. A fork has a
+GIL of its own, and unlike a new interpreter it need not import Beam again.
+"""
+
+import importlib
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from arrayfeed.job.child import Outcome
+from arrayfeed.progress import Emit
+from arrayfeed.stages.fit import TENSORFLOW_MODULE, load_tensorflow
+
+_T = TypeVar("_T")
+
+
+def while_tensorflow_loads(work: Callable[[], _T], emit: Emit) -> _T:
+    """Does `work` in a fork of the child process, which must not have begun any work itself."""
+    ours, theirs = multiprocessing.Pipe()
+    fork = multiprocessing.get_context("fork").Process(target=_answer, args=[work, theirs, ours])
+    fork.start()
+    theirs.close()
+    threading.Thread(target=importlib.import_module, args=[TENSORFLOW_MODULE], daemon=True).start()
+    with ours:
+        try:
+            outcome: Outcome[_T] = ours.recv()
+        except (EOFError, OSError):  # End as the fork did, since the caller goes by the status.
+            fork.join()
+            if (status := fork.exitcode or 1) < 0:
+                os.kill(os.getpid(), -status)
+            os._exit(status)
+    fork.join()
+    result = outcome.unwrap()
+    load_tensorflow(emit)  # Two threads that import at once can see half-made modules.
+    return result
+
+
+def _answer(work: Callable[[], object], own: Connection, parents: Connection) -> None:
+    """The fork ends when its parent closes the pipe, by having the answer or by dying."""
+
+    def follow_parent() -> None:
+        own.poll(None)
+        os._exit(0)
+
+    parents.close()
+    threading.Thread(target=follow_parent, daemon=True).start()
+    own.send(Outcome.of(work))
