@@ -110,3 +110,17 @@ def test_read_samples_stacks_each_files_samples(tmp_path):
         batches = pipeline | ReadSamples({"input": tmp_path, "features": features})
         found = batches | beam.Map(lambda b: (b["x"].shape, b["n"][0], b["_index"].tolist()))
         assert_that(found, equal_to([((2, 3), "1", [0, 1]), ((3, 4), "2", [2, 3, 4])]))
+
+
+def test_fit_batches_count_a_step_whose_length_is_not_fitted_yet(tmp_path):
+    masks = np.zeros((128, 256, 256), np.uint8)
+    np.save(tmp_path / "masks.npy", masks)
+    features = {"mask": {"sample_axis": 0, "steps": ["one_hot"]}}
+    config = {"input": tmp_path / "masks.npy", "output": tmp_path / "out", "features": features}
+
+    def stop(fit):
+        raise arrayfeed.ArrayfeedError(f"{fit.handle.tasks} batches")
+
+    batches = masks.astype(np.float32).nbytes // (8 * 2**20)
+    with pytest.raises(arrayfeed.ArrayfeedError, match=f"^{batches} batches"):
+        run_stages(config, stop)

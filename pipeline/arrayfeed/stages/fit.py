@@ -144,7 +144,8 @@ def run_fit(
     if not recipe.has_graph:
         return FittedGraph(recipe, "", ())
     # A step such as `one_hot` or `pad_or_crop` can make far more values, of 4 bytes, than are read.
-    sizes = [link.result.size for name in recipe.fit_features for link in recipe.chain(name)]
+    # A length that is yet to be fitted is -1.
+    sizes = [abs(link.result.size) for name in recipe.fit_features for link in recipe.chain(name)]
     read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_OVERHEAD_BYTES
     sample_bytes = np.maximum(read, 4 * max(sizes, default=0))
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
