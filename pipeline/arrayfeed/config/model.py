@@ -141,6 +141,10 @@ class Config(Section):
         )
 
     @property
+    def has_graph(self) -> bool:
+        return bool(self.preprocessing_fn) or any(f.steps for f in self.features.values())
+
+    @property
     def windows_overlap(self) -> bool:
         return bool(self.window and self.window.reach)
 

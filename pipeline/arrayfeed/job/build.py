@@ -32,7 +32,7 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     executor = Executor(request.options.runner, request.work_folder, emit)
 
     read = partial(_survey_and_scan, request, executor)
-    overlap = may_fork and any(feature.steps for feature in config.features.values())
+    overlap = may_fork and config.has_graph
     catalog, split, scanned = while_tensorflow_loads(read, emit) if overlap else read()
     table, skipped, warnings = scanned
     recipe = _recipe(request, table.raw, split)

@@ -19,10 +19,10 @@ def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
     """Bring the output folder up to date, and give its manifest."""
     output = OutputFolder(config.output)
     inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
-    has_graph = bool(config.preprocessing_fn) or any(f.steps for f in config.features.values())
+    work = config.work_dir or config.output
     try:
         options.runner.activate()
-        options.runner.check(inputs, config.output, config.work_dir or config.output, has_graph)
+        options.runner.check(inputs, config.output, work, config.has_graph)
         output.check_places(inputs, config.work_dir)
         request = Request.of(config, options, output.work_folder(config.work_dir))
         return _Run(request, options, output, emit).complete()

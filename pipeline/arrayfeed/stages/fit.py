@@ -1,9 +1,7 @@
 """Fit: tf.Transform analyzes the training samples, and exports the graph."""
 
-import atexit
 import importlib
 import math
-import shutil
 import sys
 import tempfile
 import threading
@@ -126,8 +124,7 @@ class FittedGraph:
     def _local_folder(self) -> str:
         if not storage.is_remote(self.folder):
             return self.folder
-        copy = tempfile.mkdtemp(prefix="arrayfeed-graph-")
-        atexit.register(shutil.rmtree, copy, ignore_errors=True)
+        copy = storage.folder_until_exit("arrayfeed-graph-")
         storage.copy_tree(self.folder, copy)
         return copy
 

@@ -1,8 +1,11 @@
 """Files by absolute path or bucket URL, as the pipeline reaches them."""
 
+import atexit
 import functools
 import os
 import posixpath
+import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
@@ -95,6 +98,13 @@ def chunks(path: str) -> Iterator[bytes]:
     with open_read(path) as file:
         while chunk := file.read(COPY_BYTES):
             yield chunk
+
+
+def folder_until_exit(prefix: str) -> str:
+    """A new local folder, which is removed when this process exits."""
+    folder = tempfile.mkdtemp(prefix=prefix)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def copy_tree(source: str, target: str) -> None:

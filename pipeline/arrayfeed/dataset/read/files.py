@@ -1,9 +1,6 @@
 """Whole files of a dataset, each checked against the manifest as it is read."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -88,8 +85,7 @@ def local_copy(folder: Folder, manifest: Manifest, subfolder: str) -> str:
     contents = {name: read_listed(folder, manifest, name) for name in names}
     if not storage.is_remote(folder.path):
         return folder.path
-    copy = tempfile.mkdtemp(prefix="arrayfeed-graph-")
-    atexit.register(shutil.rmtree, copy, ignore_errors=True)  # A layer may outlive its dataset.
+    copy = storage.folder_until_exit("arrayfeed-graph-")  # A layer may outlive its dataset.
     for name, content in contents.items():
         storage.write_bytes(storage.join(copy, name), content)
     return copy
