@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import textwrap
 
 import h5py
 import numpy as np
@@ -78,11 +79,17 @@ def test_hundreds_of_arrays_in_memory_fit_in_256_descriptors(tmp_path):
 
 @pytest.fixture
 def impatient(tmp_path):
-    """An environment in which the watchdog allows one second."""
+    """An environment in which the watchdog allows one second, and a child logs as its fork dies."""
+    code = """
+        import os, signal
+        from arrayfeed.sources.hdf5 import watchdog
+
+        watchdog.PATIENCE_SECONDS = 1
+        log = lambda *_: os.write(2, b"A library logs a line.\\n" * 100)
+        os.register_at_fork(after_in_parent=lambda: signal.signal(signal.SIGCHLD, log))
+    """
     (tmp_path / "site").mkdir()
-    (tmp_path / "site/sitecustomize.py").write_text(
-        "from arrayfeed.sources.hdf5 import watchdog\nwatchdog.PATIENCE_SECONDS = 1\n"
-    )
+    (tmp_path / "site/sitecustomize.py").write_text(textwrap.dedent(code))
     paths = [str(tmp_path / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
 

@@ -15,7 +15,7 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, Generic, NoReturn, Self, TypeVar, cast
@@ -62,9 +62,23 @@ class ChildTraceback(Exception):
     """Where an error arose, shown as its cause."""
 
 
+class _ChildLog:
+    """The end of what the child printed, and the watchdog's reason, which other logs may follow."""
+
+    def __init__(self) -> None:
+        self.tail: deque[str] = deque(maxlen=_LOG_LINES)
+        self.why_stuck = "The HDF5 library was stuck."
+
+    def follow(self, output: Iterable[bytes]) -> None:
+        for raw in output:
+            self.tail.append(line := raw.decode(errors="replace"))
+            if watchdog.VERDICT in line:
+                self.why_stuck = line.strip()
+
+
 def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how: Isolation) -> _T:
     """`function(argument, emit)`, where all three and the result can be pickled."""
-    log: deque[bytes] = deque(maxlen=_LOG_LINES)
+    log = _ChildLog()
     with _started(how, log) as (process, messages):
         assert process.stdin
         with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
@@ -75,13 +89,13 @@ def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how:
             return cast(Outcome[_T], message).unwrap()
         status = process.wait()
     if status == -watchdog.SIGNAL:  # With --debug, the watchdog has printed its reason itself.
-        raise InputError(log[-1].decode().strip() if log else "The HDF5 library was stuck.")
-    raise _died(status) from ChildTraceback("\n" + b"".join(log).decode(errors="replace"))
+        raise InputError(log.why_stuck)
+    raise _died(status) from ChildTraceback("\n" + "".join(log.tail))
 
 
 @contextmanager
 def _started(
-    how: Isolation, log: deque[bytes]
+    how: Isolation, log: _ChildLog
 ) -> Iterator[tuple["subprocess.Popen[bytes]", IO[bytes]]]:
     reader, writer = os.pipe()
     with open(reader, "rb") as messages:
@@ -96,7 +110,7 @@ def _started(
                 env={**os.environ, **how.environment},
                 start_new_session=True,
             )
-        drain = threading.Thread(target=log.extend, args=[process.stdout or ()], daemon=True)
+        drain = threading.Thread(target=log.follow, args=[process.stdout or ()], daemon=True)
         drain.start()
         try:
             yield process, messages

@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import Any
 
 SIGNAL = signal.SIGVTALRM
-"""Ends the watched process. The reason is then the last line on its standard error."""
+"""Ends the watched process, after a line on its standard error that holds VERDICT."""
+VERDICT = "is damaged: the HDF5 library made no progress"
 
 PATIENCE_SECONDS, MAX_PATIENCE_SECONDS = 20, 600
 _SLOWEST_BYTES_PER_SECOND = 2**20
@@ -101,10 +102,9 @@ def _watch(pid: int) -> None:
                 used = int(fields.split()[11]) / os.sysconf("SC_CLK_TCK")
                 files, seconds, first = entry[:] = [*entry, used][:3]
                 if files and used - first > seconds:
-                    print(
-                        f"\n{files} is damaged: the HDF5 library made no progress in it for "
-                        f"{seconds:.0f} s. Copy it again, or leave it out of `input`.",
-                        file=sys.stderr,
+                    sys.stderr.write(  # One write, so that no other log can enter the line.
+                        f"\n{files} {VERDICT} in it for {seconds:.0f} s. "
+                        "Copy it again, or leave it out of `input`.\n"
                     )
                     os.kill(pid, SIGNAL)
                     os._exit(0)
