@@ -5,9 +5,9 @@ import functools
 import pickle
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Entry, Format, OpenOptions, Selection, Source, single
 from arrayfeed.sources.dtypes import DType, field_of, field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import ArrayOrigin, Damage
+from arrayfeed.sources.names import only_match, pattern
 from arrayfeed.sources.objects import select_object
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import Bytes, FileBytes
@@ -24,20 +25,20 @@ MAX_HEADER_BYTES = 2**18
 _descr_to_dtype: Callable[[Any], DType] = np.lib.format.descr_to_dtype
 
 
-def read_layout(content: Bytes) -> ArrayLayout:
-    start = content.read(0, 10)
+def read_layout(content: Bytes, at: int = 0) -> ArrayLayout:
+    start = content.read(at, 10)
     if start[:6] != MAGIC or start[6] not in (1, 2, 3):
         raise Damage("it does not start as a .npy file of version 1, 2 or 3 does")
     width = 2 if start[6] == 1 else 4
-    length = int.from_bytes(start[8:] + content.read(10, width - 2), "little")
+    length = int.from_bytes(start[8:] + content.read(at + 10, width - 2), "little")
     if length > MAX_HEADER_BYTES:
         raise Damage(f"its header claims to be {length:,} bytes long")
-    text = content.read(8 + width, length).decode("utf-8" if start[6] == 3 else "latin-1")
-    return _parse_header(text, 8 + width + length)
+    text = content.read(at + 8 + width, length).decode("utf-8" if start[6] == 3 else "latin-1")
+    return ArrayLayout(at + 8 + width + length, *_parse_header(text))
 
 
 @functools.lru_cache(maxsize=64)
-def _parse_header(text: str, offset: int) -> ArrayLayout:
+def _parse_header(text: str) -> tuple[DType, tuple[int, ...], Literal["C", "F"]]:
     """NumPy has no public reader for version 3, and parsing is most of the cost of a small file."""
     text = re.sub(r"('[^']*')|(?<=\d)L\b", lambda match: match[1] or "", text)  # Python 2's `2L`.
     try:
@@ -49,7 +50,7 @@ def _parse_header(text: str, offset: int) -> ArrayLayout:
         raise Damage("its header does not describe an array") from error
     if not isinstance(shape, tuple) or not all(type(n) is int and 0 <= n < 2**63 for n in shape):
         raise Damage(f"its header gives the shape {shape}")
-    return ArrayLayout(offset, record, shape, "F" if fortran else "C")
+    return record, shape, "F" if fortran else "C"
 
 
 @dataclass(frozen=True)
@@ -142,13 +143,17 @@ class Npy:
             ) from error
 
 
-def split_key(path: str | None, keys: Mapping[str, object], origin: ArrayOrigin) -> tuple[str, str]:
+def split_key(path: str | None, keys: Collection[str], origin: ArrayOrigin) -> tuple[str, str]:
     """The key that `path` starts with, and the field that follows it, if any."""
     if path is not None:
         ends = [at for at, character in enumerate(path) if character in "./"]
-        for end in (len(path), *reversed(ends)):
-            if path[:end] in keys:
-                return path[:end], path[end + 1 :]
+        readings = [(path[:end], path[end + 1 :]) for end in (len(path), *reversed(ends))]
+        for key, field in readings:
+            if key in keys:
+                return key, field
+        for key, field in readings:
+            if "*" in key and any(map(pattern(key).fullmatch, keys)):
+                return only_match(key, keys, "array", origin), field
     raise origin.missing("array", path, keys)
 
 

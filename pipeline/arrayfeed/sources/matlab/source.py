@@ -13,8 +13,10 @@ from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Array, Entry, Selection, Source, single
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.matlab import walk
+from arrayfeed.sources.matlab.path import Field, Index, PathStep, parse, picks_many
 from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace
-from arrayfeed.sources.matlab.walk import Field, Index, MatValue, PathStep, is_colon
+from arrayfeed.sources.matlab.walk import MatValue, Picked
+from arrayfeed.sources.names import only_match
 
 CONTAINERS_KEPT = 32
 
@@ -37,7 +39,7 @@ class _Walker:
 
 
 class _Elements(Selection):
-    """What a path picks below its first `:`. With further ones, the outer is the slower."""
+    """What a path picks below its first range. With further ones, the outer is the slower."""
 
     many = True
 
@@ -49,27 +51,31 @@ class _Elements(Selection):
         above: tuple[Hashable, ...],
     ) -> None:
         at, colon = next(
-            (i, s) for i, s in enumerate(steps) if isinstance(s, Index) and is_colon(s)
+            (i, s) for i, s in enumerate(steps) if isinstance(s, Index) and picks_many(s)
         )
         self._walker, self._braces, self._rest = walker, colon.braces, steps[at + 1 :]
         self._suffix = "".join(map(str, self._rest))
         self._value = walker.follow(start, steps[:at])
-        self._count, self._above = 0, above
+        self._picked, self._above = Picked((0,), ((),)), above
         self._grid: list[int] = []
         self._shortcut: Finder | None = None
         if not walk.is_blank(self._value.node):
             with self._value.origin:
                 container = self._value.container(colon)
-                self._count, self._above = container.count, (*above, container.address())
-                self._grid = [n for n in container.dims if n != 1]
+                self._picked = self._value.pick(container, colon)
+                self._above = (*above, container.address())
+                sizes = map(len, self._picked.places)
+                dims = container.dims if colon.subscripts == (":",) else sizes
+                self._grid = [n for n in dims if n != 1]
                 fields = tuple(step.name for step in self._rest if isinstance(step, Field))
                 if len(fields) == len(self._rest):
                     self._shortcut = container.shortcut(fields)
             if self._above[-1] in above:
                 raise self._value.origin.error("refers to itself. Save it anew, without the loop.")
+        self._count = len(self._picked)
         self._ends: array[int] | None = None
         self._latest: tuple[int, _Elements] | None = None
-        if any(map(is_colon, self._rest)):
+        if any(map(picks_many, self._rest)):
             self._ends = array("q", itertools.accumulate(map(self._length, range(self._count))))
 
     def __len__(self) -> int:
@@ -81,10 +87,11 @@ class _Elements(Selection):
             index, within = self._locate(position)
             return self._inner(index)[within]
         if self._shortcut:
-            index_text = f"{{{position + 1}}}" if self._braces else f"({position + 1})"
+            index = self._picked[position]
+            index_text = f"{{{index + 1}}}" if self._braces else f"({index + 1})"
             origin = self._value.origin.at(self._value.origin.label + index_text + self._suffix)
             with origin:
-                if found := self._shortcut(position, origin):
+                if found := self._shortcut(index, origin):
                     return found
         element = self._element(position)
         try:
@@ -114,8 +121,9 @@ class _Elements(Selection):
         index = bisect.bisect_right(self._ends, position)
         return index, position - (self._ends[index - 1] if index else 0)
 
-    def _element(self, index: int) -> MatValue:
-        return self._walker.follow(self._value, (Index(self._braces, (index + 1,)),))
+    def _element(self, number: int) -> MatValue:
+        step = Index.of_element(self._braces, self._picked[number])
+        return self._walker.follow(self._value, (step,))
 
     def _inner(self, index: int) -> "_Elements":
         if self._latest is None or self._latest[0] != index:
@@ -160,10 +168,12 @@ class MatSource(Source):
     def select(self, path: str | None) -> Selection:
         if path is None:
             raise self._origin.missing("variable", None, self._names())
-        name, steps = walk.parse(path, self._origin.file)
+        name, steps = parse(path, self._origin.file)
+        if "*" in name:
+            name = only_match(name, self._names(), "variable", self._origin)
         if name not in self._variables:
             self._variables[name] = self._variable(name)
-        if not any(map(is_colon, steps)):
+        if not any(map(picks_many, steps)):
             return single(self._walker.follow(self._variables[name], steps).array())
         selection = _Elements(self._walker, self._variables[name], steps, ())
         selection.divisible = not self._workspace.is_compressed(name)

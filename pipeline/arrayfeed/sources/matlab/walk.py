@@ -1,16 +1,18 @@
-"""A MATLAB `path`, such as `s.a.b`, `c{2,3}` or `sa(:).f`: parsing it, and taking each step."""
+"""Taking the steps of a MATLAB path, and outlining where they can lead."""
 
 import itertools
-import re
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from arrayfeed.errors import InputError, UsageError
+from arrayfeed.errors import InputError
 from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import Array, Entry
 from arrayfeed.sources.boxes import flat_index
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.matlab.path import Field, Index, PathStep, places_of
 from arrayfeed.sources.matlab.tree import Cell, Matrix, Node, Opaque, Struct, StructElement, summary
+from arrayfeed.sources.names import only_match
 from arrayfeed.text import printable_name
 
 CELLS_OUTLINED = 8
@@ -27,57 +29,27 @@ _CONVERSIONS = {
     "function_handle": "func2str({})",
 }
 
-_NAME = r"[^\s.{}()/]+"
-_INDEX = r"\s*(?::|\d+(?:\s*,\s*\d+)*)\s*"
-_STEP = re.compile(rf"\.({_NAME})|\{{({_INDEX})\}}|\(({_INDEX})\)")
-_PATH = re.compile(rf"({_NAME})((?:{_STEP.pattern})*)")
-
 
 @dataclass(frozen=True, slots=True)
-class Field:
-    name: str
+class Picked:
+    """Some elements of a container, in column-major order."""
 
-    def __str__(self) -> str:
-        return f".{self.name}"
+    dims: tuple[int, ...]
+    places: tuple[Sequence[int], ...]
+    """On each of `dims`."""
 
+    def __len__(self) -> int:
+        return math.prod(map(len, self.places))
 
-@dataclass(frozen=True, slots=True)
-class Index:
-    """Into a cell, with braces, or into a struct array."""
-
-    braces: bool
-    subscripts: tuple[int, ...]
-    """1-based, as written; none for `:`."""
-
-    def __str__(self) -> str:
-        inside = ",".join(map(str, self.subscripts)) or ":"
-        return f"{{{inside}}}" if self.braces else f"({inside})"
-
-
-PathStep = Field | Index
-
-
-def is_colon(step: PathStep) -> bool:
-    return isinstance(step, Index) and not step.subscripts
-
-
-def parse(path: str, file: str) -> tuple[str, tuple[PathStep, ...]]:
-    """A variable's name, and the steps into it."""
-    match = _PATH.fullmatch(path.strip())
-    if match is None:
-        raise UsageError(
-            f"{file} is a MATLAB file, and {path!r} is not a MATLAB path. Write it like X, s.a.b, "
-            "c{:}, c{2}, c{:}.f or sa(:).f; `arrayfeed inspect` shows the path of each variable."
-        )
-    steps = tuple(
-        Field(name)
-        if name
-        else Index(bool(cell), tuple(map(int, re.findall(r"\d+", cell + array))))
-        for name, cell, array in _STEP.findall(match[2])
-    )
-    if len(steps) > 2 * MAX_NESTING:  # A level of struct arrays takes two steps.
-        raise UsageError(f"The path {path!r} goes more than {MAX_NESTING} levels deep.")
-    return match[1], steps
+    def __getitem__(self, number: int) -> int:
+        """An element's index in the container."""
+        if len(self.places) == 1:
+            return self.places[0][number]
+        chosen = []
+        for places in self.places:
+            number, own = divmod(number, len(places))
+            chosen.append(places[own])
+        return flat_index(chosen[::-1], self.dims[::-1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,12 +60,15 @@ class MatValue:
     origin: ArrayOrigin
 
     def step(self, step: PathStep) -> "MatValue":
+        if isinstance(step, Field) and "*" in step.name and isinstance(self.node, Struct):
+            with self.origin:
+                step = Field(only_match(step.name, self.node.fields(), "field", self.origin))
         origin = self.origin.at(f"{self.origin.label}{step}")
         with origin:
             if isinstance(step, Field):
                 return MatValue(self._field(step.name), origin)
             container = self.container(step)
-            index = self._position(container, step)
+            index = self.pick(container, step)[0]
             found = (
                 container.item(index)
                 if isinstance(container, Cell)
@@ -106,6 +81,20 @@ class MatValue:
         if isinstance(node, Cell | Struct) and isinstance(node, Cell) == step.braces:
             return node
         raise self._misfit(f"so `{step}` does not apply")
+
+    def pick(self, container: Cell | Struct, step: Index) -> Picked:
+        dims = (container.count,) if len(step.subscripts) == 1 else container.dims
+        places = [p for p in map(places_of, step.subscripts, dims) if p is not None]
+        if not len(places) == len(dims) == len(step.subscripts):
+            raise self.origin.error(
+                f"is a {summary(container)}, which has no element {step}. Indices start at 1."
+            )
+        if any(isinstance(own, list) and len(set(own)) < len(own) for own in places):
+            raise self.origin.error(
+                f"has an element that {step} names twice, so it could be in two splits. Name it "
+                "once."
+            )
+        return Picked(dims, tuple(places))
 
     def array(self) -> Array:
         if not isinstance(self.node, Matrix):
@@ -120,17 +109,6 @@ class MatValue:
             if self.node.count == 1:
                 raise self.origin.missing("field", name, self.node.fields())
         raise self._misfit(f"so `.{name}` does not apply")
-
-    def _position(self, container: Cell | Struct, step: Index) -> int:
-        subscripts = step.subscripts
-        dims = (container.count,) if len(subscripts) == 1 else container.dims
-        if len(dims) != len(subscripts) or not all(
-            1 <= i <= n for i, n in zip(subscripts, dims, strict=True)
-        ):
-            raise self.origin.error(
-                f"is a {summary(container)}, which has no element {step}. Indices start at 1."
-            )
-        return flat_index([i - 1 for i in reversed(subscripts)], dims[::-1])
 
     def _misfit(self, problem: str) -> InputError:
         node, label = self.node, self.origin.label
@@ -173,10 +151,12 @@ def _children(value: MatValue, node: Cell | Struct) -> Iterator[tuple[MatValue, 
     if not node.count:
         return
     if isinstance(node, Struct):
-        first, colon = (value, "") if node.count == 1 else (value.step(Index(False, (1,))), "(:)")
+        first, colon = (
+            (value, "") if node.count == 1 else (value.step(Index.of_element(False, 0)), "(:)")
+        )
         yield from ((first.step(Field(name)), f"{colon}.{name}") for name in node.fields())
         return
-    items = [value.step(Index(True, (i + 1,))) for i in range(min(node.count, CELLS_OUTLINED))]
+    items = [value.step(Index.of_element(True, i)) for i in range(min(node.count, CELLS_OUTLINED))]
     filled = [item for item in items if not is_blank(item.node)] or items
     if len({kind(item.node) for item in filled}) == 1:
         yield filled[0], "{:}"
