@@ -11,8 +11,9 @@ names the file, the variable, the cause and the remedy; a failing disk or networ
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
 from arrayfeed.storage import FileInfo
 
@@ -49,6 +50,8 @@ class Array(ABC):
     """MATLAB's `[]`, which stands for an empty value of whatever type its neighbours have."""
     text_row: bool = False
     """A single MATLAB char row: one sample, also with `sample_axis: 0`."""
+    added_axes: int = 0
+    """Last axes that the file does not have, so that `sample_axis` does not count them."""
     notes: tuple[str, ...] = ()
     """Its `warnings`, if they are known without looking further."""
 
@@ -80,15 +83,19 @@ class Selection(ABC):
     """The arrays that a path picks from one file, in input order."""
 
     many: bool = False
-    """The path has `{:}`, `(:)` or `*`, or the file is a saved tf.data folder."""
+    """The path has a range of cells or an HDF5 `*`, or the file is a series of elements."""
     listed: bool = False
     """The arrays are the rows of one list whose items vary in shape, and `many` is set too.
 
     HDF5 variable-length data, an object array and a list in `arrays=` are such lists. Their axis 0
     is the list's own, so `sample_axis: 0` means what `none` does: each array is one sample.
     """
+    needs_axis: bool = False
+    """Even with `many`, it takes `sample_axis: none` to make each array one sample."""
     divisible: bool = True
     """Reaching an array does not mean decoding those before it."""
+    memo: Any = None
+    """What was slow to find out, for `Source.select_again`. It is kept in the scan's plan."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -151,6 +158,17 @@ class Source(ABC):
 
     @abstractmethod
     def select(self, path: str | None) -> Selection: ...
+
+    def select_again(self, path: str | None, memo: Any) -> Selection:
+        """`select`, given the `memo` of an earlier selection of the path in the same file."""
+        return self.select(path)
+
+    def attribute(self, name: str, owner: str) -> Array:
+        """An attribute of the group or dataset at the path `owner`."""
+        raise UsageError(
+            f"`from: {{attribute: {name}}}` needs an HDF5 file, and the input is {self.format}. "
+            "For a variable, write `from: {path: NAME}`."
+        )
 
     @abstractmethod
     def close(self) -> None: ...

@@ -34,10 +34,14 @@ def encode_name(name: str) -> bytes:
     return name.encode("utf-8", "surrogateescape")
 
 
+def decode_name(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
 def member_names(group: Handle) -> list[str]:
-    names: list[bytes] = []
-    group.links.iterate(names.append)
-    return [name.decode("utf-8", "surrogateescape") for name in names]
+    names: list[str] = []
+    group.links.iterate(lambda name: names.append(decode_name(name)))
+    return names
 
 
 class Hdf5File:
@@ -64,16 +68,19 @@ class Hdf5File:
         self.user_block: int = self._file.userblock_size
         self.headers = Headers(content, self.user_block)
         self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
-        self._cache_bytes = 0
-        self.make_room_for([])
+        self.cache_bytes = 0
+        self.enlarge_cache(METADATA_CACHE_BYTES)
 
     def make_room_for(self, names: list[str]) -> None:
         """A group's names are cached as one; if they do not fit, each look-up reads them all."""
-        wanted = min(METADATA_CACHE_BYTES + 2 * sum(len(name) + 8 for name in names), 2**27)
-        if wanted > 1.25 * self._cache_bytes:
+        wanted = METADATA_CACHE_BYTES + 2 * sum(len(name) + 8 for name in names)
+        self.enlarge_cache(min(wanted, 2**27))
+
+    def enlarge_cache(self, wanted: int) -> None:
+        if wanted > 1.25 * self.cache_bytes:
             cache = self.id.get_mdc_config()
             cache.set_initial_size = True
-            cache.min_size = cache.initial_size = cache.max_size = self._cache_bytes = wanted
+            cache.min_size = cache.initial_size = cache.max_size = self.cache_bytes = wanted
             self.id.set_mdc_config(cache)
 
     def close(self) -> None:
@@ -102,7 +109,7 @@ class Hdf5File:
         file, target = self, group.links.get_val(encoded)
         if kind == h5l.TYPE_EXTERNAL:
             file, target = self.linked(os.fsdecode(target[0]), origin), b"/" + target[1]
-        return file.follow(group, target.decode("utf-8", "surrogateescape"), origin, hops)
+        return file.follow(group, decode_name(target), origin, hops)
 
     def follow(
         self, group: Handle, path: str, origin: ArrayOrigin, hops: int

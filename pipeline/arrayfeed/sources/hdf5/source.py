@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g
-from natsort import natsorted
 
 from arrayfeed.errors import InputError
-from arrayfeed.schema import MAX_NESTING
+from arrayfeed.schema import MAX_NESTING, Values
 from arrayfeed.sources.base import (
     Array,
     Entry,
@@ -22,9 +22,11 @@ from arrayfeed.sources.base import (
 )
 from arrayfeed.sources.dtypes import field_of, field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.hdf5.attributes import read_attribute
 from arrayfeed.sources.hdf5.dataset import Hdf5Dataset, Items
-from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
+from arrayfeed.sources.hdf5.file import Handle, Hdf5File, decode_name, encode_name, member_names
 from arrayfeed.sources.impostors import OCTAVE_HDF5
+from arrayfeed.sources.names import natural_key, pattern
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.streams import FileBytes
 
@@ -51,7 +53,8 @@ class _Node:
         with self.origin:
             names = member_names(self.handle)
             self.file.make_room_for(names)
-        return natsorted(names)
+        names.sort(key=natural_key)
+        return names
 
     def child(self, name: str) -> "_Node":
         origin = self.origin.at(f"{self.origin.label}/{name}")
@@ -107,28 +110,42 @@ def _rows(origin: ArrayOrigin, dataset: Hdf5Dataset, field: tuple[str, ...]) -> 
     return SimpleSelection(len(items), row, many=True, listed=True)
 
 
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    names: Values
+    """The bytes of the names that `*` matched, each followed by a zero."""
+    cache_bytes: int
+
+
 class _Matches(Selection):
     """The datasets that a path with `*` matches, in the natural order of their names."""
 
     many = True
+    memo: _Listing
 
-    def __init__(self, top: _Node, parts: list[str]) -> None:
+    def __init__(self, top: _Node, parts: list[str], memo: _Listing | None) -> None:
         first = next(at for at, part in enumerate(parts) if "*" in part)
         last = max(at for at, part in enumerate(parts) if "*" in part)
         self._start, self._rest = top.descend(parts[:first]), parts[last + 1 :]
-        self._patterns = [_pattern(part) for part in parts[first : last + 1]]
-        self._matches = list(self._expand(self._start, parts[first : last + 1]))
-        if not self._matches and (names := self._start.names()):
-            raise self._start.origin.missing(
-                "member like", "/".join(parts[first : last + 1]), names
-            )
+        self._patterns = [pattern(part) for part in parts[first : last + 1]]
+        self.memo = memo or self._list(parts[first : last + 1])
+        self._start.file.enlarge_cache(self.memo.cache_bytes)
+        self._ends = np.flatnonzero(self.memo.names == 0)
+
+    def _list(self, parts: list[str]) -> _Listing:
+        joined = bytearray()
+        for name in self._expand(self._start, parts):
+            joined += encode_name(name) + b"\0"
+        if not joined and (names := self._start.names()):
+            raise self._start.origin.missing("member like", "/".join(parts), names)
+        return _Listing(np.frombuffer(joined, np.uint8), self._start.file.cache_bytes)
 
     def _expand(self, node: _Node, parts: list[str]) -> Iterator[str]:
         part, *rest = parts
         if "*" not in part:
             names = [part]
         elif node.is_group:
-            names = list(filter(_pattern(part).fullmatch, node.names()))
+            names = list(filter(pattern(part).fullmatch, node.names()))
         else:
             raise node.origin.error("is a dataset, so `*` has nothing to match. Leave `*` out.")
         for name in names:
@@ -138,23 +155,23 @@ class _Matches(Selection):
                 yield name
 
     def __len__(self) -> int:
-        return len(self._matches)
+        return len(self._ends)
 
     def __getitem__(self, position: int) -> Array:
-        node = self._start.descend(self._matches[position].split("/") + self._rest)
+        node = self._start.descend(self._match(position) + self._rest)
         selection = node.select()
         if selection.many:
             raise node.origin.error("is variable-length data, which `*` cannot join. Name one.")
         return selection[0]
 
     def identity(self, position: int) -> str:
-        names = self._matches[position].split("/")
+        names = self._match(position)
         matches = (p.fullmatch(name) for p, name in zip(self._patterns, names, strict=True))
         return "/".join(text for match in matches if match for text in match.groups())
 
-
-def _pattern(part: str) -> re.Pattern[str]:
-    return re.compile("(.*)".join(map(re.escape, part.split("*"))), re.DOTALL)
+    def _match(self, position: int) -> list[str]:
+        start = self._ends[position - 1] + 1 if position else 0
+        return decode_name(self.memo.names[start : self._ends[position]].tobytes()).split("/")
 
 
 class Hdf5Source(Source):
@@ -165,13 +182,19 @@ class Hdf5Source(Source):
         self._top = _Node(self._file, self._file.top, ArrayOrigin(content.path))
 
     def select(self, path: str | None) -> Selection:
-        parts = [part for part in (path or "").split("/") if part not in ("", ".")]
-        if len(parts) > MAX_NESTING:
-            raise self._top.origin.error(f"cannot be read more than {MAX_NESTING} levels deep.")
-        self._refuse_octave()
+        return self.select_again(path, None)
+
+    def select_again(self, path: str | None, memo: Any) -> Selection:
+        parts = self._parts(path)
         if any("*" in part for part in parts):
-            return _Matches(self._top, parts)
+            return _Matches(self._top, parts, memo)
         return self._top.descend(parts).select()
+
+    def attribute(self, name: str, owner: str) -> Array:
+        node = self._top.descend(self._parts(owner))
+        if node.field:
+            raise node.origin.error("is within a dataset. `of` names a group or a dataset.")
+        return read_attribute(node.file, node.handle, name, node.origin)
 
     def outline(self) -> Iterator[Entry]:
         self._refuse_octave()
@@ -179,6 +202,13 @@ class Hdf5Source(Source):
 
     def close(self) -> None:
         self._file.close()
+
+    def _parts(self, path: str | None) -> list[str]:
+        parts = [part for part in (path or "").split("/") if part not in ("", ".")]
+        if len(parts) > MAX_NESTING:
+            raise self._top.origin.error(f"cannot be read more than {MAX_NESTING} levels deep.")
+        self._refuse_octave()
+        return parts
 
     def _refuse_octave(self) -> None:
         """Its arrays would read without an error, but transposed."""
@@ -194,12 +224,12 @@ def _outline_group(group: _Node, path: str, above: tuple[Handle, ...]) -> Iterat
     families: dict[str, list[str]] = {}
     for name in group.names():
         families.setdefault(re.sub(r"\d+", "*", name), []).append(name)
-    for pattern, names in families.items():
+    for family, names in families.items():
         # The pattern must not match the members of another family as well.
         alike = len(names) >= LEAST_ALIKE and not any(
-            _pattern(pattern).fullmatch(other[0]) for other in families.values() if other != names
+            pattern(family).fullmatch(other[0]) for other in families.values() if other != names
         )
-        for shown, name in [(pattern, names[0])] if alike else zip(names, names, strict=True):
+        for shown, name in [(family, names[0])] if alike else zip(names, names, strict=True):
             note = f" ({len(names):,} like {name})" if alike else ""
             try:
                 node = group.child(name)
