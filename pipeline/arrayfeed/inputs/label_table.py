@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import re
+import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,12 +14,14 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.files import InputFile, endings
+from arrayfeed.inputs.files import InputFile, endings, without_extension
 from arrayfeed.inputs.spelling import composed, parse_numbers
 from arrayfeed.schema import Values
 from arrayfeed.text import decode_file
 
 _DELIMITERS = ",;\t|"
+_UNHEADED_DELIMITERS = "\t;|,"
+"""The comma is last, since it may be a decimal mark between the others."""
 _HEADER_ROWS = 50
 _NUMERAL = re.compile(r"[-+($€£]*\d[\d\s.,']*[%)$€£-]*")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE)
@@ -34,20 +38,27 @@ class _Row:
 
 
 class LabelTable:
-    def __init__(self, path: str, key: str, value: str) -> None:
+    def __init__(self, path: str, key: str, value: str, *, has_header: bool = True) -> None:
+        """Without a header, `key` and `value` are the numbers of columns."""
         self._path, self._key, self._value = path, key, value
         text = _read_text(path)
-        self._delimiter, header_line, header = self._find_header(text)
-        columns = [self._column(header, name) for name in (key, value)]
+        if has_header:
+            self._delimiter, header_line, header = self._find_header(text)
+            columns, width = [self._column(header, name) for name in (key, value)], len(header)
+        else:
+            header_line, header, columns = 0, [], [int(key), int(value)]
+            self._value = f"column {value}"
+            self._delimiter, width = self._find_delimiter(text, max(columns))
         self._rows = []
         for line, cells in self._records(text, self._delimiter):
             if line > header_line and cells != header:
-                if any(cells[len(header) :]):
+                if any(cells[width:]):
+                    above = "a header" if has_header else "rows"
                     raise UsageError(
-                        f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
+                        f"{path}, line {line}: {len(cells)} cells under {above} of {width}. "
                         f"Put quotes around a value that holds {self._delimiter!r}."
                     )
-                cells += [""] * len(header)
+                cells += [""] * width
                 self._rows.append(_Row(line, cells[columns[0]], cells[columns[1]]))
 
     def values_for(self, files: list[InputFile], wanted: Wanted = "either") -> Values:
@@ -91,17 +102,15 @@ class LabelTable:
 
     def _match(self, files: list[InputFile]) -> list[_Row]:
         """Each file's row: by the most exact spelling of its name that the table has."""
-        indexes = [self._index(spell) for spell in _SPELLINGS]
+        found = self._look_up(files, lambda file: endings(file.path), lambda key: [key])
+        # Only if no key's folder is a file's own, or `train/1` would stand in for `test/1`.
+        if not any("/" in _as_path(row.key) for rows in found for row in rows):
+            by_ending = self._look_up(files, _own_names, _without_folders)
+            found = [exact or rows for exact, rows in zip(found, by_ending, strict=True)]
         owners: dict[int, InputFile] = {}
         matched = []
-        for file in files:
-            found = (
-                index[spelled]
-                for spell, index in zip(_SPELLINGS, indexes, strict=True)
-                for name in endings(file.path)
-                if (spelled := spell(name)) in index
-            )
-            row = self._only(next(found, []), file)
+        for file, rows in zip(files, found, strict=True):
+            row = self._only(rows, file)
             if (owner := owners.setdefault(row.line, file)) is not file:
                 raise UsageError(
                     f"{self._path}, line {row.line}: {row.key!r} could mean {owner.name} or "
@@ -110,11 +119,23 @@ class LabelTable:
             matched.append(row)
         return matched
 
-    def _index(self, spell: Callable[[str], str]) -> dict[str, list[_Row]]:
+    def _look_up(
+        self,
+        files: list[InputFile],
+        names_of: Callable[[InputFile], Iterable[str]],
+        forms_of: Callable[[str], Iterable[str]],
+    ) -> list[list[_Row]]:
+        """For each file, the rows in which a form of the key is one of the file's names."""
         index = defaultdict(list)
         for row in self._rows:
-            index[spell(row.key.replace("\\", "/").removeprefix("./"))].append(row)
-        return index
+            for spell, form in itertools.product(_SPELLINGS, forms_of(_as_path(row.key))):
+                index[spell, spell(form)].append(row)
+
+        def rows_of(file: InputFile) -> list[_Row]:
+            keys = ((spell, spell(name)) for spell in _SPELLINGS for name in names_of(file))
+            return next((index[key] for key in keys if key in index), [])
+
+        return list(map(rows_of, files))
 
     def _only(self, rows: list[_Row], file: InputFile) -> _Row:
         if not rows:
@@ -146,12 +167,30 @@ class LabelTable:
                     return delimiter, line, cells
                 if line > _HEADER_ROWS:
                     break
-        start = next((line for line in text.splitlines() if line.strip()), "")
         raise UsageError(
             f"{self._path} has no header row with the columns {self._key!r} and {self._value!r}; "
-            f"it starts with {start[:80]!r}. Check `key` and `value`. Cells may be separated by "
+            f"it starts with {_first_line(text)!r}. Check `key` and `value` or, if it has no "
+            "header, give `header: false` and the columns' numbers. Cells may be separated by "
             "commas, semicolons, tabs or |."
         )
+
+    def _find_delimiter(self, text: str, last: int) -> tuple[str, int]:
+        """The one that gives most rows the column `last`, and the usual number of cells."""
+        widths = {
+            delimiter: [
+                len(cells)
+                for _, cells in self._records(text, delimiter, strict=False)
+                if len(cells) > last
+            ]
+            for delimiter in _UNHEADED_DELIMITERS
+        }
+        delimiter = max(widths, key=lambda one: len(widths[one]))
+        if not widths[delimiter]:
+            raise UsageError(
+                f"{self._path} has no column {last}; it starts with {_first_line(text)!r}. Columns "
+                "count from 0, and cells may be separated by commas, semicolons, tabs or |."
+            )
+        return delimiter, statistics.mode(widths[delimiter])
 
     def _column(self, header: list[str], name: str) -> int:
         found = [i for i, cell in enumerate(header) if cell == name]
@@ -185,6 +224,22 @@ def _read_text(path: str) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a spreadsheet file. Save it as CSV UTF-8.")
     return decode_file(content, path, "Save it as CSV UTF-8.")
+
+
+def _first_line(text: str) -> str:
+    return next((line for line in text.splitlines() if line.strip()), "")[:80]
+
+
+def _as_path(key: str) -> str:
+    return key.replace("\\", "/").removeprefix("./")
+
+
+def _without_folders(key: str) -> list[str]:
+    return [key[at + 1 :] for at, character in enumerate(key) if character == "/"]
+
+
+def _own_names(file: InputFile) -> list[str]:
+    return [file.name, without_extension(file.name)]
 
 
 def _clean(cell: str) -> str:
