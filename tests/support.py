@@ -20,6 +20,14 @@ def build(folder, features, *, output="out", arrays=None, options=None, **keys):
     return arrayfeed.run(config, arrays=arrays, quiet=True, **(options or {}))
 
 
+def cells(*items):
+    """A MATLAB cell array, for savemat."""
+    array = np.empty((len(items), 1), object)
+    for row, item in enumerate(items):
+        array[row, 0] = item
+    return array
+
+
 def samples(data, split):
     """A split in its stored order, as a list for each feature and for `_index`."""
     found = data.arrays(split, with_index=True)

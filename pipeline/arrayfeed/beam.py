@@ -10,11 +10,12 @@ from arrayfeed.job.request import RunOptions
 from arrayfeed.job.run import run_job
 from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder
 from arrayfeed.stages.fit import Fit
+from arrayfeed.stages.read import Read
 from arrayfeed.stages.scan import ReadSamples, Scan
 from arrayfeed.stages.select import Select
 from arrayfeed.stages.write import Write
 
-__all__ = ["Fit", "ReadSamples", "Scan", "Select", "Write", "run_stages"]
+__all__ = ["Fit", "Read", "ReadSamples", "Scan", "Select", "Write", "run_stages"]
 
 
 def run_stages(
@@ -22,9 +23,9 @@ def run_stages(
 ) -> Dataset:
     """Build a dataset in this process, with pipelines that you make.
 
-    `execute` is called with each stage that has work to do: a `Scan`, `Select`, `Fit` or `Write`.
-    It applies the stage to a pipeline and runs that to its end, since the next stage is planned
-    from the result.
+    `execute` is called with each stage that has work to do: a `Read`, `Scan`, `Select`, `Fit` or
+    `Write`. It applies the stage to a pipeline and runs that to its end, since the next stage is
+    planned from the result.
     """
     loaded = load_config(config)
     options = RunOptions(_CallersRunner(execute=execute), overwrite=overwrite, isolated=False)

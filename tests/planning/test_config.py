@@ -100,7 +100,7 @@ def test_a_bad_file_gets_its_cause(load, content, message):
         ({"featurs": {}}, "unknown key `featurs`. Did you mean `features`"),
         ({"features": {"x": {"sample_axes": 0}}}, "Did you mean `sample_axis`"),
         ({"features": {"x": {"from": {"nam": "a"}}}}, "Did you mean `name`"),
-        ({"features": {"x": {"sample_axis": True}}}, "an axis number or `none`"),
+        ({"features": {"x": {"sample_axis": True}}}, "an axis number, a list of them or `none`"),
         ({"features": {"x": {"steps": ["standardise"]}}}, "standardize"),
         ({"features": {"x": {"take": {"axis": 0, "index": "1..3"}}}}, "a slice like"),
         ({"features": {"x": {"dtype": "double"}}}, "'double' is not one of"),

@@ -14,16 +14,9 @@ from scipy.io import savemat
 from arrayfeed import ArrayfeedError
 from arrayfeed.samples import spans, spool
 from arrayfeed.sources import base
-from tests.support import assert_same_bits, build, bytes_read, everything
+from tests.support import assert_same_bits, build, bytes_read, cells, everything
 
 CUBE = np.random.default_rng(0).normal(size=(23, 23, 23))
-
-
-def cells(*items):
-    array = np.empty((len(items), 1), object)
-    for row, item in enumerate(items):
-        array[row, 0] = item
-    return array
 
 
 def save_hdf5(path, values, **options):

@@ -1,33 +1,60 @@
-"""The user's own preprocessing_fn."""
+"""A function of the user's own: a `preprocessing_fn` or a `reader`."""
 
 import functools
+import inspect
 import os
+import pickle
 import symtable
 import sys
+import threading
 import traceback
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from arrayfeed.errors import UsageError
 
-_MODULE = "arrayfeed_preprocessing_fn"
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
 class UserFunction:
-    """A function as the text of its file, so that it reaches workers that lack the file."""
+    """A function in a form that reaches workers which lack its file."""
 
     source: str
-    filename: str
+    """The text of its file or, if it is `pickled`, a digest of its code and what that uses."""
+    filename: str = field(compare=False)
     name: str
+    key: str = "preprocessing_fn"
+    """Where the config has it."""
+    pickled: bytes | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, key: str, function: Callable[..., Any]) -> Self:
+        from arrayfeed_transforms.pickling import pickled
+
+        inner = inspect.unwrap(getattr(function, "func", function))  # A partial, or a decorator.
+        inner = inner if inspect.isroutine(inner) else type(inner).__call__
+        name = getattr(inner, "__name__", type(function).__name__)
+        try:
+            content, digest = pickled(function)
+        except Exception as error:  # An object may raise anything when it is pickled.
+            raise UsageError(
+                f"The {key} {name} cannot be sent to the workers: {error}. Open files and "
+                f"connections within the function, or give it as `{key}: file.py:{name}`."
+            ) from error
+        filename = inner.__code__.co_filename if hasattr(inner, "__code__") else ""
+        return cls(digest, filename, name, key, content)
 
     def __str__(self) -> str:
-        return f"preprocessing_fn {os.path.basename(self.filename)}:{self.name}"
+        place = f"{os.path.basename(self.filename)}:" if self.filename else ""
+        return f"{self.key} {place}{self.name}"
 
     def check(self) -> None:
-        """Finds what can be found without running the file, which would import TensorFlow."""
+        """Finds what can be found without running the file, which may import TensorFlow."""
+        if self.pickled:
+            return
         try:
             table = symtable.symtable(self.source, self.filename, "exec")
         except (SyntaxError, ValueError) as error:
@@ -39,36 +66,37 @@ class UserFunction:
                 f"It defines {', '.join(defined) or 'no function'}."
             )
 
-    def __call__(self, inputs: dict[str, Any]) -> Any:
-        features = ", ".join(inputs)
+    def load(self) -> Callable[[Any], Any]:
+        """Runs its file, once in each process."""
         try:
-            return _load(self)(inputs)
-        except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == self.filename]
-            place = f" at line {lines[-1]}" if lines else ""
-            hint = f" Its inputs are {features}." if isinstance(error, KeyError) else ""
-            raise UsageError(
-                f"{self} failed{place} with {type(error).__name__}: {str(error).rstrip('.')}.{hint}"
-            ) from error
+            with _loading:
+                function: Callable[[Any], Any] = _load(self, self.filename, self.pickled)
+            return function
+        except (Exception, SystemExit) as error:
+            raise UsageError(self.failure(error)) from error
+
+    def failure(self, error: BaseException) -> str:
+        """One sentence, with the last line of the user's code that the error passed."""
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == self.filename]
+        place = f" at line {lines[-1]}" if lines else ""
+        return f"{self} failed{place} with {type(error).__name__}: {str(error).rstrip('.')}."
 
 
 @functools.cache
-def _load(function: UserFunction) -> Callable[[dict[str, Any]], Any]:
-    import tensorflow as tf
-
-    folder = os.path.dirname(function.filename)
+def _load(function: UserFunction, filename: str, pickled: bytes | None) -> Any:
+    if pickled:
+        return pickle.loads(pickled)
+    folder = os.path.dirname(filename)
     if os.path.isdir(folder) and folder not in sys.path:
         sys.path.append(folder)  # Last, so that a neighbor named like a library cannot hide it.
-    module = types.ModuleType(_MODULE)
-    module.__file__ = function.filename
+    module = types.ModuleType(f"arrayfeed_{function.key}")
+    module.__file__ = filename
     # Dataclasses look for their module while they are defined. Once it is gone again, Beam
     # pickles the file's own classes by value, as remote workers need.
-    sys.modules[_MODULE] = module
+    sys.modules[module.__name__] = module
     try:
-        with tf.init_scope():  # The file's constants must outlive the trace that first needs them.
-            exec(compile(function.source, function.filename, "exec"), module.__dict__)
+        exec(compile(function.source, filename, "exec"), module.__dict__)
     finally:
-        sys.modules.pop(_MODULE, None)
-    loaded: Callable[[dict[str, Any]], Any] = getattr(module, function.name)
-    return loaded
+        sys.modules.pop(module.__name__, None)
+    return getattr(module, function.name)

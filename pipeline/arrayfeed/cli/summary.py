@@ -23,7 +23,7 @@ def summarize(manifest: Manifest, folder: str, fitted: Fitted | None = None) -> 
     if manifest.skipped_files or manifest.skipped_samples:
         files, cells = manifest.skipped_files, manifest.skipped_samples
         lines.append(f"Skipped {counted(files, 'file')} and {counted(cells, 'cell')}.")
-    method = f" ({manifest.split_method})" * (len(manifest.splits) > 1)
+    method = f" ({manifest.split_method})" * (manifest.split_method != "one split")
     lines += ["", f"Splits{method}", *_table(_splits(manifest))]
     stored_raw = " (stored raw, and transformed by `load`)" * (manifest.store == "raw")
     lines += [f"Features{stored_raw}", *_table(_features(manifest))]

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
 from arrayfeed.config.base import Location, Locations, Name, Section, listed
 from arrayfeed.schema import NUMERIC_DTYPES, TEXT
@@ -15,16 +15,30 @@ _SLICE = re.compile(r"(-?\d+)?:(-?\d+)?(?::(-?[1-9]\d*)?)?")
 def _check_axis(value: Any) -> Any:
     if isinstance(value, str) and value.lower() == "none":
         return "none"
-    if type(value) is not int:
+    axes = listed(value)
+    if not (axes and all(type(axis) is int for axis in axes)):
         found = "nothing" if value is None else repr(value)
-        raise ValueError(f"expected an axis number or `none`, found {found}")
+        raise ValueError(f"expected an axis number, a list of them or `none`, found {found}")
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{list(axes)} names an axis twice")
+    return axes if axes[1:] else axes[0]
+
+
+def _check_path(value: Any) -> Any:
+    """A union would report its fault once for each form."""
+    names = listed(value)
+    if value is not None and not (
+        names and all(isinstance(name, str | int) and name != "" for name in names)
+    ):
+        raise ValueError(f"expected an array's name, or a list of them; found {value!r}")
     return value
 
 
 SampleAxis = Annotated[
-    int | Literal["none"] | None,
-    BeforeValidator(_check_axis, json_schema_input_type=int | Literal["none"]),
+    int | tuple[int, ...] | Literal["none"] | None,
+    BeforeValidator(_check_axis, json_schema_input_type=int | list[int] | Literal["none"]),
 ]
+ArrayPath = str | tuple[str, ...] | None
 
 
 class Take(Section):
@@ -58,18 +72,24 @@ class Take(Section):
 
 
 class From(Section):
-    """One value for all of a file's samples. Give `name`, `path`, or `table`, `key` and `value`."""
+    """One value for all of a file's samples: from its name, its content or a table."""
 
     name: Name | None = None
     """A regular expression, searched in the file's name; its group is the value."""
     path: Name | None = None
     """A variable of the file."""
+    attribute: Name | None = None
+    """An HDF5 attribute."""
+    of: Name | None = None
+    """The group or dataset that has the attribute. Default: the root."""
     table: Location | None = None
     """A CSV file with a row for each input file."""
     key: Name | None = None
     """The table's column of file names."""
     value: Name | None = None
     """The table's column of values."""
+    header: StrictBool | None = None
+    """False if the table has no header row. `key` and `value` then number columns from 0."""
 
     @field_validator("name")
     @classmethod
@@ -85,21 +105,26 @@ class From(Section):
     @model_validator(mode="after")
     def _check_form(self) -> Self:
         given = {key for key, value in self if value is not None}
-        if given not in ({"name"}, {"path"}, {"table", "key", "value"}):
+        given -= {"of"} if self.attribute else {"header"} if self.table else set()
+        if given not in ({"name"}, {"path"}, {"attribute"}, {"table", "key", "value"}):
             raise ValueError(
-                "write `folder`, {name: REGEX}, {path: VARIABLE} "
+                "write `folder`, {name: REGEX}, {path: VARIABLE}, {attribute: NAME, of: GROUP} "
                 "or {table: FILE, key: COLUMN, value: COLUMN}"
             )
+        if self.header is False and not f"{self.key}{self.value}".isdecimal():
+            raise ValueError("with `header: false`, `key` and `value` are column numbers, from 0")
         return self
 
 
 class Feature(Section):
     """Where a feature comes from, and what is done to it."""
 
-    path: Name | None = None
-    """Where the array is in each file: `X`, `c{:}.f`, `/group/name`, a key or a field."""
+    path: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
+    """Where the array is in each file: `X`, `c{:}.f`, `/group/name`. A list is stacked."""
     sample_axis: SampleAxis = None
-    """The axis that counts samples, or `none` if each array is one sample."""
+    """The axis or axes that count samples, or `none` if each array is one sample."""
+    each: Literal["recording", "window"] | None = None
+    """It is not windowed, but has one value for each recording or for each window."""
     input: Locations | None = None
     """This feature's own files, paired with the others by name."""
     from_: Literal["folder"] | From | None = Field(None, alias="from")
@@ -133,18 +158,28 @@ class Feature(Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.from_ and (self.path or self.sample_axis not in (None, "none")):
+        if self.from_ and (self.path or self.each or self.sample_axis not in (None, "none")):
             raise ValueError(
-                "`from` gives one value for a whole file, so it takes no `path` or `sample_axis`"
+                "`from` gives one value for a whole file, so it takes no `path` or `sample_axis`, "
+                "and no `each`"
             )
         if self.shape and self.shape.count(-1) > 1:
             raise ValueError(f"`shape` may hold -1 once, found {list(self.shape)}")
         return self
 
     @property
-    def variable(self) -> str | None:
+    def variable(self) -> ArrayPath:
         """The path that is looked up in each file, for the samples or for `from`."""
         return self.from_.path if isinstance(self.from_, From) else self.path
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(listed(self.variable)) if self.variable else ()
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether samples are cut from its arrays, which are then the recordings."""
+        return not (self.from_ or self.each)
 
     @property
     def table(self) -> str | None:

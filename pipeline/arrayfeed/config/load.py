@@ -12,8 +12,9 @@ from pydantic_core import ErrorDetails
 
 from arrayfeed.config.base import Section
 from arrayfeed.config.feature import Feature, From, Take
-from arrayfeed.config.model import Condition, Config, Window
+from arrayfeed.config.model import Condition, Config
 from arrayfeed.config.split import Split
+from arrayfeed.config.window import Events, Window
 from arrayfeed.config.yaml_file import read_yaml
 from arrayfeed.errors import UsageError
 
@@ -63,12 +64,16 @@ def load_config(
 
 def _in_memory(config: Config, keys: Collection[str]) -> Config:
     """A feature without a `path` goes by its name, and an array wins over a feature's own files."""
+    if config.reader:
+        raise UsageError("`reader` reads files, so it does not go with arrays=. Drop one of them.")
     features = dict(config.features)
     for name, feature in features.items():
-        if not feature.from_ and (key := feature.path or name) in keys:
-            features[name] = feature.model_copy(update={"path": key, "input": None})
+        if not feature.from_ and all(key in keys for key in feature.paths or [name]):
+            features[name] = feature.model_copy(
+                update={"path": feature.path or name, "input": None}
+            )
     on_disk = [name for name, feature in features.items() if feature.input and not feature.from_]
-    unused = set(keys) - {feature.variable for feature in features.values()}
+    unused = set(keys) - {p for f in features.values() for p in f.paths} - {*config.event_paths}
     if on_disk and unused:
         raise UsageError(
             f"No feature uses the array {min(map(str, unused))!r}, while feature {on_disk[0]!r} "
@@ -109,7 +114,7 @@ def _anchor(config: Config, folder: str) -> Config:
         for key in keys:
             if isinstance(value := getattr(section, key), tuple):
                 updates[key] = tuple(absolute(item, folder) for item in value)
-            elif value:
+            elif isinstance(value, str):
                 updates[key] = absolute(value, folder)
         return section.model_copy(update=updates)
 
@@ -117,7 +122,7 @@ def _anchor(config: Config, folder: str) -> Config:
         name: anchored(f, "input", from_=anchored(f.from_, "table") if f.table else f.from_)
         for name, f in config.features.items()
     }
-    keys = ("input", "output", "work_dir", "preprocessing_fn")
+    keys = ("input", "output", "work_dir", "reader", "preprocessing_fn")
     result: Config = anchored(config, *keys, features=features)
     return result
 
@@ -158,7 +163,6 @@ _EXPECTED = {
     "dict_type": "it should be a mapping of keys to values",
     "tuple_type": "it should be a list",
     "too_short": "it should not be empty",
-    "string_pattern_mismatch": "it should be `file.py:function`",
 }
 
 
@@ -176,6 +180,8 @@ def _section_at(place: list[str]) -> type[Section] | None:
             return Split
         case ["window"]:
             return Window
+        case ["window", "at"]:
+            return Events
         case ["where", _]:
             return Condition
     return None

@@ -14,7 +14,9 @@ from arrayfeed.config.base import (
     listed,
 )
 from arrayfeed.config.feature import Feature, SampleAxis
-from arrayfeed.config.split import BY_FILE, TRAIN, Split
+from arrayfeed.config.function import Function
+from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, Split
+from arrayfeed.config.window import Window
 
 Bound = StrictInt | Annotated[float, Field(allow_inf_nan=False)]
 
@@ -47,23 +49,6 @@ class Condition(Section):
         return self
 
 
-class Window(Section):
-    """Each sample is a run of consecutive places along `sample_axis`."""
-
-    size: StrictInt = Field(gt=0)
-    stride: StrictInt | None = Field(None, gt=0)
-    """Places from one window's start to the next. Default: `size`."""
-
-    @property
-    def step(self) -> int:
-        return self.stride or self.size
-
-    @property
-    def reach(self) -> int:
-        """How many of the following windows share a place with each window."""
-        return (self.size - 1) // self.step
-
-
 class Config(Section):
     """An arrayfeed config."""
 
@@ -87,7 +72,9 @@ class Config(Section):
     where: dict[Name, Condition] = Field(default_factory=dict)
     """Keep samples by their raw scalar features."""
     window: Window | None = None
-    preprocessing_fn: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None
+    reader: Function = None
+    """`file.py:function`: it takes an input file's path, and gives a dict for each recording."""
+    preprocessing_fn: Function = None
     """`file.py:function`: a tf.Transform function that runs after the steps."""
     work_dir: Location | None = None
     """Where intermediate files go. Default: inside the output folder."""
@@ -96,9 +83,12 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if all(feature.from_ for feature in self.features.values()):
-            raise ValueError("every feature has `from`; at least one must read an array")
-        for name in [*self.where, *self.split.key_features]:
+        if not any(feature.is_cut for feature in self.features.values()):
+            raise ValueError(
+                "every feature has `from` or `each`; at least one must read an array that samples "
+                "are cut from"
+            )
+        for name in filter(None, [*self.where, self.group_feature, *self.split.label_features]):
             if name not in self.features:
                 raise ValueError(
                     f"`{'where' if name in self.where else 'split'}` names {name!r}, which is not "
@@ -106,51 +96,78 @@ class Config(Section):
                 )
         if self.split.group_by == BY_FILE and BY_FILE in self.features:
             raise ValueError("`group_by: file` is ambiguous beside a feature `file`: rename that")
+        for name, feature in self.features.items():
+            if feature.each == "window" and not self.window:
+                raise ValueError(f"feature {name!r} has `each: window`, and there is no `window`")
+            if self.reader and getattr(feature.from_, "attribute", None):
+                raise ValueError(
+                    f"feature {name!r} takes an attribute, and only the `reader` opens the files. "
+                    "Let it give that value too"
+                )
         self._check_placeholders()
-        self._check_overlap()
+        if self.window and self.window.overlaps and (leak := self.leak()):
+            raise ValueError(leak)
         return self
 
     def _check_placeholders(self) -> None:
         for name, feature in self.features.items():
-            texts = [*self.inputs_of(name), feature.variable or ""]
+            texts = [*self.inputs_of(name), *feature.paths]
             varies = any(SPLIT_PLACEHOLDER in text for text in texts)
             if varies and not self.split.names:
                 raise ValueError("{split} needs `split: {method: given, names: [...]}`")
-            if self.split.names and len(self.split.names) > 1 and not (varies or feature.from_):
+            if len(self.split.names or ()) > 1 and not (varies or feature.from_):
                 raise ValueError(
                     f"feature {name!r} has {{split}} in neither its `input` nor its `path`, "
                     "so every given split would hold the same samples"
                 )
 
-    def _check_overlap(self) -> None:
+    def leak(self) -> str | None:
+        """Why the split cannot keep overlapping windows apart, if so."""
         split = self.split
-        if not self.windows_overlap or len(split.all_names) == 1:
-            return
-        if split.group_feature and not self.features[split.group_feature].from_:
-            cause = f"`group_by: {split.group_feature}` can change within a recording"
-        elif not split.group_by and split.method in ("exact", "stable"):
+        if len(split.all_names) == 1 or split.allow_overlap:
+            return None
+        constant = {n for n, f in self.features.items() if f.from_ or f.each == "recording"}
+        if self.group_feature and self.group_feature not in constant:
+            cause = f"`group_by: {self.group_feature}` can change within a recording"
+        elif split.group_by:
+            return None
+        elif split.method in ("exact", "stable"):
             cause = f"`method: {split.method}` places each window alone"
-        elif not split.group_by and split.method == "ordered" and split.stratify_by:
+        elif split.method == "ordered" and not constant.issuperset(split.label_features):
             cause = "`stratify_by` divides each class at another place"
         else:
-            return
-        raise ValueError(
+            return None
+        return (
             f"this split would leak: the windows overlap and {cause}, so the same values would "
-            "be in two splits. Use `group_by: file`, a group feature with `from`, "
-            "or `method: ordered` alone"
+            "be in two splits. Use `group_by: file` or `recording`, a group feature with `from` "
+            "or `each: recording`, or `method: ordered` alone. `allow_overlap: true` accepts the "
+            "leak"
         )
+
+    @property
+    def group_feature(self) -> str | None:
+        name = self.split.group_by
+        is_keyword = name in (BY_FILE, BY_RECORDING) and name not in self.features
+        return None if is_keyword else name
 
     @property
     def has_graph(self) -> bool:
         return bool(self.preprocessing_fn) or any(f.steps for f in self.features.values())
 
     @property
-    def windows_overlap(self) -> bool:
-        return bool(self.window and self.window.reach)
+    def event_paths(self) -> tuple[str, ...]:
+        return (self.window.at.path,) if self.window and self.window.at else ()
 
     @property
-    def windowed_paths(self) -> set[str | None]:
-        return {feature.path for feature in self.features.values() if self.window}
+    def windowed_paths(self) -> set[str]:
+        """Those under which a list in `arrays=` has an array for each recording."""
+        own = (feature for feature in self.features.values() if feature.each != "recording")
+        paths = {path for feature in own if not feature.from_ for path in feature.paths}
+        return {*paths, *self.event_paths} if self.window else set()
+
+    def axis_of(self, feature: str) -> SampleAxis:
+        own = self.features[feature].sample_axis
+        return self.sample_axis if own is None else own
 
     def inputs_of(self, feature: str) -> tuple[str, ...]:
         """A feature's file patterns; empty where `arrays=` stands in for them."""

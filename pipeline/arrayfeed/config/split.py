@@ -4,12 +4,12 @@ import math
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
 from arrayfeed.config.base import Name, Section, Value, listed
 
 TRAIN = "train"
-BY_FILE = "file"
+BY_FILE, BY_RECORDING = "file", "recording"
 _RESERVED = ("all", "transform_fn", "transformed_metadata")
 
 
@@ -60,12 +60,18 @@ class Split(Section):
     """Default: `exact`, or `given` with `names`."""
     fractions: dict[SplitName, Fraction] | None = None
     """Each split's share; they sum to 1."""
+    counts: dict[SplitName, Annotated[StrictInt, Field(gt=0, lt=2**62)]] | None = None
+    """Each split's samples or, with `group_by`, its groups. The rest is left out."""
+    within: Literal["recording", "file"] | None = None
+    """For `ordered`: each recording or file is divided by itself."""
     group_by: Name | None = None
-    """`file` or a feature: each group stays within one split."""
+    """`file`, `recording` or a feature: each group stays within one split."""
     groups: dict[SplitName, Groups] | None = None
     """The groups of each split; the rest is `train`."""
-    stratify_by: Name | None = None
-    """A label feature whose class shares every split keeps."""
+    stratify_by: Name | tuple[Name, ...] | None = None
+    """A label feature whose class shares every split keeps, or several, for their combinations."""
+    allow_overlap: bool | None = None
+    """Let windows that share values land in different splits."""
     names: tuple[SplitName, ...] | None = None
     """For `given`: the names that fill {split} in `input` or `path`."""
     carve: Carve | None = None
@@ -73,6 +79,16 @@ class Split(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.within and (self.method != "ordered" or self.group_by):
+            raise ValueError(
+                f"`within` divides each {self.within} in order, so it needs `method: ordered` and "
+                "goes with no `group_by`"
+            )
+        if self.counts and (self.fractions or self.groups or self.names or self.method == "stable"):
+            raise ValueError(
+                "`counts` decides the splits' sizes, so it goes with no `fractions`, `groups`, "
+                "`names` or `method: stable`"
+            )
         if self.method == "given" or self.names:
             self._check_given()
         elif self.carve:
@@ -100,7 +116,7 @@ class Split(Section):
 
     def _check_groups(self) -> None:
         if not self.group_by:
-            raise ValueError("`groups` needs `group_by`: `file` or a feature's name")
+            raise ValueError("`groups` needs `group_by`: `file`, `recording` or a feature's name")
         if self.fractions or self.stratify_by or self.method not in (None, "exact"):
             raise ValueError(
                 "`groups` already decides every sample's split, so it goes with no `fractions`, "
@@ -108,9 +124,9 @@ class Split(Section):
             )
 
     def _check_fractions(self) -> None:
-        if not self.fractions:
-            raise ValueError("give `fractions`, such as {train: 0.8, test: 0.2}")
-        total = math.fsum(self.fractions.values())
+        if not (self.fractions or self.counts):
+            raise ValueError("give `fractions`, such as {train: 0.8, test: 0.2}, or `counts`")
+        total = math.fsum(self.shares.values())
         if abs(total - 1) > 1e-6:
             raise ValueError(f"the fractions sum to {total:g}, and must sum to 1")
         if self.stratify_by and self.method == "stable":
@@ -127,19 +143,17 @@ class Split(Section):
             return (*self.names, *(self.carve.parts if self.carve else ()))
         if self.groups:
             return tuple(dict.fromkeys([TRAIN, *self.groups]))
-        return tuple(self.fractions or ())
+        return tuple(self.shares)
 
     @property
     def shares(self) -> dict[str, float]:
         """The fractions of whatever is divided: everything, or the split that is carved."""
         if self.carve:
             return {self.carve.from_: 1 - math.fsum(self.carve.parts.values()), **self.carve.parts}
+        if self.counts:
+            return {name: n / sum(self.counts.values()) for name, n in self.counts.items()}
         return self.fractions or {}
 
     @property
-    def key_features(self) -> list[str]:
-        return [name for name in (self.group_feature, self.stratify_by) if name]
-
-    @property
-    def group_feature(self) -> str | None:
-        return None if self.group_by == BY_FILE else self.group_by
+    def label_features(self) -> tuple[str, ...]:
+        return tuple(listed(self.stratify_by)) if self.stratify_by else ()

@@ -7,10 +7,12 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from arrayfeed.config.model import Condition
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.column_info import ColumnInfo
 from arrayfeed.inputs.columns import Column, Reference, merge_types
 from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.inputs.recordings import Recordings, Unit
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.storage import FileInfo
 
@@ -30,6 +32,11 @@ class Catalog:
     file_sets: Sequence[FileSet]
     infos: Sequence[tuple[ColumnInfo, ...]]
     """For each file set, one per column; none if the set has no samples or is skipped."""
+    recordings: Recordings
+    first_rows: Values
+    """Each file set's first row of `recordings`, and then the end."""
+    where: dict[str, Condition]
+    """Empty unless it may excuse an element, so that a change to it keeps the decoded input."""
     skipped: Sequence[Skipped]
     lenient: bool
     """Whether bad input is skipped."""
@@ -39,11 +46,18 @@ class Catalog:
 
     @cached_property
     def counts(self) -> Values:
-        return np.array([infos[0].count if infos else 0 for infos in self.infos], np.int64)
+        return np.diff(self.first_indexes)
 
     @cached_property
     def first_indexes(self) -> Values:
-        return np.cumsum(np.r_[0, self.counts])
+        return self.recordings.firsts["sample"][self.first_rows]
+
+    def first(self, file_set: int, unit: Unit) -> int:
+        """The number of a file set's first sample, recording or place."""
+        return int(self.recordings.firsts[unit][self.first_rows[file_set]])
+
+    def rows(self, file_set: int) -> Values:
+        return self.recordings.rows[self.first_rows[file_set] : self.first_rows[file_set + 1]]
 
     def first_types(self) -> dict[str, FeatureType]:
         """The raw types of one typical sample. Only the scan can tell whether shapes vary."""
@@ -58,11 +72,14 @@ class Catalog:
     def grain(self, file_set: int) -> int:
         return max((info.grain for info in self.infos[file_set]), default=1)
 
+    def chunk(self, file_set: int) -> int:
+        return max((info.chunk for info in self.infos[file_set]), default=1)
+
     def sample_bytes(self, file_set: int, *, spooled_only: bool = False) -> int:
         """About how much each further sample of a file set adds, judging by its first arrays."""
         return sum(
-            info.type.nbytes * column.window_step
-            for info, column in zip(self.infos[file_set], self.columns, strict=True)
+            round(info.type.nbytes * info.step)
+            for info in self.infos[file_set]
             if info.type and not (spooled_only and info.extent)
         )
 
@@ -77,9 +94,11 @@ class Catalog:
             first = skipped[0].reason
             return UsageError(f"No sample is left: everything was skipped. First: {first}")
         window = self.columns[0].window
-        cause = (
-            f"as long as one window of {window.size:,} places" if window else "that has a sample"
-        )
+        cause = "that has a sample" + " which `where` keeps" * bool(self.where)
+        if window and window.at:
+            cause = "with an event"
+        elif window and not window.pad:
+            cause = f"as long as one window of {' × '.join(f'{n:,}' for n in window.sizes)} places"
         return UsageError(
             f"The input has no array {cause}, from {self.file_sets[0].files[0]} on. "
             "Check `path` and `sample_axis` with `arrayfeed inspect`."

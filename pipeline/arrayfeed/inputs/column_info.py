@@ -1,42 +1,53 @@
 """What one file's metadata says about one column."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from arrayfeed.errors import InputError, UsageError
+from arrayfeed.errors import InputError
+from arrayfeed.inputs.axes import Axes, array_name, axes_in, lengths_along, sample_axes
 from arrayfeed.inputs.columns import Column
-from arrayfeed.schema import FeatureType, Values, format_shape
+from arrayfeed.inputs.recordings import usable_places
+from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.extents import Constant, Packed
-from arrayfeed.text import counted
+from arrayfeed.sources.places import ArrayPlaces
 
 _VOTERS = 9
 _MAX_WARNINGS = 5
 _SMALL_BYTES = 4 * 2**20
 """An array up to this size is cheap to decode again, so tasks may divide it at any sample."""
 
+Excuse = Callable[[Selection, int], bool]
+"""Whether `where` drops an element, which then need not have the column's array."""
+
 
 @dataclass(frozen=True, slots=True)
 class ColumnInfo:
-    count: int
-    """How many samples it gives."""
     type: FeatureType | None = None
     """The type of one place of the first array. None if all arrays are untyped and empty."""
     label: str = ""
     """The first array's name in the file."""
     extent: Packed | Constant | None = None
     """Where it can be read without a scan."""
-    axis: int | None = None
-    """None if each array is one sample."""
-    lengths: "Values | None" = None
-    """The places in each recording, if `axis` is set."""
+    axes: Axes | None = None
+    """None if each array is one place."""
+    sizes: "Values | None" = None
+    """The places in each array, unless each is one."""
+    step: float = 1
+    """The places that each further sample adds."""
     grain: int = 1
-    """A scan is best cut at multiples of this many samples."""
+    """Spans are cut at multiples of this many samples."""
+    chunk: int = 1
+    """Tasks that start at multiples of this many samples decode nothing twice."""
     warnings: tuple[str, ...] = ()
     """Those about its recordings. An array that is one sample gives its own when it is decoded."""
+    many: bool = False
+    memo: Any = None
 
 
 def add_warnings(kept: list[str], new: Iterable[str]) -> None:
@@ -46,50 +57,75 @@ def add_warnings(kept: list[str], new: Iterable[str]) -> None:
             kept.append(warning if len(kept) < _MAX_WARNINGS else "More arrays have such warnings.")
 
 
-def array_name(path: str, label: str) -> str:
-    return f"{path}, {label}" if label else path
+@dataclass
+class Measured:
+    """A column's arrays in one file. It holds nothing open, as there may be hundreds of columns."""
+
+    column: Column
+    path: str
+    arrays: int
+    info: ColumnInfo
+    """As far as the column alone decides it."""
+    place_grain: int | None = None
+    """Workers can share its places at multiples of this many. None if they cannot share them."""
+    dims: "Values | None" = None
+    """For each array, its lengths along the sample axes, if there are any."""
+    excused: list[int] = field(default_factory=list)
+    """The arrays among `dims` that are missing or bad, but in elements that `where` drops."""
+
+    def __str__(self) -> str:
+        path = self.column.path or ""
+        where = array_name(self.path, path if isinstance(path, str) else f"[{', '.join(path)}]")
+        return f"feature {self.column.name!r} ({where})" if self.column.views else f"`at` ({where})"
+
+    @property
+    def count(self) -> int:
+        """Of places, in all its arrays."""
+        return self.arrays if self.dims is None else int(self.dims.prod(axis=1).sum())
 
 
-def place_shape(array: Array, axis: int | None, path: str) -> tuple[int, ...]:
-    """The shape of one place along `axis`; without an axis, of the array."""
-    if axis is None or (array.text_row and axis == 0):
-        return array.shape
-    if not -len(array.shape) <= axis < len(array.shape):
-        raise InputError(
-            f"{array_name(path, array.label)} has shape {format_shape(array.shape)}, so it has no "
-            f"`sample_axis: {axis}`. Axes count from 0:\n{_choices(array)}"
-        )
-    axis %= len(array.shape)
-    return array.shape[:axis] + array.shape[axis + 1 :]
-
-
-def describe_column(
-    selection: Selection, column: Column, path: str, *, lenient: bool, trial: bool
-) -> ColumnInfo:
+def measure(
+    selection: Selection, column: Column, path: str, excuse: Excuse, *, lenient: bool, trial: bool
+) -> Measured:
     """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
-    first = _first_typed(selection, lenient)
-    axis = _axis(selection, column, first, path)
-    count, lengths, warnings = len(selection), None, list[str]()
-    if axis is not None:
-        lengths = np.empty(len(selection), np.int64)
-        for position in range(len(selection)):
-            lengths[position] = _length(array := selection[position], axis, path)
-            if lengths[position]:
-                add_warnings(warnings, array.warnings(axis))
-        count = int(column.samples_in(lengths).sum())
-    if first is None or not count:
-        return ColumnInfo(count, axis=axis, lengths=lengths)
-    type_ = FeatureType(first.dtype, place_shape(first, axis, path))
-    extent = None if selection.many else _packed(first, axis, path, trial)
-    grain = 1
-    if extent is None and count * type_.nbytes > _SMALL_BYTES and axis is not None:
-        places = first.grain(axis % len(first.shape)) if first.shape else 1
-        grain = math.ceil(places / column.window_step)
-    grain = grain if selection.divisible else count
-    return ColumnInfo(count, type_, first.label, extent, axis, lengths, grain, tuple(warnings))
+    first = _first_typed(selection, lenient, excuse)
+    axes = sample_axes(selection, column, first, path)
+    info = ColumnInfo(axes=axes, many=selection.many, memo=selection.memo)
+    found = Measured(column, path, len(selection), info, 1 if selection.divisible else None)
+    if axes:
+        _measure_arrays(found, selection, axes, excuse)
+    if first is None or not found.count:
+        return found
+    places, extent = ArrayPlaces(first, axes_in(first, axes, column, path)), None
+    alone = not selection.many or (selection.needs_axis and len(selection) == 1)
+    if alone and (flat := places.flat()) and (trial or not flat.checksummed):
+        extent = Packed(flat.path, flat.offset, flat.dtype, places.shape, flat.order)
+    elif selection.divisible:
+        found.place_grain = places.grain
+    type_ = FeatureType(first.dtype, places.shape)
+    found.info = replace(found.info, type=type_, label=first.label, extent=extent)
+    return found
 
 
-def _first_typed(selection: Selection, lenient: bool) -> Array | None:
+def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: Excuse) -> None:
+    found.dims, warnings = np.ones((len(selection), len(axes)), np.int64), list[str]()
+    for position in range(len(selection)):
+        try:
+            array = selection[position]
+            found.dims[position] = lengths = lengths_along(array, axes, found.column, found.path)
+        except InputError:
+            if not excuse(selection, position):
+                raise
+            found.excused.append(position)
+            continue
+        if all(lengths):
+            own = axes_in(array, axes, found.column, found.path)
+            add_warnings(warnings, array.warnings(own[0] if own else None))
+    if warnings:
+        found.info = replace(found.info, warnings=tuple(warnings))
+
+
+def _first_typed(selection: Selection, lenient: bool, excuse: Excuse) -> Array | None:
     """The array whose type all must have: the first, or under `skip` the usual one among a few."""
     found: list[Array] = []
     failure = None
@@ -97,9 +133,10 @@ def _first_typed(selection: Selection, lenient: bool) -> Array | None:
         try:
             array = selection[position]
         except InputError as error:
-            if not lenient:
+            if lenient:
+                failure = failure or error
+            elif not excuse(selection, position):
                 raise
-            failure = failure or error
             continue
         if not array.untyped:
             found.append(array)
@@ -111,54 +148,28 @@ def _first_typed(selection: Selection, lenient: bool) -> Array | None:
     return found[kinds.index(max(kinds, key=kinds.count))] if found else None
 
 
-def _axis(selection: Selection, column: Column, first: Array | None, path: str) -> int | None:
-    if isinstance(column.axis, int) and selection.listed and not column.window:
-        if column.axis != 0:
-            raise UsageError(
-                f"Feature {column.name!r} is a list of arrays that vary in shape, so only "
-                "`sample_axis: 0`, the list itself, can count its samples."
-            )
-        return None
-    if isinstance(column.axis, int):
-        return column.axis
-    if column.window:
-        raise UsageError(
-            f"`window` runs along `sample_axis`, and feature {column.name!r} has none. Give it "
-            "the time axis or, for one value per file, use `from`."
-        )
-    if column.axis is None and not selection.many and first is not None:
-        raise UsageError(
-            f"Feature {column.name!r} needs `sample_axis`: a wrong guess would train on nonsense. "
-            f"{array_name(path, first.label)} is {first.dtype} {format_shape(first.shape)}:\n"
-            + _choices(first)
-        )
-    return None
+def describe_column(found: Measured, samples: int) -> ColumnInfo:
+    """`samples` are those of the file set.
+
+    A seed's order depends on where spans are cut, so `step` and `grain` must keep their values.
+    """
+    info, window, sizes = found.info, found.column.window, _sizes(found)
+    count = max(1, found.arrays if sizes is None else int(sizes.sum()))
+    by_stride = window and window.is_plain and len(info.axes or ()) == 1
+    step = Fraction(window.strides[0]) if window and by_stride else Fraction(count, samples)
+    place_bytes, grain, chunk = info.type.nbytes if info.type else 0, 1, 1
+    if found.place_grain is None:
+        grain = chunk = samples
+    elif info.axes and count * place_bytes > _SMALL_BYTES:
+        chunk = math.ceil(found.place_grain / step)
+        grain = chunk if samples * place_bytes > _SMALL_BYTES else 1
+    return replace(info, sizes=sizes, step=float(step), grain=grain, chunk=chunk)
 
 
-def _choices(array: Array) -> str:
-    shape = array.shape
-    lines = [
-        f"  sample_axis: {axis:<4}  gives {counted(count, 'sample')} of "
-        f"{format_shape(shape[:axis] + shape[axis + 1 :])}"
-        for axis, count in enumerate(shape)
-    ]
-    return "\n".join([*lines, f"  sample_axis: none  gives 1 sample of {format_shape(shape)}"])
-
-
-def _length(array: Array, axis: int, path: str) -> int:
-    if array.untyped or (0 in array.shape and not -len(array.shape) <= axis < len(array.shape)):
-        return 0
-    place_shape(array, axis, path)
-    return array.shape[axis] if array.shape else 1
-
-
-def _packed(array: Array, axis: int | None, path: str, trial: bool) -> Packed | None:
-    flat = array.flat()
-    if flat is None or (flat.checksummed and not trial):
-        return None
-    if axis is not None:
-        axis %= len(array.shape)
-        slower = array.shape[:axis] if flat.order == "C" else array.shape[axis + 1 :]
-        if math.prod(slower) != 1:
-            return None
-    return Packed(flat.path, flat.offset, flat.dtype, place_shape(array, axis, path), flat.order)
+def _sizes(found: Measured) -> "Values | None":
+    dims, window = found.dims, found.column.window
+    if dims is None or window is None:
+        return None if dims is None else dims.prod(axis=1)
+    sizes: Values = dims[:, : -window.rank].prod(axis=1)
+    sizes *= usable_places(window, dims[:, -window.rank :])
+    return sizes

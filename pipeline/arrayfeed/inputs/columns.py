@@ -2,53 +2,57 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
-
-from arrayfeed.config.feature import From
-from arrayfeed.config.model import Config, Window
+from arrayfeed.config.feature import ArrayPath, From
+from arrayfeed.config.model import Config
+from arrayfeed.config.window import Window
 from arrayfeed.errors import InputError
-from arrayfeed.inputs.file_sets import distinct_inputs
+from arrayfeed.inputs.file_sets import FileSet, distinct_inputs
+from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.view import View
-from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, Values, format_shape
+from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape
+from arrayfeed.sources.base import Selection, Source
+from arrayfeed.sources.stacked import StackedSelection
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     input: int
     """Which of a file set's files holds it."""
-    path: str | None
-    axis: int | Literal["none"] | None
-    from_: Literal["folder"] | From | None
-    window: Window | None
+    path: ArrayPath
     views: dict[str, View]
     """The features that are made from it."""
+    axes: tuple[int, ...] | Literal["none"] | None = None
+    window: Window | None = None
+    """Set if its samples are windows."""
+    each: Literal["recording", "window", "event"] | None = None
+    from_: Literal["folder"] | From | None = None
 
     @property
     def name(self) -> str:
         return next(iter(self.views))
 
+    @property
+    def unit(self) -> Unit:
+        return "place" if self.window else "recording" if self.each == "recording" else "sample"
+
+    @property
+    def opens_file(self) -> bool:
+        """Whether its values are in the files, and do not follow from their names."""
+        rule = self.from_
+        return not rule or (isinstance(rule, From) and bool(rule.path or rule.attribute))
+
+    def select(self, source: Source, file_set: FileSet, memo: Any = None) -> Selection:
+        if not isinstance(self.path, tuple):
+            return source.select_again(file_set.fill(self.path), memo)
+        paths = [file_set.fill(path) or "" for path in self.path]
+        parts = list(map(source.select_again, paths, memo or [None] * len(paths)))
+        return StackedSelection(str(file_set.files[self.input]), paths, parts)
+
     def sample_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of a sample that is made of places of `shape`."""
-        return (self.window.size, *shape) if self.window else shape
-
-    @property
-    def window_size(self) -> int:
-        return self.window.size if self.window else 1
-
-    @property
-    def window_step(self) -> int:
-        return self.window.step if self.window else 1
-
-    def samples_in(self, lengths: Values) -> Values:
-        """For recordings with these numbers of places, how many samples each gives."""
-        counts: Values = np.maximum(0, (lengths - self.window_size) // self.window_step + 1)
-        return counts
-
-    def places_of(self, start: int, stop: int) -> tuple[int, int]:
-        """The places of an array that its samples `start` to `stop` are made of."""
-        return start * self.window_step, (stop - 1) * self.window_step + self.window_size
+        return (*self.window.sizes, *shape) if self.window else shape
 
     def raw_types(self, dtype: str, shape: tuple[int, ...], where: str) -> dict[str, FeatureType]:
         """Each feature's raw type, given the type of one place of the array at `where`."""
@@ -69,19 +73,25 @@ class Column:
 
 
 def columns_of(config: Config) -> tuple[Column, ...]:
-    """Those that read arrays come first, and those with `from` after them."""
+    """Those that are cut come first, then those with `each`, the events, and those with `from`."""
     inputs = distinct_inputs(config)
     columns: dict[object, Column] = {}
     for name, feature in config.features.items():
-        axis = config.sample_axis if feature.sample_axis is None else feature.sample_axis
         number = inputs.index(config.inputs_of(name))
         if feature.from_:
-            column = columns[name] = Column(number, feature.variable, None, feature.from_, None, {})
+            column = columns[name] = Column(number, feature.variable, {}, from_=feature.from_)
         else:
-            new = Column(number, feature.path, axis, None, config.window, {})
-            column = columns.setdefault((number, feature.path, axis), new)
+            path = feature.path or (name if config.reader else None)
+            axis = config.axis_of(name)
+            axes = (axis,) if isinstance(axis, int) else axis
+            window = None if feature.each else config.window
+            new = Column(number, path, {}, axes, window, feature.each)
+            column = columns.setdefault((number, path, axes, feature.each), new)
         column.views[name] = View.of(feature)
-    return tuple(sorted(columns.values(), key=lambda column: bool(column.from_)))
+    found = sorted(columns.values(), key=lambda column: bool(column.each))
+    arrays = [column for column in found if not column.from_]
+    arrays += [Column(arrays[0].input, path, {}, each="event") for path in config.event_paths]
+    return (*arrays, *(column for column in found if column.from_))
 
 
 def merge_types(parts: Iterable[Mapping[str, FeatureType]]) -> dict[str, FeatureType]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from arrayfeed import storage
@@ -11,9 +11,11 @@ from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, list_inputs, order_key, without_extension
+from arrayfeed.sources import is_data_file
 from arrayfeed.sources.impostors import TABLE_ADVICE
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+_NEVER_DATA = (".py", ".pyc", ".ipynb", ".yaml", ".yml", "/Thumbs.db", "/desktop.ini")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +39,12 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
     inputs = distinct_inputs(config)
     if arrays is None and () in inputs:
         raise UsageError("The config has no `input`. Give a file, a folder or a glob.")
-    excluded = [config.output]
+    excluded, accepts = [config.output], _accepts(config)
     file_sets: list[FileSet] = []
     for split in config.split.names or [None]:
         filled = [[_fill(pattern, split) for pattern in patterns] for patterns in inputs]
         sides = [
-            list_inputs(patterns, excluded) if patterns or arrays is None else [arrays]
+            list_inputs(patterns, excluded, accepts) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
         file_sets += [FileSet(files, split) for files in _pair(sides, filled)]
@@ -50,6 +52,16 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
         _check_not_shared(file_sets, config)
         file_sets.sort(key=lambda file_set: order_key(file_set.files[0].path))
     return file_sets
+
+
+def _accepts(config: Config) -> Callable[[str], bool]:
+    """Which files of a folder are input. A reader takes any, but the config's own."""
+    if not config.reader:
+        return is_data_file
+    own = {feature.table for feature in config.features.values()}
+    for function in (config.reader, config.preprocessing_fn):
+        own.add(function.rpartition(":")[0] if isinstance(function, str) else None)
+    return lambda path: path not in own and not path.endswith(_NEVER_DATA)
 
 
 def _fill(text: str, split: str | None) -> str:
@@ -63,7 +75,7 @@ def _check_not_shared(file_sets: list[FileSet], config: Config) -> None:
         seen: dict[object, str | None] = {}
         for file_set in () if feature.from_ else file_sets:
             file = file_set.files[number]
-            array = storage.real(file.path), file_set.fill(feature.path)
+            array = storage.real(file.path), *map(file_set.fill, feature.paths)
             if seen.setdefault(array, file_set.split) != file_set.split:
                 raise UsageError(
                     f"{file} gives feature {name!r} to both {seen[array]!r} and "

@@ -1,5 +1,6 @@
 """`from`: one value for all of a file's samples."""
 
+import math
 import posixpath
 import re
 from collections.abc import Callable, Sequence
@@ -8,7 +9,8 @@ import numpy as np
 
 from arrayfeed.config.feature import Feature, From
 from arrayfeed.errors import InputError, UsageError
-from arrayfeed.inputs.column_info import ColumnInfo, array_name, place_shape
+from arrayfeed.inputs.axes import array_name
+from arrayfeed.inputs.column_info import ColumnInfo
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile, without_extension
@@ -28,39 +30,39 @@ class FileValues:
     def __init__(self, column: Column, feature: Feature, file_sets: Sequence[FileSet]) -> None:
         self._column = column
         self._by_file: dict[str, Values] = {}
-        if not column.path:
+        if not column.opens_file:
             own = (file_set.files[column.input] for file_set in file_sets)
             files = list({file.path: file for file in own}.values())
             values = _values_by_name(column, feature, files)
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
 
-    def describe(
-        self, file_set: FileSet, source: Callable[[int], Source], count: int
-    ) -> ColumnInfo:
+    def describe(self, file_set: FileSet, source: Callable[[int], Source]) -> ColumnInfo:
         path = file_set.files[self._column.input].path
-        if not (variable := file_set.fill(self._column.path)):
+        if not self._column.opens_file:
             value = self._by_file[path]
-            return ColumnInfo(count, FeatureType.of(value), "", Constant(value))
-        array = self._array(source(self._column.input), variable, path)
+            return ColumnInfo(FeatureType.of(value), "", Constant(value))
+        array = self._array(source(self._column.input), file_set, path)
+        if math.prod(array.shape) > _MAX_VALUES:
+            raise InputError(
+                f"{array_name(path, array.label)} has shape {list(array.shape)}, and `from` "
+                f"repeats at most {_MAX_VALUES:,} values for each sample. Use `path` and "
+                "`sample_axis`."
+            )
         value, warnings = array.read(), tuple(array.warnings(None))
-        return ColumnInfo(
-            count, FeatureType.of(value), variable, Constant(value), warnings=warnings
-        )
+        return ColumnInfo(FeatureType.of(value), array.label, Constant(value), warnings=warnings)
 
-    def _array(self, source: Source, variable: str, path: str) -> Array:
-        selection = source.select(variable)
+    def _array(self, source: Source, file_set: FileSet, path: str) -> Array:
+        rule = self._column.from_
+        if isinstance(rule, From) and rule.attribute:
+            return source.attribute(rule.attribute, file_set.fill(rule.of) or "/")
+        selection = self._column.select(source, file_set)
         if len(selection) != 1:
             raise InputError(
-                f"{array_name(path, variable)} is {len(selection):,} arrays, and `from` needs one. "
-                "For a value per sample, use `path` in place of `from`."
+                f"{array_name(path, str(self._column.path))} is {len(selection):,} arrays, and "
+                "`from` needs one. For a value per sample, use `path` in place of `from`, and "
+                "for one per recording add `each: recording`."
             )
-        array = selection[0]
-        if FeatureType(array.dtype, place_shape(array, None, path)).size > _MAX_VALUES:
-            raise InputError(
-                f"{array_name(path, variable)} has shape {list(array.shape)}, and `from` repeats "
-                f"at most {_MAX_VALUES:,} values for each sample. Use `path` and `sample_axis`."
-            )
-        return array
+        return selection[0]
 
 
 def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) -> Values:
@@ -73,7 +75,7 @@ def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) ->
         )
     wanted = _wanted(feature)
     if isinstance(rule, From) and rule.table and rule.key and rule.value:
-        table = LabelTable(rule.table, rule.key, rule.value)
+        table = LabelTable(rule.table, rule.key, rule.value, has_header=rule.header is not False)
         return table.values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [_search(rule.name, file, column.name) for file in files]

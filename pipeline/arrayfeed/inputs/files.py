@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from natsort import natsort_keygen
@@ -11,6 +11,7 @@ from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import MANIFEST
 from arrayfeed.errors import UsageError
 from arrayfeed.sources import folder_of, is_data_file
+from arrayfeed.sources.readings import Reading
 
 ARRAYS = "arrays="
 """How messages and the list of sources name the arrays that were given in memory."""
@@ -18,6 +19,9 @@ ARRAYS = "arrays="
 _MAGIC = re.compile(r"[*?\[]")
 _EXTENSION = re.compile(r"\.\w+$")
 _natural = natsort_keygen()
+
+Accepts = Callable[[str], bool]
+"""Whether a file that a folder holds is input."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,8 @@ class InputFile:
     version: str
     varying: str
     """What the wildcards matched; without any, the name less its extension."""
+    reading: Reading | None = None
+    """What the config's reader made of it."""
 
     @property
     def name(self) -> str:
@@ -40,19 +46,25 @@ class InputFile:
         return self.path if self.root else ARRAYS
 
 
-def list_inputs(patterns: Iterable[str], excluded: Sequence[str] = ()) -> list[InputFile]:
+def list_inputs(
+    patterns: Iterable[str], excluded: Sequence[str] = (), accepts: Accepts = is_data_file
+) -> list[InputFile]:
     """The files of all patterns, each once."""
-    found = {file.path: file for pattern in patterns for file in list_input(pattern, excluded)}
+    found = {
+        file.path: file for pattern in patterns for file in list_input(pattern, excluded, accepts)
+    }
     return in_natural_order(found.values())
 
 
-def list_input(pattern: str, excluded: Sequence[str] = ()) -> list[InputFile]:
+def list_input(
+    pattern: str, excluded: Sequence[str] = (), accepts: Accepts = is_data_file
+) -> list[InputFile]:
     """The data files of one file, folder or glob, leaving out the folders in `excluded`."""
     try:
         if info := storage.stat(pattern):
             return [_named(info, posixpath.dirname(pattern))]
         root, glob = _split_at_wildcard(pattern)
-        files = list(_search(root, glob, tuple(folder + "/" for folder in excluded)))
+        files = list(_search(root, glob, tuple(folder + "/" for folder in excluded), accepts))
     except OSError as error:
         raise UsageError(f"Cannot list the input {pattern}: {error}") from error
     if not files:
@@ -94,17 +106,23 @@ def _split_at_wildcard(pattern: str) -> tuple[str, str]:
     return pattern, ""
 
 
-def _search(root: str, glob: str, excluded: tuple[str, ...]) -> Iterator[InputFile]:
+def _search(
+    root: str, glob: str, excluded: tuple[str, ...], accepts: Accepts
+) -> Iterator[InputFile]:
     if "**" not in glob and _EXTENSION.search(glob):
         # Such a glob nearly always means files, so the folders below it need no listing.
-        shallow = list(_matches(root, glob, storage.walk(root, glob.count("/")), excluded))
+        shallow = list(_matches(root, glob, storage.walk(root, glob.count("/")), excluded, accepts))
         if shallow:
             return iter(shallow)
-    return _matches(root, glob, storage.walk(root), excluded)
+    return _matches(root, glob, storage.walk(root), excluded, accepts)
 
 
 def _matches(
-    root: str, glob: str, listing: Iterable[storage.FileInfo], excluded: tuple[str, ...]
+    root: str,
+    glob: str,
+    listing: Iterable[storage.FileInfo],
+    excluded: tuple[str, ...],
+    accepts: Accepts,
 ) -> Iterator[InputFile]:
     visible = [
         info
@@ -119,7 +137,7 @@ def _matches(
         elif match := regex.fullmatch(storage.relative(info.path, root)):
             *wildcards, below = match.groups("")
             asked_for = not below and _EXTENSION.search(glob)
-            if is_folder or asked_for or is_data_file(info.path):
+            if is_folder or asked_for or accepts(info.path):
                 file = _named(info, root)
                 if glob and not below and asked_for:
                     file = replace(file, varying="/".join(wildcards))
@@ -185,5 +203,5 @@ def _nothing_found(pattern: str, root: str, glob: str) -> str:
         return f"No file matches the input {pattern}. {root} holds: {holds}"
     return (
         f"The input folder {root} has no MATLAB, NumPy, HDF5 or saved tf.data files. "
-        f"It holds: {holds}"
+        f"It holds: {holds}. For other formats, give the config a `reader`."
     )

@@ -4,27 +4,39 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.errors import InputError
+from arrayfeed.inputs.alignment import check_identities, line_up, recordings_in
+from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.catalog import Catalog, Skipped
-from arrayfeed.inputs.column_info import ColumnInfo, array_name, describe_column
+from arrayfeed.inputs.column_info import ColumnInfo, Measured, describe_column, measure
 from arrayfeed.inputs.columns import Column, Reference, columns_of
+from arrayfeed.inputs.events import measure_events
+from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
-from arrayfeed.schema import FeatureType
+from arrayfeed.inputs.recordings import Recordings
+from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
+from arrayfeed.sources.readings import ReadingSource
 
 _REMOTE_THREADS = 32
 _FILE_SETS_AT_ONCE = 256
 _UNTYPED = Reference(FeatureType("float64", (0, 0)), "an empty cell")
 
-_Outcome = tuple[ColumnInfo, ...] | InputError
+
+class _Surveyed(NamedTuple):
+    infos: tuple[ColumnInfo, ...]
+    rows: Values
+
+
+_Outcome = _Surveyed | InputError
 
 
 @contextmanager
@@ -37,7 +49,13 @@ def opened(
     def source(number: int) -> Source:
         if number not in sources:
             file = file_set.files[number]
-            new = open_source(file.path, root=file.root, allow_pickle=allow_pickle, linked=linked)
+            new = (
+                ReadingSource(file.path, file.reading)
+                if file.reading
+                else open_source(
+                    file.path, root=file.root, allow_pickle=allow_pickle, linked=linked
+                )
+            )
             sources[number] = stack.enter_context(new)
         return sources[number]
 
@@ -62,20 +80,32 @@ def survey(
             results += (pool.map if remote else map)(surveyor.attempt, some)
             progress(len(results))
     types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
-    infos, skipped = [], []
+    end = np.zeros((1, 2 + (config.window.rank if config.window else 1)), np.int64)
+    infos, rows, skipped = [], [], []
     for number, (file_set, result) in enumerate(zip(file_sets, results, strict=True)):
         try:
             if isinstance(result, InputError):
                 raise result
-            _check_types(file_set, result, columns, types)
+            _check_types(file_set, result.infos, columns, types)
         except InputError as error:
             if not lenient:
                 raise
             skipped.append(Skipped(number, None, str(error)))
-            result = ()
-        infos.append(result)
+            result = _Surveyed((), end[:0])
+        infos.append(result.infos)
+        rows.append(result.rows)
     catalog = Catalog(
-        columns, types, file_sets, infos, skipped, lenient, config.allow_pickle, surveyor.linked
+        columns,
+        types,
+        file_sets,
+        infos,
+        Recordings(config.window, np.concatenate([*rows, end])),
+        np.cumsum([0, *map(len, rows)]),
+        config.where if any(info.many for own in infos for info in own) else {},
+        skipped,
+        lenient,
+        config.allow_pickle,
+        surveyor.linked,
     )
     if not any(infos):
         raise catalog.nothing_left(skipped)
@@ -87,85 +117,48 @@ class _Surveyor:
         self.columns = columns_of(config)
         self.lenient = config.on_error == "skip"
         self.linked: set[storage.FileInfo] = set()
-        self._allow_pickle, self._trial = config.allow_pickle, trial
-        self._values = {
-            column.name: FileValues(column, config.features[column.name], file_sets)
+        self._config, self._trial = config, trial
+        self._values = [
+            FileValues(column, config.features[column.name], file_sets)
             for column in self.columns
             if column.from_
-        }
+        ]
 
     def attempt(self, file_set: FileSet) -> _Outcome:
         try:
-            with opened(file_set, self._allow_pickle, self.linked) as source:
+            with opened(file_set, self._config.allow_pickle, self.linked) as source:
                 return self._describe(file_set, source)
         except InputError as error:
             if not self.lenient:
                 raise
             return InputError(str(error))  # Without the traceback, which holds the open file.
 
-    def _describe(
-        self, file_set: FileSet, source: Callable[[int], Source]
-    ) -> tuple[ColumnInfo, ...]:
-        first, infos = None, list[ColumnInfo]()
-        for column in self.columns:
-            if column.from_:
-                if infos[0].count:
-                    infos.append(
-                        self._values[column.name].describe(file_set, source, infos[0].count)
-                    )
-                continue
-            path = str(file_set.files[column.input])
-            selection = source(column.input).select(file_set.fill(column.path))
-            info = describe_column(selection, column, path, lenient=self.lenient, trial=self._trial)
-            found = _Found(column, path, selection, info)
-            if first:
-                _check_aligned(first, found)
-            first = first or found
-            infos.append(info)
-        return tuple(infos) if infos[0].count else ()
+    def _describe(self, file_set: FileSet, source: Callable[[int], Source]) -> _Surveyed:
+        columns, window = self.columns, self._config.window
 
+        def select(number: int) -> Selection:
+            return columns[number].select(source(columns[number].input), file_set)
 
-@dataclass(frozen=True, slots=True)
-class _Found:
-    column: Column
-    path: str
-    selection: Selection
-    info: ColumnInfo
-
-    def __str__(self) -> str:
-        return f"feature {self.column.name!r} ({array_name(self.path, self.column.path or '')})"
-
-
-def _check_aligned(a: _Found, b: _Found) -> None:
-    """Two columns must hold the same samples, array by array where both have several."""
-    advice = "Check each `sample_axis` against the shapes that `arrayfeed inspect` shows."
-    both_many = a.selection.many and b.selection.many and len(a.selection) == len(b.selection)
-    x, y = a.info.lengths, b.info.lengths
-    if x is not None and y is not None and (a.column.window or both_many):
-        if len(x) != len(y):
-            raise InputError(
-                f"{a} has {len(x):,} arrays and {b} has {len(y):,}. Windows stay within an "
-                "array, so every feature needs the same ones."
-            )
-        for i in np.flatnonzero(x != y)[:1]:
-            within = f" in array {i + 1:,}" if len(x) > 1 else ""
-            raise InputError(
-                f"The lengths along `sample_axis` differ ({x[i]} and {y[i]}){within} between "
-                f"{a} and {b}. {advice}"
-            )
-    if a.info.count != b.info.count:
-        raise InputError(
-            f"The sample counts differ ({a.info.count} and {b.info.count}) between {a} and {b}. "
-            f"Every feature needs one value per sample. {advice}"
-        )
-    if both_many and len(a.selection) and a.selection.identity(0) and b.selection.identity(0):
-        for i in range(len(a.selection)):
-            if (one := a.selection.identity(i)) != (other := b.selection.identity(i)):
-                raise InputError(
-                    f"{a} and {b} do not line up: where one has {one!r}, the other has "
-                    f"{other!r}. `*` must match the same names for both, and nested or 2-D cells "
-                    "must have the same sizes."
+        excuse = excuse_by(self._config.where, columns, select)
+        found, first = list[Measured](), select(0)
+        for number, column in enumerate(columns[: len(columns) - len(self._values)]):
+            path, selection = str(file_set.files[column.input]), select(number) if found else first
+            if window and column.each == "event":
+                recordings = recordings_in(found, window)
+                one = measure_events(selection, column, path, recordings, window.rank, excuse)
+            else:
+                one = measure(
+                    selection, column, path, excuse, lenient=self.lenient, trial=self._trial
                 )
+            if found:
+                check_identities(found[0], first, one, selection)
+            found.append(one)
+        rows = line_up(found, window)
+        if not (samples := int(rows[:, 0] @ rows[:, 1])):
+            return _Surveyed((), rows[:0])
+        infos = [describe_column(one, samples) for one in found]
+        infos += [values.describe(file_set, source) for values in self._values]
+        return _Surveyed(tuple(infos), rows)
 
 
 def _reference(
@@ -174,8 +167,9 @@ def _reference(
     """The dtype and rank that most files have, so that the odd file is the one that is blamed."""
     votes: Counter[tuple[str, int]] = Counter()
     examples: dict[tuple[str, int], Reference] = {}
-    for file_set, infos in zip(file_sets, results, strict=True):
-        if isinstance(infos, tuple) and infos and (type_ := infos[number].type):
+    for file_set, result in zip(file_sets, results, strict=True):
+        infos = () if isinstance(result, InputError) else result.infos
+        if infos and (type_ := infos[number].type):
             kind = (type_.dtype, len(type_.shape))
             votes[kind] += 1
             if kind not in examples:

@@ -37,6 +37,7 @@ def take_fingerprint(
     config: Config,
     file_sets: Sequence[FileSet],
     function: UserFunction | None,
+    reader: UserFunction | None,
     sample: float | None,
 ) -> dict[str, str]:
     tables = sorted({feature.table for feature in config.features.values() if feature.table})
@@ -51,6 +52,7 @@ def take_fingerprint(
         "tables": digest([_hash(read_table(path)) for path in tables]),
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
+        **({"reader": digest(reader.source)} if reader else {}),
     }
 
 
@@ -74,8 +76,7 @@ def changes(
         found += (files and changed_files(*files)) or ["the input files changed"]
     if "tables" in differs:
         found.append("a label table changed")
-    if "preprocessing_fn" in differs:
-        found.append("the preprocessing_fn changed")
+    found += [f"the {key} changed" for key in ("reader", "preprocessing_fn") if key in differs]
     if "sample" in differs:
         found.append(f"--sample changed from {old.get('sample')} to {new['sample']}")
     return found

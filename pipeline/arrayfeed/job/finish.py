@@ -1,20 +1,22 @@
 """Describe the staged shards: the manifest, and the small files beside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 from arrayfeed import storage
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry, describe_file
 from arrayfeed.dataset.format.records import index_path, shard_path
-from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile, to_lines
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile, format_version, to_lines
 from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog, Skipped
-from arrayfeed.job.fingerprint import source_files
+from arrayfeed.job.origins import source_entries, write_starts
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
+from arrayfeed.splits.account import method_in_words, split_warnings
 from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.division import Division
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.fit import FittedGraph
 from arrayfeed.stages.work_folder import Written
@@ -31,8 +33,8 @@ class Built:
     catalog: Catalog
     skipped: Sequence[Skipped]
     input_warnings: Sequence[str]
+    division: Division
     assignment: Assignment
-    split_method: str
     graph: FittedGraph
     outputs: Sequence[TaskOutput]
     statistics: Statistics
@@ -41,22 +43,23 @@ class Built:
 def stage_dataset(request: Request, built: Built) -> Moves:
     moves: Moves = {}
     graph = built.graph.load()
-    manifest = _manifest(request, built, moves)
-    unmet = Selector(request.config.where, request.config.split).unmet(built.assignment.rule.keys)
+    config, table = request.config, built.assignment.table
+    sources = list(source_entries(built.catalog))
+    manifest = _manifest(request, built, format_version(sources), moves)
+    counts = {name: split.count for name, split in manifest.splits.items()}
     warnings = (
         *built.input_warnings,
         *find_warnings(built.statistics, manifest),
-        *unmet,
+        *split_warnings(config, built.division, built.assignment, counts),
+        *Selector.of(config).unmet(built.assignment.rule.keys),
         *graph.warnings,
     )
     manifest = manifest.model_copy(update={"warnings": warnings})
     contents = {
         **statistics_files(built.statistics, manifest, graph.fitted),
         **tfds_files(manifest),
-        names.REPORT: render_report(
-            built.statistics, manifest, graph.fitted, request.config.output
-        ),
-        names.SOURCES: to_lines(_sources(built.catalog)),
+        names.REPORT: render_report(built.statistics, manifest, graph.fitted, config.output),
+        names.SOURCES: to_lines(sources),
     }
     if linked := request.work_folder.linked():
         contents[names.LINKED] = to_lines(SourceFile(*astuple(file)) for file in linked)
@@ -70,6 +73,9 @@ def stage_dataset(request: Request, built: Built) -> Moves:
         _enter(file, storage.relative(file.path, built.graph.folder), moves)
         for file in built.graph.files
     ]
+    if config.event_paths:
+        starts = write_starts(table, storage.join(request.work_folder.staged, names.STARTS))
+        files.append(_enter(starts, names.STARTS, moves))
     contents[names.MANIFEST] = manifest.model_copy(update={"files": tuple(files)}).serialize()
     for name, content in contents.items():
         moves[name] = storage.join(request.work_folder.staged, name)
@@ -82,7 +88,7 @@ def _enter(file: Written, name: str, moves: Moves) -> FileEntry:
     return FileEntry(path=name, bytes=file.size, checksum=file.checksum)
 
 
-def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
+def _manifest(request: Request, built: Built, version: int, moves: Moves) -> Manifest:
     config, raw, transformed = request.config, built.assignment.table.raw, built.graph.load().types
     splits = {name: _split(name, built.outputs, moves) for name in built.assignment.names}
     written, planned = sum(split.count for split in splits.values()), built.assignment.kept
@@ -92,6 +98,7 @@ def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
             "committed. This is a defect of arrayfeed; please report it."
         )
     return Manifest(
+        format_version=version,
         arrayfeed_version=__version__,
         features=raw if config.store == "raw" else transformed,
         raw=raw,
@@ -99,7 +106,7 @@ def _manifest(request: Request, built: Built, moves: Moves) -> Manifest:
         store=config.store,
         has_graph=bool(built.graph.files),
         splits=splits,
-        split_method=built.split_method,
+        split_method=method_in_words(built.division, built.assignment),
         sample=request.options.sample,
         skipped_files=sum(entry.place is None for entry in built.skipped),
         skipped_samples=sum(entry.place is not None for entry in built.skipped),
@@ -115,16 +122,3 @@ def _split(name: str, outputs: Sequence[TaskOutput], moves: Moves) -> SplitEntry
         index = _enter(staged.index, index_path(name, number), moves)
         shards.append(Shard(**dict(records), count=staged.count, index=index))
     return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
-
-
-def _sources(catalog: Catalog) -> Iterator[SourceEntry]:
-    column, firsts = catalog.columns[0], catalog.first_indexes.tolist()
-    for file_set, infos, first in zip(catalog.file_sets, catalog.infos, firsts, strict=False):
-        lengths = infos[0].lengths if infos else None
-        arrays = None
-        if lengths is not None and len(lengths) > 1:
-            arrays = column.samples_in(lengths).tolist()
-        count = infos[0].count if infos else 0
-        yield SourceEntry(
-            source_files(file_set), first, count, file_set.split, arrays, column.window_step
-        )

@@ -77,7 +77,7 @@ def _is_self_contained(request: Request) -> bool:
         *(feature.table or "" for feature in config.features.values()),
         *(file.path for file_set in request.file_sets for file in file_set.files),
     ]
-    runs_users_code = request.function or config.allow_pickle
+    runs_users_code = request.function or request.reader or config.allow_pickle
     return request.options.runner.is_local and not (
         runs_users_code or any(map(storage.is_remote, paths))
     )

@@ -33,6 +33,7 @@ class Request:
     options: RunOptions
     work_folder: WorkFolder
     function: UserFunction | None
+    reader: UserFunction | None
     stash: InputFile | None
     """What stands for the arrays in memory."""
     file_sets: Sequence[FileSet]
@@ -53,23 +54,26 @@ class Request:
         options = replace(
             options, arrays=None, sample=None if options.sample == 1 else options.sample
         )
-        function = _read_function(config.preprocessing_fn)
-        return cls(config, options, work_folder, function, stash, (), {}).listed_now()
+        function = _read_function("preprocessing_fn", config.preprocessing_fn)
+        reader = _read_function("reader", config.reader)
+        return cls(config, options, work_folder, function, reader, stash, (), {}).listed_now()
 
     def listed_now(self) -> Self:
         file_sets = list_file_sets(self.config, self.stash)
-        fingerprint = take_fingerprint(self.config, file_sets, self.function, self.options.sample)
+        fingerprint = take_fingerprint(
+            self.config, file_sets, self.function, self.reader, self.options.sample
+        )
         return replace(self, file_sets=file_sets, fingerprint=fingerprint)
 
 
-def _read_function(location: str | None) -> UserFunction | None:
-    if location is None:
-        return None
+def _read_function(key: str, location: str | UserFunction | None) -> UserFunction | None:
+    if not isinstance(location, str):
+        return location
     path, _, name = location.rpartition(":")
     try:
-        function = UserFunction(storage.read_bytes(path).decode("utf-8-sig"), path, name)
+        function = UserFunction(storage.read_bytes(path).decode("utf-8-sig"), path, name, key)
     except (OSError, UnicodeDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise UsageError(f"Cannot read the preprocessing_fn's file {path}: {cause}.") from error
+        raise UsageError(f"Cannot read the {key}'s file {path}: {cause}.") from error
     function.check()
     return function

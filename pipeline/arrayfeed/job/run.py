@@ -117,7 +117,8 @@ class _Run:
             # After a fault in the config or input, a little work is not worth leaving behind. An
             # earlier run's work always stays, since the fault may be a mere slip in the command.
             refused = isinstance(error, UsageError)
-            keep = folder.finished_tasks("scan") > 1 if refused else folder.finished_tasks()
+            decoded = folder.finished_tasks("read") + folder.finished_tasks("scan")
+            keep = decoded > 1 if refused else folder.finished_tasks()
             if not (resumed or keep):
                 self.output.discard_work()
             elif refused:

@@ -62,9 +62,9 @@ def check_before_scan(
     for span in spans:
         whole = span.count * catalog.sample_bytes(span.file_set)
         trust = 1.0
-        if any(
-            info.axis is None and info.count > 1 and not info.extent
-            for info in catalog.infos[span.file_set]
+        if (
+            any(info.sizes is None and not info.extent for info in catalog.infos[span.file_set])
+            and catalog.counts[span.file_set] > 1
         ):
             # The first of many cells may be far larger than the rest.
             trust = min(
@@ -73,13 +73,15 @@ def check_before_scan(
         decoded += trust * whole
         spool += trust * span.count * catalog.sample_bytes(span.file_set, spooled_only=True)
     typical = sum(
-        _size(reference.type) * column.window_step
-        for column, reference in zip(catalog.columns, catalog.references, strict=True)
+        _size(reference.type) * info.step
+        for info, reference in zip(
+            next(filter(None, catalog.infos)), catalog.references, strict=True
+        )
     )
     records = sum(map(_size, _stored_types(request, recipe).values()))
     samples = sum(span.count for span in spans)
     output = min(samples * records, decoded * records / max(1, typical))
-    known = not (request.config.where or request.function)
+    known = not (request.config.where or request.config.split.counts or request.function)
     _check({request.work_folder.work: spool, request.work_folder.staged: output * known})
 
 

@@ -4,16 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.inputs.column_info import add_warnings
-from arrayfeed.inputs.columns import merge_types
-from arrayfeed.samples.decode import Decoded
-from arrayfeed.samples.spans import Span, by_file_set
+from arrayfeed.inputs.columns import Reference, merge_types
+from arrayfeed.samples.copier import Decoded
+from arrayfeed.samples.spans import Span, by_file_set, is_within
+from arrayfeed.samples.store import Store
 from arrayfeed.samples.table import Table
-from arrayfeed.schema import FeatureType
+from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.extents import Extent
 from arrayfeed.storage import FileInfo
+
+_Entry = tuple[int, int, Extent]
 
 
 class Assembled(NamedTuple):
@@ -33,37 +38,46 @@ def assemble_table(
     found = defaultdict(list)
     for result in decoded:
         found[result.file_set].append(result)
-    skipped, rows = list(catalog.skipped), list[tuple[Span, tuple[Extent, ...]]]()
+    skipped, kept, lost = list(catalog.skipped), list[Span](), list[Span]()
+    stored: list[list[_Entry]] = [[] for _ in catalog.columns]
     raw, warnings = dict[str, FeatureType](), list[str]()
     for number, planned in by_file_set(spans):
         results = found.pop(number, [])
-        lost = [entry for result in results for entry in result.skipped]
-        if whole := [entry for entry in lost if entry.place is None]:
+        own = [entry for result in results for entry in result.skipped]
+        if whole := [entry for entry in own if entry.place is None]:
             skipped.append(whole[0])
             continue
-        own = list(_rows(catalog, planned, results))
-        missing = sum(span.count for span in planned) - sum(span.count for span, _ in own)
-        if missing != len(lost):
-            raise ArrayfeedError(
-                f"{catalog.file_sets[number].files[0]}: {missing:,} planned samples were not "
-                f"decoded, but {len(lost):,} are listed as skipped, so nothing is committed. This "
-                "is a defect of arrayfeed; please report it."
-            )
-        skipped += lost
-        rows += own
+        done = [span for result in results for span in result.spans]
+        done = done if catalog.needs_scan(number) else planned
+        _check_complete(catalog, planned, done)
+        gaps = [span for result in results for span in result.lost]
+        skipped += own
+        kept += done
+        lost += gaps
+        for column, entries in enumerate(stored):
+            entries += _stored(catalog, number, column, results)
         add_warnings(warnings, (text for info in catalog.infos[number] for text in info.warnings))
         add_warnings(warnings, (text for result in results for text in result.warnings))
-        if own:
+        if sum(span.count for span in gaps) < sum(span.count for span in done):
             raw = merge_types([raw, *_types_in_place(catalog, number), *(r.raw for r in results)])
     skipped.sort(key=lambda entry: entry.file_set)
-    if not rows:
+    stores = list(map(_store, catalog.references, stored))
+    ranges = _spans(catalog, stores, _ranges(catalog, kept), _ranges(catalog, lost))
+    if not len(ranges):
         raise catalog.nothing_left(skipped)
     raw = {name: raw[name] for name in features}
     _check_text(raw)
-    kept, extents = zip(*rows, strict=True)
-    sets, firsts = catalog.file_sets, catalog.first_indexes
-    table = Table(catalog.columns, raw, kept, extents, sets, firsts, {*linked})
+    sets, firsts = catalog.file_sets, catalog.first_rows
+    table = Table(catalog.columns, stores, raw, ranges, catalog.recordings, sets, firsts, {*linked})
     return Assembled(table, skipped, warnings)
+
+
+def _check_complete(catalog: Catalog, planned: list[Span], done: list[Span]) -> None:
+    if (missing := sum(span.count for span in planned) - sum(span.count for span in done)) > 0:
+        raise ArrayfeedError(
+            f"{catalog.file_sets[planned[0].file_set].files[0]}: {missing:,} planned samples were "
+            "not decoded, so nothing is committed. This is a defect of arrayfeed; please report it."
+        )
 
 
 def _types_in_place(catalog: Catalog, file_set: int) -> Iterator[dict[str, FeatureType]]:
@@ -72,36 +86,41 @@ def _types_in_place(catalog: Catalog, file_set: int) -> Iterator[dict[str, Featu
             yield column.raw_types(info.type.dtype, info.extent.shape, "")
 
 
-def _rows(
-    catalog: Catalog, planned: list[Span], results: list[Decoded]
-) -> Iterator[tuple[Span, tuple[Extent, ...]]]:
-    """The planned samples that every column has, cut wherever an extent of any column ends."""
-    number = planned[0].file_set
-    # Each column's spans, in reverse, so that the one in use is at the end.
-    columns: list[list[tuple[Span, Extent]]] = [
-        [(Span(number, 0, info.count), info.extent)]
-        if info.extent
-        else [entry for result in results[::-1] for entry in result.spooled[column][::-1]]
-        for column, info in enumerate(catalog.infos[number])
-    ]
-    for wanted in planned:
-        start = wanted.start
-        while start < wanted.stop:
-            for entries in columns:
-                while entries and entries[-1][0].stop <= start:
-                    entries.pop()
-            if not all(columns):
-                return
-            current = [entries[-1] for entries in columns]
-            start = max(start, *(span.start for span, _ in current))
-            stop = min(wanted.stop, *(span.stop for span, _ in current))
-            if start < stop:
-                extents = (
-                    extent.advance((start - span.start) * column.window_step)
-                    for (span, extent), column in zip(current, catalog.columns, strict=True)
-                )
-                yield Span(number, start, stop), tuple(extents)
-                start = stop
+def _stored(catalog: Catalog, file_set: int, column: int, results: list[Decoded]) -> list[_Entry]:
+    if extent := catalog.infos[file_set][column].extent:
+        unit = catalog.columns[column].unit
+        return [(catalog.first(file_set, unit), catalog.first(file_set + 1, unit), extent)]
+    return [entry for result in results for entry in result.spooled[column]]
+
+
+def _store(reference: Reference, entries: list[_Entry]) -> Store:
+    bounds = np.array([entry[:2] for entry in entries], np.int64).reshape(-1, 2)
+    return Store(reference.type.numpy_dtype, [entry[2] for entry in entries], bounds)
+
+
+def _ranges(catalog: Catalog, spans: list[Span]) -> Values:
+    rows = np.array([(s.file_set, s.start, s.stop) for s in spans], np.int64).reshape(-1, 3)
+    ranges: Values = catalog.first_indexes[rows[:, :1]] + rows[:, 1:]
+    return ranges
+
+
+def _spans(catalog: Catalog, stores: list[Store], kept: Values, lost: Values) -> Values:
+    """The samples that every column has, cut wherever an extent of any column starts.
+
+    Tasks are sized by interpolating between the cuts, so the order that a seed gives depends on
+    them. That is why windows are also cut where each array starts.
+    """
+    recordings, edges = catalog.recordings, list[Values]([kept.reshape(-1), lost.reshape(-1)])
+    for column, store in zip(catalog.columns, stores, strict=True):
+        firsts, unit = store.bounds[:, 0], column.unit
+        edges.append(firsts if unit == "sample" else recordings.convert(firsts, unit, "sample"))
+    if recordings.window and len(kept):
+        firsts = recordings.firsts["sample"]
+        edges.append(firsts[slice(*np.searchsorted(firsts, [kept[0, 0], kept[-1, 1]]))])
+    cuts = np.unique(np.concatenate(edges))
+    wanted = is_within(kept, cuts[:-1]) & ~is_within(lost, cuts[:-1])
+    ranges: Values = np.stack([cuts[:-1], cuts[1:]], axis=1)[wanted]
+    return ranges
 
 
 def _check_text(raw: dict[str, FeatureType]) -> None:

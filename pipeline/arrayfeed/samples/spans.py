@@ -44,6 +44,12 @@ def numbers_in(ranges: Values) -> Values:
     return numbers
 
 
+def is_within(ranges: Values, numbers: Values) -> Values:
+    """Whether each number is in one of the ascending, disjoint rows of (start, stop)."""
+    inside: Values = np.searchsorted(ranges.reshape(-1), numbers, "right") % 2 == 1
+    return inside
+
+
 def cut_at(ranges: Values, starts: Values) -> Iterator[tuple[int, int, int]]:
     """Cut rows of (start, stop) at `starts`. Gives a start's number, and a range from there."""
     numbers = np.searchsorted(starts, ranges[:, 0], "right") - 1
@@ -93,10 +99,12 @@ def share_out(catalog: Catalog, spans: list[Span]) -> list[list[Span]]:
     filled = budget
     for file_set, own in by_file_set(spans):
         grain, cost = catalog.grain(file_set), costs[file_set]
+        chunk, latest = catalog.chunk(file_set), -1
         for together in _cut_at_multiples(own, grain * math.ceil(budget / cost / grain)):
-            if filled >= budget:
+            if filled >= budget and together[0].start // chunk != latest:
                 tasks.append([])
                 filled = 0
+            latest = together[0].start // chunk
             tasks[-1] += together
             filled += sum(span.count for span in together) * cost + _FILE_COST
     return tasks

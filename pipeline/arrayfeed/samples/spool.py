@@ -43,6 +43,11 @@ class Spool:
         varied = self._changes > 1 or self._dtype == TEXT
         return varied and (self._changes >= _MAX_ROWS or self._weight >= _MAX_BYTES)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the latest place."""
+        return self._last[0]
+
     def append(self, places: Values) -> None:
         """Add a stack of places to the open extent."""
         if self._dtype == TEXT:
@@ -55,13 +60,13 @@ class Spool:
             self._add(places, places.nbytes // len(places))
 
     def _add(self, places: Values, size: int) -> None:
-        self._write(self._table.add(places))
+        self.write(self._table.add(places))
         self._changes += (places.shape[1:], size) != self._last
         self._last, self._weight = (places.shape[1:], size), self._weight + size * len(places)
 
     def close_extent(self) -> Packed | Ragged:
         """The places since the last call, of which there must be some."""
-        shape = self._last[0]
+        shape = self.shape
         extent: Packed | Ragged
         if self._changes == 1 and self._dtype != TEXT:
             extent = Packed(self.path, self._table.start, np.dtype(self._dtype).str, shape)
@@ -69,7 +74,7 @@ class Spool:
             rows = self._table.rows()
             average = self._weight // len(rows) + STRING_BYTES
             extent = Ragged(self.path, self.bytes, self._dtype, len(shape), average)
-            self._write(rows.tobytes())
+            self.write(rows.tobytes())
         self.drop_extent()
         return extent
 
@@ -78,7 +83,7 @@ class Spool:
             file.writelines([self._buffer, content])
         self._buffer.clear()
 
-    def _write(self, content: bytes | memoryview) -> None:
+    def write(self, content: bytes | memoryview) -> None:
         self._crc = google_crc32c.extend(self._crc, content)
         self.bytes += len(content)
         if len(self._buffer) + len(content) > _BUFFER_BYTES:

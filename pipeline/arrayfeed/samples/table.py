@@ -4,70 +4,88 @@ A sample's *position* counts the table's samples from 0 without gaps. Its *index
 the whole input, where skipped samples and those that a trial leaves out keep their numbers.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.inputs.recordings import Located, Recordings
 from arrayfeed.inputs.view import View
-from arrayfeed.samples.spans import Span, cut_at, numbers_in
+from arrayfeed.samples.store import GAP_BYTES, Store, take_rows, unstack
+from arrayfeed.samples.windows import read_windows
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
-from arrayfeed.sources.extents import Extent, Ragged, Reads
 from arrayfeed.storage import FileInfo
-from arrayfeed.storage.ranges import merge_nearby
 
 BATCH_BYTES = 4 * 2**20
 """Samples move in batches of about this size: calls are cheap beside it, and copies are small."""
-_GAP_BYTES = 32 * 2**10
-"""Reading across a gap of this size is cheaper than another read."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """A row for each span, with an extent in each column. Windows of one span share a recording."""
-
     columns: Sequence[Column]
+    stores: Sequence[Store]
+    """By column."""
     raw: dict[str, FeatureType]
-    spans: Sequence[Span]
-    extents: Sequence[tuple[Extent, ...]]
+    spans: Values
+    """The first index and the stop of each. The samples of a span are about equally large."""
+    recordings: Recordings
     file_sets: Sequence[FileSet]
-    first_indexes: Values
-    """By file set."""
+    first_rows: Values
+    """Each file set's first row of `recordings`."""
     linked: set[FileInfo]
     """The other files that the inputs point to."""
 
     @cached_property
     def starts(self) -> Values:
         """The first position of each span, and then the number of samples."""
-        return np.cumsum([0, *(span.count for span in self.spans)])
+        return np.cumsum(np.r_[0, self.spans[:, 1] - self.spans[:, 0]])
 
     @cached_property
-    def _first_samples(self) -> Values:
-        return np.array([(span.file_set, span.start) for span in self.spans], np.int64)
+    def first_indexes(self) -> Values:
+        """By file set."""
+        return self.recordings.firsts["sample"][self.first_rows]
 
     @cached_property
-    def _place_bytes(self) -> Values:
-        return np.array([[extent.place_bytes for extent in row] for row in self.extents]).T
+    def first_recordings(self) -> Values:
+        return self.recordings.firsts["recording"][self.first_rows]
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
+    def indexes(self, positions: Values) -> Values:
+        spans = np.searchsorted(self.starts, positions, "right") - 1
+        indexes: Values = self.spans[spans, 0] + positions - self.starts[spans]
+        return indexes
+
+    def samples_before(self, indexes: Values) -> Values:
+        """How many of the table's samples have a lower index than each."""
+        spans = np.maximum(0, np.searchsorted(self.spans[:, 0], indexes, "right") - 1)
+        first, stop = self.spans[spans].T
+        counts: Values = self.starts[spans] + np.clip(indexes, first, stop) - first
+        return counts
+
     def locate(self, positions: Values) -> tuple[Values, Values]:
         """Each sample's file set, and its number within that."""
-        spans = np.searchsorted(self.starts, positions, "right") - 1
-        file_sets, firsts = self._first_samples[spans].T
-        return file_sets, firsts + positions - self.starts[spans]
+        indexes = self.indexes(positions)
+        file_sets = np.searchsorted(self.first_indexes, indexes, "right") - 1
+        return file_sets, indexes - self.first_indexes[file_sets]
 
-    def indexes(self, positions: Values) -> Values:
-        file_sets, numbers = self.locate(positions)
-        indexes: Values = self.first_indexes[file_sets] + numbers
-        return indexes
+    def recordings_of(self, positions: Values) -> Values:
+        return self.recordings.convert(self.indexes(positions), "sample", "recording")
+
+    def windows(self, positions: Values) -> Located:
+        """Where the samples lie in their recordings."""
+        indexes = self.indexes(positions)
+        for column, store in zip(self.columns, self.stores, strict=True):
+            if column.each == "event":
+                return self.recordings.locate(indexes, np.asarray(_read_places(store, indexes)))
+        return self.recordings.locate(indexes)
 
     @contextmanager
     def naming_samples(self, positions: Values) -> Iterator[None]:
@@ -87,84 +105,39 @@ class Table:
     def sample_bytes(self, features: Iterable[str]) -> Values:
         """For each span, the bytes that reading one sample of `features` takes."""
         total = np.zeros(len(self.spans), np.int64)
-        for number, column in self._columns_of(features):
-            size, step = column.window_size, column.window_step
-            place = self._place_bytes[number]
-            total += size * place + np.clip((step - size) * place, 0, _GAP_BYTES)
+        firsts = cache(lambda unit: self.recordings.needed(self.spans, unit)[:, 0])
+        for column, store in self._columns_of(features):
+            place, window = store.place_bytes[store.extents_of(firsts(column.unit))], column.window
+            total += math.prod(window.sizes) * place if window else place
+            if window and window.is_plain:
+                total += np.clip((window.strides[0] - window.sizes[0]) * place, 0, GAP_BYTES)
         return total
 
     def read(self, positions: Values, features: Iterable[str]) -> Batch:
         """The raw samples at ascending `positions`."""
-        features = list(features)
+        features, windows = list(features), cache(lambda: self.windows(positions))
         batch: Batch = {}
-        for number, column in self._columns_of(features):
-            samples = self._read_column(positions, number)
+        for column, store in self._columns_of(features):
+            if not len(positions):
+                samples: Samples = []
+            elif column.window:
+                samples = read_windows(store, column.window, windows())
+            elif column.unit == "recording":
+                samples = _read_places(store, self.recordings_of(positions))
+            else:
+                samples = _read_places(store, self.indexes(positions))
             for name in column.views.keys() & features:
                 batch[name] = _as_raw(samples, column.views[name], self.raw[name])
         return {name: batch[name] for name in features}
 
-    def _columns_of(self, features: Iterable[str]) -> list[tuple[int, Column]]:
-        wanted = set(features)
-        return [(n, column) for n, column in enumerate(self.columns) if wanted & set(column.views)]
-
-    def _read_column(self, positions: Values, number: int) -> Samples:
-        if not len(positions):
-            return []
-        column = self.columns[number]
-        spans = np.searchsorted(self.starts, positions, "right") - 1
-        # An unwanted sample between two wanted ones costs its stride to read, or its size to copy.
-        size, step = column.window_size, column.window_step
-        places = _GAP_BYTES / np.maximum(self._place_bytes[number][spans[1:]], 1)
-        gaps = np.minimum((places + size) / step - 1, places / size)
-        ranges, _ = merge_nearby(positions, positions + 1, np.where(np.diff(spans), -np.inf, gaps))
-        wanted = [
-            (self.extents[span][number], start, stop)
-            for span, start, stop in cut_at(ranges, self.starts)
-        ]
-        samples = _read_extents(wanted, column, self.raw[column.name].numpy_dtype)
-        if len(samples) == len(positions):
-            return samples
-        return take_rows(samples, np.searchsorted(numbers_in(ranges), positions))
+    def _columns_of(self, features: Iterable[str]) -> list[tuple[Column, Store]]:
+        wanted, pairs = set(features), zip(self.columns, self.stores, strict=True)
+        return [(column, store) for column, store in pairs if wanted & set(column.views)]
 
 
-def _read_extents(wanted: list[tuple[Extent, int, int]], column: Column, dtype: str) -> Samples:
-    """Samples `start` to `stop` of each extent: one stack if they share a shape, else a list."""
-    reads = Reads()
-    fixed = [(extent, a, b) for extent, a, b in wanted if not isinstance(extent, Ragged)]
-    shapes = {extent.shape for extent, _, _ in fixed}
-    if len(shapes) == 1 and len(fixed) == len(wanted) and not column.window:
-        stack = np.empty((sum(stop - start for _, start, stop in fixed), *shapes.pop()), dtype)
-        filled = 0
-        for extent, start, stop in fixed:
-            extent.fetch(start, stack[filled : filled + stop - start], reads)
-            filled += stop - start
-        reads.run()
-        return stack
-    found = [_request(*one, column, dtype, reads) for one in wanted]
-    reads.run()
-    stacks = [samples for samples in found if isinstance(samples, np.ndarray)]
-    if len(stacks) == len(found) and len({stack.shape[1:] for stack in stacks}) == 1:
-        return np.concatenate(stacks)
-    return [sample for samples in found for sample in unstack(samples)]
-
-
-def _request(
-    extent: Extent, start: int, stop: int, column: Column, dtype: str, reads: Reads
-) -> Samples:
-    """Samples of one extent, which may be filled only when `reads` has run."""
-    first, last = column.places_of(start, stop)
-    if isinstance(extent, Ragged):
-        listed = extent.read(first, last)
-        if not column.window:
-            return listed
-        places = np.stack(listed)
-    else:
-        places = np.empty((last - first, *extent.shape), dtype)
-        extent.fetch(first, places, reads)
-    if not column.window:
-        return places
-    windows = sliding_window_view(places, column.window_size, axis=0)[:: column.window_step]
-    return np.moveaxis(windows, -1, 1)
+def _read_places(store: Store, numbers: Values) -> Samples:
+    places, rows = store.read(numbers, numbers + 1)
+    return places if np.array_equal(rows, np.arange(len(places))) else take_rows(places, rows)
 
 
 def _as_raw(samples: Samples, view: View, raw: FeatureType) -> Samples:
@@ -176,16 +149,3 @@ def _as_raw(samples: Samples, view: View, raw: FeatureType) -> Samples:
         return listed
     shape = [n for n in raw.shape if n is not None]
     return np.stack(listed) if listed else np.empty((0, *shape), raw.numpy_dtype)
-
-
-def unstack(samples: Samples) -> list[Values]:
-    return samples if isinstance(samples, list) else [samples[i, ...] for i in range(len(samples))]
-
-
-def take_rows(samples: Samples, rows: Values) -> Samples:
-    """A contiguous copy of some samples."""
-    if isinstance(samples, list):
-        return [np.asarray(samples[row], order="C") for row in rows.tolist()]
-    if samples.flags.c_contiguous:  # `take` is the faster, but first copies all of a strided view.
-        return samples.take(rows, axis=0)
-    return np.ascontiguousarray(samples[rows])

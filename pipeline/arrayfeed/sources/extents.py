@@ -8,8 +8,8 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -76,9 +76,6 @@ class Packed:
     def place_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(self.shape)
 
-    def advance(self, places: int) -> Self:
-        return replace(self, offset=self.offset + places * self.place_bytes) if places else self
-
     def fetch(self, start: int, into: Values, reads: Reads) -> None:
         """Have `reads` fill the stack `into` with the places from `start` on."""
         offset = self.offset + start * (into.nbytes // len(into))
@@ -115,12 +112,9 @@ class Ragged:
     def _row_values(self) -> int:
         return 1 + (self.dtype == TEXT) + self.rank
 
-    def advance(self, places: int) -> Self:
-        return replace(self, table=self.table + places * 8 * self._row_values)
-
     def rows(self, start: int, stop: int, fill: Fill) -> list[list[int]]:
         rows = np.empty((stop - start, self._row_values), "<i8")
-        fill(self.advance(start).table, _bytes_of(rows))
+        fill(self.table + start * 8 * self._row_values, _bytes_of(rows))
         return list(rows.tolist())
 
     def read(self, start: int, stop: int, fill: Fill | None = None) -> list[Values]:
@@ -189,9 +183,6 @@ class Constant:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.value.shape)
-
-    def advance(self, places: int) -> Self:
-        return self
 
     def fetch(self, start: int, into: Values, reads: Reads) -> None:
         into[...] = self.value

@@ -75,6 +75,16 @@ def digest(arrays: Mapping[str, Any], windowed: Collection[object] = ()) -> str:
     return state.hexdigest()
 
 
+def npy_pieces(value: Any, origin: ArrayOrigin) -> Iterator[bytes]:
+    """One array, or what stands for one, as the content of a .npy file."""
+    stashed, pieces = _encode("", value, origin, windowed=False)
+    if stashed.kind == "text":
+        return npy_pieces(decode(as_values(value, origin), TEXT, origin).astype(str), origin)
+    if stashed.kind == "rows":
+        raise origin.error("is a list of arrays that differ in shape. Yield a dict for each.")
+    return pieces
+
+
 def _encode(
     file: str, value: Any, origin: ArrayOrigin, windowed: bool
 ) -> tuple[_Stashed, Iterator[bytes]]:

@@ -1,54 +1,103 @@
 """The split of each group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from arrayfeed import seeded
-from arrayfeed.config.split import BY_FILE, TRAIN, Split
+from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, Split
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.files import endings
+from arrayfeed.inputs.files import InputFile, endings
 from arrayfeed.inputs.spelling import Named
+from arrayfeed.samples.table import Table
+from arrayfeed.schema import Values
+from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import Key
 from arrayfeed.splits.rules import rule_named
+from arrayfeed.splits.shares import by_main_class, with_rest
+from arrayfeed.text import counted
+
+
+class GroupNames:
+    """A file goes by its path below the input's fixed folder, and its third recording by FILE#2."""
+
+    def __init__(self, division: Division, table: Table) -> None:
+        self._division, self._table = division, table
+
+    def of(self, group: Any) -> str:
+        if self._division.unit == BY_RECORDING:
+            file, number = self._recording(group)
+            return f"{file.name}#{number}"
+        is_file = self._division.unit == BY_FILE
+        return self._file_names[group] if is_file else f"{group}".removesuffix(".0")
+
+    def spellings(self, group: Any) -> Iterable[object]:
+        """What a config may call it."""
+        if feature := self._division.feature:
+            return np.array([group], self._table.raw[feature].numpy_dtype)
+        if self._division.unit == BY_FILE:
+            return endings(group)
+        file, number = self._recording(group)
+        alone = [number] * (len(self._table.file_sets) == 1)
+        return [*(f"{name}#{number}" for name in endings(file.path)), *alone]
+
+    @cached_property
+    def _file_names(self) -> dict[str, str]:
+        return {own.files[0].path: own.files[0].name for own in self._table.file_sets}
+
+    def _recording(self, group: int) -> tuple[InputFile, int]:
+        firsts = self._table.first_recordings
+        file_set = int(np.searchsorted(firsts, group, "right")) - 1
+        return self._table.file_sets[file_set].files[0], group - int(firsts[file_set])
 
 
 def assign_groups(
-    split: Split, counts: Mapping[Key, int], seed: int, name_of: Callable[[Any], str], dtype: str
-) -> dict[Any, str]:
-    """`name_of` gives a group's name, which for a file leaves out the input's fixed prefix.
-
-    `dtype` is NumPy's name for the groups' type in the data.
-    """
+    split: Split, counts: Mapping[Key, int], seed: int, names: GroupNames, *, trial: bool
+) -> Mapping[Any, str | None]:
+    """None is for the groups that `counts` leaves out."""
     groups: dict[Any, Counter[Any]] = defaultdict(Counter)
     for key, count in counts.items():
         groups[key.group][key.label] += count
     if split.groups:
-        return _as_named(split, list(groups), name_of, dtype)
-    names, shares = list(split.shares), list(split.shares.values())
-    if len(groups) < len(names):
+        return _as_named(split, list(groups), names)
+    splits, members = [*split.shares, None], list(groups.values())
+    if len(groups) < len(split.shares):
         raise UsageError(
-            f"`group_by: {split.group_by}` finds {len(groups)} group{'s' * (len(groups) != 1)} "
-            f"({', '.join(map(name_of, groups))}), too few for {len(names)} splits: one would be "
-            "empty. Group by something finer, or ask for fewer splits."
+            f"`group_by: {split.group_by}` finds {counted(len(groups), 'group')} "
+            f"({', '.join(map(names.of, groups))}), too few for {len(split.shares)} splits: one "
+            "would be empty. Group by something finer, or ask for fewer splits."
         )
-    hashes = np.array([seeded.key(seed, "group", name_of(group)) for group in groups], np.uint64)
-    chosen = rule_named(split.method).place_groups(list(groups.values()), hashes, shares)
-    return {group: names[number] for group, number in zip(groups, chosen.tolist(), strict=True)}
+    hashes = np.array([seeded.key(seed, "group", names.of(group)) for group in groups], np.uint64)
+    if split.counts:
+        chosen = _as_counted(split, members, hashes, trial)
+    else:
+        chosen = rule_named(split.method).place_groups(members, hashes, list(split.shares.values()))
+    return {group: splits[number] for group, number in zip(groups, chosen.tolist(), strict=True)}
 
 
-def _as_named(
-    split: Split, groups: list[Any], name_of: Callable[[Any], str], dtype: str
-) -> dict[Any, str]:
+def _as_counted(split: Split, groups: list[Counter[Any]], hashes: Values, trial: bool) -> Values:
+    counts = list((split.counts or {}).values())
+    if len(groups) < sum(counts) and not trial:
+        raise UsageError(
+            f"With `group_by`, `counts` counts groups. It asks for {sum(counts):,}, and "
+            f"`group_by: {split.group_by}` finds {len(groups):,}. Lower them, or use `fractions`."
+        )
+    order = np.arange(len(groups)) if split.method == "ordered" else hashes.argsort(kind="stable")
+    chosen = by_main_class([groups[number] for number in order], with_rest(counts, len(groups)))
+    return chosen[np.argsort(order)]
+
+
+def _as_named(split: Split, groups: list[Any], names: GroupNames) -> dict[Any, str]:
     chosen: dict[Any, str] = {}
     for name, listed in (split.groups or {}).items():
-        meant = _find(Named(listed), groups, split.group_by == BY_FILE, dtype)
+        meant = _find(Named(listed), groups, names)
         for value in listed:
             found = meant.get(value)
             if not found:
-                known = ", ".join(map(name_of, groups[:12])) + (", ..." if groups[12:] else "")
+                known = ", ".join(map(names.of, groups[:12])) + (", ..." if groups[12:] else "")
                 raise UsageError(
                     f"`groups` puts {value!r} in {name}, but `group_by: {split.group_by}` has no "
                     f"such group. The groups are {known}."
@@ -56,17 +105,17 @@ def _as_named(
             for group in found:
                 if chosen.setdefault(group, name) != name:
                     raise UsageError(
-                        f"`groups` puts {name_of(group)} in both {chosen[group]} and {name}. "
+                        f"`groups` puts {names.of(group)} in both {chosen[group]} and {name}. "
                         "A group is in one split."
                     )
     return {group: chosen.get(group, TRAIN) for group in groups}
 
 
-def _find(named: Named, groups: list[Any], are_files: bool, dtype: str) -> dict[object, list[Any]]:
-    """The groups that each listed value means. A file goes by any ending of its path."""
+def _find(named: Named, groups: list[Any], names: GroupNames) -> dict[object, list[Any]]:
+    """The groups that each listed value means."""
     found = defaultdict(list)
     for group in groups:
-        for name in endings(group) if are_files else np.array([group], dtype):
+        for name in names.spellings(group):
             for value in named.meaning(name):
                 found[value].append(group)
     return found

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from arrayfeed.samples.spans import cut_at, numbers_in
 from arrayfeed.schema import Values
@@ -17,10 +18,16 @@ ROW = np.dtype([("code", "<i4"), ("rank", "<i4")])
 _GAP_ROWS = 512
 
 
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value  # A receipt is JSON.
+
+
 class Key(NamedTuple):
     given: str | None = None
     group: Any = None
-    label: Any = None
+    """A feature's value, a file's path or a recording's number."""
+    label: Annotated[Any, BeforeValidator(_as_tuple)] = None
+    """A tuple, if the classes are combinations of several features."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,15 +89,6 @@ class Keys:
         kept = local != DROPPED
         entries = np.where(kept, self._entries[tallies] + local, 0)
         return np.where(kept, self._codes[entries], DROPPED), self._bases[entries] + ranks
-
-    def position_of(self, code: int, rank: int) -> int:
-        entry = np.flatnonzero((self._codes == code) & (self._bases <= rank))[-1]
-        tally = int(np.searchsorted(self._entries, entry, "right")) - 1
-        start, local_rank = int(self._starts[tally]), rank - int(self._bases[entry])
-        if self._files[tally] is None:
-            return start + local_rank
-        rows = self._read(np.arange(start, self._starts[tally + 1]))
-        return start + int(np.flatnonzero(rows["code"] == entry - self._entries[tally])[local_rank])
 
     def _read(self, positions: Values) -> Values:
         ranges, _ = merge_nearby(positions, positions + 1, _GAP_ROWS)

@@ -1,21 +1,19 @@
 """Read the values that `where`, `group_by` and `stratify_by` depend on, and make keys of them."""
 
-import operator
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any
+from typing import Self, cast
 
 import numpy as np
 
-from arrayfeed.config.model import Condition
-from arrayfeed.config.split import BY_FILE, Split
+from arrayfeed.config.model import Condition, Config
+from arrayfeed.config.split import BY_FILE, BY_RECORDING
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.inputs.file_sets import FileSet
-from arrayfeed.inputs.spelling import Named, as_written
+from arrayfeed.inputs.conditions import satisfies
+from arrayfeed.inputs.spelling import as_written
 from arrayfeed.samples.table import Table
-from arrayfeed.schema import FeatureType, Samples, Values
+from arrayfeed.schema import Batch, FeatureType, Samples, Values
+from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import DROPPED, ROW, Key, Keys, Tally
 
 MAX_CLASSES = 100_000
@@ -24,12 +22,18 @@ MAX_CLASSES = 100_000
 @dataclass(frozen=True)
 class Selector:
     where: dict[str, Condition]
-    split: Split
+    division: Division
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """For the split as the config states it."""
+        return cls(config.where, Division(config.split, config.group_feature))
 
     @property
     def features(self) -> list[str]:
         """Those whose values are needed. Without any, the keys follow from the files alone."""
-        return list(dict.fromkeys([*self.where, *self.split.key_features]))
+        names = [*self.where, self.division.feature, *self.division.split.label_features]
+        return list(dict.fromkeys(filter(None, names)))
 
     def check(self, raw: dict[str, FeatureType]) -> None:
         for name, condition in self.where.items():
@@ -39,44 +43,62 @@ class Selector:
                     f"`where` gives {name!r} a `min` or `max`, but it is text. Use `in` or, for "
                     "numbers in file names, give the feature a numeric `dtype`."
                 )
-        if name := self.split.group_feature or "":
+        if name := self.division.feature or "":
             _check_scalar("group_by", name, raw[name])
-        if name := self.split.stratify_by or "":
+        for name in self.division.split.label_features:
             type_ = raw[name]
             is_vector = not type_.is_text and type_.size in type_.shape
             _check_scalar("stratify_by", name, type_, or_vector=is_vector)
 
     def tallies_by_file(self, table: Table) -> Iterator[Tally]:
-        for span in table.spans:
-            yield Tally(span.count, [(self._key(table.file_sets[span.file_set]), span.count)])
+        """One for each file set, or for each recording if those are the groups."""
+        firsts = table.first_indexes
+        if self.division.unit == BY_RECORDING:
+            firsts = table.recordings.convert(
+                np.arange(table.first_recordings[-1] + 1), "recording", "sample"
+            )
+        starts = np.unique(table.samples_before(firsts))
+        owners = table.locate(starts[:-1])[0], table.recordings_of(starts[:-1])
+        for size, *owner in zip(np.diff(starts), *owners, strict=True):
+            yield Tally(int(size), [(self._key(table, *map(int, owner)), int(size))])
 
-    def _key(self, file_set: FileSet) -> Key:
-        return Key(
-            file_set.split, file_set.files[0].path if self.split.group_by == BY_FILE else None
-        )
+    def _key(self, table: Table, file_set: int, recording: int) -> Key:
+        own = table.file_sets[file_set]
+        groups = {BY_FILE: own.files[0].path, BY_RECORDING: recording}
+        return Key(own.split, groups.get(self.division.unit or ""))
+
+    def keeps(self, table: Table, positions: Values) -> Values:
+        """Whether `where` keeps each sample."""
+        return self._keeps(table.read(positions, self.where), len(positions))[0]
+
+    def _keeps(self, batch: Batch, count: int) -> tuple[Values, set[tuple[str, object]]]:
+        keep, met = np.ones(count, bool), set()
+        for name, condition in self.where.items():
+            satisfied, values = satisfies(_scalars(batch[name]), condition)
+            keep &= satisfied
+            met |= {(name, value) for value in values}
+        return keep, met
 
     def rows(self, table: Table, positions: Values) -> tuple[Values, Tally]:
         """The key file's rows for `positions`, and their keys in order of their codes."""
-        batch = table.read(positions, self.features)
-        keep = np.ones(len(positions), bool)
-        met: set[tuple[str, object]] = set()
-        for name, condition in self.where.items():
-            satisfied, values = _satisfies(_scalars(batch[name]), condition)
-            keep &= satisfied
-            met |= {(name, value) for value in values}
+        batch, division = table.read(positions, self.features), self.division
+        keep, met = self._keeps(batch, len(positions))
         kept = np.flatnonzero(keep)
+        by_recording = division.unit == BY_RECORDING
         parts = [
-            table.locate(positions)[0][kept],
-            _key_values(self.split.group_feature, batch, kept, _scalars),
-            _key_values(self.split.stratify_by, batch, kept, _labels),
+            table.locate(positions[kept])[0],
+            table.recordings_of(positions[kept]) if by_recording else np.full(len(kept), None),
+            _key_values(division.feature, batch, kept, _scalars),
+            *(_key_values(name, batch, kept, _labels) for name in division.split.label_features),
         ]
         rows = np.full(len(positions), DROPPED, ROW)
         codes: dict[Key, int] = {}
         counts: dict[Key, int] = {}
         for members in _alike(parts):
-            group, label = (as_written(part[members[0]]) for part in parts[1:])
-            given, file, _ = self._key(table.file_sets[parts[0][members[0]]])
-            key = Key(given, file or group, label)
+            file_set, recording, group, *labels = (as_written(part[members[0]]) for part in parts)
+            key = self._key(table, cast(int, file_set), cast(int, recording))
+            label = tuple(labels) if labels[1:] else next(iter(labels), None)
+            key = Key(key.given, group if division.feature else key.group, label)
             rows["code"][kept[members]] = codes.setdefault(key, len(codes))
             rows["rank"][kept[members]] = counts.get(key, 0) + np.arange(len(members))
             counts[key] = counts.get(key, 0) + len(members)
@@ -138,36 +160,3 @@ def _alike(parts: list[Values]) -> list[Values]:
     order = np.lexsort(codes)
     changes = np.any([np.diff(code[order]) for code in codes], axis=0)
     return sorted(np.split(order, np.flatnonzero(changes) + 1), key=lambda rows: rows[0])
-
-
-def _within(values: Values, bound: float, beyond: Callable[[Any, Any], Any]) -> Any:
-    """Which values equal a bound, or are on the side of it that `beyond` tests for."""
-    exact = Fraction(str(bound))
-    if values.dtype.kind != "f":  # NumPy compares with a Python int of any size exactly.
-        values, nearest = values.astype(np.uint8) if values.dtype == bool else values, round(exact)
-        return beyond(values, nearest) | (values == nearest) & (not beyond(exact, nearest))
-    with np.errstate(over="ignore"):
-        rounded = values.dtype.type(max(-sys.float_info.max, min(bound, sys.float_info.max)))
-    # A decimal means the nearest value of the data's type, so `min: 0.1` keeps a float32 0.1.
-    means_rounded = as_written(rounded) == bound or (
-        exact.denominator > 1 and 0 < abs(rounded) < np.inf
-    )
-    return beyond(values, rounded) | (values == rounded) & (
-        means_rounded or not beyond(bound, rounded.item())
-    )
-
-
-def _satisfies(values: Values, condition: Condition) -> tuple[Values, set[object]]:
-    """Which samples do, and which of the listed values occur."""
-    keep, met = np.ones(len(values), bool), set()
-    if condition.min is not None:
-        keep &= _within(values, condition.min, operator.gt)
-    if condition.max is not None:
-        keep &= _within(values, condition.max, operator.lt)
-    if condition.in_:
-        distinct, inverse = np.unique(values, return_inverse=True)
-        named = Named(condition.in_)
-        meant = [named.meaning(value) for value in distinct]
-        keep &= np.array(list(map(bool, meant)))[inverse]
-        met = {value for some in meant for value in some}
-    return keep, met

@@ -1,7 +1,9 @@
 """Whole numbers of samples, and whole groups, as near to given shares as they can be."""
 
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +40,23 @@ def apportion_classes(sizes: Values, shares: Sequence[float]) -> Values:
         owed[chosen] -= 1
     result: Values = counts
     return result
+
+
+def with_rest(counts: list[int], total: int) -> list[float]:
+    """`counts` as shares of `total`, with a last one for what they leave."""
+    return [*counts, total - sum(counts)] if total > sum(counts) else [*counts]
+
+
+def by_main_class(groups: Sequence[Counter[Any]], shares: Sequence[float]) -> Values:
+    """The split of each group, if those of each main class are shared out by their number."""
+    classes = dict.fromkeys(label for group in groups for label in group)
+    column = {label: number for number, label in enumerate(classes)}
+    main = np.array([column[group.most_common(1)[0][0]] for group in groups])
+    counts = apportion_classes(np.bincount(main), shares)
+    chosen = np.empty(len(main), np.int64)
+    splits = np.tile(np.arange(len(shares)), len(counts))
+    chosen[np.argsort(main, kind="stable")] = np.repeat(splits, counts.reshape(-1))
+    return chosen
 
 
 def balance(sizes: Values, shares: Sequence[float]) -> Values:

@@ -72,11 +72,11 @@ class Executor:
 
         def report() -> None:
             share = len(checkpoint.finished()) / max(1, receipts)
-            self.emit(Progress(title, round(total * share), total))
+            self.emit(Progress(title, round(total * share), total, plan.counting))
 
         with suppress(OSError):
             report()
         # Each report lists the receipts, so a job with many is polled less often.
         with repeating(report, pause * (1 + receipts / 2000)):
             yield
-        self.emit(Progress(title, total, total, ended=True))
+        self.emit(Progress(title, total, total, plan.counting, ended=True))

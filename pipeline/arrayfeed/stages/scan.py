@@ -13,7 +13,8 @@ from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.file_sets import list_file_sets
 from arrayfeed.inputs.survey import survey
 from arrayfeed.samples.assemble import Assembled, assemble_table
-from arrayfeed.samples.decode import Decoded, decode_spans
+from arrayfeed.samples.copier import Decoded
+from arrayfeed.samples.decode import decode_spans
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import Span, by_file_set, choose_spans, share_out
 from arrayfeed.samples.spool import spooling
@@ -33,6 +34,8 @@ class ScanPlan(Plan):
     catalog: Catalog
     spans: Sequence[list[Span]]
     """By task."""
+    self_contained: bool = False
+    """Each task decodes all that its samples need, also the places that the next one needs too."""
 
     @property
     def tasks(self) -> int:
@@ -52,9 +55,16 @@ class ScanPlan(Plan):
             if any(catalog.infos[n][column].extent is None for n in wanted)
         }
         with spooling(checkpoint.path("spool", attempt_name(task)), dtypes) as spools:
-            decoded = [decode_spans(catalog, own, spools, linked) for own in wanted.values()]
+            decoded = [
+                decode_spans(catalog, own, self._following(task, n), spools, linked)
+                for n, own in wanted.items()
+            ]
         files = tuple(Written(spool.path, spool.bytes, spool.checksum) for spool in spools.values())
         return Receipt(decoded, files, tuple(linked))
+
+    def _following(self, task: int, file_set: int) -> Span | None:
+        is_last = self.self_contained or task + 1 == self.tasks
+        return None if is_last or (span := self.spans[task + 1][0]).file_set != file_set else span
 
 
 class ReadArrays(beam.DoFn):
@@ -76,7 +86,7 @@ class ReadArrays(beam.DoFn):
         left_out = {entry.file_set for entry in skipped if entry.place is None}
         planned = sum(span.count for span in plan.spans[task] if span.file_set not in left_out)
         count(
-            samples=planned - (len(skipped) - len(left_out)),
+            samples=planned - sum(span.count for one in receipt.result for span in one.lost),
             bytes=sum(file.size for file in receipt.files),
             skipped_inputs=len(skipped),
         )
@@ -110,7 +120,9 @@ class ReadSamples(beam.PTransform):
                 "ReadSamples gives raw samples, so its features take no steps or dtype."
             )
         catalog = survey(loaded, list_file_sets(loaded))
-        plan = ScanPlan(catalog, share_out(catalog, choose_spans(catalog, None, 0)))
+        plan = ScanPlan(
+            catalog, share_out(catalog, choose_spans(catalog, None, 0)), self_contained=True
+        )
         self._batches = _AsBatches(plan, tuple(loaded.features))
 
     def expand(self, begin: Any) -> Any:

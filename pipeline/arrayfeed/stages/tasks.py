@@ -22,6 +22,8 @@ class Plan(ABC):
     stage: ClassVar[str]
     title: ClassVar[str]
     """How progress names the stage."""
+    counting: ClassVar[str] = "samples"
+    """What `samples` counts."""
     result_type: ClassVar[Any] = None
     """The type of one task's result, by which its receipt is read back."""
 

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import xxhash
 from pydantic import BaseModel, TypeAdapter
 
 from arrayfeed import storage
@@ -146,12 +147,14 @@ def _to_json(value: object) -> bytes:
 def _plain(value: Any) -> object:
     """The same for equal values in any process, which a pickle is not."""
     if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        names = (field.name for field in dataclasses.fields(value) if field.compare)
+        fields = {name: getattr(value, name) for name in names}
         return {"class": type(value).__name__, **fields}
     if isinstance(value, BaseModel):
         return [type(value).__name__, value.model_dump()]
     if isinstance(value, set):
         return sorted(value, key=repr)
     if isinstance(value, np.ndarray):
-        return [str(value.dtype), value.shape, repr(value.tolist())]
+        content = repr(value.tolist()).encode() if value.dtype == object else value.tobytes()
+        return [value.dtype.str, value.shape, xxhash.xxh3_128_hexdigest(content)]
     raise TypeError(f"A plan or a receipt cannot hold a {type(value).__name__}")

@@ -12,7 +12,8 @@ from arrayfeed import seeded, storage
 from arrayfeed.beam_internals import beam
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.table import BATCH_BYTES, take_rows
+from arrayfeed.samples.store import take_rows
+from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED

@@ -16,7 +16,9 @@ def feature_types(manifest: Manifest) -> dict[str, dict[Form, FeatureType]]:
 
 
 def is_declared_label(manifest: Manifest, name: str) -> bool:
-    return manifest.has_step(name, *LABEL_STEPS) or manifest.split_option("stratify_by") == name
+    strata = manifest.split_option("stratify_by")
+    in_strata = name in strata if isinstance(strata, list) else name == strata
+    return in_strata or manifest.has_step(name, *LABEL_STEPS)
 
 
 def is_label(statistics: Statistics, manifest: Manifest, name: str, form: Form) -> bool:

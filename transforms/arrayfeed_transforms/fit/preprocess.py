@@ -145,12 +145,23 @@ def _leave(name: str, batch: TensorBatch) -> dict[str, Tensor]:
     return dict(zip(varying_keys(name), (values, sizes), strict=True))
 
 
+def _call(function: UserFunction, inputs: dict[str, Tensor]) -> object:
+    with tf.init_scope():  # The file's constants must outlive the trace that first needs them.
+        loaded = function.load()
+    features = ", ".join(inputs)
+    try:
+        return loaded(inputs)
+    except Exception as error:
+        hint = f" Its inputs are {features}." if isinstance(error, KeyError) else ""
+        raise UsageError(function.failure(error) + hint) from error
+
+
 def _apply_function(
     recipe: Recipe, function: UserFunction, given: dict[str, Result]
 ) -> dict[str, Result]:
     plain = {name: decode_batch(r.batch, r.type.dtype) for name, r in given.items()}
     tensors = {name: c.to_ragged() if c.varies else c.values for name, c in plain.items()}
-    returned = function(dict(tensors))
+    returned = _call(function, dict(tensors))
     if not isinstance(returned, Mapping) or not returned:
         raise UsageError(
             f"{function} must return a dict of the features to store, not {returned!r:.80}."

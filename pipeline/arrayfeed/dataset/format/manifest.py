@@ -10,13 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The latest. A dataset has the earliest version that can describe it."""
 
 MANIFEST = "manifest.json"
 STATISTICS = "statistics.json"
 REPORT = "report.html"
 SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
+STARTS = "starts.bin"
 LINKED = "linked.jsonl"
 LABEL_STEPS = ("vocabulary", "one_hot", "argmax")
 STATE = ".arrayfeed"
@@ -57,7 +59,7 @@ class SplitEntry(_ManifestModel):
 
 
 class Manifest(_ManifestModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     arrayfeed_version: str
     features: dict[str, FeatureType]
     """As stored in the records: `raw` under `store: raw`, and otherwise `transformed`."""

@@ -1,16 +1,24 @@
 """The lists beside the manifest: where each sample came from, and what was left out."""
 
 import bisect
+import functools
 import itertools
 import json
+import math
 import operator
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+import struct
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from arrayfeed.dataset.format.manifest import SOURCES, STARTS
 from arrayfeed.errors import UsageError
+
+NO_START = -(2**63)
+"""In starts.bin, for an event that the run left out."""
+_OPTIONAL = ("recordings", "strides", "shifts", "at_events")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +43,16 @@ class SourceEntry:
     """The samples of each array, where several are cut along an axis."""
     stride: int = 1
     """Places from one sample to the next."""
+    recordings: list[list[int]] | None = None
+    """Rows of a number of recordings, and of the samples that each has along each of its axes.
+
+    Without it, each array is a recording with one axis. Samples that are whole arrays have none.
+    """
+    strides: list[int] | None = None
+    shifts: list[int] | None = None
+    """On each axis, sample k starts at k * stride + shift."""
+    at_events: bool | None = None
+    """The samples' starts are in starts.bin."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +65,16 @@ class SkippedEntry:
     reason: str
 
 
+Start = int | tuple[int, ...] | None
+"""A tuple for a patch, and None for an event that the run left out."""
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
     """Where a sample came from."""
 
     file: str
-    place: int
+    place: Start
     """From 0: the place along `sample_axis`, where a window starts, or the cell or element."""
     array: int | None = None
     """From 0: the cell or group, if `place` counts within one of several."""
@@ -60,10 +82,24 @@ class Origin:
     """The paired files that other features were read from."""
     split: str | None = None
     """What filled {split} in the config, under `method: given`."""
+    recording: int = field(default=0, compare=False)
+    """From 0, within the file."""
+    start: Start = field(default=0, compare=False)
+    """From 0, within the recording. It is negative where `pad` fills the window's beginning."""
 
 
 def to_lines(entries: Iterable[SourceEntry | SkippedEntry | SourceFile]) -> bytes:
-    return "".join(json.dumps(asdict(entry)) + "\n" for entry in entries).encode()
+    lines = (json.dumps(asdict(entry, dict_factory=_given)) + "\n" for entry in entries)
+    return "".join(lines).encode()
+
+
+def _given(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in fields if value is not None or key not in _OPTIONAL}
+
+
+def format_version(entries: Iterable[SourceEntry]) -> int:
+    """A reader of version 1 would give a wrong `place` for what it cannot describe."""
+    return 2 if any(entry.strides or entry.at_events for entry in entries) else 1
 
 
 def from_lines(content: bytes, kind: Any) -> list[Any]:
@@ -72,8 +108,10 @@ def from_lines(content: bytes, kind: Any) -> list[Any]:
 
 
 class SourceIndex:
-    def __init__(self, content: bytes) -> None:
-        self.entries: list[SourceEntry] = from_lines(content, SourceEntry)
+    def __init__(self, read: Callable[[str], bytes], config: Mapping[str, Any]) -> None:
+        """`read` gives one of the dataset's files."""
+        self._read, self._config = functools.cache(read), config
+        self.entries: list[SourceEntry] = from_lines(read(SOURCES), SourceEntry)
 
     def origin(self, index: int) -> Origin:
         try:
@@ -85,10 +123,42 @@ class SourceIndex:
             raise UsageError(f"No sample has `_index` {index}: they run from 0 to {total - 1}.")
         number = bisect.bisect_right(self.entries, index, key=lambda entry: entry.first_index) - 1
         entry = self.entries[number]
-        sample, array = index - entry.first_index, None
-        if entry.arrays:
-            firsts = [0, *itertools.accumulate(entry.arrays)]
-            array = bisect.bisect_right(firsts, sample) - 1
-            sample -= firsts[array]
+        sample, rows = index - entry.first_index, entry.recordings or self._plain_rows(entry)
+        array = _find(entry.arrays, sample)[0] if entry.arrays else None
+        row, rest = _find(map(math.prod, rows), sample)
+        recording, rest = divmod(rest, math.prod(grid := rows[row][1:]))
+        recording += sum(earlier[0] for earlier in rows[:row])
+        start = self._event_start(index) if entry.at_events else _start(entry, grid, rest)
         file, *partners = (file.path for file in entry.files)
-        return Origin(file, sample * entry.stride, array, tuple(partners), entry.split)
+        place = start if grid else recording
+        return Origin(file, place, array, tuple(partners), entry.split, recording, start)
+
+    def _plain_rows(self, entry: SourceEntry) -> list[list[int]]:
+        """Where `recordings` is left out, only the config tells cells from the rows of an array."""
+        features = (own for own in self._config.get("features", {}).values() if not own.get("from"))
+        cut = next((own for own in features if not own.get("each")), {"sample_axis": 0})
+        if cut.get("sample_axis", self._config.get("sample_axis", "none")) == "none":
+            return [[entry.count]]
+        return [[1, count] for count in entry.arrays or [entry.count]]
+
+    def _event_start(self, index: int) -> Start:
+        size = self._config["window"]["size"]
+        row = struct.Struct(f"<{len(size) if isinstance(size, list) else 1}q")
+        start = row.unpack_from(self._read(STARTS), index * row.size)
+        return None if NO_START in start else start if start[1:] else start[0]
+
+
+def _find(counts: Iterable[int], number: int) -> tuple[int, int]:
+    """Which of consecutive runs has a number, and its place in that."""
+    firsts = [0, *itertools.accumulate(counts)]
+    run = bisect.bisect_right(firsts, number) - 1
+    return run, number - firsts[run]
+
+
+def _start(entry: SourceEntry, grid: list[int], number: int) -> Start:
+    start: list[int] = []
+    axes = zip(grid, entry.strides or [entry.stride], entry.shifts or [0], strict=False)
+    for count, stride, shift in reversed(list(axes)):
+        number, own = divmod(number, count)
+        start.insert(0, own * stride + shift)
+    return tuple(start) if start[1:] else sum(start)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from arrayfeed.dataset.format.manifest import SOURCES, STATISTICS, Manifest
+from arrayfeed.dataset.format.manifest import STATISTICS, Manifest
 from arrayfeed.dataset.read import files, selection
 from arrayfeed.dataset.read.folder import Folder, folder_at
 from arrayfeed.dataset.read.selection import Names
@@ -182,7 +182,8 @@ class Dataset:
     def _sources(self) -> "SourceIndex":
         from arrayfeed.dataset.format.sources import SourceIndex
 
-        return SourceIndex(files.read_listed(self._folder, self.manifest, SOURCES))
+        read = functools.partial(files.read_listed, self._folder, self.manifest)
+        return SourceIndex(read, self.manifest.config)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Folder, Manifest]]:
         return type(self), (self._folder, self.manifest)  # A loaded graph cannot be pickled.

@@ -7,7 +7,7 @@ import numpy as np
 from arrayfeed import seeded
 from arrayfeed.schema import Values
 from arrayfeed.splits.rules.base import Groups, Rule
-from arrayfeed.splits.shares import apportion_classes, balance
+from arrayfeed.splits.shares import balance, by_main_class
 
 _MAX_CELLS = 20_000_000
 
@@ -32,18 +32,9 @@ class Exact(Rule):
 def _balanced(groups: Groups, shares: list[float]) -> Values:
     classes = dict.fromkeys(label for group in groups for label in group)
     column = {label: number for number, label in enumerate(classes)}
-    if len(groups) * len(classes) > _MAX_CELLS:
-        return _by_main_class(np.array([column[g.most_common(1)[0][0]] for g in groups]), shares)
+    if len(groups) * len(classes) > _MAX_CELLS:  # With so many, their numbers are near enough.
+        return by_main_class(groups, shares)
     sizes = np.zeros((len(groups), len(classes)))
     for row, group in enumerate(groups):
         sizes[row, [column[label] for label in group]] = list(group.values())
     return balance(sizes, shares)
-
-
-def _by_main_class(main: Values, shares: list[float]) -> Values:
-    """With very many groups, sharing out those of each main class by number is near enough."""
-    counts = apportion_classes(np.bincount(main), shares)
-    chosen = np.empty(len(main), np.int64)
-    splits = np.tile(np.arange(len(shares)), len(counts))
-    chosen[np.argsort(main, kind="stable")] = np.repeat(splits, counts.reshape(-1))
-    return chosen

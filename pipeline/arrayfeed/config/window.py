@@ -1,0 +1,99 @@
+"""The `window` section."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, StrictInt, model_validator
+
+from arrayfeed.config.base import Name, Section, listed
+
+
+def _check_numbers(value: Any) -> Any:
+    if value is not None and not (listed(value) and all(type(n) is int for n in listed(value))):
+        raise ValueError(
+            f"expected a whole number, or a list of one for each axis; found {value!r}"
+        )
+    return value
+
+
+PerAxis = Annotated[int | tuple[int, ...], BeforeValidator(_check_numbers)]
+
+
+class Events(Section):
+    """One window for each event."""
+
+    path: Name
+    """A vector of places for each recording, in the file of the first windowed feature."""
+    base: StrictInt
+    """The number of a recording's first place: 1 in MATLAB, and 0 in Python."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_base(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or fields.get("base") not in (0, 1):
+            raise ValueError(
+                "write {path: ONSETS, base: 1} if the events count places from 1, as MATLAB does, "
+                "or `base: 0` if they count from 0. A wrong guess would shift every window"
+            )
+        return fields
+
+
+class Window(Section):
+    """Each sample is a box of consecutive places along the last of the axes in `sample_axis`."""
+
+    size: PerAxis
+    """A list makes patches."""
+    stride: PerAxis | None = None
+    """Places from one window's start to the next. Default: `size`."""
+    pad: Literal["zero", "reflect", "edge"] | None = None
+    """Fill what lies outside the recording. Without `at`, windows are then centred."""
+    at: Events | None = None
+    offset: PerAxis | None = None
+    """Places from an event to its window's start."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key, value in (("stride", self.stride), ("offset", self.offset)):
+            if isinstance(value, tuple) and len(value) != self.rank:
+                raise ValueError(f"`{key}` has {len(value)} numbers, and `size` has {self.rank}")
+        if min(*self.sizes, *self.strides) < 1:
+            raise ValueError("`size` and `stride` must be greater than 0")
+        if max(map(abs, (*self.sizes, *self.strides, *self.shifts))) >= 2**62:
+            raise ValueError("`size`, `stride` and `offset` must be below 2**62")
+        if self.at and self.stride is not None:
+            raise ValueError("`at` puts a window at each event, so it goes with no `stride`")
+        if self.offset is not None and not self.at:
+            raise ValueError("`offset` counts from an event, so it needs `at`")
+        return self
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(listed(self.size))
+
+    @property
+    def rank(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.sizes if self.stride is None else self._on_each_axis(self.stride)
+
+    @property
+    def shifts(self) -> tuple[int, ...]:
+        """From an event, or from a multiple of the stride, to the start of its window."""
+        if self.pad and not self.at:
+            return tuple(-(size // 2) for size in self.sizes)
+        return self._on_each_axis(self.offset or 0)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.rank == 1 and not (self.pad or self.at)
+
+    @property
+    def overlaps(self) -> bool:
+        """As far as the config tells: only the data says how near events are to each other."""
+        # Reflected, the first window of an even size also holds the place that follows it.
+        reaches = [size + (self.pad == "reflect" and size % 2 == 0) for size in self.sizes]
+        return not self.at and any(map(int.__lt__, self.strides, reaches))
+
+    def _on_each_axis(self, value: int | tuple[int, ...]) -> tuple[int, ...]:
+        return value if isinstance(value, tuple) else (value,) * self.rank

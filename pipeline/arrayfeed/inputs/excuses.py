@@ -1,0 +1,71 @@
+"""An element that `where` drops need not have every field. This tells which those are."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from arrayfeed.config.model import Condition
+from arrayfeed.errors import InputError
+from arrayfeed.inputs.axes import axes_in, sample_axes
+from arrayfeed.inputs.column_info import Excuse
+from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.conditions import satisfies
+from arrayfeed.schema import TEXT, Values
+from arrayfeed.sources.base import Array, Selection
+from arrayfeed.sources.places import ArrayPlaces
+
+
+def excuse_by(
+    where: Mapping[str, Condition], columns: Sequence[Column], select: Callable[[int], Selection]
+) -> Excuse:
+    """Nothing is read until an element fails. `select` gives the arrays of a column, by number.
+
+    Only a feature with one value for each element can speak for one: it is in each of the elements,
+    or in one array beside them.
+    """
+    deciding = [
+        number
+        for number, column in enumerate(columns)
+        if where.keys() & column.views and not (column.window or column.from_)
+    ]
+    selected = cache(select)
+
+    @cache
+    def kept_of_all(number: int) -> Values:
+        return _kept(where, columns[number], selected(number), selected(number)[0])
+
+    def drops(number: int, elements: int, position: int) -> bool:
+        own = selected(number)
+        if own.many and len(own) == elements:
+            kept = _kept(where, columns[number], own, own[position])
+            return len(kept) == 1 and not kept[0]
+        return not own.many and len(kept := kept_of_all(number)) == elements and not kept[position]
+
+    def excuse(selection: Selection, position: int) -> bool:
+        for number in deciding if selection.many else ():
+            try:
+                if drops(number, len(selection), position):
+                    return True
+            except InputError:  # The element lacks this field too; another may decide.
+                continue
+        return False
+
+    return excuse
+
+
+def _kept(
+    where: Mapping[str, Condition], column: Column, selection: Selection, array: Array
+) -> Values:
+    """Whether each place of an array passes. A condition that cannot apply is refused later."""
+    axes = axes_in(array, sample_axes(selection, column, array, ""), column, "")
+    places, kept = ArrayPlaces(array, axes), [np.ones(0, bool)]
+    for slab in places.slabs(0, places.count) if places.count else ():
+        kept.append(np.ones(len(slab), bool))
+        for name in where.keys() & column.views:
+            values, condition = column.views[name].apply(slab), where[name]
+            bounded = (condition.min, condition.max) != (None, None)
+            comparable = values.dtype.kind != "c" and not (bounded and array.dtype == TEXT)
+            if comparable and values.size == len(slab):
+                kept[-1] &= satisfies(values.reshape(-1), condition)[0]
+    return np.concatenate(kept)

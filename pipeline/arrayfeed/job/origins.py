@@ -1,0 +1,57 @@
+"""What a dataset keeps so that `origin` can tell where each sample came from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from arrayfeed import storage
+from arrayfeed.dataset.format.sources import NO_START, SourceEntry
+from arrayfeed.inputs.catalog import Catalog
+from arrayfeed.inputs.recordings import windows_along
+from arrayfeed.job.fingerprint import source_files
+from arrayfeed.samples.table import Table
+from arrayfeed.stages.work_folder import Written
+
+_AT_ONCE = 2**18
+
+
+def source_entries(catalog: Catalog) -> Iterator[SourceEntry]:
+    window, firsts = catalog.recordings.window, catalog.first_indexes.tolist()
+    for number, (file_set, count) in enumerate(
+        zip(catalog.file_sets, catalog.counts.tolist(), strict=True)
+    ):
+        entry = SourceEntry(source_files(file_set), firsts[number], count, file_set.split)
+        if window and window.is_plain:
+            entry = replace(entry, stride=window.strides[0])
+        yield _with_recordings(entry, catalog, number) if count else entry
+
+
+def _with_recordings(entry: SourceEntry, catalog: Catalog, number: int) -> SourceEntry:
+    window, info, rows = catalog.recordings.window, catalog.infos[number][0], catalog.rows(number)
+    if info.sizes is None:
+        return replace(entry, recordings=[[entry.count]]) if entry.count > 1 else entry
+    if len(info.sizes) > 1:
+        ends = catalog.first(number, catalog.columns[0].unit) + np.cumsum(np.r_[0, info.sizes])
+        ends = catalog.recordings.convert(ends, "place", "sample") if window else ends
+        entry = replace(entry, arrays=np.diff(ends).tolist())
+    if window and window.at:
+        return replace(entry, recordings=rows[:, :2].tolist(), at_events=True)
+    if (window is None or window.is_plain) and len(info.axes or ()) == 1:
+        return entry
+    grids = np.c_[rows[:, 0], windows_along(window, rows[:, 2:])].tolist()
+    strides, shifts = (window.strides, window.shifts) if window else ((1,), (0,))
+    return replace(entry, recordings=grids, strides=list(strides), shifts=list(shifts))
+
+
+def write_starts(table: Table, path: str) -> Written:
+    """Where the window at each event starts, by `_index`."""
+    total, rank = int(table.first_indexes[-1]), table.recordings.rows.shape[1] - 2
+    with storage.create(path) as file:
+        for first in range(0, total, _AT_ONCE):
+            stop = min(first + _AT_ONCE, total)
+            starts = np.full((stop - first, rank), NO_START, "<i8")
+            if len(positions := np.arange(*table.samples_before(np.array([first, stop])))):
+                starts[table.indexes(positions) - first] = table.windows(positions).starts
+            file.write(starts.tobytes())
+    return Written.of(path)

@@ -1,0 +1,53 @@
+"""How many samples with each key go to each split."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from arrayfeed import seeded
+from arrayfeed.config.split import Split
+from arrayfeed.errors import UsageError
+from arrayfeed.samples.table import Table
+from arrayfeed.schema import Values
+from arrayfeed.splits.division import Division
+from arrayfeed.splits.groups import GroupNames, assign_groups
+from arrayfeed.splits.keys import Keys
+from arrayfeed.splits.shares import apportion_classes, with_rest
+
+
+def quotas(division: Division, keys: Keys, table: Table, seed: int, *, trial: bool) -> Values:
+    """A row for each key, and a column for each split. Under `counts`, a row may leave some."""
+    split, names = division.split, division.split.all_names
+    counts = np.zeros((len(keys.keys), len(names)), np.int64)
+    divided: dict[object, list[int]] = {}
+    for code, key in enumerate(keys.keys):
+        if key.given is None or (split.carve and key.given == split.carve.from_):
+            divided.setdefault(key.group if split.within else None, []).append(code)
+        else:
+            counts[code, names.index(key.given)] = keys.counts[code]
+    group_names = GroupNames(division, table)
+    if split.group_by and divided:
+        sizes = {keys.keys[code]: int(keys.counts[code]) for code in divided[None]}
+        chosen = assign_groups(split, sizes, seed, group_names, trial=trial)
+        for code in divided[None]:
+            if name := chosen[keys.keys[code].group]:
+                counts[code, names.index(name)] = keys.counts[code]
+        return counts
+    columns, share_out = [names.index(name) for name in split.shares], cache(partial(_parts, split))
+    for group, codes in divided.items():
+        # The order decides which classes get a leftover sample, so it must not be the input's.
+        codes.sort(key=lambda code: seeded.key(seed, "class", keys.keys[code].label))
+        own = tuple(keys.counts[codes].tolist())
+        if split.counts and not trial and sum(own) < (wanted := sum(split.counts.values())):
+            place = group_names.of(group) if split.within else "the input"
+            raise UsageError(
+                f"`counts` asks for {wanted:,} samples, and {place} has {sum(own):,}. Lower them."
+            )
+        counts[np.ix_(codes, columns)] = share_out(own)
+    return counts
+
+
+def _parts(split: Split, sizes: tuple[int, ...]) -> Values:
+    counts = split.counts
+    shares = with_rest(list(counts.values()), sum(sizes)) if counts else list(split.shares.values())
+    return apportion_classes(np.array(sizes), shares)[:, : len(split.shares)]
