@@ -12,7 +12,7 @@ WORKDIR /opt/arrayfeed
 COPY constraints.txt pyproject.toml README.md LICENSE ./
 COPY pipeline pipeline
 COPY transforms transforms
-# Add here whatever else a preprocessing_fn imports.
+# Add here whatever else a reader or a preprocessing_fn imports.
 RUN pip install --no-cache-dir --constraint constraints.txt ".[s3]"
 
 WORKDIR /

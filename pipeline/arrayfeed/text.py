@@ -27,7 +27,7 @@ def printable_name(name: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some_of(items: Sequence[str], shown: int) -> str:

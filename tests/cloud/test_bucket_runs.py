@@ -8,8 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import arrayfeed
 from tests.cloud import servers
 from tests.cloud.datasets import ARRAYFEED, assert_same_dataset, write_job
+from tests.runs.recipes import write_clips
+from tests.support import everything
 
 pytestmark = pytest.mark.slow
 
@@ -19,6 +22,12 @@ import json, sys, fsspec
 scheme, method, *paths = sys.argv[1:]
 options = {"recursive": True} if method in ("put", "get") else {}
 print(json.dumps(getattr(fsspec.filesystem(scheme), method)(*paths, **options), default=str))
+"""
+READER = """
+from scipy.io import wavfile
+
+def read(path):
+    return {"first": wavfile.read(path)[1][0], "name": "/".join(path.split("/")[-3:])}
 """
 READ = """
 import sys, arrayfeed, numpy as np
@@ -48,6 +57,20 @@ def bucket(request, tmp_path_factory):
             return json.loads(run(sys.executable, "-c", FSSPEC, scheme, *call).stdout)
 
         yield SimpleNamespace(url=f"{scheme}://{servers.BUCKET}", run=run, files=files)
+
+
+def test_a_reader_gets_a_local_copy_under_the_files_own_name(bucket, tmp_path):
+    clips = write_clips(tmp_path, np.random.default_rng(0))
+    bucket.files("put", tmp_path / "clips", f"{bucket.url}/clips")
+    (tmp_path / "wav.py").write_text(READER)
+    features = {"first": {}, "name": {}}
+    config = {"input": f"{bucket.url}/clips", "reader": "wav.py:read", "features": features}
+    config |= {"output": "out", "work_dir": f"{bucket.url}/reading"}
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    bucket.run(ARRAYFEED, "run", tmp_path / "config.yaml")
+    found = everything(arrayfeed.open(tmp_path / "out"))
+    assert found["first"] == [clip[0] for clip in clips]
+    assert found["name"][8] == "clips/yes/8.wav"
 
 
 def test_a_run_in_a_bucket_equals_a_local_one(bucket, tmp_path):

@@ -40,7 +40,11 @@ def offline(tmp_path_factory):
 
 
 FUNCTION = """
+import numpy as np
 import tensorflow_transform as tft
+
+def read(path):
+    return [np.load(path)] * 2
 
 def centre(inputs):
     return {**inputs, "x": inputs["x"] - tft.mean(inputs["x"])}
@@ -49,7 +53,8 @@ def centre(inputs):
 
 def translate(offline, folder, files, rows):
     """The folder of the jobs for that much data, once all that they were made from is gone."""
-    config, _ = write_job(folder / "job", files, rows, preprocessing_fn="mine.py:centre")
+    functions = {"reader": "mine.py:read", "preprocessing_fn": "mine.py:centre"}
+    config, _ = write_job(folder / "job", files, rows, **functions)
     (folder / "job/mine.py").write_text(FUNCTION)
     offline(sys.executable, HERE / "dataflow_stages.py", "translate", config, folder, *FLAGS)
     shutil.rmtree(folder / "job")
@@ -64,7 +69,7 @@ def small(offline, tmp_path_factory):
 def test_every_stage_translates_and_loads_in_a_fresh_interpreter(offline, small):
     script = shutil.copy(HERE / "dataflow_stages.py", small)
     loaded = json.loads(offline(sys.executable, "-P", script, "load", small).stdout)
-    assert set(loaded) == {"scan", "select", "fit", "write"}
+    assert set(loaded) == {"read", "scan", "select", "fit", "write"}
     for stage, modules in loaded.items():
         owner = "tensorflow_transform." if stage == "fit" else "arrayfeed."
         assert any(module.startswith(owner) for module in modules), stage
@@ -77,7 +82,7 @@ def test_a_job_does_not_grow_with_the_data_or_the_files(offline, small, tmp_path
         job.stem: (job.stat().st_size, (large / job.name).stat().st_size)
         for job in small.glob("*.pb")
     }
-    assert len(sizes) == 4
+    assert len(sizes) == 5
     assert all(after < before + 1000 and after < 2**20 for before, after in sizes.values())
 
 

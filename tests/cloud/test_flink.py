@@ -19,6 +19,8 @@ from arrayfeed.runners import choose_runner
 from arrayfeed.runners.flink import Cluster
 from tests.cloud import servers
 from tests.cloud.datasets import ARRAYFEED, ROOT, assert_same_dataset, write_job
+from tests.runs.recipes import write_clips, write_deap, write_recipe
+from tests.support import build, everything
 
 MISSING = [tool for tool in ("java", "jar", "mvn") if not shutil.which(tool)]
 pytestmark = [
@@ -138,6 +140,28 @@ def test_both_taskmanagers_write_what_a_local_run_does(flink, tmp_path):
     write = last_job(flink)
     assert flink.rest.page(write["jid"]) in messages
     assert len(busy_taskmanagers(flink, write["jid"], "WriteShards")) == 2
+
+
+@pytest.mark.parametrize(("recipe", "write"), [("emotion", write_deap), ("clips", write_clips)])
+def test_trials_and_a_reader_give_the_local_dataset(flink, tmp_path, recipe, write):
+    write(tmp_path, np.random.default_rng(0))
+    config = write_recipe(tmp_path, recipe)
+    run_to_end(config, tmp_path / "local")
+    run_to_end(config, tmp_path / "flink", flink.flags)
+    assert_same_dataset(tmp_path / "flink", tmp_path / "local")
+
+
+def test_a_function_reaches_the_workers(flink, tmp_path, isolated):
+    (tmp_path / "a.txt").write_text("1 2 3")
+    gain = 7
+
+    def read(path):
+        return {"x": gain * np.loadtxt(path)}
+
+    keys = {"input": "a.txt", "sample_axis": 0, "options": {"beam_args": flink.flags}}
+    found = everything(build(tmp_path, {"x": {}}, reader=read, **keys))
+    assert found["x"] == [7, 14, 21]
+    assert any("read" in job["name"] for job in flink.rest.call("jobs/overview")["jobs"])
 
 
 def test_a_workers_complaint_is_the_local_one(flink, tmp_path):

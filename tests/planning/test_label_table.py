@@ -9,11 +9,11 @@ CLEAN = "id,score\n007,1.5\n010,-2\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def values(content, names=("007.npy", "010.npy"), wanted="either"):
+    def values(content, names=("007.npy", "010.npy"), wanted="either", header=True):
         path = tmp_path / "labels.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         files = [InputFile(f"/data/{name}", "/data", 0, "", "") for name in names]
-        table = LabelTable(str(path), "id", "score")
+        table = LabelTable(str(path), *(("id", "score") if header else "01"), has_header=header)
         return table.values_for(files, wanted).tolist()
 
     return values
@@ -88,3 +88,31 @@ def test_codes_that_are_one_number_stay_two_labels(read):
     assert read("id,score\n7,1.1\n10,1.10", wanted="labels") == ["1.1", "1.10"]
     assert read("id,score\n7,1\n10,1.0", wanted="labels") == [1, 1]
     assert read("id,score\n7,003.1\n10,3.1") == ["003.1", "3.1"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "007,1.5\n010,-2\n",
+        "\ufeff007;1,5\r\n010;-2\r\n",
+        "Scores; March\n\n007,1.5,x\n010,-2,y\n",
+        "a/007\t1.5\nb\\010.npy\t-2\n",
+    ],
+)
+def test_a_table_without_a_header_keeps_its_first_row(read, saved):
+    assert read(saved, header=False) == [1.5, -2]
+
+
+@pytest.mark.parametrize(
+    ("saved", "names", "message"),
+    [
+        ("007 1.5\n010 -2\n", ["007.npy"], "has no column 1"),
+        ("007,1,5\n010,-2\n011,3\n", ["007.npy"], "line 1: 3 cells"),
+        ("a/007,1\nb/007,2\n", ["007.npy"], "has both '1' and '2'"),
+        ("a/007,1\n", ["b/007.npy"], "has no row for b/007"),
+        ("data/007,1\nother/010,2\n", ["007.npy", "010.npy"], "has no row for 010"),
+    ],
+)
+def test_a_row_of_another_folder_or_layout_is_not_taken(read, saved, names, message):
+    with pytest.raises(ArrayfeedError, match=message):
+        read(saved, names, header=False)

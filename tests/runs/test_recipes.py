@@ -1,6 +1,5 @@
 """The configs of docs/recipes.md, run as they stand there, against NumPy."""
 
-import re
 import sys
 from collections import Counter
 
@@ -10,29 +9,12 @@ import pytest
 from scipy.io import savemat
 
 import arrayfeed
-from tests.support import ROOT, assert_same_bits, bytes_read, everything
-
-RECIPES = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
-def cook(tmp_path):
-    def run(output, **options):
-        [recipe] = [text for text in RECIPES if f"output: out/{output}\n" in text]
-        (tmp_path / "config.yaml").write_text(recipe)
-        data = arrayfeed.run(tmp_path / "config.yaml", quiet=True, **options)
-        return data, everything(data)
-
-    return run
+from tests.runs.recipes import RECIPES
+from tests.support import assert_same_bits, bytes_read, everything
 
 
 def test_the_page_has_a_recipe_for_each_test():
-    assert len(RECIPES) == 8
+    assert len(RECIPES) == 19
 
 
 def test_eeg(tmp_path, rng, cook):
@@ -59,14 +41,15 @@ def test_radio(tmp_path, rng, cook):
     classes, snr = np.sort(rng.choice(3, 1000, p=[0.7, 0.2, 0.1])), rng.integers(-10, 11, (1000, 1))
     with h5py.File(tmp_path / "radio.h5", "w") as file:
         file.create_dataset("X", data=iq, chunks=(64, 32, 2), compression="gzip")
-        file["Y"], file["SNR"] = np.eye(3, dtype=int)[classes], snr
+        file["Y"], file["Z"] = np.eye(3, dtype=int)[classes], snr
     _, found = cook("radio")
     kept = np.flatnonzero(snr >= 0)
     np.testing.assert_array_equal(found["_index"], kept)
     assert_same_bits(found["iq"], iq[kept])
     np.testing.assert_array_equal(found["modulation"], classes[kept])
-    counts = Counter(zip(found["_split"], classes[kept], strict=True))
-    for label, size in enumerate(np.bincount(classes[kept])):
+    strata = list(zip(classes[kept], snr[kept, 0], strict=True))
+    counts = Counter(zip(found["_split"], strata, strict=True))
+    for label, size in Counter(strata).items():
         for split, share in {"train": 0.8, "val": 0.1, "test": 0.1}.items():
             assert abs(counts[split, label] - size * share) < 1
 

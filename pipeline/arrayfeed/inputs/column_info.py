@@ -88,7 +88,7 @@ def measure(
     selection: Selection, column: Column, path: str, excuse: Excuse, *, lenient: bool, trial: bool
 ) -> Measured:
     """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
-    first = _first_typed(selection, lenient, excuse)
+    first = _first_typed(selection, column, lenient, excuse)
     axes = sample_axes(selection, column, first, path)
     info = ColumnInfo(axes=axes, many=selection.many, memo=selection.memo)
     found = Measured(column, path, len(selection), info, 1 if selection.divisible else None)
@@ -125,7 +125,9 @@ def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: E
         found.info = replace(found.info, warnings=tuple(warnings))
 
 
-def _first_typed(selection: Selection, lenient: bool, excuse: Excuse) -> Array | None:
+def _first_typed(
+    selection: Selection, column: Column, lenient: bool, excuse: Excuse
+) -> Array | None:
     """The array whose type all must have: the first, or under `skip` the usual one among a few."""
     found: list[Array] = []
     failure = None
@@ -138,7 +140,9 @@ def _first_typed(selection: Selection, lenient: bool, excuse: Excuse) -> Array |
             elif not excuse(selection, position):
                 raise
             continue
-        if not array.untyped:
+        # A run without trials often has an empty array of labels, of whatever type.
+        has_no_labels = column.each and isinstance(column.axes, tuple) and 0 in array.shape
+        if not (array.untyped or has_no_labels):
             found.append(array)
         if len(found) == (_VOTERS if lenient else 1):
             break

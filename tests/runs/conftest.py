@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+import arrayfeed
+from tests.runs.recipes import write_recipe
+from tests.support import everything
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def cook(tmp_path):
+    """Runs a recipe of the docs on the files in `tmp_path`."""
+
+    def run(output, **options):
+        data = arrayfeed.run(write_recipe(tmp_path, output), quiet=True, **options)
+        return data, everything(data)
+
+    return run
