@@ -19,7 +19,7 @@ from arrayfeed.stats.roles import feature_types, is_label
 from arrayfeed.stats.statistics import Example, Form, Statistics
 from arrayfeed.text import format_bytes, printable
 
-_SOURCE_KEYS = ("input", "path", "from", "sample_axis", "take", "transpose", "shape")
+_SOURCE_KEYS = ("input", "path", "from", "sample_axis", "each", "take", "transpose", "shape")
 
 
 @dataclass(frozen=True, slots=True)
