@@ -49,7 +49,7 @@ def linked_features(file):
 
 
 @pytest.mark.parametrize("write", [virtual_sources, linked_samples, linked_features])
-def test_hundreds_of_files_and_spools_fit_in_256_descriptors(tmp_path, write):
+def test_hundreds_of_files_and_spools_fit_in_128_descriptors(tmp_path, write):
     for n, row in enumerate(X):
         with h5py.File(tmp_path / f"{n}.h5", "w") as part:
             part.create_dataset("d", data=row, chunks=(4,) if n % 8 else None)
@@ -58,7 +58,7 @@ def test_hundreds_of_files_and_spools_fit_in_256_descriptors(tmp_path, write):
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     done = command(
         *("run", tmp_path / "config.yaml", "--direct_num_workers=8"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
     )
     assert done.returncode == 0, done.stderr
     found = everything(arrayfeed.open(tmp_path / "out"))

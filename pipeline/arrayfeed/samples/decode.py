@@ -67,21 +67,24 @@ class _Decoding:
 
     def into(self, spools: Mapping[int, Spool]) -> Decoded:
         catalog, decoded = self._catalog, self._decoded
-        copiers = [
-            Copier(catalog, column, self._select(column), spools[column], decoded)
-            for column, info in enumerate(catalog.infos[self._number])
-            if info.extent is None
-        ]
+        infos = dict(enumerate(catalog.infos[self._number]))
+        scanned = [number for number, info in infos.items() if info.extent is None]
+
+        def copier(column: int) -> Copier:
+            """It may hold a linked file open, so each lives no longer than it must."""
+            return Copier(catalog, column, self._select(column), spools[column], decoded)
+
         units: tuple[Unit, ...] = ("recording", "sample")
         for unit in units:
-            if whole := [c for c in copiers if c.info.sizes is None and c.column.unit == unit]:
+            own = [n for n in scanned if catalog.columns[n].unit == unit]
+            if whole := [n for n in own if infos[n].sizes is None]:
                 with _interpreter if self._has_small_cells() else nullcontext():
-                    self._copy_whole_arrays(whole, unit)
-        for copier in copiers:
-            if copier.column.each == "event":
-                self._copy_events(copier)
-            elif copier.info.sizes is not None:
-                self._copy_places(copier)
+                    self._copy_whole_arrays(list(map(copier, whole)), unit)
+        for number in scanned:
+            if catalog.columns[number].each == "event":
+                self._copy_events(copier(number))
+            elif infos[number].sizes is not None:
+                self._copy_places(copier(number))
         if self._lost:
             starts, stops = np.array(sorted(self._lost)).T
             merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), 0)
