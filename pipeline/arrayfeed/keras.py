@@ -1,5 +1,5 @@
 """Import this module before `keras.saving.load_model`, if the model holds a `Dataset.layer`."""
 
-from arrayfeed_transforms.apply.layer import TransformLayer
+from arrayfeed_transforms.apply.layer import InverseLayer, TransformLayer
 
-__all__ = ["TransformLayer"]
+__all__ = ["InverseLayer", "TransformLayer"]

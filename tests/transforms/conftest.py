@@ -26,6 +26,10 @@ def _cases():
         "polar": ((normal(2) + 1j * normal(2)).astype(np.complex64), [{"complex": "mag_phase"}]),
         "still complex": (normal() + 1j * normal(), [{"scale": 2}]),
         "image": (random.integers(0, 256, (ROWS, 4, 4, 3), np.uint8), [{"divide": 255}]),
+        "counts": (
+            [np.arange(row % 4 + 1, dtype=np.int16) * row for row in range(ROWS)],
+            [{"pad_or_crop": [3]}, "signed_log1p", {"standardize": {"per": "element"}}],
+        ),
         "tiny": ((1e-25 * normal(5)).astype(np.float32), [{"standardize": {"per": "element"}}]),
         "offset": (1e9 + normal(), [{"offset": -1e9}, "standardize"]),
         "flat": (np.full((ROWS, 2), 0.1), ["minmax"]),

@@ -1,6 +1,7 @@
 """The fitted graph in use. It needs TensorFlow, and neither Beam nor tf.Transform."""
 
 from arrayfeed_transforms.apply.graph import Graph
+from arrayfeed_transforms.apply.inverse import Inverse
 from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
-__all__ = ["TRANSFORM_FN", "Graph"]
+__all__ = ["TRANSFORM_FN", "Graph", "Inverse"]

@@ -17,6 +17,7 @@ from arrayfeed.schema import (
     shape_fits,
 )
 from arrayfeed_transforms.apply.cast import cast_tensor
+from arrayfeed_transforms.apply.tf_internals import tape_is_recording
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.registry import suggest
 from arrayfeed_transforms.tensor_batch import TensorBatch
@@ -41,6 +42,11 @@ def is_traced(values: Iterable[Any]) -> bool:
     if "tensorflow" not in sys.modules or tf.executing_eagerly():
         return False
     return any(map(tf.is_tensor, values))
+
+
+def is_differentiated(values: Iterable[Any]) -> bool:
+    """Whether these are tensors whose gradient a tape may be asked for."""
+    return "tensorflow" in sys.modules and tape_is_recording() and any(map(tf.is_tensor, values))
 
 
 def to_samples(name: str, value: Any, kind: FeatureType) -> Samples:
@@ -87,10 +93,20 @@ def _to_array(name: str, value: Any, kind: FeatureType) -> Values:
     raise _wrong_dtype(name, "text" if values.dtype.kind in "SU" else values.dtype.name, kind)
 
 
+def dtype_of(samples: Samples) -> str:
+    """Of a list, the widest. An empty one has none."""
+    if isinstance(samples, list):
+        return str(np.result_type(*{sample.dtype for sample in samples})) if samples else ""
+    return str(samples.dtype)
+
+
+def as_tensor(value: Any) -> Tensor:
+    return value if isinstance(value, tf.RaggedTensor) else tf.convert_to_tensor(value)
+
+
 def to_batch(name: str, value: Tensor, kind: FeatureType) -> TensorBatch:
     """A dense or ragged batch as a TensorBatch of the type `kind`."""
     is_ragged = isinstance(value, tf.RaggedTensor)
-    value = value if is_ragged else tf.convert_to_tensor(value)
     shape = (None, *kind.shape) if value.shape.rank is None else tuple(value.shape)
     check_tensor(name, value.dtype.name, shape, kind)
     if not kind.varies:

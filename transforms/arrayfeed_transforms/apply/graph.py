@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch
-from arrayfeed_transforms.apply.arguments import check_names, is_traced, to_samples
+from arrayfeed_transforms.apply.arguments import check_names, dtype_of, is_traced, to_samples
 from arrayfeed_transforms.apply.cast import cast_samples
 from arrayfeed_transforms.apply.finite import check_finite
-from arrayfeed_transforms.apply.inverse import float32_warnings, invert
+from arrayfeed_transforms.apply.inverse import Inverse, float32_warnings
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
@@ -18,7 +18,7 @@ from arrayfeed_transforms.steps.base import Constants
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 if TYPE_CHECKING:
-    from arrayfeed_transforms.apply.layer import TransformLayer
+    from arrayfeed_transforms.apply.layer import GraphLayer
 
 
 class Graph(Program):
@@ -88,19 +88,17 @@ class Graph(Program):
             )
         return self._transform_arrays(features)
 
-    def inverse(self, features: Mapping[str, Any]) -> Batch:
+    def inverse(self, features: Mapping[str, Any]) -> dict[str, Any]:
         """Transformed values in their original units: float64, complex128, or labels."""
-        check_names(features, self.types, "inverse")
-        return {
-            name: invert(self, name, to_samples(name, value, self.types[name]))
-            for name, value in features.items()
-        }
+        return Inverse.of(self)(features)
 
-    def layer(self, *names: str) -> "TransformLayer":
-        """A Keras 3 layer that computes these features, or all, from raw ones."""
-        from arrayfeed_transforms.apply.layer import TransformLayer
+    def layer(self, *names: str, inverse: bool = False) -> "GraphLayer":
+        """A Keras 3 layer that computes these features, or all, from raw ones, or undoes that."""
+        from arrayfeed_transforms.apply.layer import InverseLayer, TransformLayer
 
         names = names or tuple(self.types)
+        if inverse:
+            return InverseLayer.of(self, names)
         for warning in float32_warnings(self, self.sources(names)):
             warnings.warn(warning, stacklevel=3)  # The caller of Dataset.layer.
         return TransformLayer.of(self, names)
@@ -123,7 +121,8 @@ class Graph(Program):
         raw = {}
         for name, value in features.items():
             samples = to_samples(name, value, types[name])
-            raw[name] = cast_samples(name, samples, types[name].dtype, "Pass raw values.")
+            kind = self.input_type(name, dtype_of(samples), names)
+            raw[name] = cast_samples(name, samples, kind.dtype, "Pass raw values.")
         if len({len(samples) for samples in raw.values()}) > 1:
             lengths = ", ".join(f"{name!r} has {len(samples)}" for name, samples in raw.items())
             raise UsageError(f"`transform` takes as many samples of each feature, but {lengths}.")

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.apply.arguments import check_tensor
+from arrayfeed_transforms.apply.inverse import Inverse
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
@@ -33,12 +34,11 @@ class _Contents(BaseModel):
     """transform_fn/ as a zip file, in base64."""
 
 
-@keras.saving.register_keras_serializable(package="arrayfeed")
-class TransformLayer(keras.layers.Layer):
-    """Raw features to transformed ones. Made by `Dataset.layer`.
+class GraphLayer(keras.layers.Layer):
+    """Made by `Dataset.layer`.
 
-    It takes a dict of batches by raw feature, or the batch itself if it needs one feature. It
-    gives one tensor if it was made for one name, and otherwise a dict.
+    It takes a dict of batches by feature, or the batch itself if it needs one feature. It gives
+    one tensor if it was made for one name, and otherwise a dict.
     """
 
     def __init__(self, contents: str, **options: Any) -> None:
@@ -72,12 +72,31 @@ class TransformLayer(keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         """There are no weights. Without this method Keras would call the layer to find out."""
 
+    def _by_name(self, inputs: Any, needed: Sequence[str]) -> dict[str, Any]:
+        if not isinstance(inputs, Mapping) and len(needed) == 1:
+            return {needed[0]: inputs}
+        if not isinstance(inputs, Mapping) or not set(needed) <= set(inputs):
+            found = list(inputs) if isinstance(inputs, Mapping) else type(inputs).__name__
+            raise UsageError(
+                f"This layer takes a dict with the keys {list(needed)}, but got {found}."
+            )
+        return {name: inputs[name] for name in needed}
+
+    def _unwrap(self, outputs: dict[str, Any]) -> Any:
+        return outputs[self._names[0]] if len(self._names) == 1 else outputs
+
+
+@keras.saving.register_keras_serializable(package="arrayfeed")
+class TransformLayer(GraphLayer):
+    """Raw features to transformed ones."""
+
     @tf.autograph.experimental.do_not_convert  # It would spend seconds and change nothing.
     def call(self, inputs: Any) -> Any:
-        return self._unwrap(self._program.apply_to_tensors(self._by_name(inputs), self._names))
+        given = self._by_name(inputs, self._program.sources(self._names))
+        return self._unwrap(self._program.apply_to_tensors(given, self._names))
 
     def compute_output_spec(self, inputs: Any) -> Any:
-        given = self._by_name(inputs)
+        given = self._by_name(inputs, self._program.sources(self._names))
         for name, tensor in given.items():
             check_tensor(name, str(tensor.dtype), tuple(tensor.shape), self._program.raw[name])
         ragged = [name for name, tensor in given.items() if getattr(tensor, "ragged", False)]
@@ -89,17 +108,29 @@ class TransformLayer(keras.layers.Layer):
             outputs[name] = keras.KerasTensor((rows, *kind.shape), kind.dtype, ragged=is_ragged)
         return self._unwrap(outputs)
 
-    def _by_name(self, inputs: Any) -> dict[str, Any]:
-        needed = self._program.sources(self._names)
-        if not isinstance(inputs, Mapping) and len(needed) == 1:
-            return {needed[0]: inputs}
-        if not isinstance(inputs, Mapping) or not set(needed) <= set(inputs):
-            found = list(inputs) if isinstance(inputs, Mapping) else type(inputs).__name__
-            raise UsageError(f"This layer takes a dict with the keys {needed}, but got {found}.")
-        return {name: inputs[name] for name in needed}
 
-    def _unwrap(self, outputs: dict[str, Any]) -> Any:
-        return outputs[self._names[0]] if len(self._names) == 1 else outputs
+@keras.saving.register_keras_serializable(package="arrayfeed")
+class InverseLayer(GraphLayer):
+    """Transformed features, such as a model's predictions, in their raw units."""
+
+    def __init__(self, contents: str, **options: Any) -> None:
+        super().__init__(contents, **options)
+        self._inverse = Inverse.of(self._program)
+        for name in self._names:  # One without an inverse fails now, and not in the model.
+            self._inverse.result_type(name)
+
+    @tf.autograph.experimental.do_not_convert
+    def call(self, inputs: Any) -> Any:
+        given = self._by_name(inputs, self._names)
+        return self._unwrap({n: self._inverse.of_tensor(n, value) for n, value in given.items()})
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        outputs = {}
+        for name, tensor in self._by_name(inputs, self._names).items():
+            self._inverse.check(name, str(tensor.dtype), shape := tuple(tensor.shape))
+            kind, ragged = self._inverse.result_type(name, shape), getattr(tensor, "ragged", False)
+            outputs[name] = keras.KerasTensor((shape[0], *kind.shape), kind.dtype, ragged=ragged)
+        return self._unwrap(outputs)
 
 
 def _pack(folder: str) -> str:

@@ -9,9 +9,10 @@ import numpy as np
 
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import Batch, FeatureType
-from arrayfeed_transforms.apply.arguments import to_batch
+from arrayfeed_transforms.apply.arguments import as_tensor, dtype_of, to_batch
 from arrayfeed_transforms.apply.cast import cast_samples, cast_tensor
 from arrayfeed_transforms.apply.tf_internals import SavedGraph
+from arrayfeed_transforms.chains import Chains
 from arrayfeed_transforms.layout import Output, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import FeatureRecipe, Recipe
@@ -24,6 +25,8 @@ from arrayfeed_transforms.tensor_batch import (
     encode_batch,
     encode_samples,
     make_batch,
+    narrow,
+    wire_type,
 )
 
 _DTYPE_REMEDY = "Choose a wider `dtype`, or bring the values into its range with steps."
@@ -33,6 +36,7 @@ _DTYPE_REMEDY = "Choose a wider `dtype`, or bring the values into its range with
 class _Call:
     """What computing some outputs takes from the graph."""
 
+    names: Sequence[str]
     features: list[str]
     fetches: list[str]
     refusals: list[tuple[StepNodes, str, str]]
@@ -60,13 +64,20 @@ class Program:
     def recipe(self) -> Recipe:
         """The steps of every raw feature, without the user's function."""
         inside = self.saved.layout.features if self.folder else {}
-        return Recipe({name: inside.get(name, FeatureRecipe(t)) for name, t in self.raw.items()})
+        return Recipe({name: FeatureRecipe(kind) for name, kind in self.raw.items()} | inside)
 
     @cached_property
     def outputs(self) -> dict[str, Output]:
-        """In the config's order, and then those that preprocessing_fn adds."""
+        """In the config's order, and then those that preprocessing_fn adds.
+
+        `raw` may lack some of the graph's inputs. The outputs that need those are left out.
+        """
         layout = self.saved.layout if self.folder else None
-        outputs = dict(layout.outputs) if layout else {}
+        outputs = {
+            name: output
+            for name, output in (layout.outputs.items() if layout else ())
+            if self._behind(output) <= self.raw.keys()
+        }
         for name, kind in self.raw.items():
             if layout is None or name not in layout.inputs:
                 outputs[name] = Output(type=kind, feature=name, port=None)
@@ -82,20 +93,42 @@ class Program:
 
     def sources(self, names: Iterable[str]) -> list[str]:
         """The raw features that these outputs are computed from."""
-        needed: set[str | None] = set()
+        needed: set[str] = set()
         for name in names:
             if name not in self.outputs:
                 hint = suggest(name, self.outputs, "features")
                 raise UsageError(f"There is no transformed feature {name!r}. {hint}")
-            output = self.outputs[name]
-            needed.update(
-                self.saved.features_behind(output.port.names) if output.port else [output.feature]
-            )
+            needed |= self._behind(self.outputs[name])
         return [name for name in self.raw if name in needed]
+
+    def _behind(self, output: Output) -> set[str]:
+        port = output.port
+        return self.saved.features_behind(port.names) if port else {str(output.feature)}
 
     def reachable(self, given: Collection[str]) -> list[str]:
         """The outputs that need no other raw features than these."""
         return [name for name in self.outputs if set(self.sources([name])) <= set(given)]
+
+    def input_type(self, feature: str, found: str, names: Sequence[str]) -> FeatureType:
+        """What a batch of the dtype `found` is cast to, for computing these outputs.
+
+        That is the raw type, but floats stay floats where only arithmetic follows: augmentation
+        makes fractions of a uint8 image.
+        """
+        kind = self.raw[feature]
+        if "float" in found and ("int" in kind.dtype or kind.dtype == "bool"):
+            dependents = [name for name in names if feature in self.sources([name])]
+            if all(map(self._is_arithmetic, dependents)):
+                return FeatureType("float64", kind.shape)
+        return kind
+
+    def _is_arithmetic(self, name: str) -> bool:
+        output = self.outputs[name]
+        return (
+            output.feature is not None
+            and "float" in (output.type if output.port else self.types[name]).dtype
+            and all(link.step.units != "none" for link in self.recipe.chain(output.feature))
+        )
 
     def is_plain(self, names: Sequence[str]) -> bool:
         """Whether XLA may compile these outputs. It lacks text and drops assertions."""
@@ -148,7 +181,10 @@ class Program:
         self, inputs: Mapping[str, Tensor], names: Sequence[str]
     ) -> dict[str, Tensor]:
         """`apply` on a user's tensors: inside a Keras model, or a function that is being traced."""
-        raw = {name: to_batch(name, inputs[name], self.raw[name]) for name in self.sources(names)}
+        raw = {}
+        for name in self.sources(names):
+            value = as_tensor(inputs[name])
+            raw[name] = to_batch(name, value, self.input_type(name, value.dtype.name, names))
         ragged = [name for name in raw if isinstance(inputs[name], tf.RaggedTensor)]
         return {
             name: batch.to_ragged() if self.gives_ragged(name, ragged) else _dense(batch)
@@ -164,10 +200,9 @@ class Program:
         call = self._call(names)
         if not call.fetches:
             return {}
+        types = {n: self.input_type(n, dtype_of(raw[n]), names) for n in call.features}
         try:
-            tensors = self._run(
-                call, {n: encode_samples(raw[n], self.raw[n]) for n in call.features}
-            )
+            tensors = self._run(call, {n: encode_samples(raw[n], types[n]) for n in types})
         except tf.errors.InvalidArgumentError as error:  # Only the user's function can raise it.
             raise UsageError(
                 f"preprocessing_fn failed on a batch: {_reason(error.message)}"
@@ -192,7 +227,7 @@ class Program:
     def _call(self, names: Sequence[str]) -> _Call:
         ports = [port for name in names if (port := self.outputs[name].port)]
         if not ports:
-            return _Call([], [], [])
+            return _Call(names, [], [], [])
         fetches = [tensor for port in ports for tensor in port.names]
         features = self.saved.features_behind(fetches)
         refusals = [
@@ -201,19 +236,33 @@ class Program:
             if step.refusal and self.saved.features_behind(step.refusal) <= features
         ]
         fetches += [tensor for _, *tensors in refusals for tensor in tensors]
-        return _Call(sorted(features), fetches, refusals)
+        return _Call(names, sorted(features), fetches, refusals)
 
     def _run(self, call: _Call, inputs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
         if not call.fetches:
             return {}
-        feeds = {}
+        feeds, batches = {}, {}
         for name, (values, sizes) in inputs.items():
-            port = self.saved.layout.inputs[name]
-            is_text = self.raw[name].is_text  # An empty object array has no type to infer.
-            feeds[port.values] = tf.convert_to_tensor(values, tf.string if is_text else None)
+            port, kind = self.saved.layout.inputs[name], self.raw[name]
+            # An empty object array has no type to infer.
+            feeds[port.values] = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
             if port.sizes:
                 feeds[port.sizes] = tf.convert_to_tensor(sizes)
-        return self.saved.run(feeds, call.fetches)
+            batches[name] = make_batch(feeds[port.values], feeds.get(port.sizes or ""), kind)
+        replayed = self._replay(call.names, batches)
+        return replayed | self.saved.run(feeds, [t for t in call.fetches if t not in replayed])
+
+    def _replay(self, names: Sequence[str], raw: dict[str, TensorBatch]) -> dict[str, Tensor]:
+        """The graph takes each raw type alone. For floats in its place, its steps run from code."""
+        widened = {n for n, b in raw.items() if b.values.dtype != wire_type(self.raw[n]).dtype}
+        tensors: dict[str, Tensor] = {}
+        for name in names if widened else ():
+            output = self.outputs[name]
+            if output.port and widened.intersection(self.sources([name])):
+                chains = Chains(self.recipe, raw, self.saved.constants)
+                result = narrow(chains.result(str(output.feature)))
+                tensors.update(zip(output.port.names, (result.values, result.sizes), strict=False))
+        return tensors
 
     def _refused(self, step: StepNodes, row: int, value: object) -> SampleError:
         shown = show_label(value.decode(errors="replace") if isinstance(value, bytes) else value)

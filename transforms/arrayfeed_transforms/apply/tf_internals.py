@@ -22,6 +22,12 @@ TRANSFORM_FN = "transform_fn"
 """The one folder of a dataset that a Graph reads."""
 
 
+def tape_is_recording() -> bool:
+    from tensorflow.python.eager import record
+
+    return bool(record.could_possibly_record())
+
+
 class SavedGraph:
     """The exported function wants every input and computes every output. Its parts do not."""
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import TEXT, FeatureType
+from arrayfeed_transforms.chains import Chains
 from arrayfeed_transforms.fit.analyzers import analyze
 from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import Recipe, StepId, check_dtype
+from arrayfeed_transforms.recipe import Link, Recipe, check_dtype
 from arrayfeed_transforms.steps.base import Constants, Refusal
 from arrayfeed_transforms.tensor_batch import (
     FITTED,
@@ -38,15 +39,14 @@ def preprocess(recipe: Recipe, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     return _Trace(recipe, inputs).outputs()
 
 
-class _Trace:
-    """One tracing. Steps are built on demand, since `like` may point to a later feature."""
+class _Trace(Chains):
+    """One tracing."""
 
     def __init__(self, recipe: Recipe, inputs: dict[str, Tensor]) -> None:
-        self._recipe = recipe
+        raw = {n: _enter(n, recipe.features[n].raw, inputs) for n in recipe.graph_features}
+        super().__init__(recipe, raw, {})
         self._kept: list[Tensor] = []
         self._steps: list[StepNodes] = []
-        self._built: dict[StepId, tuple[TensorBatch, Constants]] = {}
-        self._raw = {name: self._enter(name, inputs) for name in recipe.graph_features}
 
     def outputs(self) -> dict[str, Tensor]:
         results = {name: self._result(name) for name in self._raw}
@@ -68,17 +68,8 @@ class _Trace:
                 for key, tensor in _leave(name, batch).items()
             }
 
-    def _enter(self, name: str, inputs: dict[str, Tensor]) -> TensorBatch:
-        kind = self._recipe.features[name].raw
-        if not kind.varies:
-            return _marked(make_batch(inputs[name], None, kind))
-        values, sizes = (inputs[key] for key in varying_keys(name))
-        # For a feature that it was not given, TFTransformOutput feeds shapes of zeros but values.
-        given = tf.cast(tf.reduce_any(sizes > 0), tf.int64) * tf.size(values.flat_values, tf.int64)
-        return _marked(make_batch(values.flat_values[:given], sizes, kind))
-
     def _result(self, name: str) -> Result:
-        batch = self._input((name, len(self._recipe.features[name].steps)))
+        batch = self.result(name)
         shape = batch.shape[:-1] if batch.is_complex else batch.shape
         return Result(batch, FeatureType(self._recipe.result(name).dtype, shape), name)
 
@@ -87,18 +78,13 @@ class _Trace:
         port = None if is_raw else _port(batch)
         return Output(type=result.type, feature=result.feature, port=port)
 
-    def _input(self, place: StepId) -> TensorBatch:
-        name, position = place
-        return self._build((name, position - 1))[0] if position else self._raw[name]
-
-    def _build(self, place: StepId) -> tuple[TensorBatch, Constants]:
-        if place in self._built:
-            return self._built[place]
-        link, batch = self._recipe.link(place), self._input(place)
-        borrowed = self._build(link.lender)[1] if link.lender else None
+    def _run(
+        self, link: Link, batch: TensorBatch, constants: Constants | None
+    ) -> tuple[TensorBatch, Constants]:
+        place = link.place
         # A scope of its own gives an analyzer the same name in every tracing, as is required.
         with tf.name_scope(f"feature{list(self._raw).index(place[0])}_step{place[1]}"):
-            constants = link.step.fit(batch, analyze) if borrowed is None else borrowed
+            constants = link.step.fit(batch, analyze) if constants is None else constants
             result = link.step.forward(batch, constants)
             refusal = link.step.refuse(batch, result)
             kept = {} if link.step.per_sample else constants
@@ -108,7 +94,6 @@ class _Trace:
                 refusal=None if refusal is None else self._keep_first(refusal, batch, result),
             )
         self._steps.append(nodes)
-        self._built[place] = result, constants
         return result, constants
 
     def _keep_first(
@@ -125,6 +110,15 @@ class _Trace:
     def _keep(self, tensor: Tensor) -> str:
         self._kept.append(tf.identity(tensor, name="kept"))
         return str(self._kept[-1].name)
+
+
+def _enter(name: str, kind: FeatureType, inputs: dict[str, Tensor]) -> TensorBatch:
+    if not kind.varies:
+        return _marked(make_batch(inputs[name], None, kind))
+    values, sizes = (inputs[key] for key in varying_keys(name))
+    # For a feature that it was not given, TFTransformOutput feeds shapes of zeros but values.
+    given = tf.cast(tf.reduce_any(sizes > 0), tf.int64) * tf.size(values.flat_values, tf.int64)
+    return _marked(make_batch(values.flat_values[:given], sizes, kind))
 
 
 def _marked(batch: TensorBatch) -> TensorBatch:

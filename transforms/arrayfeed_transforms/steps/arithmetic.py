@@ -4,9 +4,10 @@ from typing import Annotated, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, model_validator
 
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.lazy import tf
 from arrayfeed_transforms.steps.base import Constants, Number, Step
+from arrayfeed_transforms.steps.operands import Operand
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
@@ -34,7 +35,7 @@ class Scale(Step):
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
         return batch.with_values(batch.real() * self.factor)
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         return values / self.factor
 
 
@@ -51,7 +52,7 @@ class Divide(Step):
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
         return batch.with_values(batch.real() / self.divisor)
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         return values * self.divisor
 
 
@@ -71,7 +72,7 @@ class Offset(Step):
             return batch.with_values(pairs + tf.constant([self.amount, 0], tf.float64))
         return batch.with_values(batch.real() + self.amount)
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         return values - self.amount
 
 

@@ -98,8 +98,11 @@ class Step(BaseModel):
         """Where the output may be NaN or infinite, given where the stacked input is."""
         return missing
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
-        """Stacked samples as they were before this step, whose input had the type `given`."""
+    def inverse(self, values: Any, constants: Constants, given: FeatureType) -> Any:
+        """Stacked samples as they were before this step, whose input had the type `given`.
+
+        They are an array or a tensor, and `operands` has the operations that take either.
+        """
         raise StepError("discards information, so it has no inverse")
 
 

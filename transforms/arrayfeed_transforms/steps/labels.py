@@ -20,6 +20,7 @@ from arrayfeed_transforms.steps.base import (
     StepError,
     require_numbers,
 )
+from arrayfeed_transforms.steps.operands import Operand, checked, library, widened
 from arrayfeed_transforms.steps.pad import PadOrCrop
 from arrayfeed_transforms.summaries import MAX_LABELS, Extremes, Labels
 from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
@@ -106,16 +107,19 @@ class Vocabulary(Step):
             "List every label with `vocabulary: [...]`, or leave such samples out with `where`."
         )
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         labels: Values = constants["values"]
-        wrong = ~np.isin(values, np.arange(len(labels)))
-        if wrong.any():
-            raise StepError(
-                f"has the ids 0 to {len(labels) - 1}, but got {values[wrong][0]:g}. "
-                "Take the argmax of scores first"
-            )
         labels = labels.astype(bool) if given.dtype == "bool" else labels
-        return np.asarray(labels[values.astype(np.int64)])
+        numbers, own = widened(values), library(values)
+        ids = checked(
+            numbers,
+            ~((numbers == own.floor(numbers)) & (numbers >= 0) & (numbers < len(labels))),
+            lambda found: (
+                f"has the ids 0 to {len(labels) - 1}, but got {found}. "
+                "Take the argmax of scores first"
+            ),
+        )
+        return own.take(labels, own.asarray(ids, np.int64), axis=0)
 
 
 class OneHot(Step):
@@ -180,10 +184,9 @@ class OneHot(Step):
     def carry_missing(self, missing: Values) -> Values:
         return np.zeros((*missing.shape, 1), bool)
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
-        if np.isnan(values).any():
-            raise StepError("cannot find the largest of scores that hold NaN")
-        return np.asarray(np.argmax(values, axis=-1))
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        own, problem = library(values), "cannot find the largest of scores that hold NaN"
+        return own.argmax(checked(values, own.isnan(values), lambda _: problem), axis=-1)
 
 
 class Argmax(Step):

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from arrayfeed.schema import FeatureType, Values
-from arrayfeed_transforms.lazy import np, tf
+from arrayfeed.schema import FeatureType
+from arrayfeed_transforms.lazy import tf
 from arrayfeed_transforms.steps.arithmetic import NonZero
 from arrayfeed_transforms.steps.base import Constants, Positive, Step
+from arrayfeed_transforms.steps.operands import Operand, library, widened
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
@@ -27,8 +28,8 @@ class _Logarithm(Step):
             values = tf.maximum(values, tf.constant(self.floor, tf.float64))
         return batch.with_values(tf.math.log(values) * self.multiple)
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
-        return np.asarray(np.exp(values / self.multiple))
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return library(values).exp(values / self.multiple)
 
 
 class Log(_Logarithm):
@@ -73,8 +74,8 @@ class Log1p(Step):
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
         return batch.with_values(tf.math.log1p(batch.real()))
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
-        return np.asarray(np.expm1(values))
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return library(values).expm1(values)
 
 
 class SignedLog1p(Step):
@@ -87,5 +88,7 @@ class SignedLog1p(Step):
         values = batch.real()
         return batch.with_values(tf.sign(values) * tf.math.log1p(tf.abs(values)))
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
-        return np.asarray(np.sign(values) * np.expm1(np.abs(values)))
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        # With `sign` and `abs`, the gradient at 0 would be 0.
+        signs = 1 - 2 * widened(values < 0)
+        return signs * library(values).expm1(signs * values)

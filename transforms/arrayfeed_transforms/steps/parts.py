@@ -6,6 +6,7 @@ from typing import Literal
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed_transforms.lazy import np, tf
 from arrayfeed_transforms.steps.base import Constants, Step, StepError
+from arrayfeed_transforms.steps.operands import Operand, as_complex, library
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
@@ -42,9 +43,10 @@ class Complex(Step):
     def carry_missing(self, missing: Values) -> Values:
         return np.stack([missing, missing], axis=-1) if self.gives_pair else missing
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         if self.form == "real_imag":
-            return np.ascontiguousarray(values, np.float64).view(np.complex128)[..., 0]
+            return as_complex(values[..., 0], values[..., 1])
         if self.form == "mag_phase":
-            return np.asarray(values[..., 0] * np.exp(1j * values[..., 1]))
+            magnitude, phase, own = values[..., 0], values[..., 1], library(values)
+            return as_complex(magnitude * own.cos(phase), magnitude * own.sin(phase))
         raise StepError("discards the phase, so it has no inverse")

@@ -103,10 +103,10 @@ def spread(constant: Tensor, batch: TensorBatch, per: Per) -> Tensor:
 
 
 def spread_array(constant: Values, values: Values, per: Per) -> Values:
-    """`spread`, for stacked samples in NumPy."""
+    """`spread`, for a constant that is an array."""
     if not isinstance(per, int):
         return constant
-    rank = values.ndim - 1
+    rank = len(values.shape) - 1
     return constant.reshape([-1] + [1] * (rank - 1 - per % rank))
 
 

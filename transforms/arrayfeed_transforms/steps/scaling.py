@@ -5,10 +5,11 @@ from typing import Any, Self
 
 from pydantic import StrictStr
 
-from arrayfeed.schema import FeatureType, Values, format_shape
+from arrayfeed.schema import FeatureType, format_shape
 from arrayfeed_transforms.lazy import Tensor, np, tf
 from arrayfeed_transforms.steps import per as groups
 from arrayfeed_transforms.steps.base import Analyze, Constants, Step, StepError
+from arrayfeed_transforms.steps.operands import Operand
 from arrayfeed_transforms.steps.per import Per, PerOption
 from arrayfeed_transforms.summaries import Extremes, Moments
 from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
@@ -87,13 +88,13 @@ class Scaler(Step):
         centered = batch.real() - groups.spread(center, batch, self.grouping)
         return batch.with_values(centered * groups.spread(factor, batch, self.grouping))
 
-    def inverse(self, values: Values, constants: Constants, given: FeatureType) -> Values:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         if self.per == "sample":
             raise StepError("with `per: sample` keeps no constants, so it has no inverse")
         center, spread = self.center_and_spread(constants)
         spread = np.where(_is_real(center, spread), spread, 1.0)
         scaled = values * groups.spread_array(spread, values, self.grouping)
-        return np.asarray(scaled + groups.spread_array(center, values, self.grouping))
+        return scaled + groups.spread_array(center, values, self.grouping)
 
 
 class Standardize(Scaler):
