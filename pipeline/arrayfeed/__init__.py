@@ -11,7 +11,7 @@ from arrayfeed.errors import ArrayfeedError
 from arrayfeed.version import __version__
 
 if TYPE_CHECKING:
-    from arrayfeed.dataset.read.dataset import Dataset
+    from arrayfeed.api.dataset import Dataset
 
 __all__ = ["ArrayfeedError", "Dataset", "__version__", "open", "run"]
 
@@ -51,7 +51,7 @@ def run(
 
 def open(path: str | os.PathLike[str]) -> "Dataset":
     """Open a dataset's folder: local, gs:// or s3://."""
-    from arrayfeed.dataset.read.dataset import open_dataset
+    from arrayfeed.api.dataset import open_dataset
 
     return open_dataset(path)
 
@@ -59,6 +59,6 @@ def open(path: str | os.PathLike[str]) -> "Dataset":
 def __getattr__(name: str) -> object:
     if name != "Dataset":
         raise AttributeError(f"module 'arrayfeed' has no attribute {name!r}")
-    from arrayfeed.dataset.read.dataset import Dataset
+    from arrayfeed.api.dataset import Dataset
 
     return Dataset

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from arrayfeed.api.dataset import Dataset, open_dataset
 from arrayfeed.config.load import ConfigSource, load_config
-from arrayfeed.dataset.read.dataset import Dataset, open_dataset
 from arrayfeed.job.request import RunOptions
 from arrayfeed.job.run import run_job
 from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder

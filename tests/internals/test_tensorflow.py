@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from arrayfeed_transforms.apply.tf_internals import SavedGraph
+from arrayfeed_transforms.apply.tf_internals import SavedGraph, tape_is_recording
 from tests.transforms.fitting import fit
 
 X = np.random.default_rng(0).normal(size=(6, 3))
@@ -46,3 +46,9 @@ def test_a_part_runs_without_the_other_inputs(saved):
 def test_a_part_keeps_the_lookup_table_that_the_function_captured(saved):
     traced = tf.function(lambda: compute(saved, "id", "word", ["c", "b", "a"]), autograph=False)
     assert traced().numpy().tolist() == [2, 0, 1]
+
+
+def test_a_recording_tape_is_seen():
+    with tf.GradientTape():
+        assert tape_is_recording()
+    assert not tape_is_recording()

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from arrayfeed.dataset.read.dataset import open_dataset
+from arrayfeed.api.dataset import open_dataset
 from tests.reading.datasets import EVERY_KIND, SIMPLE, write_dataset
 
 

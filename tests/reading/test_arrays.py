@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from arrayfeed.dataset.read.dataset import open_dataset
+from arrayfeed.api.dataset import open_dataset
 from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
@@ -103,7 +103,7 @@ def test_a_moved_folder_with_reordered_json_reads_alike(every_kind, tmp_path):
 def test_reading_is_light_and_survives_a_fork(simple):
     code = """
         import multiprocessing, sys
-        from arrayfeed.dataset.read.dataset import open_dataset
+        from arrayfeed.api.dataset import open_dataset
 
         def heavy():
             return sorted({"apache_beam", "fsspec", "numpy", "tensorflow"} & set(sys.modules))

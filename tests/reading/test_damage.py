@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from arrayfeed.dataset.read.dataset import open_dataset
+from arrayfeed.api.dataset import open_dataset
 from arrayfeed.dataset.read.verify import verify
 from arrayfeed.errors import DamagedDatasetError
 from arrayfeed.schema import FeatureType

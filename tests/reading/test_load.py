@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from arrayfeed.dataset.read.dataset import open_dataset
+from arrayfeed.api.dataset import open_dataset
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import NUMERIC_DTYPES, FeatureType
@@ -152,9 +152,9 @@ def test_resuming_gives_the_rest_and_reads_nothing_before_it(simple, monkeypatch
     whole = indexes(simple.data.load("train", 64, **arguments))
     asked, read = [], SplitReader.read
 
-    def recording_read(reader, positions, limit):
+    def recording_read(reader, positions, *rest):
         asked.extend(positions.tolist())
-        return read(reader, positions, limit)
+        return read(reader, positions, *rest)
 
     monkeypatch.setattr(SplitReader, "read", recording_read)
     rest = simple.data.load("train", 64, step=9, **arguments)
@@ -214,7 +214,7 @@ def test_replicas_share_each_batch_and_the_process_ends_in_mid_epoch(simple):
     code = """
         import sys
         import tensorflow as tf
-        from arrayfeed.dataset.read.dataset import open_dataset
+        from arrayfeed.api.dataset import open_dataset
 
         (cpu,) = tf.config.list_physical_devices("CPU")
         halves = [tf.config.LogicalDeviceConfiguration()] * 2

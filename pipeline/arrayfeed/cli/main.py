@@ -108,8 +108,8 @@ def info(
     debug: Debug = False,
 ) -> None:
     """Show a dataset's splits, counts, features and fitted constants."""
+    from arrayfeed.api.dataset import open_dataset
     from arrayfeed.cli.summary import facts, summarize, warnings_of
-    from arrayfeed.dataset.read.dataset import open_dataset
 
     data = open_dataset(folder)
     fitted = data.statistics["fitted"]

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictI
 
 from arrayfeed.config.base import Name, Section, Value, listed
 
-TRAIN = "train"
+TRAIN, VAL = "train", "val"
 BY_FILE, BY_RECORDING = "file", "recording"
 _RESERVED = ("all", "transform_fn", "transformed_metadata")
 

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
+from arrayfeed.config.conditions import satisfies
 from arrayfeed.config.model import Condition
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import axes_in, sample_axes
 from arrayfeed.inputs.column_info import Excuse
 from arrayfeed.inputs.columns import Column
-from arrayfeed.inputs.conditions import satisfies
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.places import ArrayPlaces

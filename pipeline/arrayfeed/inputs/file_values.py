@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from arrayfeed.config.feature import Feature, From
+from arrayfeed.config.spelling import parse_numbers
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.column_info import ColumnInfo
@@ -15,7 +16,6 @@ from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inputs.label_table import LabelTable, Wanted
-from arrayfeed.inputs.spelling import parse_numbers
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources.base import Array, Source
 from arrayfeed.sources.extents import Constant

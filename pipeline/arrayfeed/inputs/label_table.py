@@ -13,9 +13,9 @@ from typing import Literal
 import numpy as np
 
 from arrayfeed import storage
+from arrayfeed.config.spelling import composed, parse_numbers
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, endings, without_extension
-from arrayfeed.inputs.spelling import composed, parse_numbers
 from arrayfeed.schema import Values
 from arrayfeed.text import decode_file
 

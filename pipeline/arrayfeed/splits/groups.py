@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from arrayfeed import seeded
+from arrayfeed.config.spelling import Named
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, endings
-from arrayfeed.inputs.spelling import Named
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division

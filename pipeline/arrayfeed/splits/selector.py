@@ -6,11 +6,11 @@ from typing import Self, cast
 
 import numpy as np
 
+from arrayfeed.config.conditions import satisfies
 from arrayfeed.config.model import Condition, Config
+from arrayfeed.config.spelling import as_written
 from arrayfeed.config.split import BY_FILE, BY_RECORDING
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.inputs.conditions import satisfies
-from arrayfeed.inputs.spelling import as_written
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.splits.division import Division

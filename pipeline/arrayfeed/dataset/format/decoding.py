@@ -96,15 +96,21 @@ def fits(layout: RecordLayout, record: Records) -> bool:
     return True
 
 
-def decode(layout: RecordLayout, records: Records, names: Collection[str]) -> Batch:
-    """The named features, or `_index`, in arrays of their own."""
+def decode(
+    layout: RecordLayout, records: Records, names: Collection[str], shifts: "Values | int" = 0
+) -> Batch:
+    """The named features, or `_index`, in arrays of their own.
+
+    A record of another split than the layout's has its features further on, by its `shifts`.
+    """
+    shifted = Records(records.buffer, records.starts + shifts, records.sizes - shifts)
     tails = []
     if any(name in layout.tail for name in names):
-        tails = [dict(example.entries(tail)) for tail in records.payloads(len(layout.head))]
+        tails = [dict(example.entries(tail)) for tail in shifted.payloads(len(layout.head))]
     return {
         name: _from_tails(name, layout.features[name], tails)
         if name in layout.tail
-        else _from_heads(name, layout, records)
+        else _from_heads(name, layout, records if name == example.INDEX else shifted)
         for name in names
     }
 

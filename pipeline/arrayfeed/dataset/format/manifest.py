@@ -20,6 +20,11 @@ SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
 STARTS = "starts.bin"
 LINKED = "linked.jsonl"
+FOLDS = "folds"
+"""The folder with a subfolder for each fold, by its number."""
+FOLD_TAGS = f"{FOLDS}/samples.bin"
+FOLD_TAG, NO_FOLD = "<u2", 2**16 - 1
+"""For each record of `train`, the fold that has it in `val`. With NO_FOLD, no fold uses it."""
 LABEL_STEPS = ("vocabulary", "one_hot", "argmax")
 STATE = ".arrayfeed"
 """The hidden folder of a run that is under way, or was cut short."""
@@ -58,6 +63,21 @@ class SplitEntry(_ManifestModel):
     shards: tuple[Shard, ...]
 
 
+class FoldEntry(_ManifestModel):
+    train: _Count
+    val: _Count
+    group: str | None = None
+    """The one that it leaves out, under `folds: groups`."""
+
+
+class FitEntry(_ManifestModel):
+    """The dataset that a graph was fitted for."""
+
+    dataset: str
+    config: dict[str, Any]
+    raw: dict[str, FeatureType]
+
+
 class Manifest(_ManifestModel):
     format_version: int = 1
     arrayfeed_version: str
@@ -72,6 +92,10 @@ class Manifest(_ManifestModel):
     splits: dict[str, SplitEntry]
     split_method: str
     """How the samples were divided, in words."""
+    folds: tuple[FoldEntry, ...] = ()
+    fold_method: str | None = None
+    fit: FitEntry | None = None
+    """Set if the graph is another dataset's."""
     sample: float | None = None
     """The share of the input that a trial run took."""
     skipped_files: int = 0
@@ -115,7 +139,21 @@ class Manifest(_ManifestModel):
             ) from error
 
     def serialize(self) -> bytes:
-        return json.dumps(self.model_dump(mode="json"), indent=2, allow_nan=False).encode() + b"\n"
+        unused = {key for key in ("folds", "fold_method", "fit") if not getattr(self, key)}
+        fields = self.model_dump(mode="json", exclude=unused)
+        return json.dumps(fields, indent=2, allow_nan=False).encode() + b"\n"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: split.count for name, split in self.splits.items()}
+
+    @property
+    def has_function(self) -> bool:
+        """Whether the graph holds a preprocessing_fn."""
+        return bool((self.fit or self).config.get("preprocessing_fn"))
+
+    def lists(self, path: str) -> bool:
+        return any(entry.path == path for entry in self.files)
 
     def feature_config(self, name: str) -> dict[str, Any]:
         return dict(self.config.get("features", {}).get(name) or {})
@@ -134,6 +172,10 @@ class Manifest(_ManifestModel):
                 yield shard
                 yield shard.index
         yield from self.files
+
+
+def fold_folder(fold: int) -> str:
+    return f"{FOLDS}/{fold}"
 
 
 def format_checksum(crc: int) -> str:

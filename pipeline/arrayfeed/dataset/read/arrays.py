@@ -1,14 +1,17 @@
 """A split as a sequence of NumPy samples, for PyTorch, JAX and a quick look."""
 
 import operator
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from arrayfeed.dataset.format.decoding import Records
-from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.picks import Pick
+from arrayfeed.dataset.read.selection import needs_graph
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch, Samples, Values
@@ -18,6 +21,16 @@ _ITERATION_SAMPLES = 4096
 
 Sample = dict[str, Any]
 """An array for each feature, except that a single text is a str."""
+
+_forked_with_tensorflow = False
+
+
+def _note_fork() -> None:
+    global _forked_with_tensorflow
+    _forked_with_tensorflow = "tensorflow" in sys.modules
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 class OutOfRangeError(UsageError, IndexError):
@@ -30,9 +43,11 @@ class Arrays:
     Any sample takes two small reads. It can be pickled, forked and shared between threads.
     """
 
-    def __init__(self, reader: SplitReader, names: tuple[str, ...], with_index: bool) -> None:
-        reader.check_files()
-        self._reader, self._names = reader, (*names, INDEX) if with_index else names
+    def __init__(
+        self, contents: Contents, pick: Pick, reader: SplitReader, names: tuple[str, ...]
+    ) -> None:
+        self._contents, self._raw, self._splits = contents, pick.raw, "+".join(pick.splits)
+        self._reader, self._names = reader, names
 
     def __len__(self) -> int:
         return self._reader.count
@@ -56,19 +71,26 @@ class Arrays:
         for positions in order.in_order(
             order.WorkerShare(len(self), 0, 1), _ITERATION_SAMPLES, 0, len(self)
         ):
-            for records in self._reader.read(positions, _ITERATION_BYTES):
-                yield from _samples(self._reader.decode(records, self._names))
+            for batch in self._read(positions, _ITERATION_BYTES):
+                yield from _samples(batch)
 
     def __repr__(self) -> str:
         return (
             f"<arrayfeed arrays: {len(self):,} samples of {', '.join(self._names)} "
-            f"in {self._reader.folder.path}/{self._reader.split}>"
+            f"in {self._contents.path}/{self._splits}>"
         )
 
     def _batch(self, key: "Sequence[int] | Values") -> Batch:
         positions = [self._position(item) for item in key]
-        records = next(self._reader.read(np.array(positions, np.int64)), Records.none())
-        return self._reader.decode(records, self._names)
+        return next(self._read(np.array(positions, np.int64), np.inf))
+
+    def _read(self, positions: Values, limit: float) -> Iterator[Batch]:
+        if _forked_with_tensorflow and needs_graph(self._contents.manifest, self._raw):
+            raise UsageError(
+                "With folds, `arrays` runs the steps in TensorFlow, which hangs in a forked "
+                'process. Give the DataLoader multiprocessing_context="spawn" or num_workers=0.'
+            )
+        return self._contents.batches(self._reader, positions, self._names, self._raw, limit)
 
     def _position(self, item: Any) -> int:
         # A mask would silently read samples 0 and 1.
@@ -80,7 +102,7 @@ class Arrays:
         position = operator.index(item)
         if not -len(self) <= position < len(self):
             raise OutOfRangeError(
-                f"There is no sample {position:,}: {self._reader.split} has {len(self):,}."
+                f"There is no sample {position:,}: {self._splits} has {len(self):,}."
             )
         return position % len(self)
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, tensors
 from arrayfeed.dataset.read.options import ElementSpec, Schedule
+from arrayfeed.dataset.read.picks import Picked
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.dataset.read.shutdown import GATE
 from arrayfeed.dataset.read.tensors import Tensors
@@ -37,9 +37,9 @@ _as_written = tf.autograph.experimental.do_not_convert
 class Chunks:
     """An epoch as decoded chunks. It keeps nothing between them, so a pass may be abandoned."""
 
-    def __init__(self, reader: SplitReader, schedule: Schedule, names: tuple[str, ...]) -> None:
-        self._reader, self._schedule, self._names = reader, schedule, names
-        self._share = schedule.share(reader.count)
+    def __init__(self, picked: Picked, schedule: Schedule, names: tuple[str, ...]) -> None:
+        (self._reader, self._classes), self._schedule, self._names = picked, schedule, names
+        self._share = schedule.share(self._reader.count)
         self.batch_starts = schedule.batch_starts(self._share)
         self._epochs = (
             itertools.count() if schedule.epoch is None else itertools.repeat(schedule.epoch)
@@ -50,15 +50,18 @@ class Chunks:
 
     def read(self, epoch: int, start: int) -> Batch:
         """The epoch's samples from `start` on, as far as the buffer allows; none at its end."""
-        reads = self._reader.read(self._positions(epoch, start), self._schedule.buffer_bytes)
-        return self._reader.decode(next(reads, Records.none()), self._names)
+        positions = self._positions(epoch, start)
+        return next(self._reader.read(positions, self._names, self._schedule.buffer_bytes))
 
     def _positions(self, epoch: int, start: int) -> Values:
         schedule, stop = self._schedule, self.batch_starts.stop
         if schedule.shuffle:
             # With room to spare, as a buffer of unusually large records takes two reads.
             buffered = self._samples_in(schedule.buffer_bytes * 3 // 4)
-            buffers = order.shuffled(self._share, buffered, start, stop, schedule.seed, epoch)
+            share: order.WorkerShare | order.BalancedShare = self._share
+            if self._classes is not None:
+                share = order.BalancedShare(self._share, self._classes, schedule.seed, epoch)
+            buffers = order.shuffled(share, buffered, start, stop, schedule.seed, epoch)
         else:
             buffered = self._samples_in(min(schedule.buffer_bytes, _UNSHUFFLED_BYTES))
             # Whole batches, as tf.data has to copy one that lies in two chunks.
@@ -71,14 +74,14 @@ class Chunks:
 
 
 def load_split(
-    reader: SplitReader, schedule: Schedule, element: ElementSpec, graph: "Graph | None"
+    picked: Picked, schedule: Schedule, element: ElementSpec, graph: "Graph | None"
 ) -> tf.data.Dataset:
     """With a graph, the records hold the raw features that the element's are computed from."""
-    wanted = [name for name in element.types if name != INDEX]
+    reader, wanted = picked.reader, [name for name in element.types if name != INDEX]
     stored = {name: reader.features[name] for name in (graph.sources(wanted) if graph else wanted)}
     if INDEX in element.types:
         stored[INDEX] = element.types[INDEX]
-    chunks = Chunks(reader, schedule, tuple(stored))
+    chunks = Chunks(picked, schedule, tuple(stored))
     batched = schedule.batch_size is not None
     drop_remainder = batched and schedule.drop_remainder
     size = schedule.batch_size or _unbatched_rows(reader, element)

@@ -47,6 +47,40 @@ class WorkerShare:
         return np.where(in_whole_stripes, striped, places * self.workers + self.worker)
 
 
+@dataclass(frozen=True, slots=True)
+class BalancedShare:
+    """A worker's share of one epoch that has every class equally often.
+
+    The positions are sorted by class. A class with fewer samples than draws is gone through again
+    and again, and a larger one gives evenly spaced samples, from another start in each epoch.
+    """
+
+    share: WorkerShare
+    sizes: Values
+    seed: int
+    epoch: int
+
+    @property
+    def worker(self) -> int:
+        return self.share.worker
+
+    @property
+    def owned(self) -> int:
+        return self.share.length
+
+    def positions(self, places: Values) -> Values:
+        count, workers = len(self.sizes), self.share.workers
+        random = _random(self.seed, self.epoch)
+        turns, chances = random.permutation(count), random.random_sample(count)
+        classes = turns[(places + self.worker * self.owned) % count]
+        draws, draw = -(-self.owned // count) * workers, places // count * workers + self.worker
+        sizes, chance = self.sizes[classes], chances[classes]
+        members = np.where(sizes > draws, (draw + chance) * sizes / draws, draw + chance * sizes)
+        firsts = np.cumsum(self.sizes) - self.sizes
+        positions: Values = firsts[classes] + members.astype(np.int64) % sizes
+        return positions
+
+
 def in_order(share: WorkerShare, buffered: int, start: int, stop: int) -> Iterator[Values]:
     """The positions of samples `start` to `stop`, `buffered` at a time."""
     for first in range(start, stop, buffered):
@@ -54,7 +88,7 @@ def in_order(share: WorkerShare, buffered: int, start: int, stop: int) -> Iterat
 
 
 def shuffled(
-    share: WorkerShare, buffered: int, start: int, stop: int, seed: int, epoch: int
+    share: WorkerShare | BalancedShare, buffered: int, start: int, stop: int, seed: int, epoch: int
 ) -> Iterator[Values]:
     """The positions of samples `start` to `stop` of one epoch, `buffered` at a time."""
     if start >= stop:

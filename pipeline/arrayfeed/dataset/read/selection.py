@@ -20,6 +20,11 @@ def needs_graph(manifest: Manifest, raw: bool) -> bool:
     return manifest.store == "raw" and not raw and is_transformed(manifest)
 
 
+def asks_for_raw(manifest: Manifest) -> bool:
+    """Whether its config says `store: raw`. Folds store it so anyway, which readers hide."""
+    return manifest.store == "raw" and (not manifest.folds or manifest.config["store"] == "raw")
+
+
 def offered(manifest: Manifest, raw: bool) -> dict[str, FeatureType]:
     if not raw:
         return manifest.transformed
@@ -31,7 +36,9 @@ def offered(manifest: Manifest, raw: bool) -> dict[str, FeatureType]:
     return manifest.raw
 
 
-def choose(argument: str, names: Names, known: Collection[str]) -> tuple[str, ...]:
+def choose(
+    argument: str, names: Names, known: Collection[str], noun: str = "feature"
+) -> tuple[str, ...]:
     """The names that an argument gives, once each."""
     chosen = (
         tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
@@ -41,7 +48,7 @@ def choose(argument: str, names: Names, known: Collection[str]) -> tuple[str, ..
     for name in chosen:
         if not isinstance(name, str) or name not in known:
             raise UsageError(
-                f"`{argument}` names {name!r}, which is not a feature of this dataset. "
+                f"`{argument}` names {name!r}, which is not a {noun} of this dataset. "
                 f"Choose from: {', '.join(known)}."
             )
     return tuple(dict.fromkeys(chosen))

@@ -1,7 +1,9 @@
-"""Any records of a split, by their places in it, found through the record indexes and checked."""
+"""Any records of some splits, by their places, found through the record indexes and checked."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -11,42 +13,51 @@ from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
 from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
 from arrayfeed.dataset.read.files import size_problem, unless_rebuilt
 from arrayfeed.dataset.read.folder import Folder, damage
-from arrayfeed.errors import DamagedDatasetError, UsageError
+from arrayfeed.errors import DamagedDatasetError
 from arrayfeed.schema import Batch, Values
 from arrayfeed.storage.ranges import merge_nearby
 
 
 class SplitReader:
-    """A *position* counts records through the split's shards, in the manifest's order.
+    """A *position* counts records through the splits' shards, in the manifest's order.
 
     It keeps nothing from one read to the next, so threads and processes can share it.
     """
 
-    def __init__(self, folder: Folder, manifest: Manifest, split: str) -> None:
-        if split not in manifest.splits:
-            raise UsageError(
-                f"{folder.path} has no split {split!r}. Choose from: {', '.join(manifest.splits)}."
-            )
-        self.folder, self.split, self.features = folder, split, manifest.features
-        self._manifest, self.count = manifest, manifest.splits[split].count
-        self._shards = manifest.splits[split].shards
-        self._layout = example.lay_out(manifest.features, split)
+    def __init__(self, folder: Folder, manifest: Manifest, *splits: str) -> None:
+        self.folder, self.features, self._manifest = folder, manifest.features, manifest
+        self._splits = {name: manifest.splits[name] for name in splits}
+        self._shards = [shard for split in self._splits.values() for shard in split.shards]
+        self._layouts = [example.lay_out(manifest.features, name) for name in splits]
+        self._owners = np.repeat(range(len(splits)), [len(s.shards) for s in self._splits.values()])
+        self._head_bytes = np.array([len(layout.head) for layout in self._layouts])
         self._firsts = np.cumsum([0, *(shard.count for shard in self._shards)])
         self._sizes = np.array([shard.bytes for shard in self._shards], np.uint64)
         self._keys = np.array([framing.seal_key(s.checksum) for s in self._shards], np.uint32)
         self._shard_paths = [shard.path for shard in self._shards]
         self._index_paths = [shard.index.path for shard in self._shards]
+        self._chosen: Values | None = None
+
+    def only(self, positions: Values) -> Self:
+        """A reader whose positions are these records, in this order."""
+        reader = copy.copy(self)
+        reader._chosen = self._stored(positions)
+        return reader
+
+    @property
+    def count(self) -> int:
+        return int(self._firsts[-1]) if self._chosen is None else len(self._chosen)
 
     @property
     def mean_bytes(self) -> int:
         """Of one record."""
-        return max(1, int(self._sizes.sum()) // max(1, self.count))
+        return max(1, int(self._sizes.sum()) // max(1, int(self._firsts[-1])))
 
     def check_files(self) -> None:
         """Fail now, and not hours into training, on what a listing of the folder shows."""
         for problem in self.count_problems():
             raise damage(self.folder, MANIFEST, problem)
-        sizes = self.folder.sizes(self.split)
+        sizes = {path: n for split in self._splits for path, n in self.folder.sizes(split).items()}
         with unless_rebuilt(self.folder, self._manifest):
             for entry in (entry for shard in self._shards for entry in (shard, shard.index)):
                 if fault := size_problem(entry, sizes.get(entry.path)):
@@ -54,11 +65,11 @@ class SplitReader:
 
     def count_problems(self) -> Iterator[str]:
         """Where the manifest's counts disagree with its own sizes."""
-        if self.count != self._firsts[-1]:
-            yield (
-                f"is altered: it gives {self.split} {self.count:,} samples, "
-                f"and its shards {self._firsts[-1]:,}"
-            )
+        for name, split in self._splits.items():
+            if split.count != (total := sum(shard.count for shard in split.shards)):
+                yield (
+                    f"is altered: it gives {name} {split.count:,} samples, and its shards {total:,}"
+                )
         for shard in self._shards:
             if shard.index.bytes != shard.count * INDEX_ENTRY.itemsize:
                 yield (
@@ -66,18 +77,30 @@ class SplitReader:
                     f"index has {shard.index.bytes // INDEX_ENTRY.itemsize:,}"
                 )
 
-    def read(self, positions: Values, limit: float = np.inf) -> Iterator[Records]:
-        """These records in this order, at most `limit` bytes or one record at a time."""
+    def read(
+        self, positions: Values, names: Collection[str], limit: float = np.inf
+    ) -> Iterator[Batch]:
+        """These samples in this order, at most `limit` bytes or one record at a time.
+
+        Without any position, there is one empty batch.
+        """
         if not len(positions):
+            yield decoding.decode(self._layouts[0], Records.none(), names)
             return
-        shards, numbers = self._locate(positions)
+        shards, numbers = self._locate(self._stored(positions))
         with unless_rebuilt(self.folder, self._manifest):
             entries = self._read_entries(shards, numbers)
             for part in _bounded_runs(entries["size"], limit):
-                yield self._read_records(shards[part], numbers[part], entries[part])
+                shifts = self._head_bytes[self._owners[shards[part]]] - self._head_bytes[0]
+                yield decoding.decode(
+                    self._layouts[0],
+                    self._read_records(shards[part], numbers[part], entries[part]),
+                    names,
+                    shifts,
+                )
 
-    def decode(self, records: Records, names: Collection[str]) -> Batch:
-        return decoding.decode(self._layout, records, names)
+    def _stored(self, positions: Values) -> Values:
+        return positions if self._chosen is None else self._chosen[positions]
 
     def _locate(self, positions: Values) -> tuple[Values, Values]:
         shards = np.searchsorted(self._firsts, positions, side="right") - 1
@@ -86,7 +109,7 @@ class SplitReader:
     def _read_entries(self, shards: Values, numbers: Values) -> Values:
         """A copy of a neighbouring entry has a valid seal, so each offset is checked too."""
         width = INDEX_ENTRY.itemsize
-        fixed = not self._layout.tail  # Then a record's number alone gives its offset.
+        fixed = not self._layouts[0].tail  # Then a record's number alone gives its offset.
         following = np.minimum(numbers + 1, np.diff(self._firsts)[shards] - 1)
         wanted = self._firsts[shards] + (numbers if fixed else np.stack([numbers, following]))
         positions, choice = np.unique(wanted, return_inverse=True)
@@ -116,7 +139,7 @@ class SplitReader:
             row = sound.argmin()
             problem = f"or its index is altered: record {numbers[row]:,} fails its checksum"
             raise damage(self.folder, self._shard_paths[shards[row]], problem)
-        if not decoding.fits(self._layout, records[:1]):
+        if not decoding.fits(self._layouts[self._owners[shards[0]]], records[:1]):
             raise DamagedDatasetError(
                 f"{self.folder.path}/{MANIFEST} is altered: its features are not those in "
                 f"{self._shard_paths[shards[0]]}. Restore it, or build the dataset again."

@@ -53,7 +53,7 @@ def _layout_problems(folder: Folder, manifest: Manifest) -> Iterator[str]:
             stop += shard.count
             try:
                 if shard.count:
-                    next(reader.read(np.array([stop - 1])))
+                    next(reader.read(np.array([stop - 1]), ()))
             except DamagedDatasetError:
                 yield f"{MANIFEST} is altered: it does not describe the records in {shard.path}"
                 break

@@ -1,14 +1,13 @@
 """An opened dataset. Each method imports what it needs, so that opening one stays instant."""
 
-import functools
-import importlib.util
-import json
+import operator
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from arrayfeed.dataset.format.manifest import STATISTICS, Manifest
-from arrayfeed.dataset.read import files, selection
+from arrayfeed.dataset.format.manifest import Manifest
+from arrayfeed.dataset.read import selection
+from arrayfeed.dataset.read.contents import Contents, require_tensorflow
 from arrayfeed.dataset.read.folder import Folder, folder_at
 from arrayfeed.dataset.read.selection import Names
 from arrayfeed.errors import UsageError
@@ -18,46 +17,61 @@ if TYPE_CHECKING:
     import keras
     import tensorflow as tf
 
-    from arrayfeed.dataset.format.sources import Origin, SourceIndex
+    from arrayfeed.dataset.format.sources import Origin
     from arrayfeed.dataset.read.arrays import Arrays
-    from arrayfeed_transforms.apply import Graph
+    from arrayfeed.dataset.read.picks import Pick, Picked
+
+_REMEMBERED_PICKS = 4
 
 
 def open_dataset(path: str | os.PathLike[str]) -> "Dataset":
     """Open the output folder of a finished run: local, gs:// or s3://."""
-    folder = folder_at(path)
-    return Dataset(folder, files.read_manifest(folder))
+    contents = Contents.of(folder_at(path))
+    return Dataset(contents.folder, contents.manifest, contents.fold)
 
 
 class Dataset:
     """The splits of a dataset, its statistics, and the graph that made it."""
 
-    def __init__(self, folder: Folder, manifest: Manifest) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, manifest: Manifest, fold: int | None = None) -> None:
+        self._contents = Contents(folder, manifest, fold)
+        self._picks: dict[Pick, Picked] = {}
         self.manifest = manifest
 
     @property
     def path(self) -> str:
-        return self._folder.path
+        return self._contents.path
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of samples in each split."""
-        return {name: split.count for name, split in self.manifest.splits.items()}
+        return self._contents.counts
 
     @property
     def features(self) -> dict[str, FeatureType]:
         """The `dtype` and `shape` of one sample of each feature, as `load` gives it."""
         return dict(self.manifest.transformed)
 
-    @functools.cached_property
+    @property
     def statistics(self) -> dict[str, Any]:
         """The content of statistics.json."""
-        return dict(json.loads(files.read_listed(self._folder, self.manifest, STATISTICS)))
+        return self._contents.statistics
+
+    @property
+    def folds(self) -> int:
+        """How many folds `train` is divided into; 0 if the config has no `folds`."""
+        return self._contents.folds
+
+    def fold(self, number: int) -> Self:
+        """One fold, from 0: a dataset with its own `train`, `val` and fitted constants."""
+        if isinstance(number, bool) or not hasattr(number, "__index__"):
+            raise UsageError(f"`fold` takes a fold's number, not {number!r}.")
+        fold = self._contents.of_fold(operator.index(number))
+        return type(self)(fold.folder, fold.manifest, fold.fold)
 
     def load(
         self,
-        split: str = "train",
+        split: Names = "train",
         batch_size: int | None = None,
         *,
         shuffle: bool = False,
@@ -74,8 +88,11 @@ class Dataset:
         worker: int = 0,
         workers: int = 1,
         buffer_mb: float = 64,
+        where: Mapping[str, Any] | None = None,
+        order: Literal["stored", "input"] = "stored",
+        balance: str | None = None,
     ) -> "tf.data.Dataset":
-        """One split as a tf.data.Dataset that knows its length.
+        """A split, or a list of them, as a tf.data.Dataset that knows its length.
 
         Args:
             batch_size: Without it, single samples.
@@ -93,11 +110,14 @@ class Dataset:
             worker, workers: Part `worker` of `workers` disjoint, equally long parts.
             buffer_mb: The most that is read and shuffled at once; up to three times as much is
                 in memory. More makes reads longer, which buckets reward, and changes the order.
+            where: Keep samples by their stored scalars, as in `{"snr": {"min": 10}}`.
+            order: "input" gives the samples by their `_index`.
+            balance: A label, whose classes are drawn equally often. An epoch keeps its length.
         """
         from arrayfeed.dataset.read.options import Schedule, describe_element
-        from arrayfeed.dataset.read.shards import SplitReader
+        from arrayfeed.dataset.read.picks import Pick
 
-        reader = SplitReader(self._folder, self.manifest, split)
+        pick = Pick.of(self._contents, split, where, order, raw, balance, shuffle)
         schedule = Schedule(
             batch_size, shuffle, seed, epoch, step, worker, workers, drop_remainder, buffer_mb
         )
@@ -110,29 +130,32 @@ class Dataset:
             varying=varying,
             batched=batch_size is not None,
         )
-        reader.check_files()
-        _require_tensorflow("`load`")
+        picked = self._picked(pick)
+        require_tensorflow("`load`")
         from arrayfeed.dataset.read.load import load_split
 
-        graph = self._graph if selection.needs_graph(self.manifest, raw) else None
-        return load_split(reader, schedule, element, graph)
+        graph = self._contents.graph if selection.needs_graph(self.manifest, raw) else None
+        return load_split(picked, schedule, element, graph)
 
     def arrays(
         self,
-        split: str = "train",
+        split: Names = "train",
         *,
         features: Names | None = None,
         with_index: bool = False,
         raw: bool = False,
+        where: Mapping[str, Any] | None = None,
+        order: Literal["stored", "input"] = "stored",
     ) -> "Arrays":
-        """One split as a sequence of dicts of NumPy arrays. It needs no TensorFlow.
+        """A split, or a list of them, as a sequence of dicts of NumPy arrays.
 
-        It applies no steps, so a dataset built with `store: raw` asks for `raw=True`.
+        It needs no TensorFlow, so a dataset built with `store: raw` asks for `raw=True`. Only
+        for a dataset with folds does it run the graph. The options are those of `load`.
         """
         from arrayfeed.dataset.read.arrays import Arrays
-        from arrayfeed.dataset.read.shards import SplitReader
+        from arrayfeed.dataset.read.picks import Pick
 
-        if selection.needs_graph(self.manifest, raw):
+        if selection.needs_graph(self.manifest, raw) and selection.asks_for_raw(self.manifest):
             raise UsageError(
                 f"{self.path} was built with `store: raw`, and `arrays` does not apply its steps, "
                 f"which need TensorFlow. Call `arrays({split!r}, raw=True)` and pass batches to "
@@ -140,22 +163,24 @@ class Dataset:
             )
         known = selection.offered(self.manifest, raw)
         names = selection.choose("features", known if features is None else features, known)
-        return Arrays(SplitReader(self._folder, self.manifest, split), names, with_index)
+        pick = Pick.of(self._contents, split, where, order, raw)
+        reader = self._picked(pick).reader
+        return Arrays(self._contents, pick, reader, (*names, "_index") if with_index else names)
 
     def transform(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Apply the exported graph to a batch of raw samples of any of the features."""
-        return self._graph.transform(batch)
+        return self._contents.graph.transform(batch)
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Take a batch of transformed values, such as predictions, back to their raw units."""
-        return self._graph.inverse(batch)
+        return self._contents.inverse(batch)
 
-    def layer(self, *names: str) -> "keras.Layer":
-        """The graph of these features as a Keras 3 layer, which takes raw input."""
+    def layer(self, *names: str, inverse: bool = False) -> "keras.Layer":
+        """The graph of these features as a Keras 3 layer, which takes raw input or gives it."""
         if not all(isinstance(name, str) for name in names):
             raise UsageError('`layer` takes each name as an argument: layer("a", "b").')
-        _require_tensorflow("`layer`")
-        return self._graph.layer(*names)
+        require_tensorflow("`layer`")
+        return self._contents.graph.layer(*names, inverse=inverse)
 
     def class_weights(self, feature: str) -> dict[int, float]:
         """Weights that balance the classes of `train`, for the `class_weight` of Keras's `fit`."""
@@ -165,41 +190,26 @@ class Dataset:
 
     def origin(self, index: int) -> "Origin":
         """Where in the input the sample with this `_index` came from."""
-        return self._sources.origin(index)
+        return self._contents.sources.origin(index)
 
-    @functools.cached_property
-    def _graph(self) -> "Graph":
-        from arrayfeed_transforms.apply import TRANSFORM_FN, Graph
+    def _picked(self, pick: "Pick") -> "Picked":
+        """A loop that calls `load` for each epoch does not pay for the pass again."""
+        if picked := self._picks.get(pick):
+            picked.reader.check_files()
+            return picked
+        picked = pick.apply(self._contents)
+        self._picks = dict([*self._picks.items(), (pick, picked)][-_REMEMBERED_PICKS:])
+        return picked
 
-        folder = None
-        if self.manifest.has_graph:
-            _require_tensorflow("The graph")
-            folder = files.local_copy(self._folder, self.manifest, TRANSFORM_FN)
-        dtypes = {name: kind.dtype for name, kind in self.manifest.transformed.items()}
-        return Graph(folder, self.manifest.raw, dtypes)
-
-    @functools.cached_property
-    def _sources(self) -> "SourceIndex":
-        from arrayfeed.dataset.format.sources import SourceIndex
-
-        read = functools.partial(files.read_listed, self._folder, self.manifest)
-        return SourceIndex(read, self.manifest.config)
-
-    def __reduce__(self) -> tuple[type[Self], tuple[Folder, Manifest]]:
-        return type(self), (self._folder, self.manifest)  # A loaded graph cannot be pickled.
+    def __reduce__(self) -> tuple[type[Self], tuple[Folder, Manifest, int | None]]:
+        return type(self), self._contents.__reduce__()[1]
 
     def __repr__(self) -> str:
-        trial = (
-            f", a trial on {self.manifest.sample:g} of the input" if self.manifest.sample else ""
-        )
-        counts = ", ".join(f"{name} {count:,}" for name, count in self.counts.items())
-        features = ", ".join(f"{name} {kind}" for name, kind in self.features.items())
-        return f"<arrayfeed.Dataset {self.path}{trial}\n  splits: {counts}\n  features: {features}>"
+        from arrayfeed.api.display import as_text
 
+        return as_text(self._contents)
 
-def _require_tensorflow(subject: str) -> None:
-    if importlib.util.find_spec("tensorflow") is None:
-        raise UsageError(
-            f"{subject} needs TensorFlow, which is not installed. Run `pip install tensorflow`, "
-            "or read the stored samples with `arrays`."
-        )
+    def _repr_html_(self) -> str:
+        from arrayfeed.api.display import as_html
+
+        return as_html(self._contents)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.config.model import Condition
-from arrayfeed.inputs.spelling import Named, as_written
+from arrayfeed.config.spelling import Named, as_written
 from arrayfeed.schema import Values
 
 

@@ -1,0 +1,1 @@
+"""`Dataset`: what a program does with a finished dataset."""

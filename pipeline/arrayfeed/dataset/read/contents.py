@@ -1,0 +1,209 @@
+"""What a dataset holds, or one of its folds: each part is read and checked at its first use."""
+
+import importlib.util
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import TypeAdapter
+
+from arrayfeed.config.split import TRAIN, VAL
+from arrayfeed.dataset.format import manifest as names
+from arrayfeed.dataset.format.manifest import FileEntry, Manifest
+from arrayfeed.dataset.read import files, selection
+from arrayfeed.dataset.read.folder import Folder, damage
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import Batch, Values
+from arrayfeed_transforms import FeatureRecipe, Recipe, StepSpec
+
+if TYPE_CHECKING:
+    from arrayfeed.dataset.format.sources import SourceIndex
+    from arrayfeed.dataset.read.shards import SplitReader
+    from arrayfeed_transforms.apply import Graph, Inverse
+
+_FOLD_PATH = re.compile(rf"(.+)/{names.FOLDS}/([0-9]+)")
+_GRAPH_FOLDERS = ("transform_fn/", "transformed_metadata/")
+
+
+@dataclass(frozen=True)
+class Contents:
+    folder: Folder
+    manifest: Manifest
+    fold: int | None = None
+
+    @classmethod
+    def of(cls, folder: Folder) -> Self:
+        """A fold goes by its subfolder, as in DATASET/folds/0."""
+        match = _FOLD_PATH.fullmatch(folder.path)
+        if match and not folder.exists(names.MANIFEST):
+            whole = type(folder)(match[1])
+            if whole.exists(names.MANIFEST):
+                return cls.of(whole).of_fold(int(match[2]))
+        return cls(folder, files.read_manifest(folder))
+
+    def of_fold(self, fold: int) -> Self:
+        if not self.folds:
+            advice = "" if self.manifest.folds else " Give its config `split: {folds: 5}`."
+            raise UsageError(f"{self.path} has no folds.{advice}")
+        if not 0 <= fold < self.folds:
+            raise UsageError(f"{self.path} has the folds 0 to {self.folds - 1}, and no {fold}.")
+        return type(self)(self.folder, self.manifest, fold)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Folder, Manifest, int | None]]:
+        return type(self), (self.folder, self.manifest, self.fold)  # A graph cannot be pickled.
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder.path}/{self._prefix}".removesuffix("/")
+
+    @property
+    def folds(self) -> int:
+        return len(self.manifest.folds) if self.fold is None else 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        if self.fold is None:
+            return self.manifest.counts
+        entry = self.manifest.folds[self.fold]
+        others = {name: n for name, n in self.manifest.counts.items() if name != TRAIN}
+        return {TRAIN: entry.train, VAL: entry.val, **others}
+
+    @property
+    def _prefix(self) -> str:
+        return "" if self.fold is None else f"{names.fold_folder(self.fold)}/"
+
+    def read(self, path: str) -> bytes:
+        return files.read_listed(self.folder, self.manifest, path)
+
+    @cached_property
+    def statistics(self) -> dict[str, Any]:
+        return dict(json.loads(self.read(self._prefix + names.STATISTICS)))
+
+    @cached_property
+    def fitted(self) -> dict[str, list[dict[str, Any]]]:
+        """As in the statistics, with the large constants in the place of their pointers."""
+
+        def resolved(value: Any) -> Any:
+            if not (isinstance(value, dict) and "file" in value):
+                return value
+            import numpy as np
+
+            return np.load(io.BytesIO(self.read(self._prefix + value["file"])))[value["key"]]
+
+        return {
+            feature: [{key: resolved(value) for key, value in step.items()} for step in steps]
+            for feature, steps in self.statistics["fitted"].items()
+        }
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """The steps of all that the graph was fitted for, without a preprocessing_fn."""
+        fit, parse = self.manifest.fit or self.manifest, TypeAdapter(tuple[StepSpec, ...])
+        features = {}
+        for source in (self.manifest, fit):
+            for name, raw in source.raw.items():
+                own = source.config.get("features", {}).get(name) or {}
+                steps = parse.validate_python(own.get("steps", ()))
+                features[name] = FeatureRecipe(raw, steps, own.get("dtype"))
+        return Recipe(features)
+
+    @cached_property
+    def _graph_prefix(self) -> str:
+        """Folds share the dataset's graph if it fits nothing."""
+        own = self._prefix + _GRAPH_FOLDERS[0]
+        return self._prefix if any(e.path.startswith(own) for e in self.manifest.files) else ""
+
+    @property
+    def graph_files(self) -> dict[str, FileEntry]:
+        """By their paths within the graph's folder."""
+        folders = tuple(self._graph_prefix + folder for folder in _GRAPH_FOLDERS)
+        own = (entry for entry in self.manifest.files if entry.path.startswith(folders))
+        return {entry.path.removeprefix(self._graph_prefix): entry for entry in own}
+
+    @cached_property
+    def graph(self) -> "Graph":
+        from arrayfeed_transforms.apply import TRANSFORM_FN, Graph
+
+        folder = None
+        if self.manifest.has_graph:
+            require_tensorflow("The graph")
+            copy = files.local_copy(self.folder, self.manifest, self._graph_prefix + TRANSFORM_FN)
+            folder = f"{copy}/{self._graph_prefix}".removesuffix("/")
+        dtypes = {name: kind.dtype for name, kind in self.manifest.transformed.items()}
+        return Graph(folder, self.manifest.raw, dtypes)
+
+    @cached_property
+    def inverse(self) -> "Inverse":
+        """Only the graph knows which features a preprocessing_fn leaves as they are."""
+        from arrayfeed_transforms.apply import Inverse
+
+        if self.manifest.has_function:
+            return Inverse.of(self.graph)
+        return Inverse.from_report(self.recipe, self.fitted, self.manifest.transformed)
+
+    @cached_property
+    def sources(self) -> "SourceIndex":
+        from arrayfeed.dataset.format.sources import SourceIndex
+
+        return SourceIndex(self.read, self.manifest.config)
+
+    def reader(self, splits: Sequence[str]) -> "SplitReader":
+        """A fold's `train` and `val` are both parts of the stored `train`."""
+        import numpy as np
+
+        from arrayfeed.dataset.read.shards import SplitReader
+
+        if self.fold is None or not {TRAIN, VAL}.intersection(splits):
+            return SplitReader(self.folder, self.manifest, *splits)
+        stored = list(dict.fromkeys(TRAIN if name == VAL else name for name in splits))
+        sizes = [self.manifest.counts[name] for name in stored]
+        firsts = dict(zip(stored, np.cumsum([0, *sizes]), strict=False))
+        parts = [
+            firsts[TRAIN] + self._fold_positions(name)
+            if name in (TRAIN, VAL)
+            else firsts[name] + np.arange(self.counts[name])
+            for name in splits
+        ]
+        return SplitReader(self.folder, self.manifest, *stored).only(np.concatenate(parts))
+
+    def _fold_positions(self, split: str) -> Values:
+        import numpy as np
+
+        tags = np.frombuffer(self.read(names.FOLD_TAGS), names.FOLD_TAG)
+        in_val = tags == self.fold
+        positions = np.flatnonzero(in_val if split == VAL else ~in_val & (tags != names.NO_FOLD))
+        if (len(tags), len(positions)) != (self.manifest.counts[TRAIN], self.counts[split]):
+            problem = f"is altered: its counts are not those of {names.FOLD_TAGS}"
+            raise damage(self.folder, names.MANIFEST, problem)
+        return positions
+
+    def batches(
+        self,
+        reader: "SplitReader",
+        positions: Values,
+        wanted: Sequence[str],
+        raw: bool,
+        limit: float,
+    ) -> Iterator[Batch]:
+        """These features, or `_index`, with the graph applied where they are not stored."""
+        if not selection.needs_graph(self.manifest, raw):
+            yield from reader.read(positions, wanted, limit)
+            return
+        computed = [name for name in wanted if name in self.manifest.transformed]
+        others = [name for name in wanted if name not in computed]
+        sources = self.graph.sources(computed) if computed else []
+        for batch in reader.read(positions, [*sources, *others], limit):
+            batch |= self.graph.apply(batch, computed) if computed else {}
+            yield {name: batch[name] for name in wanted}
+
+
+def require_tensorflow(subject: str) -> None:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise UsageError(
+            f"{subject} needs TensorFlow, which is not installed. Run `pip install tensorflow`, "
+            "or read the stored samples with `arrays`."
+        )

@@ -1,0 +1,168 @@
+"""`where`, `order` and `balance`: the options that need a pass over the samples before reading."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from arrayfeed.config.conditions import satisfies
+from arrayfeed.config.model import Condition
+from arrayfeed.dataset.format.example import INDEX
+from arrayfeed.dataset.read import order, selection
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.shards import SplitReader
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import Batch, Samples, Values
+
+_PASS_SAMPLES, _PASS_BYTES = 2**16, 16 * 2**20
+
+
+class Picked(NamedTuple):
+    reader: SplitReader
+    classes: "Values | None" = None
+    """Under `balance`, the size of each class. The reader has one class after the other."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Which samples are read, and in what order they stand before any shuffle."""
+
+    splits: tuple[str, ...]
+    where: tuple[tuple[str, Condition], ...]
+    by_index: bool
+    balance: str | None
+    raw: bool
+
+    @classmethod
+    def of(
+        cls,
+        contents: Contents,
+        split: selection.Names,
+        where: Mapping[str, Any] | None,
+        order: str,
+        raw: bool,
+        balance: str | None = None,
+        shuffle: bool = False,
+    ) -> Self:
+        if order not in ("stored", "input"):
+            raise UsageError(f'`order` must be "stored" or "input", not {order!r}.')
+        if order == "input" and shuffle:
+            raise UsageError('order="input" and shuffle=True ask for two orders. Drop one.')
+        if balance is not None and not shuffle:
+            raise UsageError("`balance` draws samples at random, so it needs shuffle=True.")
+        if isinstance(split, str) and split not in contents.counts:
+            known = ", ".join(contents.counts)
+            raise UsageError(f"{contents.path} has no split {split!r}. Choose from: {known}.")
+        splits = selection.choose("split", split, contents.counts, "split")
+        pick = cls(splits, tuple(_conditions(where).items()), order == "input", balance, raw)
+        pick._check(contents)
+        return pick
+
+    def _compares_raw(self, contents: Contents) -> bool:
+        return self.raw or selection.asks_for_raw(contents.manifest)
+
+    def _check(self, contents: Contents) -> None:
+        stored = selection.offered(contents.manifest, self._compares_raw(contents))
+        for name, condition in self.where:
+            kind = stored[selection.choose("where", name, stored)[0]]
+            if not kind.is_scalar or kind.is_complex:
+                raise UsageError(
+                    f"`where` needs one real number or string per sample, but feature {name!r} is "
+                    f"stored as {kind}."
+                )
+            if kind.is_text and (condition.min, condition.max) != (None, None):
+                raise UsageError(f"`where` gives {name!r} a `min` or `max`, but it is text.")
+        if self.balance is not None:
+            loaded = selection.offered(contents.manifest, self.raw)
+            kind = loaded[selection.choose("balance", [self.balance], loaded)[0]]
+            is_vector = kind.size in kind.shape and not (kind.is_text or kind.varies)
+            if kind.is_complex or not (kind.is_scalar or is_vector):
+                raise _no_classes(self.balance, str(kind))
+
+    def apply(self, contents: Contents) -> Picked:
+        reader = contents.reader(self.splits)
+        reader.check_files()
+        if self.where and reader.count:
+            reader = reader.only(self._kept(contents, reader))
+        if self.by_index and reader.count:
+            indexes = [batch[INDEX] for batch in _in_one_pass(contents, reader, [INDEX], self.raw)]
+            reader = reader.only(np.argsort(np.concatenate(indexes)))
+        if self.balance is None or not reader.count:
+            return Picked(reader)
+        codes, numbers = [], dict[object, int]()
+        for batch in _in_one_pass(contents, reader, [self.balance], self.raw):
+            labels, own = np.unique(_labels(self.balance, batch[self.balance]), return_inverse=True)
+            known = [numbers.setdefault(label, len(numbers)) for label in labels.tolist()]
+            codes.append(np.array(known, np.int32)[own])
+        classes = np.concatenate(codes)
+        return Picked(reader.only(np.argsort(classes, kind="stable")), np.bincount(classes))
+
+    def _kept(self, contents: Contents, reader: SplitReader) -> Values:
+        raw, masks, met = self._compares_raw(contents), [], set[tuple[str, object]]()
+        for batch in _in_one_pass(contents, reader, [name for name, _ in self.where], raw):
+            found = [satisfies(np.reshape(batch[name], -1), own) for name, own in self.where]
+            masks.append(np.all([mask for mask, _ in found], axis=0))
+            for (name, _), (_, values) in zip(self.where, found, strict=True):
+                met |= {(name, value) for value in values}
+        remarks = list(self._remarks(contents, met))
+        if not len(kept := np.flatnonzero(np.concatenate(masks))):
+            raise UsageError(
+                " ".join([f"`where` keeps none of the {reader.count:,} samples.", *remarks])
+            )
+        for remark in remarks:
+            warnings.warn(remark, stacklevel=5)  # The caller of `load` or `arrays`.
+        return kept
+
+    def _remarks(self, contents: Contents, met: set[tuple[str, object]]) -> Iterator[str]:
+        manifest = contents.manifest
+        for name, condition in self.where:
+            if missing := [value for value in condition.in_ or () if (name, value) not in met]:
+                yield f"`where` lists {missing[0]!r} for {name!r}, which no sample has."
+            if manifest.feature_config(name).get("steps") and not self._compares_raw(contents):
+                yield (
+                    f"`where` compares {name!r} as it is stored, after its steps. For the raw "
+                    "values, give the config a second feature without steps, or `store: raw`."
+                )
+
+
+def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
+    try:
+        return TypeAdapter(dict[str, Condition]).validate_python({} if where is None else where)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, ["where", *first["loc"][:2]]))
+        raise UsageError(
+            f"`{place}`: {first['msg'].removeprefix('Value error, ')}. "
+            'Write it like where={"snr": {"min": 0, "max": 10}, "kind": {"in": ["a", "b"]}}.'
+        ) from None
+
+
+def _in_one_pass(
+    contents: Contents, reader: SplitReader, names: list[str], raw: bool
+) -> Iterator[Batch]:
+    """Whole records are read, since only their checksums show that a value is sound."""
+    share = order.WorkerShare(reader.count, 0, 1)
+    for positions in order.in_order(share, _PASS_SAMPLES, 0, reader.count):
+        yield from contents.batches(reader, positions, names, raw, _PASS_BYTES)
+
+
+def _labels(name: str, samples: Samples) -> Values:
+    """A one-hot vector's label is the place of its 1."""
+    rows: Values = np.reshape(samples, (len(samples), -1))
+    if rows.shape[1] > 1:
+        wrong = (np.count_nonzero(rows, axis=1) != 1) | (rows.max(axis=1) != 1)
+    else:
+        wrong = rows[:, 0] != np.rint(rows[:, 0]) if rows.dtype.kind == "f" else np.zeros(1, bool)
+    if wrong.any():
+        raise _no_classes(name, np.array2string(np.squeeze(rows[wrong.argmax()]), threshold=12))
+    return rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0]
+
+
+def _no_classes(name: str, found: str) -> UsageError:
+    return UsageError(
+        "`balance` needs a class for each sample: a whole number, a string or a one-hot vector. "
+        f"Feature {name!r} has {found}."
+    )
