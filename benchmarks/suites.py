@@ -1,12 +1,14 @@
-"""The four comparisons. Each prints one table, whose ratios come from that same run."""
+"""The comparisons. Each prints one table, whose ratios come from that same run."""
 
 import json
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from benchmarks.measure import ARRAYFEED, Measured, measure, print_table
 from benchmarks.workloads import WORKLOADS
@@ -128,4 +130,50 @@ def answer(bench: Bench) -> None:
     print_table(["", "`--help`", "config error", "`info`", "`inspect`", "unchanged rerun"], rows)
 
 
-SUITES = {suite.__name__: suite for suite in (convert, growth, read, answer)}
+def _run(bench: Bench, config: dict[str, Any], *flags: str) -> Measured:
+    (bench.folder / "config.json").write_text(json.dumps(config))
+    if not flags:
+        shutil.rmtree(bench.output, ignore_errors=True)
+    return measure([*ARRAYFEED, "run", bench.folder / "config.json", *flags])
+
+
+def _bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def folds(bench: Bench) -> None:
+    """Five folds, against the same config with `store: raw`."""
+    rows = []
+    for name in bench.names:
+        plain = WORKLOADS[name].config(bench.input(name), bench.output) | {"store": "raw"}
+        plain["split"] = {"fractions": {"train": 0.9, "test": 0.1}}
+        configs = [plain, plain | {"split": plain["split"] | {"folds": 5}}]
+        runs, sizes = [list[Measured](), list[Measured]()], [0, 0]
+        for number in [0, 1] * bench.repeats:
+            runs[number].append(_run(bench, configs[number]))
+            sizes[number] = _bytes(bench.output)
+        ratios = f"{_seconds(runs[1]) / _seconds(runs[0]):.2f}x", f"{sizes[1] / sizes[0]:.3f}x"
+        rows.append([name, *map(_cell, runs), *ratios])
+    print_table(["", "without folds", "five folds", "time", "disk"], rows)
+
+
+def append(bench: Bench) -> None:
+    """Adding the last hundredth of the files, or at least one, at five times the scale."""
+    rows = []
+    for name in (name for name in bench.names if name in ("w3", "w4", "w5")):
+        source = bench.input(name, 5 * bench.scale)
+        files, config = sorted(source.iterdir()), WORKLOADS[name].config(source, bench.output)
+        with tempfile.TemporaryDirectory(dir=bench.folder) as aside:
+            late = [file.rename(Path(aside, file.name)) for file in files[-len(files) // 100 :]]
+            try:
+                full = _run(bench, config)
+            finally:
+                for file in late:
+                    file.rename(source / file.name)
+        added = _run(bench, config, "--append")
+        share = f"{added.seconds / full.seconds:.2f}x"
+        rows.append([name, f"{len(late)} of {len(files):,}", _cell([full]), _cell([added]), share])
+    print_table(["", "files added", "first run", "`--append`", "time"], rows)
+
+
+SUITES = {suite.__name__: suite for suite in (convert, growth, read, answer, folds, append)}

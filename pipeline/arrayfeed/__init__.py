@@ -22,6 +22,7 @@ def run(
     arrays: Mapping[str, Any] | None = None,
     sample: float | None = None,
     overwrite: bool = False,
+    append: bool = False,
     quiet: bool = False,
     beam_args: Sequence[str] = (),
 ) -> "Dataset":
@@ -32,20 +33,18 @@ def run(
         arrays: Arrays in memory, by the names that `path` uses. They stand in for `input`.
         sample: A share of the input, such as 0.01, for a quick trial.
         overwrite: Replace what the output folder holds, once the new dataset is complete.
+        append: Add the files that the dataset lacks. Its samples keep their splits and values.
         quiet: Show no progress and no warnings on stderr.
         beam_args: Beam's options, such as `["--runner", "FlinkRunner", ...]`.
     """
     from arrayfeed.config.load import load_config
     from arrayfeed.job.request import RunOptions
-    from arrayfeed.job.run import run_job
-    from arrayfeed.progress import Note, display
+    from arrayfeed.job.run import run_and_report
     from arrayfeed.runners import choose_runner
 
     loaded = load_config(config, arrays=arrays if isinstance(arrays, Mapping) else ())
-    with display(quiet) as emit:
-        options = RunOptions(choose_runner(beam_args), arrays, sample, overwrite)
-        for warning in run_job(loaded, options, emit).warnings:
-            emit(Note(f"Warning: {warning}"))
+    options = RunOptions(choose_runner(beam_args), arrays, sample, overwrite, append=append)
+    run_and_report(loaded, options, quiet)
     return open(loaded.output)
 
 

@@ -19,7 +19,11 @@ __all__ = ["Fit", "Read", "ReadSamples", "Scan", "Select", "Write", "run_stages"
 
 
 def run_stages(
-    config: ConfigSource, execute: Callable[[Any], object], *, overwrite: bool = False
+    config: ConfigSource,
+    execute: Callable[[Any], object],
+    *,
+    overwrite: bool = False,
+    append: bool = False,
 ) -> Dataset:
     """Build a dataset in this process, with pipelines that you make.
 
@@ -28,7 +32,9 @@ def run_stages(
     planned from the result.
     """
     loaded = load_config(config)
-    options = RunOptions(_CallersRunner(execute=execute), overwrite=overwrite, isolated=False)
+    options = RunOptions(
+        _CallersRunner(execute=execute), overwrite=overwrite, append=append, isolated=False
+    )
     run_job(loaded, options, lambda event: None)
     return open_dataset(loaded.output)
 

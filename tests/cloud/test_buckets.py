@@ -237,9 +237,10 @@ def test_other_schemes_and_missing_extras_name_the_remedy(monkeypatch):
 def test_a_workers_copy_of_the_graph_goes_when_it_exits(folder, tmp_path):
     storage.write_bytes(f"{folder}/saved_model.pb", b"graph")
     script = (
-        "import os, sys; from arrayfeed.stages.fit import FittedGraph;"
+        "import os, sys; from arrayfeed.stages.graph import FittedGraph, Written;"
         "from arrayfeed.runners import choose_runner; choose_runner([]).activate();"
-        "print(*os.listdir(FittedGraph(None, sys.argv[1], ())._local_folder()))"
+        "files = (Written.of(sys.argv[1] + '/saved_model.pb'),);"
+        "print(*os.listdir(FittedGraph(None, sys.argv[1], files)._local_folder()))"
     )
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     copied = subprocess.check_output([sys.executable, "-c", script, folder], env=environment)

@@ -141,7 +141,8 @@ def test_a_slow_disk_and_a_long_healthy_read_are_left_alone(tmp_path, impatient)
 def test_the_child_and_its_fork_die_together(victim):
     code = (
         "import os, time; from arrayfeed.job.overlap import while_tensorflow_loads;"
-        f"while_tensorflow_loads(lambda: [os.kill({victim}, 9), time.sleep(300)], print)"
+        f"work = lambda: [os.kill({victim}, 9), time.sleep(300)];"
+        "while_tensorflow_loads('tensorflow', work, print)"
     )
     # Both hold the pipe of the output, so reading it to its end waits for both.
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120)

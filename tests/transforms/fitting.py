@@ -69,7 +69,7 @@ def run_fit(folder, recipe, data, rows=7, workers=2):
 def fit(folder, data, steps, dtypes=None, source=None, **options):
     recipe = make_recipe(data, steps, dtypes, source)
     run_fit(folder, recipe, data, **options)
-    return Graph.for_writing(recipe, str(folder))
+    return Graph.for_writing(recipe, str(folder) if recipe.has_graph else None)
 
 
 def assert_same(actual, expected):

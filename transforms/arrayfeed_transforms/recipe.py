@@ -59,14 +59,28 @@ class Recipe:
         """The features whose raw training values fitting reads."""
         if self.function:
             return tuple(self.features)
-        needed = {
-            source
+        needed = {source for place in self.fit_places for source in self._sources(*place)}
+        return tuple(name for name in self.features if name in needed)
+
+    @property
+    def fit_places(self) -> list[StepId]:
+        """The steps that learn from the training values."""
+        return [
+            (name, position)
             for name, feature in self.features.items()
             for position, step in enumerate(feature.steps)
             if step.needs_fit(feature.steps[:position])
-            for source in self._sources(name, position)
-        }
-        return tuple(name for name in self.features if name in needed)
+        ]
+
+    def follows_a_fit(self, place: StepId) -> bool:
+        """Whether a step's input depends on fitted constants."""
+        steps = self.features[place[0]].steps
+        for position, link in enumerate(self.chain(place[0])[: place[1]]):
+            if link.lender and (not link.step.per_sample or self.follows_a_fit(link.lender)):
+                return True
+            if link.step.needs_fit(steps[:position]):
+                return True
+        return False
 
     def check(self) -> None:
         """Raises UsageError for whatever cannot work, without importing TensorFlow."""

@@ -1,8 +1,7 @@
 """An opened dataset. Each method imports what it needs, so that opening one stays instant."""
 
-import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from arrayfeed.dataset.format.manifest import Manifest
@@ -19,7 +18,8 @@ if TYPE_CHECKING:
 
     from arrayfeed.dataset.format.sources import Origin
     from arrayfeed.dataset.read.arrays import Arrays
-    from arrayfeed.dataset.read.picks import Pick, Picked
+    from arrayfeed.dataset.read.picks import Chosen, Pick
+    from arrayfeed.job.reuse import Inputs
 
 _REMEMBERED_PICKS = 4
 
@@ -35,7 +35,7 @@ class Dataset:
 
     def __init__(self, folder: Folder, manifest: Manifest, fold: int | None = None) -> None:
         self._contents = Contents(folder, manifest, fold)
-        self._picks: dict[Pick, Picked] = {}
+        self._picks: dict[Pick, Chosen] = {}
         self.manifest = manifest
 
     @property
@@ -64,9 +64,9 @@ class Dataset:
 
     def fold(self, number: int) -> Self:
         """One fold, from 0: a dataset with its own `train`, `val` and fitted constants."""
-        if isinstance(number, bool) or not hasattr(number, "__index__"):
-            raise UsageError(f"`fold` takes a fold's number, not {number!r}.")
-        fold = self._contents.of_fold(operator.index(number))
+        from arrayfeed.dataset.read.options import whole_number
+
+        fold = self._contents.of_fold(whole_number("fold", number, 0))
         return type(self)(fold.folder, fold.manifest, fold.fold)
 
     def load(
@@ -130,12 +130,12 @@ class Dataset:
             varying=varying,
             batched=batch_size is not None,
         )
-        picked = self._picked(pick)
+        chosen = self._chosen(pick)
         require_tensorflow("`load`")
         from arrayfeed.dataset.read.load import load_split
 
         graph = self._contents.graph if selection.needs_graph(self.manifest, raw) else None
-        return load_split(picked, schedule, element, graph)
+        return load_split(chosen, schedule, element, graph)
 
     def arrays(
         self,
@@ -164,8 +164,69 @@ class Dataset:
         known = selection.offered(self.manifest, raw)
         names = selection.choose("features", known if features is None else features, known)
         pick = Pick.of(self._contents, split, where, order, raw)
-        reader = self._picked(pick).reader
+        reader = self._chosen(pick).reader
         return Arrays(self._contents, pick, reader, (*names, "_index") if with_index else names)
+
+    def apply(
+        self,
+        inputs: "Inputs",
+        output: str | os.PathLike[str],
+        *,
+        split: str = "test",
+        features: Names | None = None,
+        reader: str | Callable[[str], Any] | None = None,
+        allow_pickle: bool = False,
+        overwrite: bool = False,
+        quiet: bool = False,
+        beam_args: Sequence[str] = (),
+    ) -> "Dataset":
+        """Build a dataset from new files, with this one's config and fitted graph, and open it.
+
+        Args:
+            inputs: A file, folder or glob, or a list of them.
+            split: The one split that all samples are in.
+            features: The config's features to read, if the files lack some, such as the labels.
+            reader, allow_pickle: As in a config. They run code, so the dataset cannot set them.
+            overwrite, quiet, beam_args: As for `arrayfeed.run`.
+        """
+        from arrayfeed.job.request import RunOptions
+        from arrayfeed.job.reuse import config_for
+        from arrayfeed.job.run import run_and_report
+        from arrayfeed.runners import choose_runner
+
+        config = config_for(self._contents, inputs, output, split, features, reader, allow_pickle)
+        self._contents.check_unchanged()
+        run_and_report(config, RunOptions(choose_runner(beam_args), overwrite=overwrite), quiet)
+        return open_dataset(config.output)
+
+    def read(
+        self,
+        inputs: "Inputs",
+        *,
+        features: Names | None = None,
+        batch_size: int = 64,
+        with_index: bool = False,
+        raw: bool = False,
+        split: str = "test",
+        reader: str | Callable[[str], Any] | None = None,
+        allow_pickle: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """The samples that `apply` would make of new files, as NumPy batches in input order.
+
+        Args:
+            with_index: Add `_index`, each sample's place in this input.
+            raw: Leave out the steps, for a model that starts with `layer`.
+            split: What fills {split}, if the config has that.
+        """
+        from arrayfeed.dataset.read.options import whole_number
+        from arrayfeed.job.reuse import config_for
+        from arrayfeed.job.stream import stream
+
+        size = whole_number("batch_size", batch_size, 1)
+        config = config_for(
+            self._contents, inputs, os.devnull, split, features, reader, allow_pickle
+        )
+        return stream(self._contents, config, size, raw=raw, with_index=with_index)
 
     def transform(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Apply the exported graph to a batch of raw samples of any of the features."""
@@ -192,14 +253,14 @@ class Dataset:
         """Where in the input the sample with this `_index` came from."""
         return self._contents.sources.origin(index)
 
-    def _picked(self, pick: "Pick") -> "Picked":
+    def _chosen(self, pick: "Pick") -> "Chosen":
         """A loop that calls `load` for each epoch does not pay for the pass again."""
-        if picked := self._picks.get(pick):
-            picked.reader.check_files()
-            return picked
-        picked = pick.apply(self._contents)
-        self._picks = dict([*self._picks.items(), (pick, picked)][-_REMEMBERED_PICKS:])
-        return picked
+        if chosen := self._picks.get(pick):
+            chosen.reader.check_files()
+            return chosen
+        chosen = pick.apply(self._contents)
+        self._picks = dict([*self._picks.items(), (pick, chosen)][-_REMEMBERED_PICKS:])
+        return chosen
 
     def __reduce__(self) -> tuple[type[Self], tuple[Folder, Manifest, int | None]]:
         return type(self), self._contents.__reduce__()[1]

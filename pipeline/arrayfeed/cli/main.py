@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that the others answer at once."""
 
+import itertools
 import json
 import os
 import signal
@@ -27,6 +28,11 @@ app = typer.Typer(
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A dataset: local, gs:// or s3://.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and the libraries' logs.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the dataset once the new one is whole.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")]
+_WITH_BEAM_OPTIONS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 def _show_version(wanted: bool) -> None:
@@ -59,7 +65,7 @@ def inspect(
     print((suggest_config if config else describe)(paths).rstrip("\n"))
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(context_settings=_WITH_BEAM_OPTIONS)
 def run(
     context: typer.Context,
     config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file.")],
@@ -71,10 +77,11 @@ def run(
     sample: Annotated[
         float | None, typer.Option(metavar="SHARE", help="A trial on a share, such as 0.01.")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the dataset once the new one is whole.")
+    append: Annotated[
+        bool, typer.Option("--append", help="Add new files; old samples keep their splits.")
     ] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")] = False,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
     """Build the dataset that a config describes.
@@ -87,18 +94,57 @@ def run(
         raise UsageError(f"Put the config before {config}: arrayfeed run CONFIG [options].")
     loaded = load_config(config, inputs=inputs or (), output=output)
 
-    from arrayfeed.cli.summary import summarize, warnings_of
+    from arrayfeed.cli.build import build, warn_of_a_second_fit
     from arrayfeed.job.request import RunOptions
-    from arrayfeed.job.run import run_job
-    from arrayfeed.progress import display
     from arrayfeed.runners import choose_runner
 
-    options = RunOptions(choose_runner(context.args), None, sample, overwrite, debug)
-    with display(quiet) as emit:
-        manifest = run_job(loaded, options, emit)
-    sys.stderr.write(warnings_of(manifest))
-    if not quiet:
-        print(summarize(manifest, loaded.output))
+    options = RunOptions(choose_runner(context.args), None, sample, overwrite, debug, append)
+    if inputs or output:
+        warn_of_a_second_fit(config, loaded, options)
+    build(loaded, options, quiet)
+
+
+@app.command(context_settings=_WITH_BEAM_OPTIONS)
+def apply(
+    folder: Annotated[str, typer.Argument(metavar="DATASET", help="The fitted dataset.")],
+    words: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Files, folders or globs.")
+    ],
+    output: Annotated[str, typer.Option(metavar="DIR", help="The new dataset's folder.")],
+    split: Annotated[str, typer.Option(metavar="NAME", help="The split of all samples.")] = "test",
+    features: Annotated[
+        str | None, typer.Option(metavar="X,Y", help="Only these, if the files lack labels.")
+    ] = None,
+    reader: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="If the dataset had one.")
+    ] = None,
+    allow_pickle: Annotated[
+        bool, typer.Option("--allow-pickle", help="Read object arrays, which can run code.")
+    ] = False,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Convert new files as a dataset's own were, with its fitted steps.
+
+    Other options go to Beam, and come after the inputs.
+    """
+    from arrayfeed.cli.build import build
+    from arrayfeed.config.load import absolute
+    from arrayfeed.job.basis import Basis
+    from arrayfeed.job.request import RunOptions
+    from arrayfeed.job.reuse import config_for
+    from arrayfeed.runners import choose_runner
+
+    inputs = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+    if folder.startswith("-") or not inputs:
+        raise UsageError("Put Beam's options last: arrayfeed apply DATASET INPUT... [options].")
+    runner = choose_runner(words[len(inputs) :])
+    runner.activate()
+    contents = Basis.at(absolute(folder)).contents
+    names = None if features is None else [name.strip() for name in features.split(",")]
+    config = config_for(contents, inputs, output, split, names, reader, allow_pickle)
+    build(config, RunOptions(runner, overwrite=overwrite, debug=debug), quiet)
 
 
 @app.command()
@@ -107,17 +153,17 @@ def info(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     debug: Debug = False,
 ) -> None:
-    """Show a dataset's splits, counts, features and fitted constants."""
-    from arrayfeed.api.dataset import open_dataset
+    """Show a dataset's splits, folds, features, classes and fitted constants."""
     from arrayfeed.cli.summary import facts, summarize, warnings_of
+    from arrayfeed.dataset.read.contents import Contents
+    from arrayfeed.dataset.read.folder import folder_at
 
-    data = open_dataset(folder)
-    fitted = data.statistics["fitted"]
+    contents = Contents.of(folder_at(folder))
     if as_json:
-        print(json.dumps(facts(data.manifest, fitted), indent=2))
+        print(json.dumps(facts(contents), indent=2))
     else:
-        sys.stderr.write(warnings_of(data.manifest))
-        print(summarize(data.manifest, data.path, fitted))
+        sys.stderr.write(warnings_of(contents.manifest))
+        print(summarize(contents, in_detail=True))
 
 
 @app.command()
@@ -166,7 +212,8 @@ def main() -> None:
     try:
         app(prog_name="arrayfeed")
     except _Interrupted:
-        resume = " The same command continues from here." if "run" in sys.argv[1:2] else ""
+        builds = sys.argv[1:2] in (["run"], ["apply"])
+        resume = " The same command continues from here." if builds else ""
         print(f"Interrupted.{resume}", file=sys.stderr)
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:

@@ -1,35 +1,43 @@
 """A dataset in a few lines, for the end of `run` and for `info`."""
 
 import os
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from arrayfeed.dataset.format.manifest import REPORT, Manifest
+from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.stats.report.snippet import loading_code
 from arrayfeed.text import counted, format_bytes, printable, printable_name
 
 Fitted = Mapping[str, Sequence[Mapping[str, Any]]]
-_LISTED = 6
+_LISTED, _ROWS = 6, 20
 
 
-def summarize(manifest: Manifest, folder: str, fitted: Fitted | None = None) -> str:
-    folder = _shortest(folder)
-    total = sum(split.count for split in manifest.splits.values())
+def summarize(contents: Contents, *, in_detail: bool = False) -> str:
+    """The details are those that need the statistics."""
+    manifest, whole, folder = contents.manifest, contents.folder.path, _shortest(contents.path)
     size = format_bytes(sum(entry.bytes for entry in manifest.entries()))
-    lines = [f"{folder}: {counted(total, 'sample')}, {size}"]
+    lines = [f"{folder}: {counted(sum(contents.counts.values()), 'sample')}, {size}"]
     if manifest.sample:
         lines.append(f"This is a trial on {100 * manifest.sample:g}% of the input.")
+    if manifest.fit:
+        lines.append(f"It uses the fit of {_shortest(manifest.fit.dataset)}.")
     if manifest.skipped_files or manifest.skipped_samples:
         files, cells = manifest.skipped_files, manifest.skipped_samples
         lines.append(f"Skipped {counted(files, 'file')} and {counted(cells, 'cell')}.")
     method = f" ({manifest.split_method})" * (manifest.split_method != "one split")
-    lines += ["", f"Splits{method}", *_table(_splits(manifest))]
+    lines += ["", f"Splits{method}", *_table(_splits(contents))]
+    if contents.folds:
+        lines += [f"Folds of train ({manifest.fold_method})", *_cut(_table(_folds(manifest)))]
     stored_raw = " (stored raw, and transformed by `load`)" * (manifest.store == "raw")
     lines += [f"Features{stored_raw}", *_table(_features(manifest))]
-    if constants := list(_constants(fitted or {})):
+    for name, by_split in class_counts(contents).items() if in_detail else ():
+        lines += [f"Classes of {printable_name(name)}", *_cut(_table(_classes(by_split)))]
+    if in_detail and (constants := list(_constants(contents.statistics["fitted"]))):
         lines += ["Fitted on train", *_table(constants)]
-    lines += ["", f"Check it in {folder}/{REPORT}, and load it with:", ""]
+    lines += ["", f"Check it in {_shortest(whole)}/{REPORT}, and load it with:", ""]
     lines.append(textwrap.indent(loading_code(manifest, folder), "    "))
     return printable("\n".join(lines))
 
@@ -38,8 +46,9 @@ def warnings_of(manifest: Manifest) -> str:
     return "".join(f"Warning: {printable_name(warning)}\n" for warning in manifest.warnings)
 
 
-def facts(manifest: Manifest, fitted: Fitted) -> dict[str, Any]:
+def facts(contents: Contents) -> dict[str, Any]:
     """The manifest without its lists of files, and with the counts and fitted constants."""
+    manifest = contents.manifest
     fields = manifest.model_dump(mode="json", exclude={"splits", "files", "fingerprint"})
     splits = {
         name: {
@@ -49,16 +58,52 @@ def facts(manifest: Manifest, fitted: Fitted) -> dict[str, Any]:
         }
         for name, split in manifest.splits.items()
     }
-    counts = {name: split.count for name, split in manifest.splits.items()}
-    return {"counts": counts, "splits": splits, **fields, "fitted": fitted}
+    details = {"class_counts": class_counts(contents), "fitted": contents.statistics["fitted"]}
+    return {"counts": contents.counts, "splits": splits, **fields, **details}
 
 
-def _splits(manifest: Manifest) -> list[list[str]]:
-    width = max(len(f"{split.count:,}") for split in manifest.splits.values())
+def class_counts(contents: Contents) -> dict[str, dict[str, dict[str, int]]]:
+    """For each label and split. The raw labels are the ones that the user knows."""
+    found: dict[str, dict[str, dict[str, int]]] = {}
+    splits = contents.statistics["splits"]
+    for name, forms in next(iter(splits.values()), {}).items():
+        for form in (form for form, entry in forms.items() if "class_counts" in entry):
+            by_split = {split: own[name][form]["class_counts"] for split, own in splits.items()}
+            classes = {label for counts in by_split.values() for label in counts}
+            is_few = len(classes) <= min(_ROWS, sum(contents.counts.values()) / 2)
+            if is_few or contents.manifest.declares_label(name):
+                found.setdefault(name, by_split)
+    return found
+
+
+def _splits(contents: Contents) -> list[list[str]]:
+    width = max(len(f"{count:,}") for count in contents.counts.values())
+    rows = [[name, f"{count:>{width},}"] for name, count in contents.counts.items()]
+    for row in rows if contents.fold is None else ():
+        row.append(f"in {counted(len(contents.manifest.splits[row[0]].shards), 'shard')}")
+    return rows
+
+
+def _folds(manifest: Manifest) -> list[list[str]]:
     return [
-        [name, f"{split.count:>{width},}", f"in {counted(len(split.shards), 'shard')}"]
-        for name, split in manifest.splits.items()
+        [str(number), f"train {fold.train:,}", f"val {fold.val:,}", fold.group or ""]
+        for number, fold in enumerate(manifest.folds)
     ]
+
+
+def _classes(by_split: Mapping[str, Mapping[str, int]]) -> list[list[str]]:
+    labels = sorted({label for counts in by_split.values() for label in counts}, key=_natural)
+    rows = [[label, *(f"{own.get(label, 0):,}" for own in by_split.values())] for label in labels]
+    return [["", *by_split], *rows]
+
+
+def _natural(label: str) -> tuple[int, str]:
+    return (int(label), "") if re.fullmatch(r"-?[0-9]{1,19}", label) else (2**64, label)
+
+
+def _cut(lines: list[str]) -> list[str]:
+    more = lines[_ROWS + 1 :]
+    return lines[: _ROWS + 1] + [f"  and {len(more):,} more"] * bool(more)
 
 
 def _features(manifest: Manifest) -> list[list[str]]:

@@ -122,7 +122,7 @@ def _anchor(config: Config, folder: str) -> Config:
         name: anchored(f, "input", from_=anchored(f.from_, "table") if f.table else f.from_)
         for name, f in config.features.items()
     }
-    keys = ("input", "output", "work_dir", "reader", "preprocessing_fn")
+    keys = ("input", "output", "work_dir", "reuse_fit", "reader", "preprocessing_fn")
     result: Config = anchored(config, *keys, features=features)
     return result
 

@@ -76,6 +76,8 @@ class Config(Section):
     """`file.py:function`: it takes an input file's path, and gives a dict for each recording."""
     preprocessing_fn: Function = None
     """`file.py:function`: a tf.Transform function that runs after the steps."""
+    reuse_fit: Location | None = None
+    """A dataset, whose steps and fitted constants are used in place of a fit."""
     work_dir: Location | None = None
     """Where intermediate files go. Default: inside the output folder."""
     shard_mb: float = Field(64, gt=0, le=2**16)
@@ -104,6 +106,8 @@ class Config(Section):
                     f"feature {name!r} takes an attribute, and only the `reader` opens the files. "
                     "Let it give that value too"
                 )
+        if self.reuse_fit and self.split.folds:
+            raise ValueError("`folds` fits each fold, and `reuse_fit` fits nothing. Drop one")
         self._check_placeholders()
         if self.window and self.window.overlaps and (leak := self.leak()):
             raise ValueError(leak)
@@ -124,7 +128,7 @@ class Config(Section):
     def leak(self) -> str | None:
         """Why the split cannot keep overlapping windows apart, if so."""
         split = self.split
-        if len(split.all_names) == 1 or split.allow_overlap:
+        if (len(split.all_names) == 1 and not split.folds) or split.allow_overlap:
             return None
         constant = {n for n, f in self.features.items() if f.from_ or f.each == "recording"}
         if self.group_feature and self.group_feature not in constant:
@@ -153,6 +157,18 @@ class Config(Section):
     @property
     def has_graph(self) -> bool:
         return bool(self.preprocessing_fn) or any(f.steps for f in self.features.values())
+
+    @property
+    def stores_raw(self) -> bool:
+        """Folds have constants of their own, so they share the raw samples."""
+        return self.store == "raw" or bool(self.split.folds)
+
+    @property
+    def fits(self) -> bool:
+        """Whether a run learns anything from the training split."""
+        chains = [feature.steps for feature in self.features.values()]
+        learns = any(step.needs_fit(own[:n]) for own in chains for n, step in enumerate(own))
+        return not self.reuse_fit and (learns or bool(self.preprocessing_fn))
 
     @property
     def event_paths(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
@@ -10,6 +10,7 @@ from arrayfeed.config.base import Name, Section, Value, listed
 
 TRAIN, VAL = "train", "val"
 BY_FILE, BY_RECORDING = "file", "recording"
+MAX_FOLDS = 1000
 _RESERVED = ("all", "transform_fn", "transformed_metadata")
 
 
@@ -29,6 +30,19 @@ Groups = Annotated[
     tuple[Value, ...],
     Field(min_length=1),
     BeforeValidator(listed, json_schema_input_type=Value | list[Value]),
+]
+
+
+def _check_folds(value: Any) -> Any:
+    """A union would report its fault once for each form."""
+    if value not in (None, "groups") and not (type(value) is int and 2 <= value <= MAX_FOLDS):
+        raise ValueError(f"expected a number from 2 to {MAX_FOLDS}, or `groups`; found {value!r}")
+    return value
+
+
+Folds = Annotated[
+    Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["groups"] | None,
+    BeforeValidator(_check_folds),
 ]
 
 
@@ -76,6 +90,8 @@ class Split(Section):
     """For `given`: the names that fill {split} in `input` or `path`."""
     carve: Carve | None = None
     """For `given`: new splits, taken out of a given one."""
+    folds: Folds = None
+    """For cross-validation within `train`: a number, or `groups` to leave out one at a time."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,7 +115,21 @@ class Split(Section):
             self._check_fractions()
         if len({name.lower() for name in self.all_names}) < len(self.all_names):
             raise ValueError(f"a split is named twice in {', '.join(self.all_names)}")
+        if self.folds:
+            self._check_folds()
         return self
+
+    def _check_folds(self) -> None:
+        if TRAIN not in self.all_names:
+            raise ValueError("`folds` divides the split named `train`, and there is none")
+        for name in self.all_names:
+            if name.lower() in (VAL, "folds"):
+                raise ValueError(
+                    f"`folds` makes a `val` for each fold and a folder `folds`, so no split can be "
+                    f"named {name!r}. Add its share to `train`, or rename it"
+                )
+        if self.folds == "groups" and not self.group_by:
+            raise ValueError("`folds: groups` needs `group_by`: `file`, `recording` or a feature")
 
     def _check_given(self) -> None:
         if not self.names:
@@ -111,20 +141,21 @@ class Split(Section):
             )
         if self.carve and self.carve.from_ not in self.names:
             raise ValueError(f"`carve` takes from {self.carve.from_!r}, which is not in `names`")
-        if self.stratify_by and not self.carve:
+        if self.stratify_by and not (self.carve or self.folds):
             raise ValueError("`stratify_by` has nothing to choose in given splits without `carve`")
 
     def _check_groups(self) -> None:
         if not self.group_by:
             raise ValueError("`groups` needs `group_by`: `file`, `recording` or a feature's name")
-        if self.fractions or self.stratify_by or self.method not in (None, "exact"):
+        is_stratified = self.stratify_by and not self.folds
+        if self.fractions or is_stratified or self.method not in (None, "exact"):
             raise ValueError(
                 "`groups` already decides every sample's split, so it goes with no `fractions`, "
                 "`stratify_by` or `method`"
             )
 
     def _check_fractions(self) -> None:
-        if not (self.fractions or self.counts):
+        if not self.shares:
             raise ValueError("give `fractions`, such as {train: 0.8, test: 0.2}, or `counts`")
         total = math.fsum(self.shares.values())
         if abs(total - 1) > 1e-6:
@@ -152,7 +183,15 @@ class Split(Section):
             return {self.carve.from_: 1 - math.fsum(self.carve.parts.values()), **self.carve.parts}
         if self.counts:
             return {name: n / sum(self.counts.values()) for name, n in self.counts.items()}
-        return self.fractions or {}
+        only_folds = self.folds and not (self.names or self.groups)
+        return self.fractions or ({TRAIN: 1.0} if only_folds else {})
+
+    def into_folds(self, count: int) -> Self:
+        """The split of `train` whose parts are the folds."""
+        unused = dict.fromkeys(["counts", "groups", "names", "carve", "folds"])
+        fractions = {str(fold): 1 / count for fold in range(count)}
+        method = None if self.names else self.method
+        return self.model_copy(update={**unused, "fractions": fractions, "method": method})
 
     @property
     def label_features(self) -> tuple[str, ...]:

@@ -25,6 +25,12 @@ class Skipped:
     reason: str
 
 
+class NothingLeftError(UsageError):
+    """Some input has no sample. That is no fault where it is only a part of the whole."""
+
+    skipped: Sequence[Skipped] = ()
+
+
 @dataclass(frozen=True)
 class Catalog:
     columns: tuple[Column, ...]
@@ -89,17 +95,19 @@ class Catalog:
         infos = [own[:n] for own in self.infos]
         return replace(self, columns=self.columns[:n], references=self.references[:n], infos=infos)
 
-    def nothing_left(self, skipped: Sequence[Skipped]) -> UsageError:
+    def nothing_left(self, skipped: Sequence[Skipped]) -> NothingLeftError:
         if skipped:
             first = skipped[0].reason
-            return UsageError(f"No sample is left: everything was skipped. First: {first}")
+            error = NothingLeftError(f"No sample is left: everything was skipped. First: {first}")
+            error.skipped = skipped
+            return error
         window = self.columns[0].window
         cause = "that has a sample" + " which `where` keeps" * bool(self.where)
         if window and window.at:
             cause = "with an event"
         elif window and not window.pad:
             cause = f"as long as one window of {' × '.join(f'{n:,}' for n in window.sizes)} places"
-        return UsageError(
+        return NothingLeftError(
             f"The input has no array {cause}, from {self.file_sets[0].files[0]} on. "
             "Check `path` and `sample_axis` with `arrayfeed inspect`."
         )

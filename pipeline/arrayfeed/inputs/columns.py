@@ -1,8 +1,8 @@
 """Columns: what is read from the files. Features that read the same arrays share one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
 
 from arrayfeed.config.feature import ArrayPath, From
 from arrayfeed.config.model import Config
@@ -11,7 +11,7 @@ from arrayfeed.errors import InputError
 from arrayfeed.inputs.file_sets import FileSet, distinct_inputs
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.view import View
-from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape
+from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape, shape_fits
 from arrayfeed.sources.base import Selection, Source
 from arrayfeed.sources.stacked import StackedSelection
 
@@ -28,6 +28,8 @@ class Column:
     """Set if its samples are windows."""
     each: Literal["recording", "window", "event"] | None = None
     from_: Literal["folder"] | From | None = None
+    expected: Mapping[str, FeatureType] = field(default_factory=dict)
+    """The raw types that its features have in an earlier dataset, and must have again."""
 
     @property
     def name(self) -> str:
@@ -66,13 +68,29 @@ class Column:
         types = {}
         for name, view in self.views.items():
             try:
-                types[name] = FeatureType(dtype, view.shape_of(shape))
+                found = FeatureType(dtype, view.shape_of(shape))
             except InputError as error:
                 raise InputError(f"{where}, feature {name!r}: {error}") from None
+            types[name] = expected = self.expected.get(name, found)
+            if found.dtype != expected.dtype or not shape_fits(found.shape, expected.shape):
+                raise InputError(
+                    f"{where} gives feature {name!r} samples of {found}, but the dataset was built "
+                    f"from {expected}. Save the array with that type and shape."
+                )
         return types
 
+    def suits(self, place: FeatureType) -> bool:
+        """Whether an array with places of this type gives what is expected."""
+        try:
+            self.raw_types(place.dtype, cast(tuple[int, ...], place.shape), "")
+        except InputError:
+            return False
+        return True
 
-def columns_of(config: Config) -> tuple[Column, ...]:
+
+def columns_of(
+    config: Config, expected: Mapping[str, FeatureType] | None = None
+) -> tuple[Column, ...]:
     """Those that are cut come first, then those with `each`, the events, and those with `from`."""
     inputs = distinct_inputs(config)
     columns: dict[object, Column] = {}
@@ -88,7 +106,8 @@ def columns_of(config: Config) -> tuple[Column, ...]:
             new = Column(number, path, {}, axes, window, feature.each)
             column = columns.setdefault((number, path, axes, feature.each), new)
         column.views[name] = View.of(feature)
-    found = sorted(columns.values(), key=lambda column: bool(column.each))
+    found, types = sorted(columns.values(), key=lambda column: bool(column.each)), expected or {}
+    found = [replace(c, expected={n: types[n] for n in c.views if n in types}) for c in found]
     arrays = [column for column in found if not column.from_]
     arrays += [Column(arrays[0].input, path, {}, each="event") for path in config.event_paths]
     return (*arrays, *(column for column in found if column.from_))

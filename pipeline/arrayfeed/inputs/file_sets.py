@@ -39,7 +39,7 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
     inputs = distinct_inputs(config)
     if arrays is None and () in inputs:
         raise UsageError("The config has no `input`. Give a file, a folder or a glob.")
-    excluded, accepts = [config.output], _accepts(config)
+    excluded, accepts = [config.output, config.reuse_fit or config.output], _accepts(config)
     file_sets: list[FileSet] = []
     for split in config.split.names or [None]:
         filled = [[_fill(pattern, split) for pattern in patterns] for patterns in inputs]

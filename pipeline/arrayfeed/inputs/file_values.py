@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from arrayfeed.config.feature import Feature, From
+from arrayfeed.config.model import Config
 from arrayfeed.config.spelling import parse_numbers
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.column_info import ColumnInfo
-from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.columns import Column, columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inputs.label_table import LabelTable, Wanted
@@ -34,6 +35,8 @@ class FileValues:
             own = (file_set.files[column.input] for file_set in file_sets)
             files = list({file.path: file for file in own}.values())
             values = _values_by_name(column, feature, files)
+            if (expected := column.expected.get(column.name)) and expected.dtype == "float64":
+                values = values.astype(np.float64)  # A few new values may all be whole.
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
 
     def describe(self, file_set: FileSet, source: Callable[[int], Source]) -> ColumnInfo:
@@ -74,22 +77,39 @@ def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) ->
             "files. Give it an array of its own, with a value for each sample."
         )
     wanted = _wanted(feature)
-    if isinstance(rule, From) and rule.table and rule.key and rule.value:
-        table = LabelTable(rule.table, rule.key, rule.value, has_header=rule.header is not False)
-        return table.values_for(files, wanted)
+    if expected := column.expected.get(column.name):
+        wanted = "text" if expected.is_text else "numbers"
+    if isinstance(rule, From) and rule.table:
+        return _table(rule).values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [_search(rule.name, file, column.name) for file in files]
     else:
         texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
     if wanted != "numbers":
         return np.array(texts, object)
+    need = f"the type {expected.dtype}" if expected else f"`dtype: {feature.dtype}`"
     for text, file in zip(texts, files, strict=True):
         if parse_numbers([text]) is None:
             raise UsageError(
-                f"Feature {column.name!r} has `dtype: {feature.dtype}`, but {file.path} gives it "
+                f"Feature {column.name!r} has {need}, but {file.path} gives it "
                 f"{text!r}, which is no number. For class ids, use the step `vocabulary`."
             )
     return np.asarray(parse_numbers(texts))
+
+
+def _table(rule: From) -> LabelTable:
+    assert rule.table and rule.key and rule.value
+    return LabelTable(rule.table, rule.key, rule.value, has_header=rule.header is not False)
+
+
+def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]:
+    """What each label table says about these files, as it is written there."""
+    cells = []
+    for column in columns_of(config):
+        if isinstance(rule := column.from_, From) and rule.table:
+            files = {(file := own.files[column.input]).path: file for own in file_sets}
+            cells.append(_table(rule).values_for(list(files.values()), "text").tolist())
+    return cells
 
 
 def _wanted(feature: Feature) -> Wanted:

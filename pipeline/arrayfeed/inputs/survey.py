@@ -1,7 +1,7 @@
 """Surveying the files: reading their metadata, and checking it, to make the catalog."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
@@ -68,9 +68,11 @@ def survey(
     file_sets: Sequence[FileSet],
     *,
     trial: bool = False,
+    expected: Mapping[str, FeatureType] | None = None,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Catalog:
-    surveyor = _Surveyor(config, file_sets, trial)
+    """`expected` has the raw types that features must have."""
+    surveyor = _Surveyor(config, columns_of(config, expected), file_sets, trial)
     columns, lenient = surveyor.columns, surveyor.lenient
     results: list[_Outcome] = []
     remote = any(storage.is_remote(file.path) for file in file_sets[0].files)
@@ -113,8 +115,10 @@ def survey(
 
 
 class _Surveyor:
-    def __init__(self, config: Config, file_sets: Sequence[FileSet], trial: bool) -> None:
-        self.columns = columns_of(config)
+    def __init__(
+        self, config: Config, columns: tuple[Column, ...], file_sets: Sequence[FileSet], trial: bool
+    ) -> None:
+        self.columns = columns
         self.lenient = config.on_error == "skip"
         self.linked: set[storage.FileInfo] = set()
         self._config, self._trial = config, trial
@@ -175,7 +179,9 @@ def _reference(
             if kind not in examples:
                 where = array_name(str(file_set.files[column.input]), infos[number].label)
                 examples[kind] = Reference(type_, where)
-    return examples[votes.most_common(1)[0][0]] if votes else _UNTYPED
+    ranked = [examples[kind] for kind, _ in votes.most_common()]
+    suited = [example for example in ranked if column.expected and column.suits(example.type)]
+    return next(iter(suited or ranked), _UNTYPED)
 
 
 def _check_types(

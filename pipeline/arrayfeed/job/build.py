@@ -1,15 +1,19 @@
 """The pipeline, from the files' metadata to a staged dataset. docs/architecture.md draws it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
+from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
+from arrayfeed.job.basis import Basis
 from arrayfeed.job.finish import Built, stage_dataset
+from arrayfeed.job.folds import FoldFits
 from arrayfeed.job.output import Moves
 from arrayfeed.job.overlap import while_tensorflow_loads
 from arrayfeed.job.request import Request
@@ -17,13 +21,16 @@ from arrayfeed.progress import Emit, Progress
 from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType
-from arrayfeed.splits.assignment import assign
-from arrayfeed.splits.division import divide
+from arrayfeed.splits.assignment import Assignment, assign
+from arrayfeed.splits.division import Division, divide
+from arrayfeed.splits.folds import Folded, assign_folds, divide_train
 from arrayfeed.splits.overlap import windows_overlap
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.fit import run_fit
+from arrayfeed.stages.graph import TO_APPLY, TO_FIT, FittedGraph, ensure_tensorflow
 from arrayfeed.stages.read import run_read
 from arrayfeed.stages.scan import run_scan
 from arrayfeed.stages.select import run_select
@@ -33,54 +40,80 @@ from arrayfeed_transforms import FeatureRecipe, Recipe
 
 
 def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
-    config = request.config
+    config, extension = request.config, request.extension
     request.options.runner.activate()
     executor = Executor(request.options.runner, request.work_folder, emit)
 
     read = partial(_survey_and_scan, request, executor)
-    overlap = may_fork and config.has_graph
-    catalog, scanned = while_tensorflow_loads(read, emit) if overlap else read()
-    table, skipped, warnings = scanned
+    if may_fork and request.has_graph:
+        catalog, scanned = while_tensorflow_loads(TO_APPLY if request.basis else TO_FIT, read, emit)
+    else:
+        catalog, scanned = read()
+    table = replace(scanned.table, earlier=extension.first_index if extension else 0)
     recipe = _recipe(request, table.raw)
 
-    division = divide(config, catalog, overlap=windows_overlap(config, table))
-    keys = run_select(executor, Selector(config.where, division), table)
-    assignment = assign(config, division, table, keys, trial=bool(request.options.sample))
+    division, assignment, folded = _divide(request, executor, catalog, table)
     space.check_before_write(request, assignment, recipe)
 
-    graph = run_fit(executor, recipe, assignment, request.options.overwrite)
+    folds = folded.assignment if folded else None
+    if request.basis:
+        graph = _reused_graph(request, request.basis, recipe, emit)
+    else:
+        graph = run_fit(executor, recipe, assignment, folds, request.options.overwrite)
+    fits = FoldFits.of(graph, len(folds.names) if folds else 0)
 
     sample_bytes = space.working_bytes(table, graph.load().types)
     seed = config.seed if config.shuffle else None
     partition = Partition.of(table, sample_bytes, config.shard_mb * 2**20, seed)
-    plan = WritePlan(graph, assignment, partition, config.store == "raw", config.seed, len(skipped))
-    outputs, statistics = run_write(executor, plan)
+    how = config.stores_raw, config.seed, len(scanned.skipped)
+    written = run_write(executor, WritePlan(graph, assignment, partition, *how, folds, fits.alike))
 
-    built = Built(catalog, skipped, warnings, division, assignment, graph, outputs, statistics)
-    return stage_dataset(request, built)
+    found = catalog, scanned.skipped, scanned.warnings
+    return stage_dataset(
+        request, Built(*found, division, assignment, folded, graph, fits, *written)
+    )
 
 
 def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Assembled]:
-    config, file_sets, linked = request.config, request.file_sets, set[FileInfo]()
+    config, file_sets, linked = request.config, request.unread, set[FileInfo]()
     if request.reader:
         file_sets, linked = run_read(executor, request.reader, config, file_sets)
     catalog = _survey(request, file_sets, executor.emit)
     catalog.linked.update(linked)
     spans = choose_spans(catalog, request.options.sample, config.seed)
-    if config.window and config.window.overlaps:  # A split that would leak fails before the scan.
-        divide(config, catalog, overlap=True)
+    if config.window and config.window.overlaps and not request.extension:
+        divide(config, catalog, overlap=True)  # A split that would leak fails before the scan.
     space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types()))
     return catalog, run_scan(executor, catalog, spans, config.features)
 
 
 def _survey(request: Request, file_sets: Sequence[FileSet], emit: Emit) -> Catalog:
-    total = len(file_sets)
+    total, expected = len(file_sets), request.basis.raw if request.basis else None
 
     def progress(done: int) -> None:
         emit(Progress("Planning", done, total, "files", ended=done == total))
 
     progress(0)
-    return survey(request.config, file_sets, trial=bool(request.options.sample), progress=progress)
+    trial = bool(request.options.sample)
+    return survey(request.config, file_sets, trial=trial, expected=expected, progress=progress)
+
+
+def _divide(
+    request: Request, executor: Executor, catalog: Catalog, table: Table
+) -> tuple[Division, Assignment, Folded | None]:
+    """The samples into splits, and then those of `train` into folds."""
+    config, ledger = request.config, request.extension.ledger if request.extension else None
+    overlap, earlier = windows_overlap(config, table), ledger.splits if ledger else None
+    division = divide(config, catalog, overlap=overlap, earlier=earlier)
+    keys = run_select(executor, Selector(config.where, division), table)
+    trial = bool(request.options.sample)
+    assignment = assign(config, division, table, keys, trial=trial, earlier=earlier)
+    if not config.split.folds:
+        return division, assignment, None
+    earlier = ledger.folds if ledger else None
+    within = divide_train(config, catalog, (division, assignment), overlap, earlier)
+    keys = run_select(executor, Selector({}, within), table, assignment)
+    return division, assignment, assign_folds(config, within, assignment, keys, earlier)
 
 
 def _recipe(request: Request, raw: dict[str, FeatureType]) -> Recipe:
@@ -89,14 +122,33 @@ def _recipe(request: Request, raw: dict[str, FeatureType]) -> Recipe:
         name: FeatureRecipe(raw[name], feature.steps, feature.dtype)
         for name, feature in request.config.features.items()
     }
+    Selector.of(request.config).check(raw)
+    if request.basis:
+        return request.basis.recipe(features)
     recipe = Recipe(features, request.function)
     recipe.check()
-    Selector.of(request.config).check(raw)
     split = request.config.split
     if recipe.is_fitted and TRAIN not in split.all_names:
         what = "preprocessing_fn" if request.function else f"{recipe.fit_features[0]!r}"
         raise UsageError(
             f"The steps of {what} are fitted on the split named `train`, and the splits are "
-            f"{', '.join(split.all_names)}. Name one of them `train`."
+            f"{', '.join(split.all_names)}. Name one of them `train`. For held-out files, use an "
+            "earlier dataset's fit: `arrayfeed apply DATASET FILES --output DIR`, or `reuse_fit`."
         )
     return recipe
+
+
+def _reused_graph(request: Request, basis: Basis, recipe: Recipe, emit: Emit) -> FittedGraph:
+    """An append leaves the graph's files where they are."""
+    recipe = Recipe({name: recipe.features[name] for name in request.config.features})
+    if not request.has_graph:
+        return FittedGraph(recipe, "", ())
+    ensure_tensorflow(TO_APPLY, emit)
+    if request.extension:
+        folder, folds = basis.contents.path, range(basis.contents.folds)
+    else:
+        folder, folds = storage.join(request.work_folder.staged, "graph"), range(0)
+    graph = FittedGraph(recipe, folder, basis.graph_files(folder, folds))
+    if not request.extension:
+        graph.load().check_complete()
+    return graph

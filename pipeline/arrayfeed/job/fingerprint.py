@@ -39,10 +39,12 @@ def take_fingerprint(
     function: UserFunction | None,
     reader: UserFunction | None,
     sample: float | None,
+    reused: str | None,
 ) -> dict[str, str]:
+    """`reused` is a digest of the graph that `reuse_fit` names."""
     tables = sorted({feature.table for feature in config.features.values() if feature.table})
     return {
-        "config": digest(_settings(config.resolved())),
+        "config": digest(settings(config.resolved())),
         "inputs": digest(
             [
                 [file_set.split, *((str(f), f.size, f.version) for f in file_set.files)]
@@ -53,10 +55,11 @@ def take_fingerprint(
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
         **({"reader": digest(reader.source)} if reader else {}),
+        **({"reuse_fit": reused} if reused else {}),
     }
 
 
-def _settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
+def settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in resolved.items() if key not in _ONLY_PLACES}
 
 
@@ -70,13 +73,15 @@ def changes(
     found = []
     differs = {key for key in new if old.get(key) != new[key]}
     if "config" in differs:
-        keys = list(_changed_keys(_settings(configs[0]), _settings(configs[1])))
+        keys = list(_changed_keys(settings(configs[0]), settings(configs[1])))
         found.append(f"the config changed ({some_of(keys, _SHOWN) or 'the order of its entries'})")
     if "inputs" in differs:
         found += (files and changed_files(*files)) or ["the input files changed"]
     if "tables" in differs:
         found.append("a label table changed")
     found += [f"the {key} changed" for key in ("reader", "preprocessing_fn") if key in differs]
+    if "reuse_fit" in differs:
+        found.append("the fit that is reused changed")
     if "sample" in differs:
         found.append(f"--sample changed from {old.get('sample')} to {new['sample']}")
     return found

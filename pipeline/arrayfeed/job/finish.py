@@ -1,28 +1,42 @@
 """Describe the staged shards: the manifest, and the small files beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 from arrayfeed import storage
+from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format import manifest as names
-from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry, describe_file
+from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry
 from arrayfeed.dataset.format.records import index_path, shard_path
-from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile, format_version, to_lines
+from arrayfeed.dataset.format.sources import (
+    SkippedEntry,
+    SourceEntry,
+    SourceFile,
+    format_version,
+    to_lines,
+)
 from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.job.append import labels_digest
+from arrayfeed.job.basis import Basis
+from arrayfeed.job.folds import FoldFits, describe_folds, write_tags
 from arrayfeed.job.origins import source_entries, write_starts
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
+from arrayfeed.job.reuse import where_left_out
 from arrayfeed.splits.account import method_in_words, split_warnings
-from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.assignment import Assignment, placed
 from arrayfeed.splits.division import Division
+from arrayfeed.splits.folds import Folded
+from arrayfeed.splits.ledger import Ledger
 from arrayfeed.splits.selector import Selector
-from arrayfeed.stages.fit import FittedGraph
+from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.work_folder import Written
-from arrayfeed.stages.write import TaskOutput
+from arrayfeed.stages.write import StagedShard, TaskOutput
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.report.page import render_report
+from arrayfeed.stats.saved import save_statistics
 from arrayfeed.stats.statistics import Statistics
 from arrayfeed.stats.warnings import find_warnings
 from arrayfeed.version import __version__
@@ -35,90 +49,168 @@ class Built:
     input_warnings: Sequence[str]
     division: Division
     assignment: Assignment
+    folded: Folded | None
     graph: FittedGraph
+    fold_fits: FoldFits
     outputs: Sequence[TaskOutput]
     statistics: Statistics
 
 
 def stage_dataset(request: Request, built: Built) -> Moves:
-    moves: Moves = {}
-    graph = built.graph.load()
-    config, table = request.config, built.assignment.table
-    sources = list(source_entries(built.catalog))
-    manifest = _manifest(request, built, format_version(sources), moves)
-    counts = {name: split.count for name, split in manifest.splits.items()}
-    warnings = (
-        *built.input_warnings,
-        *find_warnings(built.statistics, manifest),
-        *split_warnings(config, built.division, built.assignment, counts),
-        *Selector.of(config).unmet(built.assignment.rule.keys),
-        *graph.warnings,
-    )
-    manifest = manifest.model_copy(update={"warnings": warnings})
-    contents = {
-        **statistics_files(built.statistics, manifest, graph.fitted),
-        **tfds_files(manifest),
-        names.REPORT: render_report(built.statistics, manifest, graph.fitted, config.output),
-        names.SOURCES: to_lines(sources),
-    }
-    if linked := request.work_folder.linked():
-        contents[names.LINKED] = to_lines(SourceFile(*astuple(file)) for file in linked)
-    if built.skipped:
-        contents[names.SKIPPED] = to_lines(
-            SkippedEntry(str(request.file_sets[entry.file_set].files[0]), entry.place, entry.reason)
-            for entry in built.skipped
+    return _Staging(request, built).moves()
+
+
+class _Staging:
+    """For an append, all that it writes describes the old samples and the new ones together."""
+
+    def __init__(self, request: Request, built: Built) -> None:
+        self._request, self._built, self._extension = request, built, request.extension
+        self._old = request.extension.contents.manifest if request.extension else None
+        self._moves: Moves = {}
+        self._files: list[FileEntry] = []
+
+    def moves(self) -> Moves:
+        request, built = self._request, self._built
+        sources = list(source_entries(built.catalog, built.assignment.table.earlier))
+        ledger = self._ledger()
+        manifest = self._with_folds(self._manifest(format_version(sources), ledger))
+        training = request.reused.training() if request.reused else None
+        statistics, carried = self._statistics(training)
+        warnings = (
+            *carried,
+            *built.input_warnings,
+            *find_warnings(statistics, manifest, training),
+            *self._warnings(manifest, ledger),
         )
-    files = [describe_file(name, [content]) for name, content in contents.items()]
-    files += [
-        _enter(file, storage.relative(file.path, built.graph.folder), moves)
-        for file in built.graph.files
-    ]
-    if config.event_paths:
-        starts = write_starts(table, storage.join(request.work_folder.staged, names.STARTS))
-        files.append(_enter(starts, names.STARTS, moves))
-    contents[names.MANIFEST] = manifest.model_copy(update={"files": tuple(files)}).serialize()
-    for name, content in contents.items():
-        moves[name] = storage.join(request.work_folder.staged, name)
-        storage.write_bytes(moves[name], content)
-    return moves
+        manifest = manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings))})
+        fitted = built.graph.load().fitted
+        contents = {
+            **statistics_files(statistics, manifest, fitted),
+            **dict(built.fold_fits.files(statistics, manifest)),
+            **tfds_files(manifest),
+            names.REPORT: render_report(
+                statistics, manifest, fitted, request.config.output, training
+            ),
+            **self._lists(sources),
+            names.GATHERED: save_statistics(statistics),
+            **({names.TRAINING: save_statistics(training)} if training else {}),
+            names.LEDGER: ledger.serialize(),
+        }
+        for name, content in contents.items():
+            self._files.append(self._enter(Written.write(self._staged(name), content), name))
+        for file in built.graph.files:
+            self._files.append(self._enter(file, storage.relative(file.path, built.graph.folder)))
+        if request.config.event_paths:
+            table, path = built.assignment.table, self._staged(names.STARTS)
+            starts = write_starts(table, path, self._earlier(names.STARTS))
+            self._files.append(self._enter(starts, names.STARTS))
+        content = manifest.model_copy(update={"files": tuple(self._files)}).serialize()
+        self._enter(Written.write(self._staged(names.MANIFEST), content), names.MANIFEST)
+        return self._moves
 
+    def _staged(self, name: str) -> str:
+        return storage.join(self._request.work_folder.staged, "files", name)
 
-def _enter(file: Written, name: str, moves: Moves) -> FileEntry:
-    moves[name] = file.path
-    return FileEntry(path=name, bytes=file.size, checksum=file.checksum)
+    def _earlier(self, name: str) -> bytes:
+        return self._extension.earlier(name) if self._extension else b""
 
+    def _enter(self, file: Written, name: str) -> FileEntry:
+        self._moves[name] = file.path
+        return FileEntry(path=name, bytes=file.size, checksum=file.checksum)
 
-def _manifest(request: Request, built: Built, version: int, moves: Moves) -> Manifest:
-    config, raw, transformed = request.config, built.assignment.table.raw, built.graph.load().types
-    splits = {name: _split(name, built.outputs, moves) for name in built.assignment.names}
-    written, planned = sum(split.count for split in splits.values()), built.assignment.kept
-    if written != planned:
-        raise ArrayfeedError(
-            f"{written:,} samples were written where {planned:,} were planned, so nothing is "
-            "committed. This is a defect of arrayfeed; please report it."
+    def _ledger(self) -> Ledger:
+        request, built, folded = self._request, self._built, self._built.folded
+        old = self._extension.ledger if self._extension else None
+        folds = None
+        if folded:
+            folds = placed(folded.division, folded.assignment, old.folds if old else None)
+        return Ledger(
+            placed(built.division, built.assignment, old.splits if old else None),
+            folds,
+            labels_digest(request.config, request.file_sets),
+            frozenset(built.assignment.rule.keys.met).union(old.met if old else ()),
         )
-    return Manifest(
-        format_version=version,
-        arrayfeed_version=__version__,
-        features=raw if config.store == "raw" else transformed,
-        raw=raw,
-        transformed=transformed,
-        store=config.store,
-        has_graph=bool(built.graph.files),
-        splits=splits,
-        split_method=method_in_words(built.division, built.assignment),
-        sample=request.options.sample,
-        skipped_files=sum(entry.place is None for entry in built.skipped),
-        skipped_samples=sum(entry.place is not None for entry in built.skipped),
-        config=config.resolved(),
-        fingerprint=request.fingerprint,
-    )
 
+    def _manifest(self, version: int, ledger: Ledger) -> Manifest:
+        request, built, old = self._request, self._built, self._old
+        config, raw, graph = request.config, built.assignment.table.raw, built.graph.load()
+        written = sum(shard.count for task in built.outputs for shard in task.shards.values())
+        if written != (planned := built.assignment.kept):
+            raise ArrayfeedError(
+                f"{written:,} samples were written where {planned:,} were planned, so nothing is "
+                "committed. This is a defect of arrayfeed; please report it."
+            )
+        # A reader of version 1 knows no folds, and would feed the graph all of its inputs.
+        is_newer = built.folded or not graph.computed <= raw.keys()
+        whole_files = sum(entry.place is None for entry in built.skipped)
+        return Manifest(
+            format_version=max(2 if is_newer else version, old.format_version if old else 1),
+            arrayfeed_version=__version__,
+            features=raw if config.stores_raw else graph.types,
+            raw=raw,
+            transformed=graph.types,
+            store="raw" if config.stores_raw else "transformed",
+            has_graph=bool(built.graph.files),
+            splits={name: self._split(name) for name in built.assignment.names},
+            split_method=method_in_words(built.division, ledger.splits.left_over),
+            fit=request.reused.entry if request.reused else None,
+            sample=request.options.sample,
+            skipped_files=whole_files + (old.skipped_files if old else 0),
+            skipped_samples=len(built.skipped) - whole_files + (old.skipped_samples if old else 0),
+            config=config.resolved(),
+            fingerprint=request.fingerprint,
+        )
 
-def _split(name: str, outputs: Sequence[TaskOutput], moves: Moves) -> SplitEntry:
-    shards = []
-    for number, staged in enumerate(task.shards[name] for task in outputs if name in task.shards):
-        records = _enter(staged.records, shard_path(name, number), moves)
-        index = _enter(staged.index, index_path(name, number), moves)
-        shards.append(Shard(**dict(records), count=staged.count, index=index))
-    return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
+    def _shards(self, split: str) -> list[StagedShard]:
+        return [task.shards[split] for task in self._built.outputs if split in task.shards]
+
+    def _split(self, name: str) -> SplitEntry:
+        shards = list(self._old.splits[name].shards if self._old else ())
+        for entry in (entry for shard in shards for entry in (shard, shard.index)):
+            self._moves[entry.path] = storage.join(self._request.config.output, entry.path)
+        for number, staged in enumerate(self._shards(name), len(shards)):
+            records = self._enter(staged.records, shard_path(name, number))
+            index = self._enter(staged.index, index_path(name, number))
+            shards.append(Shard(**dict(records), count=staged.count, index=index))
+        return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
+
+    def _with_folds(self, manifest: Manifest) -> Manifest:
+        if not (folded := self._built.folded):
+            return manifest
+        parts = [shard.folds for shard in self._shards(TRAIN) if shard.folds]
+        path, earlier = self._staged(names.FOLD_TAGS), self._earlier(names.FOLD_TAGS)
+        tags, sizes = write_tags(parts, path, earlier, len(folded.assignment.names))
+        self._files.append(self._enter(tags, names.FOLD_TAGS))
+        return manifest.model_copy(update=describe_folds(folded, sizes, manifest.counts[TRAIN]))
+
+    def _statistics(self, training: Statistics | None) -> tuple[Statistics, list[str]]:
+        """Also gives the earlier warnings that cannot be found again."""
+        if not (self._extension and self._old):
+            return self._built.statistics, []
+        earlier = Basis(self._extension.contents).statistics()
+        unmet = Selector.of(self._request.config).unmet(self._extension.ledger.met)
+        renewed = {*find_warnings(earlier, self._old, training), *unmet}
+        carried = [warning for warning in self._old.warnings if warning not in renewed]
+        return earlier.merge(self._built.statistics), carried
+
+    def _warnings(self, manifest: Manifest, ledger: Ledger) -> Iterator[str]:
+        config, built, reused = self._request.config, self._built, self._request.reused
+        yield from split_warnings(config, built.division, built.assignment, manifest.counts)
+        if folded := built.folded:
+            yield from split_warnings(config, folded.division, folded.assignment, {})
+        yield from Selector.of(config).unmet(ledger.met)
+        yield from built.graph.load().warnings
+        yield from where_left_out(reused.contents, config) if reused else ()
+
+    def _lists(self, sources: Sequence[SourceEntry]) -> dict[str, bytes]:
+        file_sets, linked = self._request.unread, self._request.work_folder.linked()
+        added = {
+            names.SOURCES: to_lines(sources),
+            names.LINKED: to_lines(SourceFile(*astuple(file)) for file in linked),
+            names.SKIPPED: to_lines(
+                SkippedEntry(str(file_sets[entry.file_set].files[0]), entry.place, entry.reason)
+                for entry in self._built.skipped
+            ),
+        }
+        lists = {name: self._earlier(name) + lines for name, lines in added.items()}
+        return {name: lines for name, lines in lists.items() if lines}

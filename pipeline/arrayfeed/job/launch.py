@@ -74,6 +74,7 @@ def _is_self_contained(request: Request) -> bool:
     paths = [
         work_folder.work,
         work_folder.staged,
+        config.reuse_fit or "",
         *(feature.table or "" for feature in config.features.values()),
         *(file.path for file_set in request.file_sets for file in file_set.files),
     ]

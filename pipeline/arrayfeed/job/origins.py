@@ -16,8 +16,8 @@ from arrayfeed.stages.work_folder import Written
 _AT_ONCE = 2**18
 
 
-def source_entries(catalog: Catalog) -> Iterator[SourceEntry]:
-    window, firsts = catalog.recordings.window, catalog.first_indexes.tolist()
+def source_entries(catalog: Catalog, first_index: int) -> Iterator[SourceEntry]:
+    window, firsts = catalog.recordings.window, (first_index + catalog.first_indexes).tolist()
     for number, (file_set, count) in enumerate(
         zip(catalog.file_sets, catalog.counts.tolist(), strict=True)
     ):
@@ -44,10 +44,11 @@ def _with_recordings(entry: SourceEntry, catalog: Catalog, number: int) -> Sourc
     return replace(entry, recordings=grids, strides=list(strides), shifts=list(shifts))
 
 
-def write_starts(table: Table, path: str) -> Written:
-    """Where the window at each event starts, by `_index`."""
+def write_starts(table: Table, path: str, earlier: bytes) -> Written:
+    """Where the window at each event starts, by `_index`, after those of an append's dataset."""
     total, rank = int(table.first_indexes[-1]), table.recordings.rows.shape[1] - 2
     with storage.create(path) as file:
+        file.write(earlier)
         for first in range(0, total, _AT_ONCE):
             stop = min(first + _AT_ONCE, total)
             starts = np.full((stop - first, rank), NO_START, "<i8")

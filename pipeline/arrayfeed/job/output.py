@@ -25,7 +25,7 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
 _THREADS = 16
 
 Moves = dict[str, str]
-"""For each file of the finished dataset, by its name there, the staged file."""
+"""For each file of the finished dataset, by its name there, the staged file or the file itself."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,7 @@ class OutputFolder:
         """Write down what is to be done, and do it. From here on, a rerun finishes the commit."""
         stale = [entry.path for entry in old.entries() if entry.path not in moves] if old else []
         staged = {name: storage.relative(path, self.path) for name, path in moves.items()}
+        staged = {name: path for name, path in staged.items() if path != name}
         storage.write_bytes(self._journal, json.dumps({"moves": staged, "stale": stale}).encode())
         self.finish_commit()
 

@@ -14,18 +14,18 @@ from typing import TypeVar
 
 from arrayfeed.job.child import Outcome
 from arrayfeed.progress import Emit
-from arrayfeed.stages.fit import TENSORFLOW_MODULE, load_tensorflow
+from arrayfeed.stages.graph import load_tensorflow
 
 _T = TypeVar("_T")
 
 
-def while_tensorflow_loads(work: Callable[[], _T], emit: Emit) -> _T:
+def while_tensorflow_loads(module: str, work: Callable[[], _T], emit: Emit) -> _T:
     """Does `work` in a fork of the child process, which must not have begun any work itself."""
     ours, theirs = multiprocessing.Pipe()
     fork = multiprocessing.get_context("fork").Process(target=_answer, args=[work, theirs, ours])
     fork.start()
     theirs.close()
-    threading.Thread(target=importlib.import_module, args=[TENSORFLOW_MODULE], daemon=True).start()
+    threading.Thread(target=importlib.import_module, args=[module], daemon=True).start()
     with ours:
         try:
             outcome: Outcome[_T] = ours.recv()
@@ -36,7 +36,7 @@ def while_tensorflow_loads(work: Callable[[], _T], emit: Emit) -> _T:
             os._exit(status)
     fork.join()
     result = outcome.unwrap()
-    load_tensorflow(emit)  # Two threads that import at once can see half-made modules.
+    load_tensorflow(module, emit)  # Two threads that import at once can see half-made modules.
     return result
 
 

@@ -1,18 +1,31 @@
 """One run, as its caller sees it: decide whether there is work, have it built, and commit it."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.manifest import LINKED, SKIPPED, SOURCES, Manifest
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import ArrayfeedError, UsageError, as_expected
 from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
+from arrayfeed.job.append import CannotAppendError, Extension
 from arrayfeed.job.output import Moves, OutputFolder, Unfinished
 from arrayfeed.job.request import Request, RunOptions
-from arrayfeed.progress import Emit, Note
+from arrayfeed.progress import Emit, Note, display
 from arrayfeed.sources import memory
+
+_OVERWRITE = "Pass --overwrite (overwrite=True in Python) to replace it, or choose another output."
+
+
+def run_and_report(config: Config, options: RunOptions, quiet: bool) -> None:
+    """`run_job`, with its progress and warnings on stderr."""
+    with display(quiet) as emit:
+        for warning in run_job(config, options, emit).warnings:
+            emit(Note(f"Warning: {warning}"))
 
 
 def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
@@ -20,9 +33,10 @@ def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
     output = OutputFolder(config.output)
     inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
     work = config.work_dir or config.output
+    fits = config.has_graph and not config.reuse_fit
     try:
         options.runner.activate()
-        options.runner.check(inputs, config.output, work, config.has_graph)
+        options.runner.check(inputs, config.output, work, fits)
         output.check_places(inputs, config.work_dir)
         request = Request.of(config, options, output.work_folder(config.work_dir))
         return _Run(request, options, output, emit).complete()
@@ -53,8 +67,9 @@ class _Run:
             if old and self._stands(old):
                 return old
             output.check_only_own_files(old)
-            self._begin()
-            moves = self._build()
+            run = self._appending(old) if old and self.options.append else self
+            run._begin()
+            moves = run._build()
             output.check_only_own_files(old)
             output.commit(moves, old)
         manifest = output.manifest()
@@ -66,9 +81,15 @@ class _Run:
         request, output = self.request, self.output
         if self.options.overwrite:
             return False
+        advice = _OVERWRITE
         if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
+        elif old.fingerprint != request.fingerprint and self.options.append:
+            if self._appending(old).request.unread:
+                return False
+            reasons = []
         elif old.fingerprint != request.fingerprint:
+            advice = self._advice(old)
             before = [file for entry in output.listed(SOURCES, SourceEntry) for file in entry.files]
             files = before, fingerprint.source_files(*request.file_sets)
             configs = old.config, request.config.resolved()
@@ -77,22 +98,60 @@ class _Run:
             reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile))
             reasons += fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
         if reasons:
-            raise _needs_overwrite(f"{output.path} already holds a dataset", reasons)
+            raise _needs_overwrite(f"{output.path} already holds a dataset", reasons, advice)
         self.emit(Note("Nothing changed: the dataset is up to date."))
         if output.unfinished():
             advice = "repeat its command to finish it, or delete that folder"
-            self.emit(Note(f"{output.state} holds an unfinished --overwrite: {advice}."))
+            self.emit(
+                Note(f"{output.state} holds an unfinished --overwrite or --append: {advice}.")
+            )
         return True
+
+    def _extension(self, old: Manifest) -> Extension:
+        request, contents = self.request, Contents(Folder(self.output.path), old)
+        return Extension.of(contents, request.config, request.file_sets, request.fingerprint)
+
+    def _appending(self, old: Manifest) -> "_Run":
+        try:
+            return replace(self, request=replace(self.request, extension=self._extension(old)))
+        except CannotAppendError as error:
+            raise UsageError(
+                f"Cannot append to {self.output.path}:\n{_bulleted(error.reasons)}"
+                f"--overwrite builds it again and splits anew. {self._to_apply()}".rstrip()
+            ) from None
+
+    def _advice(self, old: Manifest) -> str:
+        """What to do about a dataset that was made from something else."""
+        anew = "--overwrite (overwrite=True) splits anew, so old samples may change their split."
+        try:
+            if self._extension(old).file_sets:
+                return (
+                    "Pass --append (append=True in Python) to add the new files: old samples keep "
+                    f"their split, and the steps their fit. {anew} {self._to_apply()}"
+                ).rstrip()
+        except CannotAppendError as error:
+            if error.only_added:
+                cause = error.reasons[0]
+                return f"--append cannot add them: {cause}. {anew} {self._to_apply()}".rstrip()
+        except UsageError:  # A label table has lost an old file's row.
+            pass
+        has_other_files = old.fingerprint.get("inputs") != self.request.fingerprint["inputs"]
+        return f"{_OVERWRITE} {self._to_apply() * has_other_files}".rstrip()
+
+    def _to_apply(self) -> str:
+        return apply_advice(self.output.path) if self.request.config.fits else ""
 
     def _begin(self) -> None:
         """Each stage finds out for itself whether an earlier run's work still applies."""
         request, earlier = self.request, self.output.unfinished()
-        if earlier and not (earlier.refused or self.options.overwrite):
+        if earlier and not (earlier.refused or self.options.overwrite or request.extension):
             configs = earlier.config, request.config.resolved()
             reasons = fingerprint.changes(earlier.fingerprint, request.fingerprint, configs, None)
             reasons += fingerprint.changed_links(earlier.work_folder.linked())
             if reasons and earlier.work_folder.finished_tasks():
-                raise _needs_overwrite(f"{self.output.path} holds an unfinished run", reasons)
+                raise _needs_overwrite(
+                    f"{self.output.path} holds an unfinished run", reasons, _OVERWRITE
+                )
         if not earlier or earlier.work_folder != request.work_folder:
             self.output.discard_work()
         self._record(refused=False)
@@ -145,9 +204,16 @@ class _Run:
             )
 
 
-def _needs_overwrite(situation: str, reasons: Sequence[str]) -> UsageError:
-    return UsageError(
-        f"{situation}, and since then:\n"
-        + "".join(f"  - {reason}\n" for reason in reasons)
-        + "Pass --overwrite (overwrite=True in Python) to replace it, or choose another output."
+def apply_advice(dataset: str) -> str:
+    return (
+        "To convert held-out files with its fit, use: "
+        f"arrayfeed apply {shlex.quote(dataset)} FILES --output DIR"
     )
+
+
+def _needs_overwrite(situation: str, reasons: Sequence[str], advice: str) -> UsageError:
+    return UsageError(f"{situation}, and since then:\n{_bulleted(reasons)}{advice}")
+
+
+def _bulleted(reasons: Sequence[str]) -> str:
+    return "".join(f"  - {reason}\n" for reason in reasons)

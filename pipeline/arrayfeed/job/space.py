@@ -45,10 +45,10 @@ def _size(type_: FeatureType) -> int:
 
 
 def _stored_types(request: Request, recipe: Recipe) -> dict[str, FeatureType]:
-    if request.config.store == "raw":
-        return {name: feature.raw for name, feature in recipe.features.items()}
+    if request.config.stores_raw:
+        return {name: recipe.features[name].raw for name in request.config.features}
     types = {}
-    for name, feature in recipe.features.items():
+    for name, feature in request.config.features.items():
         result = recipe.result(name)
         types[name] = FeatureType(feature.dtype or result.dtype, result.shape)
     return types
@@ -81,14 +81,14 @@ def check_before_scan(
     records = sum(map(_size, _stored_types(request, recipe).values()))
     samples = sum(span.count for span in spans)
     output = min(samples * records, decoded * records / max(1, typical))
-    known = not (request.config.where or request.config.split.counts or request.function)
+    known = not (request.config.where or request.config.split.counts or request.has_function)
     _check({request.work_folder.work: spool, request.work_folder.staged: output * known})
 
 
 def check_before_write(request: Request, assignment: Assignment, recipe: Recipe) -> None:
     table = assignment.table
     whole = np.diff(table.starts) @ _record_bytes(table, _stored_types(request, recipe))
-    if not request.function or request.config.store == "raw":  # A function may drop any feature.
+    if not request.has_function or request.config.stores_raw:  # A function may drop any feature.
         _check({request.work_folder.staged: whole * assignment.kept / len(table)})
 
 

@@ -12,8 +12,8 @@ from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.survey import opened
 from arrayfeed.samples.copier import Copier, Decoded
-from arrayfeed.samples.spans import Span, cut_at
-from arrayfeed.samples.spool import Spool
+from arrayfeed.samples.spans import Span, by_file_set, cut_at
+from arrayfeed.samples.spool import Spool, spooling
 from arrayfeed.schema import Values
 from arrayfeed.sources.base import Selection, Source
 from arrayfeed.storage import FileInfo, is_remote
@@ -25,17 +25,37 @@ _interpreter = threading.Lock()
 read take over twice as long as one, so only one thread decodes such cells at a time."""
 
 
-def decode_spans(
+def decode_task(
+    catalog: Catalog, spans: list[Span], following: Span | None, folder: str, linked: set[FileInfo]
+) -> tuple[list[Decoded], list[Spool]]:
+    """Decode spans into one spool in `folder` for each column that needs it.
+
+    The places that the last windows share with the `following` span are left to its task.
+    `linked` receives the other files that the inputs point to.
+    """
+    wanted = {number: own for number, own in by_file_set(spans) if catalog.needs_scan(number)}
+    dtypes = {
+        column: reference.type.dtype
+        for column, reference in enumerate(catalog.references)
+        if any(catalog.infos[number][column].extent is None for number in wanted)
+    }
+    after = {following.file_set: following} if following else {}
+    with spooling(folder, dtypes) as spools:
+        decoded = [
+            _decode_spans(catalog, own, after.get(number), spools, linked)
+            for number, own in wanted.items()
+        ]
+    return decoded, list(spools.values())
+
+
+def _decode_spans(
     catalog: Catalog,
     spans: list[Span],
     following: Span | None,
     spools: Mapping[int, Spool],
     linked: set[FileInfo],
 ) -> Decoded:
-    """The spans are of one file set. `linked` receives the other files that it points to.
-
-    The places that the last windows share with the `following` span are left to its task.
-    """
+    """The spans are of one file set."""
     number = spans[0].file_set
     try:
         with opened(catalog.file_sets[number], catalog.allow_pickle, linked) as source:

@@ -1,6 +1,6 @@
 """A store: all the places of one column, in extents, to be read at random."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.samples.spans import cut_at
-from arrayfeed.schema import Samples, Values
+from arrayfeed.schema import Batch, Samples, Values
 from arrayfeed.sources.extents import Extent, Ragged, Reads
 from arrayfeed.storage.ranges import merge_nearby
 
@@ -102,3 +102,10 @@ def take_rows(samples: Samples, rows: Values) -> Samples:
     if samples.flags.c_contiguous:  # `take` is the faster, but first copies all of a strided view.
         return samples.take(rows, axis=0)
     return np.ascontiguousarray(samples[rows])
+
+
+def by_label(batch: Batch, labels: Values) -> Iterator[tuple[int, Batch]]:
+    """Each label that occurs, with a copy of the samples that have it."""
+    for label in np.unique(labels).tolist():
+        rows = np.flatnonzero(labels == label)
+        yield label, {name: take_rows(samples, rows) for name, samples in batch.items()}

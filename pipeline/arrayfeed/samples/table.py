@@ -40,6 +40,8 @@ class Table:
     """Each file set's first row of `recordings`."""
     linked: set[FileInfo]
     """The other files that the inputs point to."""
+    earlier: int = 0
+    """The indexes that a dataset has given out already, if the samples are appended to it."""
 
     @cached_property
     def starts(self) -> Values:
@@ -62,6 +64,10 @@ class Table:
         spans = np.searchsorted(self.starts, positions, "right") - 1
         indexes: Values = self.spans[spans, 0] + positions - self.starts[spans]
         return indexes
+
+    def stored_indexes(self, positions: Values) -> Values:
+        """Each sample's `_index`."""
+        return self.earlier + self.indexes(positions)
 
     def samples_before(self, indexes: Values) -> Values:
         """How many of the table's samples have a lower index than each."""
@@ -99,7 +105,7 @@ class Table:
             file = self.file_sets[file_set].files[inputs[0] if inputs else 0]
             raise UsageError(
                 f"Feature {error.feature!r}, sample {number} (from 0) of {file}, "
-                f"`_index` {self.indexes(position)[0]}: {error.problem}"
+                f"`_index` {self.stored_indexes(position)[0]}: {error.problem}"
             ) from None
 
     def sample_bytes(self, features: Iterable[str]) -> Values:

@@ -115,7 +115,8 @@ class Npy:
         if not self.allow_pickle:
             raise self.origin.error(
                 "is a pickled object array, and unpickling can run any code. If you trust the "
-                "file, set `allow_pickle: true`; otherwise save it as plain arrays."
+                "file, set `allow_pickle: true`, or for `apply` and `read` pass --allow-pickle or "
+                "allow_pickle=True; otherwise save it as plain arrays."
             )
         value = self._unpickled
         if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 0:

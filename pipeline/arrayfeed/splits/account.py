@@ -9,10 +9,10 @@ from arrayfeed.splits.overlap import leaking_share
 from arrayfeed.text import counted
 
 
-def method_in_words(division: Division, assignment: Assignment) -> str:
-    if not assignment.left_over:
+def method_in_words(division: Division, left_over: int) -> str:
+    if not left_over:
         return str(division)
-    return f"{division}; {counted(assignment.left_over, 'sample')} beyond `counts` left out"
+    return f"{division}; {counted(left_over, 'sample')} beyond `counts` left out"
 
 
 def split_warnings(

@@ -1,5 +1,6 @@
 """The assignment: a small description from which any worker finds any sample's split."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import DROPPED, Keys
+from arrayfeed.splits.ledger import Placed
 from arrayfeed.splits.overlap import straddlers
 from arrayfeed.splits.quotas import quotas
 from arrayfeed.splits.rules import rule_named
@@ -57,28 +59,58 @@ class Assignment:
 
 
 def assign(
-    config: Config, division: Division, table: Table, keys: Keys, *, trial: bool = False
+    config: Config,
+    division: Division,
+    table: Table,
+    keys: Keys,
+    *,
+    trial: bool = False,
+    earlier: Placed | None = None,
 ) -> Assignment:
+    """The samples join the `earlier` ones, if they are appended."""
     split = division.split
     if not keys.keys:
         raise UsageError(
             f"`where` keeps none of the {len(table):,} samples. Check its bounds and values "
             f"against the raw values of {', '.join(config.where)}, before any steps."
         )
-    _check_classes(split, keys)
+    if not earlier:
+        _check_classes(split, keys)
     if config.split.group_by:
-        _check_given_groups(split, keys)
-    counts = quotas(division, keys, table, config.seed, trial=trial)
+        _check_given_groups(split, keys, earlier)
+    counts = quotas(division, keys, table, config.seed, earlier, trial=trial)
+    result, counts = as_counted(division, table, keys, counts, config.seed)
+    if not earlier:
+        totals = counts.sum(axis=0) if result.rule.meets_counts else reached(result)
+        _check_none_empty(result, totals, split)
+    return result
+
+
+def as_counted(
+    division: Division, table: Table, keys: Keys, counts: Values, seed: int
+) -> tuple[Assignment, Values]:
+    """From what is due to each split, by key. Also gives what each of them keeps."""
+    split = division.split
     # Where `counts` gives all of each key to one split, there is nothing left to choose.
     decided = split.group_by or (len(split.shares) < 2 and not split.counts)
     kind = rule_named("ordered" if decided else split.method)
     result = Assignment(
-        split.all_names, kind(table, keys, counts, list(split.shares.values()), config.seed)
+        split.all_names, kind(table, keys, counts, list(split.shares.values()), seed)
     )
-    if division.drops_straddlers:
-        result, counts = _without_straddlers(result)
-    _check_none_empty(result, counts.sum(axis=0) if kind.meets_counts else _reached(result), split)
-    return result
+    return _without_straddlers(result) if division.drops_straddlers else (result, counts)
+
+
+def placed(division: Division, assignment: Assignment, earlier: Placed | None) -> Placed:
+    """For the ledger: these samples together with the earlier ones."""
+    earlier, counts = earlier or Placed(), assignment.rule.counts
+    groups = dict(earlier.groups)
+    classes = {name: Counter(earlier.classes.get(name, ())) for name in assignment.names}
+    for code, number in zip(*(own.tolist() for own in np.nonzero(counts)), strict=True):
+        key, name = assignment.rule.keys.keys[code], assignment.names[number]
+        classes[name][key.label] += int(counts[code, number])
+        if division.feature:
+            groups[key.group] = name
+    return Placed(division.choice, groups, classes, earlier.left_over + assignment.left_over)
 
 
 def _without_straddlers(planned: Assignment) -> tuple[Assignment, Values]:
@@ -109,8 +141,10 @@ def _check_classes(split: Split, keys: Keys) -> None:
         )
 
 
-def _check_given_groups(split: Split, keys: Keys) -> None:
-    seen: dict[Any, str | None] = {}
+def _check_given_groups(split: Split, keys: Keys, earlier: Placed | None) -> None:
+    carved = dict.fromkeys(split.carve.parts, split.carve.from_) if split.carve else {}
+    known = earlier.groups if earlier and split.names else {}
+    seen: dict[Any, str | None] = {group: carved.get(name, name) for group, name in known.items()}
     for key in keys.keys:
         if seen.setdefault(key.group, key.given) != key.given:
             raise UsageError(
@@ -119,7 +153,7 @@ def _check_given_groups(split: Split, keys: Keys) -> None:
             )
 
 
-def _reached(assignment: Assignment) -> Values:
+def reached(assignment: Assignment) -> Values:
     """Each split's samples, counted only until every split is known to have some."""
     totals = np.zeros(len(assignment.names), np.int64)
     for start in range(0, len(assignment.table), _AT_ONCE):

@@ -1,6 +1,7 @@
 """The division: the config's split, with what it leaves open settled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.schema import Values
+from arrayfeed.splits.ledger import Placed
 from arrayfeed.splits.shares import balance
 
 
@@ -19,8 +21,11 @@ class Division:
     """The one that names the groups."""
     overlap: bool = False
     """Windows share values, and there are splits for them to land in."""
-    automatic: bool = False
-    """`split` is not the config's, since that could leak."""
+    choice: dict[str, str] = field(default_factory=dict)
+    """The keys in which `split` is not the config's, since that could leak."""
+
+    def choosing(self, choice: dict[str, str]) -> Self:
+        return replace(self, split=self.split.model_copy(update=choice), choice=choice)
 
     @property
     def unit(self) -> str | None:
@@ -48,13 +53,26 @@ class Division:
             words.append(f"stratified by {' and '.join(split.label_features)}")
         if self.drops_straddlers:
             words.append("in input order, with windows that straddle two splits dropped")
-        return ", ".join(words) + " (chosen because the windows overlap)" * self.automatic
+        return ", ".join(words) + " (chosen because the windows overlap)" * bool(self.choice)
 
 
-def divide(config: Config, catalog: Catalog, *, overlap: bool) -> Division:
-    """With a choice that cannot leak, where overlapping windows need one."""
+def divide(
+    config: Config,
+    catalog: Catalog,
+    *,
+    overlap: bool,
+    earlier: Placed | None = None,
+    sizes: "Values | None" = None,
+) -> Division:
+    """With a choice that cannot leak, where overlapping windows need one.
+
+    An append repeats the choice of the `earlier` samples. `sizes` are the samples of each file or
+    recording, if only some of those are divided.
+    """
     split = config.split
     stated = Division(split, config.group_feature, overlap and len(split.shares) > 1)
+    if earlier and earlier.choice:
+        return stated.choosing(earlier.choice)
     if not stated.overlap or split.allow_overlap:
         return stated
     if leak := config.leak():
@@ -62,10 +80,11 @@ def divide(config: Config, catalog: Catalog, *, overlap: bool) -> Division:
     if split.group_by or split.method == "ordered":
         return stated
     unit = _unit(config, catalog)
-    sizes = _sizes(catalog, unit, split.carve.from_ if split.carve else None)
-    if not split.counts and _suffice(sizes, list(split.shares.values())):
-        choice = {"group_by": unit}
-    elif split.stratify_by:
+    if sizes is None:
+        sizes = unit_sizes(config, catalog, split.carve.from_ if split.carve else None)
+    if earlier or (not split.counts and _suffice(sizes, list(split.shares.values()))):
+        return stated.choosing({"group_by": unit})
+    if split.stratify_by:
         raise UsageError(
             f"This split would leak: the windows overlap, so `stratify_by` can only choose among "
             f"whole {unit}s, and these {len(sizes):,} cannot come near the "
@@ -73,9 +92,7 @@ def divide(config: Config, catalog: Catalog, *, overlap: bool) -> Division:
             "`group_by: file` or `recording` all the same, or accept the leak with "
             "`allow_overlap: true`."
         )
-    else:
-        choice = {"method": "ordered"}
-    return replace(stated, split=split.model_copy(update=choice), automatic=True)
+    return stated.choosing({"method": "ordered"})
 
 
 def _unit(config: Config, catalog: Catalog) -> str:
@@ -87,11 +104,11 @@ def _unit(config: Config, catalog: Catalog) -> str:
     return BY_FILE if plain else BY_RECORDING
 
 
-def _sizes(catalog: Catalog, unit: str, given: str | None) -> Values:
+def unit_sizes(config: Config, catalog: Catalog, given: str | None) -> Values:
     """The samples of each file or recording that has some, and is to be divided."""
     divided = np.array([file_set.split == given for file_set in catalog.file_sets])
     sizes = catalog.counts[divided]
-    if unit == BY_RECORDING:
+    if _unit(config, catalog) == BY_RECORDING:
         rows = catalog.recordings.rows[:-1][np.repeat(divided, np.diff(catalog.first_rows))]
         sizes = np.repeat(rows[:, 1], rows[:, 0])
     filled: Values = sizes[sizes > 0]

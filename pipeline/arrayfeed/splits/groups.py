@@ -16,6 +16,7 @@ from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import Key
+from arrayfeed.splits.ledger import Placed
 from arrayfeed.splits.rules import rule_named
 from arrayfeed.splits.shares import by_main_class, with_rest
 from arrayfeed.text import counted
@@ -55,27 +56,41 @@ class GroupNames:
 
 
 def assign_groups(
-    split: Split, counts: Mapping[Key, int], seed: int, names: GroupNames, *, trial: bool
+    split: Split,
+    counts: Mapping[Key, int],
+    seed: int,
+    names: GroupNames,
+    earlier: Placed | None,
+    *,
+    trial: bool,
 ) -> Mapping[Any, str | None]:
-    """None is for the groups that `counts` leaves out."""
+    """None is for the groups that `counts` leaves out. An `earlier` group keeps its split."""
     groups: dict[Any, Counter[Any]] = defaultdict(Counter)
     for key, count in counts.items():
         groups[key.group][key.label] += count
     if split.groups:
-        return _as_named(split, list(groups), names)
-    splits, members = [*split.shares, None], list(groups.values())
-    if len(groups) < len(split.shares):
+        return _as_named(split, list(groups), names, has_all=earlier is None)
+    splits, known, held = [*split.shares, None], dict[Any, str | None](), []
+    if earlier:
+        known = {group: earlier.groups[group] for group in groups if group in earlier.groups}
+        held = earlier.held(split)
+        for group, name in known.items():
+            held[splits.index(name)] += groups.pop(group)
+    elif len(groups) < len(split.shares):
         raise UsageError(
             f"`group_by: {split.group_by}` finds {counted(len(groups), 'group')} "
             f"({', '.join(map(names.of, groups))}), too few for {len(split.shares)} splits: one "
             "would be empty. Group by something finer, or ask for fewer splits."
         )
+    if not groups:
+        return known
     hashes = np.array([seeded.key(seed, "group", names.of(group)) for group in groups], np.uint64)
+    members, shares = list(groups.values()), list(split.shares.values())
     if split.counts:
         chosen = _as_counted(split, members, hashes, trial)
     else:
-        chosen = rule_named(split.method).place_groups(members, hashes, list(split.shares.values()))
-    return {group: splits[number] for group, number in zip(groups, chosen.tolist(), strict=True)}
+        chosen = rule_named(split.method).place_groups(members, hashes, shares, held)
+    return known | {group: splits[n] for group, n in zip(groups, chosen.tolist(), strict=True)}
 
 
 def _as_counted(split: Split, groups: list[Counter[Any]], hashes: Values, trial: bool) -> Values:
@@ -90,13 +105,13 @@ def _as_counted(split: Split, groups: list[Counter[Any]], hashes: Values, trial:
     return chosen[np.argsort(order)]
 
 
-def _as_named(split: Split, groups: list[Any], names: GroupNames) -> dict[Any, str]:
+def _as_named(split: Split, groups: list[Any], names: GroupNames, has_all: bool) -> dict[Any, str]:
     chosen: dict[Any, str] = {}
     for name, listed in (split.groups or {}).items():
         meant = _find(Named(listed), groups, names)
         for value in listed:
-            found = meant.get(value)
-            if not found:
+            found = meant.get(value, [])
+            if has_all and not found:
                 known = ", ".join(map(names.of, groups[:12])) + (", ..." if groups[12:] else "")
                 raise UsageError(
                     f"`groups` puts {value!r} in {name}, but `group_by: {split.group_by}` has no "

@@ -80,6 +80,8 @@ class Keys:
 
     def lookup(self, positions: Values) -> tuple[Values, Values]:
         """The code, or DROPPED, and the rank of each of the ascending positions."""
+        if not self.keys:
+            return np.full(len(positions), DROPPED), positions
         tallies = np.searchsorted(self._starts, positions, "right") - 1
         if self._files[0] is None:
             local, ranks = np.zeros(len(positions), np.int64), positions - self._starts[tallies]

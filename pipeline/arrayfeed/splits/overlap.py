@@ -28,7 +28,7 @@ def straddlers(table: Table, splits_of: Labels) -> Iterator[Values]:
 def windows_overlap(config: Config, table: Table) -> bool:
     """Whether windows share values. For events, only those that `where` keeps count."""
     window = config.window
-    if not (window and window.at and len(config.split.shares) > 1):
+    if not (window and window.at and (len(config.split.shares) > 1 or config.split.folds)):
         return bool(window and window.overlaps)
 
     def labels(positions: Values) -> Values:

@@ -1,6 +1,7 @@
 """How many samples with each key go to each split."""
 
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.groups import GroupNames, assign_groups
 from arrayfeed.splits.keys import Keys
-from arrayfeed.splits.shares import apportion_classes, with_rest
+from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.shares import apportion_classes, top_up, with_rest
 
 
-def quotas(division: Division, keys: Keys, table: Table, seed: int, *, trial: bool) -> Values:
+def quotas(
+    division: Division, keys: Keys, table: Table, seed: int, earlier: Placed | None, *, trial: bool
+) -> Values:
     """A row for each key, and a column for each split. Under `counts`, a row may leave some."""
     split, names = division.split, division.split.all_names
     counts = np.zeros((len(keys.keys), len(names)), np.int64)
@@ -28,7 +32,7 @@ def quotas(division: Division, keys: Keys, table: Table, seed: int, *, trial: bo
     group_names = GroupNames(division, table)
     if split.group_by and divided:
         sizes = {keys.keys[code]: int(keys.counts[code]) for code in divided[None]}
-        chosen = assign_groups(split, sizes, seed, group_names, trial=trial)
+        chosen = assign_groups(split, sizes, seed, group_names, earlier, trial=trial)
         for code in divided[None]:
             if name := chosen[keys.keys[code].group]:
                 counts[code, names.index(name)] = keys.counts[code]
@@ -43,8 +47,21 @@ def quotas(division: Division, keys: Keys, table: Table, seed: int, *, trial: bo
             raise UsageError(
                 f"`counts` asks for {wanted:,} samples, and {place} has {sum(own):,}. Lower them."
             )
-        counts[np.ix_(codes, columns)] = share_out(own)
+        if earlier and not split.within:
+            sizes = {keys.keys[code].label: int(keys.counts[code]) for code in codes}
+            counts[np.ix_(codes, columns)] = _topped_up(split, sizes, earlier)
+        else:
+            counts[np.ix_(codes, columns)] = share_out(own)
     return counts
+
+
+def _topped_up(split: Split, sizes: dict[Any, int], earlier: Placed) -> Values:
+    """`sizes` are by class. A class without new samples still counts towards the totals."""
+    held = earlier.held(split)
+    labels = list(dict.fromkeys([*sizes, *(label for own in held for label in own)]))
+    before = np.array([[own[label] for own in held] for label in labels])
+    added = np.array([sizes.get(label, 0) for label in labels])
+    return top_up(before, added, list(split.shares.values()))[: len(sizes)]
 
 
 def _parts(split: Split, sizes: tuple[int, ...]) -> Values:

@@ -1,6 +1,6 @@
 """Read the values that `where`, `group_by` and `stratify_by` depend on, and make keys of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Self, cast
 
@@ -14,7 +14,7 @@ from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.splits.division import Division
-from arrayfeed.splits.keys import DROPPED, ROW, Key, Keys, Tally
+from arrayfeed.splits.keys import DROPPED, ROW, Key, Tally
 
 MAX_CLASSES = 100_000
 
@@ -65,7 +65,8 @@ class Selector:
     def _key(self, table: Table, file_set: int, recording: int) -> Key:
         own = table.file_sets[file_set]
         groups = {BY_FILE: own.files[0].path, BY_RECORDING: recording}
-        return Key(own.split, groups.get(self.division.unit or ""))
+        given = own.split if self.division.split.names else None
+        return Key(given, groups.get(self.division.unit or ""))
 
     def keeps(self, table: Table, positions: Values) -> Values:
         """Whether `where` keeps each sample."""
@@ -104,10 +105,10 @@ class Selector:
             counts[key] = counts.get(key, 0) + len(members)
         return rows, Tally(len(positions), list(counts.items()), met=tuple(met))
 
-    def unmet(self, keys: Keys) -> Iterator[str]:
+    def unmet(self, met: Collection[tuple[str, object]]) -> Iterator[str]:
         """A misspelt value would leave a whole class out without a word."""
         for name, condition in self.where.items():
-            if missing := [v for v in condition.in_ or () if (name, v) not in keys.met]:
+            if missing := [v for v in condition.in_ or () if (name, v) not in met]:
                 more = f" or {len(missing) - 1:,} more of its values" if missing[1:] else ""
                 yield f"`where` lists values for {name!r}, but no sample has {missing[0]!r}{more}."
 

@@ -42,6 +42,36 @@ def apportion_classes(sizes: Values, shares: Sequence[float]) -> Values:
     return result
 
 
+def top_up(held: Values, sizes: Values, shares: Sequence[float]) -> Values:
+    """`apportion_classes` for splits that have `held` samples of each class already.
+
+    Each class comes as near to its shares as the new samples allow, and so do the totals.
+    """
+    counts = np.floor(_filled(held, sizes, shares) + 1e-9).astype(np.int64)
+    lacking = np.round(np.outer(held.sum(axis=1) + sizes, shares) - held - counts, 9)
+    owed, left = lacking.sum(axis=0), sizes - counts.sum(axis=1)
+    for row in np.argsort(-left, kind="stable"):
+        # The totals decide only among splits that the class lacks equally many whole samples in.
+        urgency = np.floor(lacking[row]) - (lacking[row] == 0)
+        chosen = np.lexsort((-lacking[row], -np.round(owed, 6), -urgency))[: left[row]]
+        counts[row, chosen] += 1
+        owed[chosen] -= 1
+    result: Values = counts
+    return result
+
+
+def _filled(held: Values, sizes: Values, shares: Sequence[float]) -> Values:
+    """As water would: the splits that are furthest below their share get all, and end level."""
+    open_ = np.ones(held.shape, bool)
+    for _ in shares:
+        level = (sizes + (held * open_).sum(axis=1)) / (open_ @ np.array(shares))
+        quotas: Values = (np.outer(level, shares) - held) * open_
+        if not (full := quotas < -1e-9).any():
+            break
+        open_ &= ~full
+    return np.maximum(quotas, 0)
+
+
 def with_rest(counts: list[int], total: int) -> list[float]:
     """`counts` as shares of `total`, with a last one for what they leave."""
     return [*counts, total - sum(counts)] if total > sum(counts) else [*counts]
@@ -59,48 +89,57 @@ def by_main_class(groups: Sequence[Counter[Any]], shares: Sequence[float]) -> Va
     return chosen
 
 
-def balance(sizes: Values, shares: Sequence[float]) -> Values:
+def balance(sizes: Values, shares: Sequence[float], held: "Values | None" = None) -> Values:
     """The split of each group, given its samples per class. Earlier groups win ties.
 
     A few groups are tried in every arrangement. More are dealt out and then improved by swaps.
+    Each split gets one at least, unless the splits have `held` samples of each class already.
     """
+    every = np.r_[sizes, np.zeros((len(shares), sizes.shape[1])) if held is None else held]
     # Each class counts by its own size, and the total as much as all of them together.
-    weights = np.c_[sizes / sizes.sum(axis=0), sizes.sum(axis=1) / sizes.sum()]
-    weights[:, -1] *= np.sqrt(sizes.shape[1])
-    wanted = np.outer(shares, weights.sum(axis=0))
+    scaled = np.c_[every / every.sum(axis=0), every.sum(axis=1) / every.sum()]
+    scaled[:, -1] *= np.sqrt(sizes.shape[1])
+    weights, start = scaled[: len(sizes)], scaled[len(sizes) :]
+    wanted, fills = np.outer(shares, weights.sum(axis=0) + start.sum(axis=0)), held is None
     if len(sizes) < 64 and len(shares) ** len(sizes) * wanted.size <= _EXHAUSTIVE_CELLS:
-        return _best_of_all(weights, wanted)
-    return _improve(_deal(weights, wanted), weights, wanted)
+        return _best_of_all(weights, wanted - start, fills)
+    splits = _deal(weights, wanted, start)
+    if fills:
+        _fill_empty(splits, weights, len(shares))
+    return _improve(splits, weights, wanted - start, fills)
 
 
-def _best_of_all(weights: Values, wanted: Values) -> Values:
+def _best_of_all(weights: Values, wanted: Values, fills: bool) -> Values:
     splits, groups = len(wanted), len(weights)
     choices = np.indices((splits,) * groups, np.int8).reshape(groups, -1).T
     cost = np.zeros(len(choices))
     for split in range(splits):
         inside = choices == split
         cost += np.square(inside @ weights - wanted[split]).sum(axis=1)
-        cost[~inside.any(axis=1)] = np.inf
+        cost[~inside.any(axis=1) & fills] = np.inf
     best: Values = choices[np.round(cost, 12).argmin()].astype(np.int64)
     return best
 
 
-def _deal(weights: Values, wanted: Values) -> Values:
+def _deal(weights: Values, wanted: Values, start: Values) -> Values:
     """Each group goes to the split that is furthest behind in what the group holds."""
-    behind = np.ones_like(wanted)
+    behind = 1 - start / wanted
     splits = np.empty(len(weights), np.int64)
     for group, weight in enumerate(weights):
         share = weight / wanted
         splits[group] = split = ((behind - share / 2) @ weight).argmax()
         behind[split] -= share[split]
-    for split in range(len(wanted)):
-        if not (splits == split).any():
-            spare = np.flatnonzero(np.bincount(splits)[splits] > 1)
-            splits[spare[weights[spare, -1].argmin()]] = split
     return splits
 
 
-def _improve(splits: Values, weights: Values, wanted: Values) -> Values:
+def _fill_empty(splits: Values, weights: Values, count: int) -> None:
+    for split in range(count):
+        if not (splits == split).any():
+            spare = np.flatnonzero(np.bincount(splits)[splits] > 1)
+            splits[spare[weights[spare, -1].argmin()]] = split
+
+
+def _improve(splits: Values, weights: Values, wanted: Values, fills: bool) -> Values:
     """Make the best move or swap of groups for as long as one helps."""
     excess = (
         np.array([weights[splits == split].sum(axis=0) for split in range(len(wanted))]) - wanted
@@ -116,7 +155,7 @@ def _improve(splits: Values, weights: Values, wanted: Values) -> Values:
         change = distances + pull + pull.T - np.diag(pull)[:, None] - np.diag(pull)
         change[own[:, None] == own] = 0
         alone = np.bincount(splits, minlength=len(wanted))[own] == 1
-        change[alone, len(some) :] = 0
+        change[alone & fills, len(some) :] = 0
         a, b = divmod(int(np.round(change[: len(some)], 18).argmin()), len(own))
         if change[a, b] > -1e-16:
             break

@@ -53,11 +53,11 @@ class Executor:
                 )
             yield receipt
 
-    def run(self, stage: Stage[Any]) -> None:
+    def run(self, stage: Stage[Any], title: str | None = None) -> None:
         """Run a stage's job to its end."""
         plan = stage.handle.plan
         try:
-            with self._watching(plan, stage.handle.checkpoint):
+            with self._watching(title or plan.title, plan, stage.handle.checkpoint):
                 self.runner.run(plan.stage, stage, lambda text: self.emit(Note(text)))
         except Exception as error:
             if failure := stage.handle.failure():
@@ -65,9 +65,9 @@ class Executor:
             raise
 
     @contextmanager
-    def _watching(self, plan: Plan, checkpoint: Checkpoint) -> Iterator[None]:
+    def _watching(self, title: str, plan: Plan, checkpoint: Checkpoint) -> Iterator[None]:
         """Counting receipts shows progress on every runner, without relying on its metrics."""
-        title, total, receipts = plan.title, plan.samples, plan.receipts
+        total, receipts = plan.samples, plan.receipts
         pause = _BUCKET_POLL_SECONDS if storage.is_remote(checkpoint.work) else _LOCAL_POLL_SECONDS
 
         def report() -> None:

@@ -1,38 +1,38 @@
 """Fit: tf.Transform analyzes the training samples, and exports the graph."""
 
-import importlib
 import math
-import sys
+import pickle
 import tempfile
-import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from arrayfeed import storage
+from arrayfeed.beam_internals import beam
 from arrayfeed.config.split import TRAIN
-from arrayfeed.progress import Emit, Note, Progress
+from arrayfeed.dataset.format.manifest import fold_folder
+from arrayfeed.progress import Note
 from arrayfeed.samples.partition import Partition
+from arrayfeed.samples.store import by_label
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch
 from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
+from arrayfeed.stages.graph import TO_FIT, FittedGraph, ensure_tensorflow
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
-from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
+from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.apply import Graph
 
 _SAMPLE_OVERHEAD_BYTES = 64
 """For a sample's position and split, which outweigh the values of a scalar feature."""
 _MAX_RECEIPTS = 100
 """A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
 _GRAPH = "graph"
-TENSORFLOW_MODULE = "arrayfeed_transforms.fit.analyze"
-"""Importing this loads TensorFlow and tf.Transform, which takes seconds."""
-
-_graphs: dict[str, Graph] = {}
-_graphs_lock = threading.Lock()
+_ANALYZED = "analyzed-folds"
+_METADATA = "transformed_metadata"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class FitPlan(Plan):
 
     recipe: Recipe
     assignment: Assignment
+    folds: Assignment | None
     partition: Partition
     overwrite: bool
     """With a preprocessing_fn, adding --overwrite fits again, as its imports may have changed."""
@@ -64,11 +65,22 @@ class FitPlan(Plan):
     def receipts(self) -> int:
         return math.ceil(self.tasks / self.tasks_per_receipt)
 
-    def read(self, task: int) -> Batch:
+    def read(self, task: int, fold: int | None) -> Batch:
+        """The task's samples of `train`, or of one fold's `train`."""
         positions = self.partition.positions(task)
-        in_training = self.assignment.splits_of(positions) == self.assignment.names.index(TRAIN)
+        if self.folds and fold is not None:
+            in_training = ~np.isin(self.folds.splits_of(positions), [fold, DROPPED])
+        else:
+            in_training = self.assignment.splits_of(positions) == self.assignment.names.index(TRAIN)
         count(samples=int(in_training.sum()))
         return self.assignment.table.read(positions[in_training], self.recipe.fit_features)
+
+    def read_folds(self, task: int) -> Iterator[tuple[int, Batch]]:
+        """The task's samples of each fold's `val`."""
+        assert self.folds
+        folds = self.folds.splits_of(positions := self.partition.positions(task))
+        batch = self.assignment.table.read(positions[folds != DROPPED], self.recipe.fit_features)
+        return by_label(batch, folds[folds != DROPPED])
 
 
 @dataclass(frozen=True)
@@ -79,64 +91,59 @@ class ReadTrainingBatch:
     """
 
     handle: Handle[FitPlan]
+    fold: int | None = None
 
     def __call__(self, task: int) -> Batch:
         with self.handle.working() as plan:
-            batch = plan.read(task)
+            batch = plan.read(task, self.fold)
         if task % plan.tasks_per_receipt == 0:
             self.handle.checkpoint.publish(task, Receipt(None))
         return batch
 
+    def by_fold(self, task: int) -> Iterator[tuple[int, Batch]]:
+        with self.handle.working() as plan:
+            return plan.read_folds(task)
+
 
 class Fit(Stage[FitPlan]):
-    """Fits the steps on the training split with tf.Transform, and exports the graph."""
+    """Fits the steps on the training split with tf.Transform, and exports the graph.
 
-    def __init__(self, handle: Handle[FitPlan], folder: str) -> None:
+    With folds, the same job analyzes what they can share. Given a `fold`, it fits the rest of that.
+    """
+
+    def __init__(self, handle: Handle[FitPlan], folder: str, fold: int | None = None) -> None:
         super().__init__(handle)
-        self._folders = storage.join(folder, "temp"), storage.join(folder, _GRAPH)
+        self._folder, self._fold = folder, fold
 
     def expand(self, begin: Any) -> Any:
         from arrayfeed_transforms.fit.analyze import FitGraph  # Imports TensorFlow.
+        from arrayfeed_transforms.fit.folds import AnalyzeFolds
 
-        fit = FitGraph(self.handle.plan.recipe, ReadTrainingBatch(self.handle), *self._folders)
-        return begin | TaskNumbers(self.handle.tasks) | fit
-
-
-@dataclass(frozen=True)
-class FittedGraph:
-    """A recipe, and the files that tf.Transform made of it."""
-
-    recipe: Recipe
-    folder: str
-    files: tuple[Written, ...]
-
-    def load(self) -> Graph:
-        """Loading takes a second, so a process does it once for all its threads."""
-        if not self.files:
-            return Graph.for_writing(self.recipe, None)
-        key = repr((self.files, self.recipe))
-        with _graphs_lock:
-            if key not in _graphs:
-                _graphs.clear()
-                _graphs[key] = Graph.for_writing(self.recipe, self._local_folder())
-            return _graphs[key]
-
-    def _local_folder(self) -> str:
-        if not storage.is_remote(self.folder):
-            return self.folder
-        copy = storage.folder_until_exit("arrayfeed-graph-")
-        storage.copy_tree(self.folder, copy)
-        return copy
+        plan, read = self.handle.plan, ReadTrainingBatch(self.handle, self._fold)
+        numbers, known = begin | TaskNumbers(self.handle.tasks), None
+        if self._fold is not None:
+            known = _analyzed(self.handle.checkpoint)[self._fold]
+        elif plan.folds:
+            analysis = numbers | AnalyzeFolds(plan.recipe, read.by_fold, len(plan.folds.names))
+            _ = analysis | "SaveFolds" >> beam.Map(_save, self.handle.checkpoint.path(_ANALYZED))
+        temp, output = (storage.join(self._folder, name) for name in ("temp", _GRAPH))
+        return numbers | FitGraph(plan.recipe, read, temp, output, known)
 
 
-def load_tensorflow(emit: Emit) -> None:
-    emit(Progress("Loading TensorFlow"))
-    importlib.import_module(TENSORFLOW_MODULE)
-    emit(Progress("Loading TensorFlow", ended=True))
+def _save(content: bytes, path: str) -> None:
+    storage.write_bytes(path, content)
+
+
+def _analyzed(checkpoint: Checkpoint) -> list[Any]:
+    return list(pickle.loads(storage.read_bytes(checkpoint.path(_ANALYZED))))
 
 
 def run_fit(
-    executor: Executor, recipe: Recipe, assignment: Assignment, overwrite: bool
+    executor: Executor,
+    recipe: Recipe,
+    assignment: Assignment,
+    folds: Assignment | None,
+    overwrite: bool,
 ) -> FittedGraph:
     if not recipe.has_graph:
         return FittedGraph(recipe, "", ())
@@ -146,19 +153,43 @@ def run_fit(
     read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_OVERHEAD_BYTES
     sample_bytes = np.maximum(read, 4 * max(sizes, default=0))
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
-    plan = FitPlan(recipe, assignment, partition, overwrite and bool(recipe.function))
+    folds = folds if recipe.is_fitted else None
+    plan = FitPlan(recipe, assignment, folds, partition, overwrite and bool(recipe.function))
     checkpoint = executor.checkpoint(plan)
-    if TENSORFLOW_MODULE not in sys.modules:
-        load_tensorflow(executor.emit)
+    ensure_tensorflow(TO_FIT, executor.emit)
     if receipt := checkpoint.reusable(_GRAPH, None):
         executor.emit(Note("Reused the fitted graph."))
         return FittedGraph(recipe, checkpoint.staged, receipt.files)
     executor.work_folder.discard(plan.stage)
-    # TensorFlow reaches few kinds of bucket, so threads of this machine get a folder on its disk.
-    with tempfile.TemporaryDirectory() as local:
-        shared = local if executor.runner.is_local else checkpoint.path(attempt_name(0))
-        executor.run(Fit(Handle.of(plan, checkpoint), shared))
-        storage.copy_tree(storage.join(shared, _GRAPH), checkpoint.staged)
+    handle = Handle.of(plan, checkpoint)
+    _fit(executor, handle, None, checkpoint.staged)
+    if folds:
+        _fit_folds(executor, handle)
     files = tuple(map(Written.of, sorted(info.path for info in storage.walk(checkpoint.staged))))
     checkpoint.publish(_GRAPH, Receipt(None, files))
     return FittedGraph(recipe, checkpoint.staged, files)
+
+
+def _fit(executor: Executor, handle: Handle[FitPlan], fold: int | None, target: str) -> None:
+    # TensorFlow reaches few kinds of bucket, so threads of this machine get a folder on its disk.
+    with tempfile.TemporaryDirectory() as local:
+        shared = local if executor.runner.is_local else handle.checkpoint.path(attempt_name(0))
+        executor.run(Fit(handle, shared, fold), None if fold is None else f"Fitting fold {fold}")
+        storage.copy_tree(storage.join(shared, _GRAPH), target)
+
+
+def _fit_folds(executor: Executor, handle: Handle[FitPlan]) -> None:
+    """A fold needs a job of its own only for a preprocessing_fn, or a fit that follows a fit."""
+    from arrayfeed_transforms.fit.analyze import export_graph
+
+    recipe, checkpoint = handle.plan.recipe, handle.checkpoint
+    for fold, known in enumerate(_analyzed(checkpoint)):
+        target = storage.join(checkpoint.staged, fold_folder(fold))
+        if recipe.function or len(known) < len(recipe.fit_places):
+            storage.remove_tree(checkpoint.path("done"))
+            _fit(executor, handle, fold, target)
+            continue
+        with tempfile.TemporaryDirectory() as local:
+            export_graph(recipe, known, local)
+            storage.copy_tree(local, target)
+        storage.copy_tree(*(storage.join(own, _METADATA) for own in (checkpoint.staged, target)))

@@ -14,10 +14,9 @@ from arrayfeed.inputs.file_sets import list_file_sets
 from arrayfeed.inputs.survey import survey
 from arrayfeed.samples.assemble import Assembled, assemble_table
 from arrayfeed.samples.copier import Decoded
-from arrayfeed.samples.decode import decode_spans
+from arrayfeed.samples.decode import decode_task
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import Span, by_file_set, choose_spans, share_out
-from arrayfeed.samples.spool import spooling
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
@@ -46,25 +45,12 @@ class ScanPlan(Plan):
         return sum(span.count for task in self.spans for span in task)
 
     def run(self, task: int, checkpoint: Checkpoint) -> Receipt[list[Decoded]]:
-        """Decode a task's spans into one spool file for each column that needs it."""
-        catalog, linked = self.catalog, set[FileInfo]()
-        wanted = {n: own for n, own in by_file_set(self.spans[task]) if catalog.needs_scan(n)}
-        dtypes = {
-            column: reference.type.dtype
-            for column, reference in enumerate(catalog.references)
-            if any(catalog.infos[n][column].extent is None for n in wanted)
-        }
-        with spooling(checkpoint.path("spool", attempt_name(task)), dtypes) as spools:
-            decoded = [
-                decode_spans(catalog, own, self._following(task, n), spools, linked)
-                for n, own in wanted.items()
-            ]
-        files = tuple(Written(spool.path, spool.bytes, spool.checksum) for spool in spools.values())
+        is_last, linked = self.self_contained or task + 1 == self.tasks, set[FileInfo]()
+        following = None if is_last else self.spans[task + 1][0]
+        folder = checkpoint.path("spool", attempt_name(task))
+        decoded, spools = decode_task(self.catalog, self.spans[task], following, folder, linked)
+        files = tuple(Written(spool.path, spool.bytes, spool.checksum) for spool in spools)
         return Receipt(decoded, files, tuple(linked))
-
-    def _following(self, task: int, file_set: int) -> Span | None:
-        is_last = self.self_contained or task + 1 == self.tasks
-        return None if is_last or (span := self.spans[task + 1][0]).file_set != file_set else span
 
 
 class ReadArrays(beam.DoFn):

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.beam_internals import beam
+from arrayfeed.config.split import TRAIN
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.table import Table
-from arrayfeed.splits.keys import Keys, Tally
+from arrayfeed.schema import Values
+from arrayfeed.splits.assignment import Assignment
+from arrayfeed.splits.keys import DROPPED, ROW, Keys, Tally
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
@@ -28,6 +31,10 @@ class SelectPlan(Plan):
     table: Table
     partition: Partition
 
+    def _among(self, positions: Values) -> Values:
+        """Which of the samples are to be divided."""
+        return np.ones(len(positions), bool)
+
     @property
     def tasks(self) -> int:
         return self.partition.tasks
@@ -38,12 +45,27 @@ class SelectPlan(Plan):
 
     def run(self, task: int, checkpoint: Checkpoint) -> Receipt[Tally]:
         positions = self.partition.positions(task)
-        rows, tally = np.empty(0), Tally(0, [])
-        if len(positions):
-            with self.table.naming_samples(positions):
-                rows, tally = self.selector.rows(self.table, positions)
+        rows, tally = np.full(len(positions), DROPPED, ROW), Tally(0, [])
+        if (among := self._among(positions)).any():
+            with self.table.naming_samples(positions[among]):
+                rows[among], tally = self.selector.rows(self.table, positions[among])
         file = Written.write(checkpoint.path("keys", str(task)), rows.tobytes())
-        return Receipt(replace(tally, file=file.path), (file,))
+        return Receipt(replace(tally, size=len(positions), file=file.path), (file,))
+
+
+@dataclass(frozen=True)
+class FoldPlan(SelectPlan):
+    """The same again for the training samples alone, to divide them into folds."""
+
+    stage, title = "folds", "Folding"
+
+    assignment: Assignment
+
+    def _among(self, positions: Values) -> Values:
+        in_train: Values = self.assignment.splits_of(positions) == self.assignment.names.index(
+            TRAIN
+        )
+        return in_train
 
 
 class TallyKeys(beam.DoFn):
@@ -65,12 +87,13 @@ class Select(Stage[SelectPlan]):
         return begin | TaskNumbers(self.handle.tasks) | beam.ParDo(TallyKeys(self.handle))
 
 
-def run_select(executor: Executor, selector: Selector, table: Table) -> Keys:
-    """Every sample's key. No job is needed where the keys follow from the files alone."""
-    if not selector.features:
+def run_select(
+    executor: Executor, selector: Selector, table: Table, splits: Assignment | None = None
+) -> Keys:
+    """Every sample's key or, given the `splits`, that of every training sample."""
+    if not (selector.features or splits):  # The keys follow from the files alone.
         return Keys.of(selector.tallies_by_file(table))
-    partition = Partition.of(
-        table, table.sample_bytes(selector.features) + _SAMPLE_COST, _TASK_BYTES
-    )
-    receipts = executor.results(Select, SelectPlan(selector, table, partition))
-    return Keys.of(receipt.result for receipt in receipts)
+    sample_bytes = table.sample_bytes(selector.features) + _SAMPLE_COST
+    parts = selector, table, Partition.of(table, sample_bytes, _TASK_BYTES)
+    plan = FoldPlan(*parts, splits) if splits else SelectPlan(*parts)
+    return Keys.of(receipt.result for receipt in executor.results(Select, plan))

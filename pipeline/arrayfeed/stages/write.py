@@ -10,15 +10,17 @@ import numpy as np
 
 from arrayfeed import seeded, storage
 from arrayfeed.beam_internals import beam
+from arrayfeed.config.split import TRAIN
+from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.store import take_rows
+from arrayfeed.samples.store import by_label, take_rows
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
-from arrayfeed.stages.fit import FittedGraph
+from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics
@@ -31,6 +33,8 @@ class StagedShard:
     count: int
     records: Written
     index: Written
+    folds: Written | None = None
+    """For a shard of `train`, its part of the folds' tags."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ class WritePlan(Plan):
     store_raw: bool
     seed: int
     skipped_inputs: int
+    folds: Assignment | None = None
+    alike_in_folds: tuple[str, ...] = ()
+    """The transformed features that are the same in every fold, and so can be measured for each."""
 
     @property
     def tasks(self) -> int:
@@ -71,10 +78,11 @@ class _Writer:
         self._batch_rows = max(1, int(len(positions) * BATCH_BYTES / plan.partition.task_bytes))
         splits = plan.assignment.splits_of(positions)
         self._positions, self._splits = positions[splits != DROPPED], splits[splits != DROPPED]
-        self._indexes = self._table.indexes(self._positions)
+        self._indexes = self._table.stored_indexes(self._positions)
         self._raw = self._table.read(self._positions, self._table.raw)
-        computed = frozenset(plan.graph.recipe.graph_features)
-        self._collector = Collector(self._table.raw, self._graph.types, computed, plan.seed)
+        self._folds = plan.folds.splits_of(self._positions) if plan.folds else None
+        graph = self._graph
+        self._collector = Collector(self._table.raw, graph.types, graph.computed, plan.seed)
 
     def write(self) -> Receipt[TaskOutput]:
         shards = {
@@ -84,25 +92,25 @@ class _Writer:
         }
         content = pickle.dumps(self._collector.statistics())
         statistics = Written.write(self._checkpoint.path("statistics", self._attempt), content)
-        files = [file for shard in shards.values() for file in (shard.records, shard.index)]
+        files = [f for own in shards.values() for f in (own.records, own.index, own.folds) if f]
         return Receipt(TaskOutput(shards, statistics.path), (*files, statistics))
 
     def _write_shard(self, split: str, rows: Values) -> StagedShard:
         path = storage.join(self._checkpoint.staged, "shards", f"{split}-{self._attempt}")
         types = self._table.raw if self._plan.store_raw else self._graph.types
+        if self._plan.partition.seed is not None:
+            rows = rows[seeded.shuffled(self._indexes[rows], seeded.key(self._plan.seed, "order"))]
         with storage.create(path) as file:
             writer = ShardWriter(file, types, split)
-            for some in self._in_batches(rows):
+            for some in np.split(rows, range(self._batch_rows, len(rows), self._batch_rows)):
                 with self._table.naming_samples(self._positions[some]):
                     writer.write(self._indexes[some], self._stored(split, some))
         index = Written.write(f"{path}.index", writer.record_index())
-        return StagedShard(writer.count, Written(path, writer.bytes, writer.checksum), index)
-
-    def _in_batches(self, rows: Values) -> Iterator[Values]:
-        if self._plan.partition.seed is not None:
-            rows = rows[seeded.shuffled(self._indexes[rows], seeded.key(self._plan.seed, "order"))]
-        for start in range(0, len(rows), self._batch_rows):
-            yield rows[start : start + self._batch_rows]
+        records, folds = Written(path, writer.bytes, writer.checksum), None
+        if self._folds is not None and split == TRAIN:
+            tags = np.where(self._folds[rows] == DROPPED, NO_FOLD, self._folds[rows])
+            folds = Written.write(f"{path}.folds", tags.astype(FOLD_TAG).tobytes())
+        return StagedShard(writer.count, records, index, folds)
 
     def _stored(self, split: str, rows: Values) -> Batch:
         """The graph runs under `store: raw` too: for the statistics, and to find what fails."""
@@ -110,6 +118,12 @@ class _Writer:
         transformed = self._graph.apply(raw)
         self._graph.check_finite(raw, transformed)
         self._collector.add(split, self._indexes[rows], raw, transformed)
+        if self._folds is not None and split == TRAIN:
+            alike = {name: transformed[name] for name in self._plan.alike_in_folds}
+            forms = by_label(raw, self._folds[rows]), by_label(alike, self._folds[rows])
+            for (fold, own), (_, computed) in zip(*forms, strict=True):
+                if fold != DROPPED:
+                    self._collector.add_to_fold(fold, own, computed)
         return raw if self._plan.store_raw else transformed
 
 

@@ -22,11 +22,14 @@ class Draw:
 
     keys: Values = field(default_factory=lambda: np.empty(0))
     values: Values = field(default_factory=lambda: np.empty(0, np.float32))
+    bins: Values = field(default_factory=lambda: np.empty(0))
+    """If some values were made up to suit a histogram, its edges: only their bins are true."""
 
     def merge(self, other: "Draw") -> "Draw":
         keys = np.concatenate([self.keys, other.keys])
         kept = np.argsort(keys, kind="stable")[:DRAW_SIZE]
-        return Draw(keys[kept], np.concatenate([self.values, other.values])[kept])
+        bins = self.bins if len(self.bins) else other.bins
+        return Draw(keys[kept], np.concatenate([self.values, other.values])[kept], bins)
 
     def extend(self, values: Values, random: np.random.Generator) -> "Draw":
         """Add a flat array, making only the keys that are small enough to be kept."""

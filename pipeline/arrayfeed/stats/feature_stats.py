@@ -31,9 +31,16 @@ class FeatureStats:
         return self._joined(other, self.draw.merge(other.draw))
 
     def extend(
-        self, samples: Samples, feature: FeatureType, random: np.random.Generator, scratch: Values
+        self,
+        samples: Samples,
+        feature: FeatureType,
+        random: np.random.Generator | None,
+        scratch: Values,
     ) -> "FeatureStats":
-        """Add a batch, without the checks that earlier batches have already failed."""
+        """Add a batch, without the checks that earlier batches have already failed.
+
+        Without `random`, no values are drawn.
+        """
         values = _flatten(samples, feature)
         moments = measure(values, scratch)
         shapes = [s.shape for s in samples] if isinstance(samples, list) else [samples.shape[1:]]
@@ -42,7 +49,7 @@ class FeatureStats:
         batch = FeatureStats(
             samples=len(samples),
             moments=moments,
-            draw=self.draw.extend(values, random),
+            draw=self.draw.extend(values, random) if random else self.draw,
             min_shape=tuple(map(min, zip(*shapes, strict=True))),
             max_shape=tuple(map(max, zip(*shapes, strict=True))),
             classes=count_classes(samples, feature, moments) if may_be_label else None,

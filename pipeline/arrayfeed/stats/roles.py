@@ -1,6 +1,6 @@
 """What the config and the counts say about a feature's role: its steps, and if it is a label."""
 
-from arrayfeed.dataset.format.manifest import LABEL_STEPS, Manifest
+from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.schema import FeatureType
 from arrayfeed.stats.statistics import Form, Statistics
 
@@ -15,19 +15,13 @@ def feature_types(manifest: Manifest) -> dict[str, dict[Form, FeatureType]]:
     return types
 
 
-def is_declared_label(manifest: Manifest, name: str) -> bool:
-    strata = manifest.split_option("stratify_by")
-    in_strata = name in strata if isinstance(strata, list) else name == strata
-    return in_strata or manifest.has_step(name, *LABEL_STEPS)
-
-
 def is_label(statistics: Statistics, manifest: Manifest, name: str, form: Form) -> bool:
     """Whether the values are classes, as opposed to ids or measurements in whole numbers."""
     stats = statistics.overall(name, form)
     if not stats.classes:
         return False
     is_one_hot = stats.moments.size > stats.samples
-    if is_one_hot or is_declared_label(manifest, name):
+    if is_one_hot or manifest.declares_label(name):
         return True
     if stats.samples < 2 * len(stats.classes):
         return False

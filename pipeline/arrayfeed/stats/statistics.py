@@ -64,8 +64,17 @@ class Statistics:
             FeatureStats.merge, self.by_split(feature, form, self.digests).values(), FeatureStats()
         )
 
+    def only(self, split: str) -> "Statistics":
+        features = {key: stats for key, stats in self.features.items() if key[0] == split}
+        return Statistics(features, {split: self.digests.get(split, Digests())})
+
     def is_changed(self, feature: str) -> bool:
         return any((split, feature, "transformed") in self.features for split in self.digests)
+
+
+def fold_part(fold: int) -> str:
+    """What stands for a split in `Statistics.features`, for the samples of one fold's `val`."""
+    return f"fold {fold}"
 
 
 def first_examples(examples: Iterable[Example]) -> tuple[Example, ...]:
@@ -119,6 +128,15 @@ class Collector:
             )
         self._add_digests(split, digest_batch(raw, self._compared, index))
         self._add_examples(split, index, batch)
+
+    def add_to_fold(self, fold: int, raw: Batch, transformed: Batch) -> None:
+        """The exact figures alone, which stay small with many folds."""
+        forms = {"raw": raw, "transformed": transformed}
+        for (name, form), feature in self._types.items():
+            if name in forms[form]:
+                key = fold_part(fold), name, form
+                samples = forms[form][name]
+                self._stats[key] = self._stats[key].extend(samples, feature, None, self._scratch)
 
     def statistics(self) -> Statistics:
         digests = {split: Digests.union(parts) for split, parts in self._digests.items()}

@@ -15,18 +15,29 @@ from arrayfeed.stats.values import ValueStats
 from arrayfeed.text import counted, some_of
 
 _TRAIN = "train"
+_ORIGINAL = "the original dataset's 'train'"
 _MAX_LISTED = 8
 # Fewer samples than these may share one value by chance.
 _ENOUGH_TO_VARY = 5
 _ENOUGH_TO_VARY_IN_TRAIN = 20
 
 
-def find_warnings(statistics: Statistics, manifest: Manifest) -> list[str]:
-    warnings = [
-        *_skipped(manifest),
-        *_not_finite(statistics, manifest),
-        *_constant(statistics, manifest),
-    ]
+def find_warnings(
+    statistics: Statistics, manifest: Manifest, training: Statistics | None = None
+) -> list[str]:
+    """`training` is of the `train` that another dataset's graph was fitted on."""
+    warnings = [*_skipped(manifest), *_not_finite(statistics, manifest)]
+    others = [split for split in manifest.splits if split != _TRAIN]
+    if training:
+        warnings += _drift_from(training, statistics, manifest)
+        warnings += _duplicates(training, _ORIGINAL, statistics, list(manifest.splits), manifest)
+    if not training or _TRAIN in manifest.splits:
+        warnings += _spoil_learning(statistics, manifest)
+    return [*warnings, *_duplicates(statistics, repr(_TRAIN), statistics, others, manifest)]
+
+
+def _spoil_learning(statistics: Statistics, manifest: Manifest) -> list[str]:
+    warnings = list(_constant(statistics, manifest))
     drifted: dict[str, list[str]] = {}
     for name in manifest.transformed:
         if _is_identifier(statistics, manifest, name):
@@ -38,10 +49,31 @@ def find_warnings(statistics: Statistics, manifest: Manifest) -> list[str]:
             if missing := _missing_classes(statistics, manifest, name):
                 warnings += missing
                 continue
-        for split in _far_from_train(by_split, has_classes):
-            drifted.setdefault(split, []).append(name)
-    warnings += [_drift(split, names) for split, names in drifted.items()]
-    return [*warnings, *_duplicates(statistics, manifest)]
+        train = by_split.pop(_TRAIN, FeatureStats())
+        for split, stats in by_split.items():
+            if _is_far(train, stats, has_classes):
+                drifted.setdefault(split, []).append(name)
+    return warnings + [_drift(split, names, repr(_TRAIN)) for split, names in drifted.items()]
+
+
+def _drift_from(training: Statistics, statistics: Statistics, manifest: Manifest) -> Iterator[str]:
+    """In either form, since steps can hide a change as well as bring it out."""
+    for split in manifest.splits:
+        names = [
+            name
+            for name, forms in roles.feature_types(manifest).items()
+            if not _is_identifier(training, manifest, name)
+            and any(
+                _is_far(
+                    training.in_split(_TRAIN, name, form),
+                    statistics.in_split(split, name, form),
+                    roles.is_label(training, manifest, name, form),
+                )
+                for form in forms
+            )
+        ]
+        if names:
+            yield _drift(split, names, _ORIGINAL)
 
 
 def _skipped(manifest: Manifest) -> Iterator[str]:
@@ -97,9 +129,9 @@ def _is_constant(stats: FeatureStats, feature: FeatureType) -> bool:
 def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> bool:
     """Whether a feature numbers the samples or names their groups, and so differs by design."""
     group_by = manifest.split_option("group_by")
-    if name == group_by:
+    if name in (group_by, manifest.fit and manifest.fit.config["split"].get("group_by")):
         return True
-    if name not in manifest.raw or roles.is_declared_label(manifest, name):
+    if name not in manifest.raw or manifest.declares_label(name):
         return False
     raw = statistics.overall(name, "raw")
     if not manifest.raw[name].is_scalar:
@@ -144,42 +176,42 @@ def _missing_classes(statistics: Statistics, manifest: Manifest, name: str) -> l
     ]
 
 
-def _far_from_train(by_split: dict[str, FeatureStats], has_classes: bool) -> Iterator[str]:
-    train = by_split.get(_TRAIN, FeatureStats())
-    for split, stats in by_split.items():
-        if split != _TRAIN and (
-            chance.shares_differ(train.classes or {}, stats.classes or {})
-            if has_classes
-            else chance.values_differ(train, stats)
-        ):
-            yield split
+def _is_far(train: FeatureStats, other: FeatureStats, has_classes: bool) -> bool:
+    if has_classes:
+        return chance.shares_differ(train.classes or {}, other.classes or {})
+    return chance.values_differ(train, other)
 
 
-def _drift(split: str, names: list[str]) -> str:
+def _drift(split: str, names: list[str], baseline: str) -> str:
     return (
         f"In split {split!r}, the distribution of {_features(names)} is far from that in "
-        f"{_TRAIN!r}. Compare their histograms in the report."
+        f"{baseline}. Compare their histograms in the report."
     )
 
 
-def _duplicates(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
-    if _TRAIN not in statistics.digests:
+def _duplicates(
+    training: Statistics,
+    baseline: str,
+    statistics: Statistics,
+    splits: Sequence[str],
+    manifest: Manifest,
+) -> Iterator[str]:
+    """Copies, in these `splits` of `statistics`, of the training samples that `baseline` names."""
+    if _TRAIN not in training.digests:
         return
-    train, names = statistics.digests[_TRAIN], compared_features(manifest.raw)
-    compared = [(manifest.raw[name], statistics.overall(name, "raw")) for name in names]
-    for split in manifest.splits:
-        if split == _TRAIN or split not in statistics.digests:
-            continue
+    train, names = training.digests[_TRAIN], compared_features(manifest.raw)
+    compared = [(manifest.raw[name], training.overall(name, "raw")) for name in names]
+    for split in (split for split in splits if split in statistics.digests):
         digests = statistics.digests[split]
         originals, copies = train.shared_with(digests)
-        pairs = manifest.splits[_TRAIN].count * manifest.splits[split].count
+        pairs = training.in_split(_TRAIN, names[0], "raw").samples * manifest.splits[split].count
         if not len(copies) or chance.copies_are_chance(compared, pairs):
             continue
         first, coverage = copies.argmin(), min(train.coverage, digests.coverage)
         searched = f", in the {100 * coverage:.2g}% that were searched" if coverage < 1 else ""
         yield (
             f"Split {split!r} has {counted(len(copies), 'sample')} identical to samples of "
-            f"{_TRAIN!r} in {_features(names)}{searched}: `_index` {copies[first]} is a duplicate "
+            f"{baseline} in {_features(names)}{searched}: `_index` {copies[first]} is a duplicate "
             f"of {originals[first]}. Scores on it will look too good. Remove the copies, or keep "
             "them together with `group_by`."
         )

@@ -32,7 +32,7 @@ class Graph(Program):
     def for_writing(cls, recipe: Recipe, folder: str | None) -> Self:
         """Raises UsageError if fitting gave constants that cannot be used."""
         graph = cls(
-            folder if recipe.has_graph else None,
+            folder,
             {name: feature.raw for name, feature in recipe.features.items()},
             {name: feature.dtype for name, feature in recipe.features.items() if feature.dtype},
         )
@@ -50,9 +50,22 @@ class Graph(Program):
             fitted.setdefault(link.place[0], []).append(entry)
         return fitted
 
+    @property
+    def computed(self) -> frozenset[str]:
+        """The features that enter the graph. The others bypass it."""
+        return frozenset(self.saved.layout.inputs if self.folder else ())
+
     @cached_property
     def warnings(self) -> list[str]:
         return [*self._review(), *float32_warnings(self, list(self.raw))]
+
+    def check_complete(self) -> None:
+        """Raises UsageError if `raw` has only some of the features that an output needs."""
+        if self.folder:
+            inputs = {name: own.raw for name, own in self.saved.layout.features.items()}
+            whole = Graph(self.folder, inputs | self.raw)
+            whole._saved = self.saved
+            whole.results_of(self.raw)
 
     def check_finite(self, raw: Batch, transformed: Batch) -> None:
         """Raises SampleError where `apply` made NaN or infinity out of finite input."""
@@ -84,7 +97,7 @@ class Graph(Program):
             # AutoGraph would spend seconds on the code below, and change nothing.
             as_written = tf.autograph.experimental.do_not_convert
             return dict(
-                as_written(lambda: self.apply_to_tensors(features, self._results_of(features)))()
+                as_written(lambda: self.apply_to_tensors(features, self.results_of(features)))()
             )
         return self._transform_arrays(features)
 
@@ -117,7 +130,7 @@ class Graph(Program):
         return found
 
     def _transform_arrays(self, features: Mapping[str, Any]) -> Batch:
-        names, types = self._results_of(features), self.raw
+        names, types = self.results_of(features), self.raw
         raw = {}
         for name, value in features.items():
             samples = to_samples(name, value, types[name])
@@ -133,7 +146,7 @@ class Graph(Program):
             for name, samples in self.apply(raw, names).items()
         }
 
-    def _results_of(self, given: Mapping[str, Any]) -> list[str]:
+    def results_of(self, given: Mapping[str, Any]) -> list[str]:
         """What follows from these features. One that needs another does not vanish unremarked."""
         names = self.reachable(given)
         unused = set(given) - set(self.sources(names))

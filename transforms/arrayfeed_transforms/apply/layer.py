@@ -22,7 +22,7 @@ from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
 
-class _Contents(BaseModel):
+class _Bundle(BaseModel):
     """All that the layer is. It lives in the layer's config, so saving and cloning keep it."""
 
     model_config = ConfigDict(frozen=True)
@@ -50,7 +50,7 @@ class GraphLayer(keras.layers.Layer):
         # Autocasting would round float64 input to float32, or to float16 under mixed precision.
         super().__init__(**{**options, "autocast": False, "trainable": False})
         self._contents = contents
-        parsed = _Contents.model_validate_json(contents)
+        parsed = _Bundle.model_validate_json(contents)
         self._program = Program(_unpack(parsed.archive), parsed.raw, parsed.dtypes)
         self._names = parsed.names
         if self._program.folder:
@@ -61,7 +61,7 @@ class GraphLayer(keras.layers.Layer):
     @classmethod
     def of(cls, program: Program, names: Sequence[str]) -> Self:
         archive = _pack(program.folder) if program.folder else None
-        contents = _Contents(
+        contents = _Bundle(
             names=tuple(names), raw=program.raw, dtypes=program.dtypes, archive=archive
         )
         return cls(contents.model_dump_json())

@@ -10,11 +10,12 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
+from tensorflow_transform import TFTransformOutput
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from arrayfeed.schema import Batch, FeatureType, Values
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.fit.preprocess import preprocess
+from arrayfeed_transforms.fit.preprocess import Analyzed, preprocess
 from arrayfeed_transforms.fit.tft_internals import LazyRecordBatch, SkipMeasuring
 from arrayfeed_transforms.tensor_batch import encode_samples, varying_keys, wire_type
 
@@ -33,27 +34,48 @@ class FitGraph(beam.PTransform):
             of a few MB is best: each costs a TensorFlow call, and several float64 copies.
         temp_dir: Where tf.Transform keeps the graphs of its passes. Every worker must reach it.
         output_dir: Receives transform_fn/ and transformed_metadata/.
+        known: What is analyzed already.
     """
 
-    def __init__(self, recipe: Recipe, read: Read, temp_dir: str, output_dir: str) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        read: Read,
+        temp_dir: str,
+        output_dir: str,
+        known: Analyzed | None = None,
+    ) -> None:
         super().__init__()
-        self._recipe, self._read = recipe, read
+        self._recipe, self._read, self._known = recipe, read, known or {}
         self._temp_dir, self._output_dir = temp_dir, output_dir
 
     def expand(self, numbers: Any) -> Any:
         recipe = self._recipe
         fed = {name: recipe.features[name].raw for name in recipe.fit_features}
-        every = {name: recipe.features[name].raw for name in recipe.graph_features}
         if recipe.function:  # tft.scale_to_gaussian, for one, fails on a batch without rows.
             numbers |= "DropEmpty" >> beam.Filter(_has_rows, self._read)
         batches = numbers | "Describe" >> beam.Map(
             _describe_batch, self._read, fed
         ).with_output_types(Any)
-        inputs = _adapter_config(fed, TensorAdapter(_adapter_config(every)).TypeSpecs())
+        inputs = _adapter_config(fed, _input_specs(recipe))
         with tft_beam.Context(temp_dir=self._temp_dir, force_tf_compat_v1=False):
-            graph = (batches, inputs) | tft_beam.AnalyzeDataset(partial(preprocess, recipe))
+            analysis = tft_beam.AnalyzeDataset(partial(preprocess, recipe, self._known))
+            graph = (batches, inputs) | analysis
         numbers.pipeline.visit(SkipMeasuring(batches))
         return graph | tft_beam.WriteTransformFn(self._output_dir)
+
+
+def export_graph(recipe: Recipe, known: Analyzed, output_dir: str) -> None:
+    """Writes transform_fn/ where nothing is left to analyze, in a tenth of FitGraph's time."""
+    module = tf.Module()
+    function = tf.function(lambda inputs: preprocess(recipe, known, inputs), autograph=False)
+    module.transform_fn = function.get_concrete_function(_input_specs(recipe))
+    tf.saved_model.save(module, f"{output_dir}/{TFTransformOutput.TRANSFORM_FN_DIR}", signatures={})
+
+
+def _input_specs(recipe: Recipe) -> dict[str, tf.TypeSpec]:
+    types = {name: recipe.features[name].raw for name in recipe.graph_features}
+    return dict(TensorAdapter(_adapter_config(types)).TypeSpecs())
 
 
 def _describe_batch(number: int, read: Read, types: dict[str, FeatureType]) -> Any:

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import TEXT, FeatureType
+from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed_transforms.chains import Chains
 from arrayfeed_transforms.fit.analyzers import analyze
 from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import Link, Recipe, check_dtype
+from arrayfeed_transforms.recipe import Link, Recipe, StepId, check_dtype
 from arrayfeed_transforms.steps.base import Constants, Refusal
+from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import (
     FITTED,
     TensorBatch,
@@ -26,6 +28,9 @@ from arrayfeed_transforms.tensor_batch import (
 _RESERVED_NAMES = ("", "_index", "_split")
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
+Analyzed = Mapping[StepId, Values]
+"""For some steps, the result of summarizing their training values."""
+
 
 @dataclass(frozen=True)
 class Result:
@@ -35,16 +40,17 @@ class Result:
     """The feature whose steps give this; None if preprocessing_fn computes it."""
 
 
-def preprocess(recipe: Recipe, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    return _Trace(recipe, inputs).outputs()
+def preprocess(recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    return _Trace(recipe, known, inputs).outputs()
 
 
 class _Trace(Chains):
     """One tracing."""
 
-    def __init__(self, recipe: Recipe, inputs: dict[str, Tensor]) -> None:
+    def __init__(self, recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> None:
         raw = {n: _enter(n, recipe.features[n].raw, inputs) for n in recipe.graph_features}
         super().__init__(recipe, raw, {})
+        self._known = known
         self._kept: list[Tensor] = []
         self._steps: list[StepNodes] = []
 
@@ -84,7 +90,8 @@ class _Trace(Chains):
         place = link.place
         # A scope of its own gives an analyzer the same name in every tracing, as is required.
         with tf.name_scope(f"feature{list(self._raw).index(place[0])}_step{place[1]}"):
-            constants = link.step.fit(batch, analyze) if constants is None else constants
+            if constants is None:
+                constants = link.step.fit(batch, partial(self._analyze, place))
             result = link.step.forward(batch, constants)
             refusal = link.step.refuse(batch, result)
             kept = {} if link.step.per_sample else constants
@@ -95,6 +102,10 @@ class _Trace(Chains):
             )
         self._steps.append(nodes)
         return result, constants
+
+    def _analyze(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
+        known = self._known.get(place)
+        return analyze(kind, values) if known is None else tf.constant(known, values.dtype)
 
     def _keep_first(
         self, refusal: Refusal, batch: TensorBatch, result: TensorBatch

@@ -15,6 +15,9 @@ FORMAT_VERSION = 2
 
 MANIFEST = "manifest.json"
 STATISTICS = "statistics.json"
+GATHERED, TRAINING = "statistics.bin", "training.bin"
+"""The statistics in a form that merges, and those of the `train` that a reused graph came from."""
+LEDGER = "ledger.json"
 REPORT = "report.html"
 SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
@@ -164,6 +167,11 @@ class Manifest(_ManifestModel):
     def has_step(self, feature: str, *names: str) -> bool:
         steps = self.feature_config(feature).get("steps") or []
         return any((step if isinstance(step, str) else next(iter(step))) in names for step in steps)
+
+    def declares_label(self, feature: str) -> bool:
+        strata = self.split_option("stratify_by")
+        in_strata = feature in strata if isinstance(strata, list) else feature == strata
+        return in_strata or self.has_step(feature, *LABEL_STEPS)
 
     def entries(self) -> Iterator[FileEntry]:
         """Every file of the dataset but the manifest."""

@@ -79,6 +79,14 @@ class Contents:
     def read(self, path: str) -> bytes:
         return files.read_listed(self.folder, self.manifest, path)
 
+    def check_unchanged(self) -> None:
+        """For what goes by the dataset's path, and must not find another fit there."""
+        if Contents.of(type(self.folder)(self.path)).graph_files != self.graph_files:
+            raise UsageError(
+                f"{self.path} has been rebuilt since it was opened. Open it again with "
+                "`arrayfeed.open`."
+            )
+
     @cached_property
     def statistics(self) -> dict[str, Any]:
         return dict(json.loads(self.read(self._prefix + names.STATISTICS)))

@@ -14,7 +14,7 @@ import tensorflow as tf
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, tensors
 from arrayfeed.dataset.read.options import ElementSpec, Schedule
-from arrayfeed.dataset.read.picks import Picked
+from arrayfeed.dataset.read.picks import Chosen
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.dataset.read.shutdown import GATE
 from arrayfeed.dataset.read.tensors import Tensors
@@ -37,8 +37,8 @@ _as_written = tf.autograph.experimental.do_not_convert
 class Chunks:
     """An epoch as decoded chunks. It keeps nothing between them, so a pass may be abandoned."""
 
-    def __init__(self, picked: Picked, schedule: Schedule, names: tuple[str, ...]) -> None:
-        (self._reader, self._classes), self._schedule, self._names = picked, schedule, names
+    def __init__(self, chosen: Chosen, schedule: Schedule, names: tuple[str, ...]) -> None:
+        (self._reader, self._classes), self._schedule, self._names = chosen, schedule, names
         self._share = schedule.share(self._reader.count)
         self.batch_starts = schedule.batch_starts(self._share)
         self._epochs = (
@@ -74,14 +74,14 @@ class Chunks:
 
 
 def load_split(
-    picked: Picked, schedule: Schedule, element: ElementSpec, graph: "Graph | None"
+    chosen: Chosen, schedule: Schedule, element: ElementSpec, graph: "Graph | None"
 ) -> tf.data.Dataset:
     """With a graph, the records hold the raw features that the element's are computed from."""
-    reader, wanted = picked.reader, [name for name in element.types if name != INDEX]
+    reader, wanted = chosen.reader, [name for name in element.types if name != INDEX]
     stored = {name: reader.features[name] for name in (graph.sources(wanted) if graph else wanted)}
     if INDEX in element.types:
         stored[INDEX] = element.types[INDEX]
-    chunks = Chunks(picked, schedule, tuple(stored))
+    chunks = Chunks(chosen, schedule, tuple(stored))
     batched = schedule.batch_size is not None
     drop_remainder = batched and schedule.drop_remainder
     size = schedule.batch_size or _unbatched_rows(reader, element)

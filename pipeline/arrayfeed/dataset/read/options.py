@@ -16,6 +16,15 @@ Group: TypeAlias = str | tuple[str, ...]
 """One name stands for a tensor, and a tuple of names for a dict."""
 
 
+def whole_number(name: str, value: object, minimum: int) -> int:
+    """As a Python integer, since one of NumPy's could overflow."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise UsageError(f"`{name}` must be an integer, not {value!r}.")
+    if int(value) < minimum:
+        raise UsageError(f"`{name}` must be at least {minimum}, not {value}.")
+    return int(value)
+
+
 @dataclass(frozen=True, slots=True)
 class Schedule:
     """Which samples come in which batches."""
@@ -36,11 +45,7 @@ class Schedule:
             value = getattr(self, name)
             if value is None and name in ("batch_size", "epoch"):
                 continue
-            if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-                raise UsageError(f"`{name}` must be an integer, not {value!r}.")
-            if int(value) < minimum:
-                raise UsageError(f"`{name}` must be at least {minimum}, not {value}.")
-            object.__setattr__(self, name, int(value))  # A NumPy integer could overflow.
+            object.__setattr__(self, name, whole_number(name, value, minimum))
         if not isinstance(self.buffer_mb, numbers.Real) or not 0 < self.buffer_mb < math.inf:
             raise UsageError(f"`buffer_mb` must be a positive number, not {self.buffer_mb!r}.")
         if self.worker >= self.workers:

@@ -20,7 +20,7 @@ from arrayfeed.schema import Batch, Samples, Values
 _PASS_SAMPLES, _PASS_BYTES = 2**16, 16 * 2**20
 
 
-class Picked(NamedTuple):
+class Chosen(NamedTuple):
     reader: SplitReader
     classes: "Values | None" = None
     """Under `balance`, the size of each class. The reader has one class after the other."""
@@ -82,7 +82,7 @@ class Pick:
             if kind.is_complex or not (kind.is_scalar or is_vector):
                 raise _no_classes(self.balance, str(kind))
 
-    def apply(self, contents: Contents) -> Picked:
+    def apply(self, contents: Contents) -> Chosen:
         reader = contents.reader(self.splits)
         reader.check_files()
         if self.where and reader.count:
@@ -91,14 +91,14 @@ class Pick:
             indexes = [batch[INDEX] for batch in _in_one_pass(contents, reader, [INDEX], self.raw)]
             reader = reader.only(np.argsort(np.concatenate(indexes)))
         if self.balance is None or not reader.count:
-            return Picked(reader)
+            return Chosen(reader)
         codes, numbers = [], dict[object, int]()
         for batch in _in_one_pass(contents, reader, [self.balance], self.raw):
             labels, own = np.unique(_labels(self.balance, batch[self.balance]), return_inverse=True)
             known = [numbers.setdefault(label, len(numbers)) for label in labels.tolist()]
             codes.append(np.array(known, np.int32)[own])
         classes = np.concatenate(codes)
-        return Picked(reader.only(np.argsort(classes, kind="stable")), np.bincount(classes))
+        return Chosen(reader.only(np.argsort(classes, kind="stable")), np.bincount(classes))
 
     def _kept(self, contents: Contents, reader: SplitReader) -> Values:
         raw, masks, met = self._compares_raw(contents), [], set[tuple[str, object]]()

@@ -33,8 +33,11 @@ class Rule(ABC):
 
     @staticmethod
     @abstractmethod
-    def place_groups(groups: Groups, hashes: Values, shares: list[float]) -> Values:
-        """The split of each group. `hashes` has a seeded uint64 hash of each group's name."""
+    def place_groups(groups: Groups, hashes: Values, shares: list[float], held: Groups) -> Values:
+        """The split of each group. `hashes` has a seeded uint64 hash of each group's name.
+
+        In an append, `held` has what each split holds already. It is otherwise empty.
+        """
 
     def by_rank(self, codes: Values, ranks: Values) -> Values:
         """Each key's lowest ranks go to the first split, the next ones to the second, and so on."""

@@ -24,17 +24,17 @@ class Exact(Rule):
         )
 
     @staticmethod
-    def place_groups(groups: Groups, hashes: Values, shares: list[float]) -> Values:
+    def place_groups(groups: Groups, hashes: Values, shares: list[float], held: Groups) -> Values:
         order = np.argsort(hashes, kind="stable")
-        return _balanced([groups[number] for number in order], shares)[np.argsort(order)]
+        return _balanced([groups[number] for number in order], shares, held)[np.argsort(order)]
 
 
-def _balanced(groups: Groups, shares: list[float]) -> Values:
-    classes = dict.fromkeys(label for group in groups for label in group)
+def _balanced(groups: Groups, shares: list[float], held: Groups) -> Values:
+    classes = dict.fromkeys(label for group in [*groups, *held] for label in group)
     column = {label: number for number, label in enumerate(classes)}
     if len(groups) * len(classes) > _MAX_CELLS:  # With so many, their numbers are near enough.
         return by_main_class(groups, shares)
-    sizes = np.zeros((len(groups), len(classes)))
-    for row, group in enumerate(groups):
+    sizes = np.zeros((len(groups) + len(held), len(classes)))
+    for row, group in enumerate([*groups, *held]):
         sizes[row, [column[label] for label in group]] = list(group.values())
-    return balance(sizes, shares)
+    return balance(sizes[: len(groups)], shares, sizes[len(groups) :] if held else None)

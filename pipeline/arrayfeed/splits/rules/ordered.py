@@ -11,7 +11,7 @@ class Ordered(Rule):
         return self.by_rank(codes, ranks)
 
     @staticmethod
-    def place_groups(groups: Groups, hashes: Values, shares: list[float]) -> Values:
+    def place_groups(groups: Groups, hashes: Values, shares: list[float], held: Groups) -> Values:
         """Each split ends as near to its share as it can, and gets at least one group."""
         ends = np.cumsum([group.total() for group in groups])
         cuts = [0]

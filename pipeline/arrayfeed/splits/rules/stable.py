@@ -23,5 +23,5 @@ class Stable(Rule):
         return np.searchsorted(np.cumsum(self.shares)[:-1], chances, "right")
 
     @staticmethod
-    def place_groups(groups: Groups, hashes: Values, shares: list[float]) -> Values:
+    def place_groups(groups: Groups, hashes: Values, shares: list[float], held: Groups) -> Values:
         return np.searchsorted(np.cumsum(shares)[:-1], hashes / 2.0**64, "right")

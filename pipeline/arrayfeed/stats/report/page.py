@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import jinja2
 
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.schema import FeatureType, format_shape
+from arrayfeed.stats.digests import Digests
 from arrayfeed.stats.document import Fitted
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.report import wording
@@ -20,6 +22,7 @@ from arrayfeed.stats.statistics import Example, Form, Statistics
 from arrayfeed.text import format_bytes, printable
 
 _SOURCE_KEYS = ("input", "path", "from", "sample_axis", "each", "take", "transpose", "shape")
+_ORIGINAL = "original train"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +52,9 @@ class FeatureSection:
     samples: tuple[SampleView, ...]
 
 
-def sections(statistics: Statistics, manifest: Manifest, fitted: Fitted) -> list[FeatureSection]:
-    return [
-        _section(statistics, manifest, name, types, fitted.get(name, []))
-        for name, types in feature_types(manifest).items()
-    ]
-
-
 def _section(
     statistics: Statistics,
+    splits: Sequence[str],
     manifest: Manifest,
     name: str,
     types: dict[Form, FeatureType],
@@ -70,7 +67,7 @@ def _section(
         titles = {"raw": "Raw; preprocessing_fn drops it"}
     config = manifest.feature_config(name)
     steps = [wording.step(step) for step in config.get("steps") or []]
-    if function := manifest.config.get("preprocessing_fn"):
+    if function := (manifest.fit or manifest).config.get("preprocessing_fn"):
         steps.append(function.rpartition("/")[2])
     vocabulary = next((step["values"] for step in fitted if step["step"] == "vocabulary"), ())
     return FeatureSection(
@@ -84,7 +81,9 @@ def _section(
             if key != "step"
         ),
         forms=tuple(
-            _form(statistics, manifest, name, form, title, () if form == "raw" else vocabulary)
+            _form(
+                statistics, splits, manifest, name, form, title, () if form == "raw" else vocabulary
+            )
             for form, title in titles.items()
         ),
         samples=tuple(
@@ -105,6 +104,7 @@ def _source(config: dict[str, Any], manifest: Manifest) -> dict[str, str]:
 
 def _form(
     statistics: Statistics,
+    splits: Sequence[str],
     manifest: Manifest,
     name: str,
     form: Form,
@@ -112,12 +112,10 @@ def _form(
     vocabulary: Sequence[Any],
 ) -> FormView:
     feature = feature_types(manifest)[name][form]
-    by_split, overall = (
-        statistics.by_split(name, form, manifest.splits),
-        statistics.overall(name, form),
-    )
+    by_split = statistics.by_split(name, form, splits)
+    overall = reduce(FeatureStats.merge, (by_split[split] for split in manifest.splits))
     if is_label(statistics, manifest, name, form):
-        classes = class_chart(list(by_split.values()), overall, vocabulary)
+        classes = class_chart(list(by_split.values()), statistics.overall(name, form), vocabulary)
         return FormView(title, feature, _faults(overall), classes, {})
     figures = {split: _figures(stats) for split, stats in by_split.items()}
     chart = histogram(list(by_split.values()))
@@ -165,16 +163,34 @@ def _sample(example: Example, name: str, forms: list[Form], raw: FeatureType | N
     return SampleView(example.split, example.index, tuple(drawings))
 
 
-def render_report(statistics: Statistics, manifest: Manifest, fitted: Fitted, folder: str) -> bytes:
-    """The page holds only the last part of `folder`, since a dataset may be moved."""
-    name = folder.rstrip("/").rpartition("/")[2]
+def render_report(
+    statistics: Statistics,
+    manifest: Manifest,
+    fitted: Fitted,
+    folder: str,
+    training: Statistics | None = None,
+) -> bytes:
+    """The page holds only the last part of `folder`, since a dataset may be moved.
+
+    `training` is of the `train` that another dataset's graph was fitted on.
+    """
+    name, splits = folder.rstrip("/").rpartition("/")[2], list(manifest.splits)
+    if training:
+        splits.append(_ORIGINAL)
+        renamed = {(_ORIGINAL, *key[1:]): stats for key, stats in training.features.items()}
+        statistics = statistics.merge(Statistics(renamed, {_ORIGINAL: Digests()}))
+    sections = [
+        _section(statistics, splits, manifest, feature, types, fitted.get(feature, []))
+        for feature, types in feature_types(manifest).items()
+    ]
     page = _templates().get_template("report.html.jinja")
     return page.render(
         name=name,
         manifest=manifest,
         total=sum(split.count for split in manifest.splits.values()),
         sizes={n: sum(shard.bytes for shard in s.shards) for n, s in manifest.splits.items()},
-        sections=sections(statistics, manifest, fitted),
+        splits=splits,
+        sections=sections,
         code=loading_code(manifest, f"path/to/{name}"),
     ).encode()
 

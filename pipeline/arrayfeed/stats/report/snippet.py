@@ -11,7 +11,8 @@ _BATCH_BYTES = 2**25
 def loading_code(manifest: Manifest, folder: str) -> str:
     """Loads the training split, with `x` and `y` guessed from the names, steps and sizes."""
     split = "train" if "train" in manifest.splits else next(iter(manifest.splits))
-    arguments = [_literal(split), f"batch_size={_batch_size(manifest)}", "shuffle=True"]
+    arguments = [_literal(split), f"batch_size={_batch_size(manifest)}"]
+    arguments += [] if manifest.fit and split != "train" else ["shuffle=True"]
     arguments += [f"{role}={_literal(name)}" for role, name in _roles(manifest).items()]
     variable = "train" if split == "train" else "batches"
     return (
