@@ -146,8 +146,8 @@ def folds(bench: Bench) -> None:
     rows = []
     for name in bench.names:
         plain = WORKLOADS[name].config(bench.input(name), bench.output) | {"store": "raw"}
-        plain["split"] = {"fractions": {"train": 0.9, "test": 0.1}}
-        configs = [plain, plain | {"split": plain["split"] | {"folds": 5}}]
+        split = {"fractions": {"train": 0.9, "test": 0.1}}
+        configs = [plain | {"split": own} for own in (split, {**split, "folds": 5})]
         runs, sizes = [list[Measured](), list[Measured]()], [0, 0]
         for number in [0, 1] * bench.repeats:
             runs[number].append(_run(bench, configs[number]))

@@ -10,7 +10,7 @@ import pytest
 
 import arrayfeed
 from tests.cloud import servers
-from tests.cloud.datasets import ARRAYFEED, assert_same_dataset, write_job
+from tests.cloud.datasets import ARRAYFEED, EVERY_STAGE, assert_same_dataset, write_job
 from tests.runs.recipes import write_clips
 from tests.support import everything
 
@@ -97,3 +97,19 @@ def test_a_run_in_a_bucket_equals_a_local_one(bucket, tmp_path):
     bucket.files("rm_file", f"{out}/test/test-00000.tfrecord")
     damage = bucket.run(ARRAYFEED, "verify", out, status=1)
     assert "test-00000.tfrecord" in damage.stdout + damage.stderr
+
+
+def test_a_dataset_with_folds_is_appended_to_and_applied(bucket, tmp_path):
+    split = EVERY_STAGE["split"] | {"folds": 2}
+    config, _ = write_job(tmp_path, files=2, rows=40, split=split)
+    late, url = (tmp_path / "data/1.npz").rename(tmp_path / "1.npz"), f"{bucket.url}/grown"
+    for output in (url, tmp_path / "local"):
+        bucket.run(ARRAYFEED, "run", config, "--output", output)
+    late = late.rename(tmp_path / "data/1.npz")
+    for name, output in (("held", url), ("local_held", tmp_path / "local")):
+        bucket.run(ARRAYFEED, "run", config, "--output", output, "--append")
+        bucket.run(ARRAYFEED, "apply", f"{output}/folds/1", late, "--output", tmp_path / name)
+    bucket.run(ARRAYFEED, "verify", url)
+    bucket.files("get", url, str(tmp_path / "copy"))
+    assert_same_dataset(tmp_path / "copy", tmp_path / "local")
+    assert_same_dataset(tmp_path / "held", tmp_path / "local_held")

@@ -14,13 +14,14 @@ import numpy as np
 import psutil
 import pytest
 
+import arrayfeed
 from arrayfeed import storage
 from arrayfeed.runners import choose_runner
 from arrayfeed.runners.flink import Cluster
 from tests.cloud import servers
-from tests.cloud.datasets import ARRAYFEED, ROOT, assert_same_dataset, write_job
+from tests.cloud.datasets import ARRAYFEED, EVERY_STAGE, ROOT, assert_same_dataset, write_job
 from tests.runs.recipes import write_clips, write_deap, write_recipe
-from tests.support import build, everything
+from tests.support import build, command, everything
 
 MISSING = [tool for tool in ("java", "jar", "mvn") if not shutil.which(tool)]
 pytestmark = [
@@ -149,6 +150,28 @@ def test_trials_and_a_reader_give_the_local_dataset(flink, tmp_path, recipe, wri
     run_to_end(config, tmp_path / "local")
     run_to_end(config, tmp_path / "flink", flink.flags)
     assert_same_dataset(tmp_path / "flink", tmp_path / "local")
+
+
+def test_folds_append_and_apply_give_the_local_datasets(flink, tmp_path):
+    split = EVERY_STAGE["split"] | {"folds": 2}
+    config, _ = write_job(tmp_path, files=3, rows=100, split=split)
+    late = (tmp_path / "data/2.npz").rename(tmp_path / "2.npz")
+    runners = {"local": [], "flink": flink.flags}
+    for name, flags in runners.items():
+        run_to_end(config, tmp_path / name, flags)
+        output = ["--output", tmp_path / f"{name}_held"]
+        done = command("apply", tmp_path / name, late, *output, *flags)
+        assert done.returncode == 0, done.stderr
+    assert "http://" in done.stderr
+    assert_same_dataset(tmp_path / "flink_held", tmp_path / "local_held")
+    late.rename(tmp_path / "data/2.npz")
+    for name, flags in runners.items():
+        messages = run_to_end(config, tmp_path / name, ["--append", *flags])
+    assert flink.rest.page(last_job(flink)["jid"]) in messages
+    assert_same_dataset(tmp_path / "flink", tmp_path / "local")
+    found, expected = (arrayfeed.open(tmp_path / name).fold(1) for name in ("flink", "local"))
+    assert found.statistics == expected.statistics
+    assert sum(found.counts.values()) == 300
 
 
 def test_a_function_reaches_the_workers(flink, tmp_path, isolated):
