@@ -62,6 +62,18 @@ def test_new_files_get_the_old_constants_and_ids(first, tmp_path):
     assert_same_bits(joined(first.data.read(tmp_path / "new", raw=True))["x"], raw[kept])
 
 
+def test_more_held_out_files_are_appended(first, tmp_path):
+    signals = write(tmp_path / "new", [101])
+    first.data.apply(tmp_path / "new", tmp_path / "held", quiet=True)
+    signals += write(tmp_path / "new", [100])
+    with pytest.raises(ArrayfeedError, match="Pass --append"):
+        first.data.apply(tmp_path / "new", tmp_path / "held", quiet=True)
+    held = first.data.apply(tmp_path / "new", tmp_path / "held", append=True, quiet=True)
+    expected = standardized(windows(signals), first.train)
+    np.testing.assert_allclose(table(held)["x"], expected, atol=1e-6)
+    assert "original train" in (tmp_path / "held/report.html").read_text()
+
+
 def test_features_leaves_out_labels_and_their_where(first, tmp_path):
     raw = windows(write(tmp_path / "new", [104], label=None, level=None))
     with pytest.raises(ArrayfeedError, match=r"104\.npz.*label"):

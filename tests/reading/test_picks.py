@@ -44,7 +44,7 @@ def test_several_splits_are_read_as_one(every_kind):
 def test_where_and_order_give_what_numpy_does(built):
     every = np.r_[built.indexes["validation"], built.indexes["test"]]
     kept = every[(SNR[every] >= 10) & (Y[every] > 0)]
-    options = {"where": {"snr": {"min": 10}, NAME: {"in": ["b", "c"]}}}
+    options = {"where": {"snr": {"min": np.int64(10)}, NAME: {"in": np.array(["b", "c"])}}}
     splits = ["validation", "test"]
     assert drawn(built.data, splits, 8, **options).tolist() == kept.tolist()
     assert drawn(built.data, splits, 8, order="input", **options).tolist() == sorted(kept)

@@ -177,6 +177,7 @@ class Dataset:
         reader: str | Callable[[str], Any] | None = None,
         allow_pickle: bool = False,
         overwrite: bool = False,
+        append: bool = False,
         quiet: bool = False,
         beam_args: Sequence[str] = (),
     ) -> "Dataset":
@@ -187,7 +188,7 @@ class Dataset:
             split: The one split that all samples are in.
             features: The config's features to read, if the files lack some, such as the labels.
             reader, allow_pickle: As in a config. They run code, so the dataset cannot set them.
-            overwrite, quiet, beam_args: As for `arrayfeed.run`.
+            overwrite, append, quiet, beam_args: As for `arrayfeed.run`.
         """
         from arrayfeed.job.request import RunOptions
         from arrayfeed.job.reuse import config_for
@@ -196,7 +197,8 @@ class Dataset:
 
         config = config_for(self._contents, inputs, output, split, features, reader, allow_pickle)
         self._contents.check_unchanged()
-        run_and_report(config, RunOptions(choose_runner(beam_args), overwrite=overwrite), quiet)
+        options = RunOptions(choose_runner(beam_args), overwrite=overwrite, append=append)
+        run_and_report(config, options, quiet)
         return open_dataset(config.output)
 
     def read(

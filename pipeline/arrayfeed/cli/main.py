@@ -28,6 +28,9 @@ app = typer.Typer(
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A dataset: local, gs:// or s3://.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and the libraries' logs.")]
+Append = Annotated[
+    bool, typer.Option("--append", help="Add new files; old samples keep their splits.")
+]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the dataset once the new one is whole.")
 ]
@@ -77,9 +80,7 @@ def run(
     sample: Annotated[
         float | None, typer.Option(metavar="SHARE", help="A trial on a share, such as 0.01.")
     ] = None,
-    append: Annotated[
-        bool, typer.Option("--append", help="Add new files; old samples keep their splits.")
-    ] = False,
+    append: Append = False,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
     debug: Debug = False,
@@ -121,6 +122,7 @@ def apply(
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Read object arrays, which can run code.")
     ] = False,
+    append: Append = False,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
     debug: Debug = False,
@@ -144,7 +146,7 @@ def apply(
     contents = Basis.at(absolute(folder)).contents
     names = None if features is None else [name.strip() for name in features.split(",")]
     config = config_for(contents, inputs, output, split, names, reader, allow_pickle)
-    build(config, RunOptions(runner, overwrite=overwrite, debug=debug), quiet)
+    build(config, RunOptions(runner, overwrite=overwrite, debug=debug, append=append), quiet)
 
 
 @app.command()

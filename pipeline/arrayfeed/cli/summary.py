@@ -94,7 +94,9 @@ def _folds(manifest: Manifest) -> list[list[str]]:
 def _classes(by_split: Mapping[str, Mapping[str, int]]) -> list[list[str]]:
     labels = sorted({label for counts in by_split.values() for label in counts}, key=_natural)
     rows = [[label, *(f"{own.get(label, 0):,}" for own in by_split.values())] for label in labels]
-    return [["", *by_split], *rows]
+    rows.insert(0, ["", *by_split])
+    width = max(len(cell) for row in rows for cell in row[1:])
+    return [[row[0], *(cell.rjust(width) for cell in row[1:])] for row in rows]
 
 
 def _natural(label: str) -> tuple[int, str]:

@@ -117,7 +117,7 @@ class _Run:
         except CannotAppendError as error:
             raise UsageError(
                 f"Cannot append to {self.output.path}:\n{_bulleted(error.reasons)}"
-                f"--overwrite builds it again and splits anew. {self._to_apply()}".rstrip()
+                f"--overwrite builds it again and splits anew.\n{self._to_apply()}".rstrip()
             ) from None
 
     def _advice(self, old: Manifest) -> str:
@@ -127,16 +127,16 @@ class _Run:
             if self._extension(old).file_sets:
                 return (
                     "Pass --append (append=True in Python) to add the new files: old samples keep "
-                    f"their split, and the steps their fit. {anew} {self._to_apply()}"
+                    f"their split, and the steps their fit.\n{anew}\n{self._to_apply()}"
                 ).rstrip()
         except CannotAppendError as error:
             if error.only_added:
                 cause = error.reasons[0]
-                return f"--append cannot add them: {cause}. {anew} {self._to_apply()}".rstrip()
+                return f"--append cannot add them: {cause}.\n{anew}\n{self._to_apply()}".rstrip()
         except UsageError:  # A label table has lost an old file's row.
             pass
         has_other_files = old.fingerprint.get("inputs") != self.request.fingerprint["inputs"]
-        return f"{_OVERWRITE} {self._to_apply() * has_other_files}".rstrip()
+        return f"{_OVERWRITE}\n{self._to_apply() * has_other_files}".rstrip()
 
     def _to_apply(self) -> str:
         return apply_advice(self.output.path) if self.request.config.fits else ""

@@ -33,7 +33,8 @@ class Folder:
             return {os.path.relpath(info.path, self.path): info.size for info in found}
 
     def exists(self, path: str) -> bool:
-        return os.path.exists(storage.join(self.path, path))
+        whole = storage.join(self.path, path)
+        return bool(storage.stat(whole)) or storage.is_folder(whole)
 
     def chunks(self, path: str) -> Iterator[bytes]:
         with _reading(self, path, OSError):

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from arrayfeed.config.conditions import satisfies
 from arrayfeed.config.model import Condition
+from arrayfeed.config.spelling import as_written
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, selection
 from arrayfeed.dataset.read.contents import Contents
@@ -130,7 +131,9 @@ class Pick:
 
 def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
     try:
-        return TypeAdapter(dict[str, Condition]).validate_python({} if where is None else where)
+        return TypeAdapter(dict[str, Condition]).validate_python(
+            _plain({} if where is None else where)
+        )
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ["where", *first["loc"][:2]]))
@@ -138,6 +141,17 @@ def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
             f"`{place}`: {first['msg'].removeprefix('Value error, ')}. "
             'Write it like where={"snr": {"min": 0, "max": 10}, "kind": {"in": ["a", "b"]}}.'
         ) from None
+
+
+def _plain(value: Any) -> Any:
+    """In a program, bounds and values often come from NumPy."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return as_written(value[()])
+    if isinstance(value, list | tuple | set | range | np.ndarray):
+        return list(map(_plain, value))
+    return as_written(value)
 
 
 def _in_one_pass(

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from arrayfeed.dataset.format.manifest import MANIFEST, FileEntry, Manifest
-from arrayfeed.dataset.read.files import content_problem, read_manifest
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.files import content_problem
 from arrayfeed.dataset.read.folder import Folder, MissingFileError, folder_at
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import DamagedDatasetError
@@ -20,8 +21,8 @@ def verify(
     `progress` is called with the bytes checked so far, and in all. A folder that does not open as
     a dataset raises, as it does for `open`.
     """
-    folder = folder_at(path)
-    manifest = read_manifest(folder)
+    contents = Contents.of(folder_at(path))  # A fold stands for its whole dataset.
+    folder, manifest = contents.folder, contents.manifest
     total = sum(entry.bytes for entry in manifest.entries())
     problems, done = [], 0
     for entry in manifest.entries():
