@@ -198,6 +198,16 @@ def test_events_skipped_files_and_a_growing_table(tmp_path):
     assert [w[:28] for w in data.manifest.warnings] == ["Skipped 1 file and 1 sample "]
 
 
+def test_events_that_first_overlap_in_an_append_go_by_recording(tmp_path):
+    keys = {"window": {"size": 4, "at": {"path": "at", "base": 0}}, "split": {"fractions": HALVES}}
+    write(tmp_path / "in", [0], at=[0, 10, 20, 30])
+    build(tmp_path, PLAIN, input="in", **keys)
+    write(tmp_path / "in", [1], at=[0, 1, 2, 3])
+    data = build(tmp_path, PLAIN, input="in", options=APPEND, **keys)
+    assert len(set(table(data)["_split"][4:])) == 1
+    assert data.manifest.split_method.startswith("exact; in an append, exact, by recording")
+
+
 def test_a_new_copy_of_an_old_training_sample_is_found(tmp_path):
     keys = {"input": "{split}", "split": {"names": ["train", "test"]}}
     write(tmp_path / "train", [0, 1, 2])
@@ -234,6 +244,7 @@ def test_a_rule_that_cannot_be_extended_is_refused(tmp_path, keys, reason):
     [
         (lambda folder: os.utime(folder / "0.npz", (1, 1)), {}, r"input changed: .*0\.npz"),
         (lambda folder: os.remove(folder / "0.npz"), {}, r"input removed: .*0\.npz"),
+        (lambda folder: write(folder, [2], length=0), {}, "Nothing was appended"),
         (lambda folder: None, {"seed": 1}, r"the config changed \(`seed`\)"),
         (lambda folder: write(folder, [3], signal=np.zeros((2, 5))), {}, r"3\.npz.*float64 \[5\]"),
         (lambda folder: None, {"options": APPEND | {"overwrite": True}}, "no --overwrite"),

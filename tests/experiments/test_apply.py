@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.io
 
 import arrayfeed
 from arrayfeed import ArrayfeedError
@@ -22,7 +23,7 @@ from tests.experiments.recordings import (
     write,
 )
 from tests.reading.datasets import run_python
-from tests.support import ROOT, assert_same_bits, build, command, everything
+from tests.support import ROOT, assert_same_bits, build, cells, command, everything
 
 KEYS = {"window": {"size": WINDOW}, "where": {"level": {"max": 3}}}
 SPLIT = {"fractions": {"train": 0.8, "test": 0.2}, "group_by": "file"}
@@ -202,8 +203,66 @@ def test_paired_folders_given_splits_and_varying_shapes(tmp_path):
     held = data.apply(tmp_path / "new", tmp_path / "held", quiet=True)
     assert held.features == data.features
     assert_same_bits(everything(held)["y"], [np.full(4, -10), np.full(4, -11)])
-    [batch] = data.read(tmp_path / "new/x/1.npz", features="x", split="train")
-    assert_same_bits(batch["x"], [np.full(4, 1)])
+    for files in ("new", "new/x", "new/x/*.npz"):  # The first also holds the files of y.
+        [batch] = data.read(tmp_path / files, features="x", split="train")
+        assert_same_bits(batch["x"], [np.full(4, 0), np.full(4, 1)])
+
+
+def test_each_feature_keeps_its_side_of_a_pair(tmp_path):
+    for top in ("old", "new"):
+        (tmp_path / top).mkdir()
+        write(tmp_path / top / "a", [0], at=[1, 10])
+        [signal] = write(tmp_path / top / "b", [0], at=[5, 15], shift=9)
+    features = {"x": PLAIN["x"], "y": PLAIN["x"] | {"input": str(tmp_path / "old/b/*.npz")}}
+    features["side"] = {"from": "folder"}
+    data = build(tmp_path, features, input="old/a/*.npz")
+    batch = joined(data.read(tmp_path / "new", features=["y", "side"]))
+    assert_same_bits(batch["y"], signal)
+    assert set(batch["side"]) == {"a"}
+    with pytest.raises(ArrayfeedError, match="come from paired files"):
+        data.read(tmp_path / "new/b", features=["y", "side"])
+    window = {"size": 2, "at": {"path": "at", "base": 0}}
+    events = build(tmp_path, features, input="old/a/*.npz", output="events", window=window)
+    with pytest.raises(ArrayfeedError, match="events are in the files of feature 'x'"):
+        events.read(tmp_path / "new", features="y")
+
+
+@pytest.mark.parametrize("key", ["0", "in/0.npz"])
+def test_a_new_file_that_gets_an_old_files_row_is_warned_about(tmp_path, key):
+    write(tmp_path / "in", [0])
+    write(tmp_path / "new", [0])
+    (tmp_path / "t.csv").write_text(f"file,label\n{key},cat\n")
+    rule = {"table": str(tmp_path / "t.csv"), "key": "file", "value": "label"}
+    data = build(tmp_path, PLAIN | {"y": {"from": rule}}, input="in")
+    warning = r"new/0\.npz gets the row of .*t\.csv that stands for the dataset's own .*in/0\.npz"
+    with pytest.warns(UserWarning, match=warning):
+        data.read(tmp_path / "new")
+    for folder, expected in (("new", True), ("in", False)):
+        held = data.apply(tmp_path / folder, tmp_path / f"held_{folder}", quiet=True)
+        assert any("gets the row" in text for text in held.manifest.warnings) == expected
+
+
+def test_a_file_of_empty_cells_takes_the_datasets_type(tmp_path):
+    scipy.io.savemat(
+        tmp_path / "old.mat", {"c": cells(np.ones((2, 3), "f4"), np.ones((1, 1), "f4"))}
+    )
+    scipy.io.savemat(tmp_path / "new.mat", {"c": cells(np.zeros((0, 0)), np.zeros((0, 0)))})
+    [batch] = build(tmp_path, {"x": {"path": "c{:}"}}, input="old.mat").read(tmp_path / "new.mat")
+    assert_same_bits(batch["x"], [np.zeros((0, 0), "f4")] * 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"inputs": np.zeros(3)}, "a file, a folder or a glob"),
+        ({"output": None}, "`output`"),
+        ({"split": ["a"]}, "the one split"),
+        ({"features": "z"}, "not a raw feature"),
+    ],
+)
+def test_odd_arguments_are_explained(first, tmp_path, arguments, message):
+    with pytest.raises(ArrayfeedError, match=message):
+        first.data.apply(**{"inputs": first.folder / "in", "output": tmp_path / "o"} | arguments)
 
 
 def test_label_tables_keep_the_types_that_the_dataset_has(tmp_path):
@@ -245,6 +304,8 @@ def test_no_code_that_the_dataset_names_is_run(tmp_path):
     assert list(only_x.features) == ["x"]
     with pytest.raises(ArrayfeedError, match="'y' also needs 'x'"):
         data.apply(tmp_path / "in", tmp_path / "y", reader=reader, features="y", quiet=True)
+    with pytest.raises(ArrayfeedError, match="computes a feature 'sum'"):
+        build(tmp_path, {"x": {}, "sum": {}}, input="in", output="z", reuse_fit=data.path)
 
 
 def test_a_pickle_is_read_only_if_the_caller_allows_it(tmp_path):

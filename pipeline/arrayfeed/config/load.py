@@ -84,10 +84,7 @@ def _in_memory(config: Config, keys: Collection[str]) -> Config:
 
 def _moved(config: Config, name: str) -> Config:
     """Where every feature has its own files, a new `input` is the folder that holds them all."""
-    patterns = [pattern for feature in config.features.values() for pattern in feature.input or ()]
-    old = posixpath.dirname(re.split(r"[*?{]", patterns[0])[0])
-    while old and not all(pattern.startswith(old + "/") for pattern in patterns):
-        old = old.rpartition("/")[0]
+    old = shared_folder([pattern for f in config.features.values() for pattern in f.input or ()])
     if not config.input or len(config.input) > 1:
         raise UsageError(
             f"{name} gives every feature an `input` of its own. Give arrays= under the features' "
@@ -99,6 +96,14 @@ def _moved(config: Config, name: str) -> Config:
         for key, f in config.features.items()
     }
     return config.model_copy(update={"features": features, "input": None})
+
+
+def shared_folder(patterns: Sequence[str]) -> str:
+    """The deepest folder, without a wildcard, that all the patterns lie in."""
+    folder = posixpath.dirname(re.split(r"[*?{]", patterns[0])[0])
+    while folder and not all(pattern.startswith(folder + "/") for pattern in patterns):
+        folder = folder.rpartition("/")[0]
+    return folder
 
 
 def absolute(location: str, folder: str = ".") -> str:

@@ -80,7 +80,7 @@ def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) ->
     if expected := column.expected.get(column.name):
         wanted = "text" if expected.is_text else "numbers"
     if isinstance(rule, From) and rule.table:
-        return _table(rule).values_for(files, wanted)
+        return label_table(rule).values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [_search(rule.name, file, column.name) for file in files]
     else:
@@ -97,7 +97,7 @@ def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) ->
     return np.asarray(parse_numbers(texts))
 
 
-def _table(rule: From) -> LabelTable:
+def label_table(rule: From) -> LabelTable:
     assert rule.table and rule.key and rule.value
     return LabelTable(rule.table, rule.key, rule.value, has_header=rule.header is not False)
 
@@ -108,7 +108,7 @@ def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]
     for column in columns_of(config):
         if isinstance(rule := column.from_, From) and rule.table:
             files = {(file := own.files[column.input]).path: file for own in file_sets}
-            cells.append(_table(rule).values_for(list(files.values()), "text").tolist())
+            cells.append(label_table(rule).values_for(list(files.values()), "text").tolist())
     return cells
 
 

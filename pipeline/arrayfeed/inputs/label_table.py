@@ -100,21 +100,36 @@ class LabelTable:
             return [text.replace(",", ".") for text in texts]
         return texts
 
-    def _match(self, files: list[InputFile]) -> list[_Row]:
-        """Each file's row: by the most exact spelling of its name that the table has."""
+    def shared_rows(
+        self, files: list[InputFile], others: list[InputFile]
+    ) -> list[tuple[InputFile, InputFile]]:
+        """The files whose row also stands for one of the `others`, each with that one."""
+        pairs = zip(others, self._rows_of(others), strict=True)
+        owners = {row.line: other for other, rows in pairs for row in rows}
+        pairs = zip(files, self._rows_of(files), strict=True)
+        return [
+            (file, owners[rows[0].line]) for file, rows in pairs if rows and rows[0].line in owners
+        ]
+
+    def _rows_of(self, files: list[InputFile]) -> list[list[_Row]]:
+        """Each file's rows: by the most exact spelling of its name that the table has."""
         found = self._look_up(files, lambda file: endings(file.path), lambda key: [key])
         # Only if no key's folder is a file's own, or `train/1` would stand in for `test/1`.
         if not any("/" in _as_path(row.key) for rows in found for row in rows):
             by_ending = self._look_up(files, _own_names, _without_folders)
             found = [exact or rows for exact, rows in zip(found, by_ending, strict=True)]
+        return found
+
+    def _match(self, files: list[InputFile]) -> list[_Row]:
         owners: dict[int, InputFile] = {}
         matched = []
-        for file, rows in zip(files, found, strict=True):
+        for file, rows in zip(files, self._rows_of(files), strict=True):
             row = self._only(rows, file)
             if (owner := owners.setdefault(row.line, file)) is not file:
+                one, other = (owner.name, file.name) if owner.name != file.name else (owner, file)
                 raise UsageError(
-                    f"{self._path}, line {row.line}: {row.key!r} could mean {owner.name} or "
-                    f"{file.name}. Give each file a row with its whole name, folder included."
+                    f"{self._path}, line {row.line}: {row.key!r} could mean {one} or "
+                    f"{other}. Give each file a row with its whole name, folder included."
                 )
             matched.append(row)
         return matched

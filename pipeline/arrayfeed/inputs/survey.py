@@ -21,14 +21,13 @@ from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
 from arrayfeed.inputs.recordings import Recordings
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
 from arrayfeed.sources.readings import ReadingSource
 
 _REMOTE_THREADS = 32
 _FILE_SETS_AT_ONCE = 256
-_UNTYPED = Reference(FeatureType("float64", (0, 0)), "an empty cell")
 
 
 class _Surveyed(NamedTuple):
@@ -181,7 +180,13 @@ def _reference(
                 examples[kind] = Reference(type_, where)
     ranked = [examples[kind] for kind, _ in votes.most_common()]
     suited = [example for example in ranked if column.expected and column.suits(example.type)]
-    return next(iter(suited or ranked), _UNTYPED)
+    return next(iter(suited or ranked), _untyped(column))
+
+
+def _untyped(column: Column) -> Reference:
+    """For a column whose arrays are all MATLAB's `[]`, which suits any type."""
+    dtype = next((kind.dtype for kind in column.expected.values()), "float64")
+    return Reference(FeatureType(dtype, () if dtype == TEXT else (0, 0)), "an empty cell")
 
 
 def _check_types(

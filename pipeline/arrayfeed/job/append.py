@@ -134,4 +134,4 @@ def _ledger(contents: Contents, config: Config) -> Ledger:
         for split, total in contents.counts.items()
     }
     met = frozenset((name, v) for name, own in config.where.items() for v in own.in_ or ())
-    return Ledger(Placed(choice, groups, classes), None, None, met)
+    return Ledger(Placed(choice, groups, classes, 0, (method,)), None, None, met)

@@ -58,6 +58,11 @@ class Basis:
             )
         for name, feature in config.features.items():
             fitted = self.contents.recipe.features.get(name)
+            if not fitted and name in manifest.transformed:
+                raise UsageError(
+                    f"The preprocessing_fn of {self.contents.path} computes a feature {name!r}. "
+                    "Give the config's feature another name."
+                )
             if feature.steps and feature.steps != (fitted.steps if fitted else ()):
                 listed = self.entry.config["features"].get(name, {}).get("steps")
                 has = json.dumps(listed) if listed else "none"

@@ -24,7 +24,7 @@ from arrayfeed.job.folds import FoldFits, describe_folds, write_tags
 from arrayfeed.job.origins import source_entries, write_starts
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
-from arrayfeed.job.reuse import where_left_out
+from arrayfeed.job.reuse import reuse_warnings
 from arrayfeed.splits.account import method_in_words, split_warnings
 from arrayfeed.splits.assignment import Assignment, placed
 from arrayfeed.splits.division import Division
@@ -73,7 +73,7 @@ class _Staging:
         request, built = self._request, self._built
         sources = list(source_entries(built.catalog, built.assignment.table.earlier))
         ledger = self._ledger()
-        manifest = self._with_folds(self._manifest(format_version(sources), ledger))
+        manifest = self._with_folds(self._manifest(format_version(sources), ledger), ledger)
         training = request.reused.training() if request.reused else None
         statistics, carried = self._statistics(training)
         warnings = (
@@ -152,7 +152,7 @@ class _Staging:
             store="raw" if config.stores_raw else "transformed",
             has_graph=bool(built.graph.files),
             splits={name: self._split(name) for name in built.assignment.names},
-            split_method=method_in_words(built.division, ledger.splits.left_over),
+            split_method=method_in_words(ledger.splits),
             fit=request.reused.entry if request.reused else None,
             sample=request.options.sample,
             skipped_files=whole_files + (old.skipped_files if old else 0),
@@ -174,14 +174,15 @@ class _Staging:
             shards.append(Shard(**dict(records), count=staged.count, index=index))
         return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
 
-    def _with_folds(self, manifest: Manifest) -> Manifest:
-        if not (folded := self._built.folded):
+    def _with_folds(self, manifest: Manifest, ledger: Ledger) -> Manifest:
+        if not ((folded := self._built.folded) and ledger.folds):
             return manifest
         parts = [shard.folds for shard in self._shards(TRAIN) if shard.folds]
         path, earlier = self._staged(names.FOLD_TAGS), self._earlier(names.FOLD_TAGS)
         tags, sizes = write_tags(parts, path, earlier, len(folded.assignment.names))
         self._files.append(self._enter(tags, names.FOLD_TAGS))
-        return manifest.model_copy(update=describe_folds(folded, sizes, manifest.counts[TRAIN]))
+        described = describe_folds(folded, ledger.folds, sizes, manifest.counts[TRAIN])
+        return manifest.model_copy(update=described)
 
     def _statistics(self, training: Statistics | None) -> tuple[Statistics, list[str]]:
         """Also gives the earlier warnings that cannot be found again."""
@@ -200,7 +201,8 @@ class _Staging:
             yield from split_warnings(config, folded.division, folded.assignment, {})
         yield from Selector.of(config).unmet(ledger.met)
         yield from built.graph.load().warnings
-        yield from where_left_out(reused.contents, config) if reused else ()
+        if reused:
+            yield from reuse_warnings(reused.contents, config, self._request.unread)
 
     def _lists(self, sources: Sequence[SourceEntry]) -> dict[str, bytes]:
         file_sets, linked = self._request.unread, self._request.work_folder.linked()

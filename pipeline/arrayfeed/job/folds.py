@@ -11,7 +11,9 @@ from arrayfeed import storage
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD, FoldEntry, Manifest
 from arrayfeed.errors import UsageError
+from arrayfeed.splits.account import method_in_words
 from arrayfeed.splits.folds import Folded
+from arrayfeed.splits.ledger import Placed
 from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.work_folder import Written
 from arrayfeed.stats.document import Fitted
@@ -90,11 +92,16 @@ def write_tags(
     return Written.of(path), counts[:folds].tolist()
 
 
-def describe_folds(folded: Folded, sizes: Sequence[int], train: int) -> dict[str, Any]:
+def describe_folds(
+    folded: Folded, placed: Placed, sizes: Sequence[int], train: int
+) -> dict[str, Any]:
     """The manifest's keys. `sizes` are of each fold's `val`, and `train` of the whole split."""
     groups, used = folded.groups or [None] * len(sizes), sum(sizes)
     entries = (
         FoldEntry(train=used - n, val=n, group=g) for n, g in zip(sizes, groups, strict=True)
     )
     unused = f"; no fold uses {counted(train - used, 'sample')}" * (used < train)
-    return {"folds": tuple(entries), "fold_method": f"{folded}{unused}"}
+    method = method_in_words(placed).replace("two splits", "two folds")
+    if folded.groups:
+        method = f"one for each {folded.division.split.group_by}"
+    return {"folds": tuple(entries), "fold_method": method + unused}

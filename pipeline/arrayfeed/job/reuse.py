@@ -2,16 +2,23 @@
 
 import json
 import os
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
-from arrayfeed.config.load import absolute, load_config
+from arrayfeed.config.feature import From
+from arrayfeed.config.load import absolute, load_config, shared_folder
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.read import selection
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
+from arrayfeed.inputs.columns import columns_of
+from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.inputs.file_values import label_table
+from arrayfeed.inputs.files import InputFile, list_input
+from arrayfeed.text import counted
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -34,13 +41,25 @@ def config_for(
             f"{contents.path} was built with the reader {stored['reader']}. A dataset cannot make "
             "you run code, so give it again: --reader FILE.py:FUNCTION, or reader= in Python."
         )
+    if not isinstance(split, str):
+        raise UsageError(f"`split` is the name of the one split for all samples, not {split!r}.")
     known = contents.manifest.raw
-    names = selection.choose("features", known if features is None else features, known)
-    kept = {name: dict(own) for name, own in stored["features"].items() if name in names}
-    _check_unpaired(kept, stored.get("input"), patterns, contents.path)
+    names = selection.choose(
+        "features", known if features is None else features, known, "raw feature"
+    )
+    kept = {
+        name: {key: value for key, value in own.items() if key != "input"}
+        for name, own in stored["features"].items()
+        if name in names
+    }
     fields = {key: stored[key] for key in _TAKEN if key in stored}
-    is_named = SPLIT_PLACEHOLDER in json.dumps([kept, fields, patterns])
+    if sides := _paired(contents, list(kept), patterns, split):
+        kept = {name: own | {"input": sides[name]} for name, own in kept.items()}
+    else:
+        fields["input"] = patterns
+    is_named = SPLIT_PLACEHOLDER in json.dumps([kept, fields])
     fields |= {
+        "output": output,
         "features": kept,
         "where": {name: own for name, own in stored.get("where", {}).items() if name in kept},
         "split": {"names": [split]} if is_named else {"fractions": {split: 1}},
@@ -48,7 +67,7 @@ def config_for(
         "reader": reader,
         "allow_pickle": allow_pickle,
     }
-    return load_config(fields, inputs=patterns, output=os.fspath(output))
+    return load_config(fields)
 
 
 def _patterns(inputs: Any) -> list[str]:
@@ -62,27 +81,64 @@ def _patterns(inputs: Any) -> list[str]:
     return [absolute(os.fspath(item)) for item in items]
 
 
-def _check_unpaired(
-    features: dict[str, dict[str, Any]], default: Any, patterns: list[str], dataset: str
-) -> None:
-    """Features that all read the same files lose their own `input`, for the new one."""
-    own = {n: f.get("input") for n, f in features.items() if f.get("input") or not f.get("from")}
-    if len({json.dumps(files or default) for files in own.values()}) < 2:
-        for feature in features.values():
-            feature.pop("input", None)
-    elif not (all(own.values()) and len(patterns) == 1 and storage.is_folder(patterns[0])):
-        folder = " one folder that is laid out like the old one, or" * all(own.values())
+def _paired(
+    contents: Contents, kept: list[str], patterns: list[str], split: str
+) -> dict[str, list[str]] | None:
+    """Each feature's files, if the input is a folder that is laid out like the dataset's pairs."""
+    stored = contents.manifest.config
+    features, default = stored["features"], stored.get("input", [])
+    first = next(own for own in features.values() if not own.get("from"))
+    old = {
+        name: tuple(own.get("input") or default or (own.get("from") and first.get("input")) or ())
+        for name, own in features.items()
+    }
+    if len(set(old.values())) < 2:
+        return None
+    advice = f"add `reuse_fit: {contents.path}` to a config that names the new files."
+    cut = [name for name, own in features.items() if not (own.get("from") or own.get("each"))]
+    leader = next((name for name in cut if name in kept), cut[0])
+    if stored.get("window", {}).get("at") and old[leader] != old[cut[0]]:
+        raise UsageError(f"The events are in the files of feature {cut[0]!r}. Keep it, or {advice}")
+    if all(old.values()) and len(patterns) == 1 and storage.is_folder(patterns[0]):
+        top = shared_folder([pattern for own in old.values() for pattern in own])
+        new = {name: [patterns[0] + p[len(top) :] for p in own] for name, own in old.items()}
+        if any(_finds_files(p.replace(SPLIT_PLACEHOLDER, split)) for o in new.values() for p in o):
+            return new
+    if len({old[name] for name in kept}) > 1:
         raise UsageError(
-            f"The features {', '.join(own)} of {dataset} come from paired files. Give{folder} "
-            f"`features` that share their files. For any other case, add `reuse_fit: {dataset}` "
-            "to a config that names the new files."
+            f"The features {', '.join(kept)} come from paired files. Give one folder that is laid "
+            f"out like the old one, or `features` that share their files. Or {advice}"
         )
+    return None
 
 
-def where_left_out(contents: Contents, config: Config) -> list[str]:
-    """Warnings about the dataset's conditions on features that the config lacks."""
-    return [
+def _finds_files(pattern: str) -> bool:
+    try:
+        return bool(list_input(pattern, accepts=lambda path: True))
+    except UsageError:
+        return False
+
+
+def reuse_warnings(contents: Contents, config: Config, file_sets: Sequence[FileSet]) -> list[str]:
+    """Where new files are not treated as the dataset's own were, or are taken for those."""
+    stored = contents.manifest.config
+    found = [
         f"The dataset's `where` on {name!r} does not apply, since that feature is left out."
-        for name in contents.manifest.config.get("where", {})
+        for name in stored.get("where", {})
         if name not in config.features
     ]
+    rules = (own.get("from") for own in stored["features"].values())
+    tables = {rule.get("table") for rule in rules if isinstance(rule, dict)}
+    for column in columns_of(config):
+        if isinstance(rule := column.from_, From) and rule.table and rule.table in tables:
+            files = {(file := own.files[column.input]).path: file for own in file_sets}
+            old = (file.path for entry in contents.sources.entries for file in entry.files)
+            others = [InputFile(p, posixpath.dirname(p), 0, "", "") for p in old if p not in files]
+            if shared := label_table(rule).shared_rows(list(files.values()), others):
+                found.append(
+                    f"Feature {column.name!r}: {shared[0][0]} gets the row of {rule.table} that "
+                    f"stands for the dataset's own {shared[0][1]} ({counted(len(shared), 'file')} "
+                    "in all). Unless it is the same recording, that value is wrong: leave the "
+                    "feature out, or name another table in a config with `reuse_fit`."
+                )
+    return found

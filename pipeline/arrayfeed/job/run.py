@@ -10,6 +10,7 @@ from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFi
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import ArrayfeedError, UsageError, as_expected
+from arrayfeed.inputs.catalog import NothingLeftError
 from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
 from arrayfeed.job.append import CannotAppendError, Extension
@@ -183,6 +184,10 @@ class _Run:
             elif refused:
                 self._record(refused=True)
                 self.emit(Note(f"The finished work stays in {folder.work} for the next run."))
+            if request.extension and isinstance(error, NothingLeftError):
+                raise UsageError(
+                    f"Nothing was appended, since the new files give no sample. {error}"
+                ) from error
             raise
         self._check_unchanged()
         return moves

@@ -16,7 +16,7 @@ from arrayfeed.inputs.file_sets import FileSet, list_file_sets
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
 from arrayfeed.job.request import read_function
-from arrayfeed.job.reuse import where_left_out
+from arrayfeed.job.reuse import reuse_warnings
 from arrayfeed.samples.assemble import assemble_table
 from arrayfeed.samples.decode import decode_task
 from arrayfeed.samples.partition import Partition
@@ -35,9 +35,10 @@ def stream(
     """What can be checked without opening a file is checked at once."""
     outputs = None if raw else contents.graph.results_of(config.features)
     reading = _Stream(contents, config, outputs, with_index)
-    for warning in where_left_out(contents, config):
+    file_sets = list_file_sets(config)
+    for warning in reuse_warnings(contents, config, file_sets):
         reading.warn(warning)
-    return _rebatched(reading.batches(list_file_sets(config)), batch_size)
+    return _rebatched(reading.batches(file_sets), batch_size)
 
 
 @dataclass

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from arrayfeed.config.model import Config
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.division import Division
+from arrayfeed.splits.ledger import Placed
 from arrayfeed.splits.overlap import leaking_share
 from arrayfeed.text import counted
 
 
-def method_in_words(division: Division, left_over: int) -> str:
-    if not left_over:
-        return str(division)
-    return f"{division}; {counted(left_over, 'sample')} beyond `counts` left out"
+def method_in_words(placed: Placed) -> str:
+    method, left_over = "; in an append, ".join(placed.methods), placed.left_over
+    return method + f"; {counted(left_over, 'sample')} beyond `counts` left out" * bool(left_over)
 
 
 def split_warnings(

@@ -9,6 +9,7 @@ import numpy as np
 from arrayfeed.config.model import Config
 from arrayfeed.config.split import Split
 from arrayfeed.errors import UsageError
+from arrayfeed.inputs.catalog import NothingLeftError
 from arrayfeed.samples.spans import is_within
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
@@ -70,7 +71,7 @@ def assign(
     """The samples join the `earlier` ones, if they are appended."""
     split = division.split
     if not keys.keys:
-        raise UsageError(
+        raise NothingLeftError(
             f"`where` keeps none of the {len(table):,} samples. Check its bounds and values "
             f"against the raw values of {', '.join(config.where)}, before any steps."
         )
@@ -110,7 +111,9 @@ def placed(division: Division, assignment: Assignment, earlier: Placed | None) -
         classes[name][key.label] += int(counts[code, number])
         if division.feature:
             groups[key.group] = name
-    return Placed(division.choice, groups, classes, earlier.left_over + assignment.left_over)
+    methods = tuple(dict.fromkeys([*earlier.methods, str(division)]))
+    left_over = earlier.left_over + assignment.left_over
+    return Placed(division.choice, groups, classes, left_over, methods)
 
 
 def _without_straddlers(planned: Assignment) -> tuple[Assignment, Values]:

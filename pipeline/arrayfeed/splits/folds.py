@@ -27,12 +27,6 @@ class Folded:
     groups: tuple[str, ...] = ()
     """Under `folds: groups`, the one that each fold leaves out."""
 
-    def __str__(self) -> str:
-        by = self.division.split.group_by
-        return (
-            f"one for each {by}" if self.groups else str(self.division).replace("splits", "folds")
-        )
-
 
 def divide_train(
     config: Config,

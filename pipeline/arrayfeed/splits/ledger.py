@@ -19,6 +19,8 @@ class Placed:
     classes: dict[str, Counter[Any]] = field(default_factory=dict)
     """By split, the samples of each class. Without `stratify_by`, the one class is None."""
     left_over: int = 0
+    methods: tuple[str, ...] = ()
+    """In words. A second one follows if the windows first overlap in an append."""
 
     def held(self, split: Split) -> list[Counter[Any]]:
         """For each of the splits that have a share."""
@@ -31,6 +33,7 @@ class Placed:
             "groups": list(self.groups.items()),
             "classes": {name: list(counts.items()) for name, counts in self.classes.items()},
             "left_over": self.left_over,
+            "methods": self.methods,
         }
 
     @classmethod
@@ -39,7 +42,8 @@ class Placed:
             name: Counter({tuple(k) if isinstance(k, list) else k: n for k, n in pairs})
             for name, pairs in fields["classes"].items()
         }
-        return cls(fields["choice"], dict(fields["groups"]), classes, fields["left_over"])
+        groups, methods = dict(fields["groups"]), tuple(fields["methods"])
+        return cls(fields["choice"], groups, classes, fields["left_over"], methods)
 
 
 @dataclass(frozen=True)
