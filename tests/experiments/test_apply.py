@@ -345,6 +345,7 @@ def test_read_needs_no_beam_and_inverse_no_tensorflow(first):
     assert float(mean) == pytest.approx(first.train[..., 0].mean(), rel=1e-12)
 
 
+@pytest.mark.slow
 def test_the_commands_lead_to_apply(first, tmp_path):
     write(tmp_path / "new", [101])
     config = {"input": str(first.folder / "in"), "output": first.data.path, "features": FEATURES}

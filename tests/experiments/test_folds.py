@@ -73,6 +73,7 @@ def test_each_fold_is_fitted_on_its_own_train(folded):
     assert len(both) == 43 and sorted(np.concatenate(list(both))) == list(range(300))
 
 
+@pytest.mark.slow
 def test_a_fold_is_a_dataset_for_new_files_and_for_other_processes(folded, tmp_path):
     fold = pickle.loads(pickle.dumps(folded.data.fold(2)))
     assert arrayfeed.open(fold.path).statistics == fold.statistics
@@ -148,6 +149,7 @@ def test_a_changed_sample_changes_no_constant_of_its_own_fold(tmp_path):
     assert other.fold(1).statistics["fitted"] != data.fold(1).statistics["fitted"]
 
 
+@pytest.mark.slow
 def test_a_preprocessing_fn_is_fitted_for_each_fold(tmp_path):
     def center(inputs):
         import tensorflow_transform as tft

@@ -62,6 +62,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_an_append_that_ends_at_any_step_of_its_commit_is_finished(case, monkeypatch):
     move, seen = storage.move, []
     for allowed in itertools.count(0, 3):

@@ -57,6 +57,7 @@ def test_load_and_the_graph_give_the_stored_values():
 
 
 @pytest.mark.parametrize("module", ["arrayfeed.keras", "arrayfeed.graph.layer"])
+@pytest.mark.slow
 def test_a_saved_model_loads_in_a_new_process(module, tmp_path):
     np.save(tmp_path / "wave.npy", raw()["wave"])
     code = f"""

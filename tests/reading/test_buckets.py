@@ -39,7 +39,7 @@ READER = """
 
     options = dict(batch_size=16, shuffle=True, epoch=1, step=2, x=["_index", "image", "words"])
     np.testing.assert_equal(*(list(d.load(**options).as_numpy_iterator()) for d in (here, there)))
-    copy = pathlib.Path(files.local_copy(there._folder, there.manifest, "transform_fn"))
+    copy = pathlib.Path(files.local_copy(there._contents.folder, there.manifest, "transform_fn"))
     assert (copy / "transform_fn/saved_model.pb").read_bytes() == b"graph"
 
     arrays = there.arrays()

@@ -127,6 +127,7 @@ def test_an_altered_graph_is_never_used(built, tmp_path):
 
 
 @pytest.mark.parametrize("target", [["kind", "--classes", "3"], ["level"]], ids=lambda t: t[0])
+@pytest.mark.slow
 def test_the_example_learns(built, target):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/train_keras.py"))
     example["keras"].utils.set_random_seed(0)

@@ -77,6 +77,7 @@ def run_and_count(transform):
     return {type(fn) for fn in functions if type(fn).__module__.startswith("arrayfeed")}, counts
 
 
+@pytest.mark.slow
 def test_stages_have_named_dofns_and_count_what_they_do(config, tmp_path):
     np.savez(tmp_path / "b.npz", x=np.ones((4, 3)), y=np.arange(4))
     content = bytearray((tmp_path / "b.npz").read_bytes())

@@ -79,6 +79,7 @@ def test_bad_input_gives_one_message_and_leaves_nothing(folder, old, new, messag
     assert not (folder / "out").exists()
 
 
+@pytest.mark.slow
 def test_debug_shows_where_an_error_arose_and_unknown_flags_are_errors(folder):
     (folder / "config.yaml").write_text(CONFIG.replace("path: y", "path: short"))
     assert "survey.py" in command("run", "config.yaml", "--debug", cwd=folder).stderr

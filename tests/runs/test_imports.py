@@ -54,6 +54,7 @@ def test_a_preprocessing_fn_may_import_anything(tmp_path):
     np.testing.assert_allclose(everything(data)["x"], X * scipy.special.erf(1), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_thousands_of_files_are_planned_and_a_bad_one_is_named(tmp_path):
     (tmp_path / "in").mkdir()
     for number in range(2100):

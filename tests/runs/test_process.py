@@ -16,6 +16,8 @@ import arrayfeed
 from tests.reading.datasets import run_python
 from tests.support import assert_same_bits, build, command, everything
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).normal(5, 2, (600, 8))
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the watchdog reads /proc")
 

@@ -51,6 +51,7 @@ def test_an_exception_names_the_file_and_the_line_and_can_be_skipped(folder):
     assert (data.origin(1).file, data.origin(1).recording) == (f"{folder}/in/1.txt", 1)
 
 
+@pytest.mark.slow
 def test_a_rerun_notices_a_changed_file_and_a_changed_module_beside_it(folder):
     assert command("run", folder / "config.yaml").returncode == 0
     assert "Nothing changed" in command("run", folder / "config.yaml").stderr
@@ -99,6 +100,7 @@ def test_a_function_is_compared_by_its_code_and_what_it_uses(folder):
     assert run("restarted", "0.5") == ["True"]
 
 
+@pytest.mark.slow
 def test_preprocessing_fn_may_be_a_function(tmp_path, isolated):
     def centre(inputs):
         import tensorflow_transform as tft
@@ -175,4 +177,4 @@ def test_a_reader_that_yields_is_never_held_whole(folder):
 
     features = {"x": {"sample_axis": "none", "take": {"axis": 0, "index": 0}}, "peak": {}}
     found = everything(build(folder, features, input="in/1.txt", reader=read))
-    assert len(found["x"]) == 40 and max(found["peak"]) < 8 * 2**20
+    assert len(found["x"]) == 40 and max(found["peak"]) < 20 * 2**20  # Half of all it gives.

@@ -19,6 +19,8 @@ from tests.runs import test_reruns
 from tests.runs.test_reruns import disk_full, run
 from tests.support import assert_same_bits, everything, shard_checksums
 
+pytestmark = pytest.mark.slow
+
 calls = test_reruns.calls
 X = np.random.default_rng(0).normal(size=(12, 5))
 

@@ -16,6 +16,8 @@ from arrayfeed.config.load import load_config
 from examples import sample_data
 from tests.support import ROOT, assert_same_bits, everything, shard_checksums
 
+pytestmark = pytest.mark.slow
+
 
 def read_w1(folder):
     with h5py.File(folder / "dataset.mat") as file:

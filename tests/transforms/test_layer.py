@@ -87,6 +87,7 @@ for result in results:
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_outlives_the_dataset(fitted, custom, tmp_path):
     """`id` needs a lookup table with a file, and `channel` is complex."""
     inputs, outputs, batch, expected = {}, {}, {}, {}
