@@ -154,7 +154,8 @@ def test_trials_and_a_reader_give_the_local_dataset(flink, tmp_path, recipe, wri
 
 def test_folds_append_and_apply_give_the_local_datasets(flink, tmp_path):
     split = EVERY_STAGE["split"] | {"folds": 2}
-    config, _ = write_job(tmp_path, files=3, rows=100, split=split)
+    features = EVERY_STAGE["features"] | {"x": {"path": "x", "steps": ["minmax", "standardize"]}}
+    config, _ = write_job(tmp_path, files=3, rows=100, split=split, features=features)
     late = (tmp_path / "data/2.npz").rename(tmp_path / "2.npz")
     runners = {"local": [], "flink": flink.flags}
     for name, flags in runners.items():

@@ -129,19 +129,23 @@ CHAINS = {
     "a": [{"fill_missing": "mean"}, "standardize"],
     "b": ["log1p", {"minmax": {"per": "element"}}],
     "c": [{"standardize": {"like": "a"}}],
+    "d": [{"standardize": {"like": "c"}}, "minmax"],
 }
 
 
+@pytest.mark.slow
 def test_a_changed_sample_changes_no_constant_of_its_own_fold(tmp_path):
     x = np.random.default_rng(0).random((12, 600))
     x[::2, 0] = np.nan
     features = {name: {"path": "x", "steps": steps} for name, steps in CHAINS.items()}
-    keys = {"sample_axis": 0, "split": {"folds": 2}}
+    keys = {"sample_axis": 0, "split": {"folds": 3}}
     data = build(tmp_path, features, arrays={"x": x}, **keys)
-    for k in range(2):
+    for k in range(3):
         train, fitted = x[members(data.fold(k), "train")], data.fold(k).statistics["fitted"]
         filled = np.nan_to_num(train, nan=np.nanmean(train))
         assert fitted["a"][1]["std"] == fitted["c"][0]["std"] == pytest.approx(filled.std(), 1e-12)
+        largest = (np.nanmax(train) - filled.mean()) / filled.std()
+        assert fitted["d"][1]["max"] == pytest.approx(largest, 1e-12)
         np.testing.assert_allclose(fitted["b"][0]["max"][1:], np.log1p(train.max(axis=0))[1:])
     x[members(data.fold(0), "val")[0]] *= 100
     other = build(tmp_path, features, arrays={"x": x}, output="other", **keys)

@@ -23,6 +23,7 @@ from arrayfeed.splits import overlap
 from tests.support import assert_same_bits, build, cells, everything
 
 CASES = int(os.environ.get("ARRAYFEED_CUTS", "120"))
+SEEDS = [pytest.param(n, marks=[pytest.mark.slow] * (n >= 30)) for n in range(CASES)]
 MODES = {None: "constant", "zero": "constant", "reflect": "reflect", "edge": "edge"}
 SHARES = {"train": 0.6, "test": 0.4}
 SPLITS = [
@@ -193,7 +194,7 @@ def values_of(sample):
     return set(sample.x.flat) - {0}
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_samples_are_those_of_numpy_and_no_value_is_in_two_splits(tmp_path, seed):
     case = Case(np.random.default_rng(seed), tmp_path)
     split, trial = case.pick(*SPLITS), case.pick(None, None, None, 0.6)

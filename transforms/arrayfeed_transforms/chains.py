@@ -1,24 +1,38 @@
-"""Features' steps, run on tensors: to build the graph, and for input that it cannot take."""
+"""Features' steps, run on tensors: to build the graph, to analyze folds, and on augmented input."""
 
 from collections.abc import Mapping
+from functools import partial
 
+from arrayfeed.schema import Values
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
+Analyzed = Mapping[StepId, Values]
+"""For some steps, the result of summarizing their training values."""
+
+
+class UnfittedError(Exception):
+    """A step asked for a summary that is not known. The `args` are its place, kind and values."""
+
 
 class Chains:
     """Steps are built on demand, since `like` may point to a later feature.
 
-    `fitted` has the constants, as arrays, of every step that is reached and needs a fit.
+    A step that needs a fit takes its `fitted` constants, or works them out from what is `known`.
     """
 
     def __init__(
-        self, recipe: Recipe, raw: Mapping[str, TensorBatch], fitted: Mapping[StepId, Constants]
+        self,
+        recipe: Recipe,
+        raw: Mapping[str, TensorBatch],
+        *,
+        fitted: Mapping[StepId, Constants] | None = None,
+        known: Analyzed | None = None,
     ) -> None:
-        self._recipe, self._raw, self._fitted = recipe, raw, fitted
+        self._recipe, self._raw, self._fitted, self._known = recipe, raw, fitted or {}, known or {}
         self._built: dict[StepId, tuple[TensorBatch, Constants]] = {}
 
     def result(self, name: str) -> TensorBatch:
@@ -33,17 +47,21 @@ class Chains:
             link, batch, constants = self._recipe.link(place), self.input(place), None
             if fitted := self._fitted.get(place):
                 constants = {key: tf.constant(values) for key, values in fitted.items()}
-            elif link.lender:
-                constants = self._build(link.lender)[1]
+            elif lender := link.lender:
+                while further := self._recipe.link(lender).lender:  # Its samples may be absent.
+                    lender = further
+                constants = self._build(lender)[1]
             self._built[place] = self._run(link, batch, constants)
         return self._built[place]
 
     def _run(
         self, link: Link, batch: TensorBatch, constants: Constants | None
     ) -> tuple[TensorBatch, Constants]:
-        constants = link.step.fit(batch, _unfitted) if constants is None else constants
+        if constants is None:
+            constants = link.step.fit(batch, partial(self._summary, link.place))
         return link.step.forward(batch, constants), constants
 
-
-def _unfitted(kind: type[Summary], values: Tensor) -> Tensor:
-    raise ValueError(f"A step needs the {kind.__name__} of training values, and none was given")
+    def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
+        if place not in self._known:
+            raise UnfittedError(place, kind, values)
+        return tf.constant(self._known[place], values.dtype)

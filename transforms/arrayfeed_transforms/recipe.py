@@ -72,16 +72,6 @@ class Recipe:
             if step.needs_fit(feature.steps[:position])
         ]
 
-    def follows_a_fit(self, place: StepId) -> bool:
-        """Whether a step's input depends on fitted constants."""
-        steps = self.features[place[0]].steps
-        for position, link in enumerate(self.chain(place[0])[: place[1]]):
-            if link.lender and (not link.step.per_sample or self.follows_a_fit(link.lender)):
-                return True
-            if link.step.needs_fit(steps[:position]):
-                return True
-        return False
-
     def check(self) -> None:
         """Raises UsageError for whatever cannot work, without importing TensorFlow."""
         for name, feature in self.features.items():

@@ -4,7 +4,9 @@ import math
 import pickle
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Note
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.store import by_label
+from arrayfeed.samples.store import take_rows
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch
 from arrayfeed.splits.assignment import Assignment
@@ -23,7 +25,7 @@ from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.graph import TO_FIT, FittedGraph, ensure_tensorflow
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
-from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
+from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
 
 _SAMPLE_OVERHEAD_BYTES = 64
@@ -75,12 +77,18 @@ class FitPlan(Plan):
         count(samples=int(in_training.sum()))
         return self.assignment.table.read(positions[in_training], self.recipe.fit_features)
 
-    def read_folds(self, task: int) -> Iterator[tuple[int, Batch]]:
-        """The task's samples of each fold's `val`."""
+    def read_folds(self, task: int, in_train: bool) -> Iterator[tuple[int, Batch]]:
+        """The task's samples of each fold's `val`, or of its `train`."""
         assert self.folds
         folds = self.folds.splits_of(positions := self.partition.positions(task))
-        batch = self.assignment.table.read(positions[folds != DROPPED], self.recipe.fit_features)
-        return by_label(batch, folds[folds != DROPPED])
+        positions, folds = positions[folds != DROPPED], folds[folds != DROPPED]
+        batch = self.assignment.table.read(positions, self.recipe.fit_features)
+        parts = (np.flatnonzero((folds == n) != in_train) for n in range(len(self.folds.names)))
+        return (
+            (fold, {name: take_rows(samples, rows) for name, samples in batch.items()})
+            for fold, rows in enumerate(parts)
+            if len(rows)
+        )
 
 
 @dataclass(frozen=True)
@@ -94,21 +102,25 @@ class ReadTrainingBatch:
     fold: int | None = None
 
     def __call__(self, task: int) -> Batch:
+        with self._working(task) as plan:
+            return plan.read(task, self.fold)
+
+    def by_fold(self, task: int, in_train: bool) -> Iterator[tuple[int, Batch]]:
+        with self._working(task) as plan:
+            return plan.read_folds(task, in_train)
+
+    @contextmanager
+    def _working(self, task: int) -> Iterator[FitPlan]:
         with self.handle.working() as plan:
-            batch = plan.read(task, self.fold)
+            yield plan
         if task % plan.tasks_per_receipt == 0:
             self.handle.checkpoint.publish(task, Receipt(None))
-        return batch
-
-    def by_fold(self, task: int) -> Iterator[tuple[int, Batch]]:
-        with self.handle.working() as plan:
-            return plan.read_folds(task)
 
 
 class Fit(Stage[FitPlan]):
     """Fits the steps on the training split with tf.Transform, and exports the graph.
 
-    With folds, the same job analyzes what they can share. Given a `fold`, it fits the rest of that.
+    With folds, the same job makes their first pass. Given a `fold`, it fits the rest of that one.
     """
 
     def __init__(self, handle: Handle[FitPlan], folder: str, fold: int | None = None) -> None:
@@ -117,25 +129,48 @@ class Fit(Stage[FitPlan]):
 
     def expand(self, begin: Any) -> Any:
         from arrayfeed_transforms.fit.analyze import FitGraph  # Imports TensorFlow.
-        from arrayfeed_transforms.fit.folds import AnalyzeFolds
 
         plan, read = self.handle.plan, ReadTrainingBatch(self.handle, self._fold)
         numbers, known = begin | TaskNumbers(self.handle.tasks), None
         if self._fold is not None:
-            known = _analyzed(self.handle.checkpoint)[self._fold]
+            known = _analyzed(self.handle, 1)[self._fold]
         elif plan.folds:
-            analysis = numbers | AnalyzeFolds(plan.recipe, read.by_fold, len(plan.folds.names))
-            _ = analysis | "SaveFolds" >> beam.Map(_save, self.handle.checkpoint.path(_ANALYZED))
+            self._analyze_folds(numbers, 0)
         temp, output = (storage.join(self._folder, name) for name in ("temp", _GRAPH))
         return numbers | FitGraph(plan.recipe, read, temp, output, known)
+
+    def _analyze_folds(self, numbers: Any, passes: int) -> Any:
+        from arrayfeed_transforms.fit.folds import AnalyzeFolds
+
+        handle, known = self.handle, partial(_analyzed, self.handle, passes)
+        found = numbers | AnalyzeFolds(handle.plan.recipe, ReadTrainingBatch(handle).by_fold, known)
+        path = handle.checkpoint.path(_ANALYZED, str(passes + 1))
+        return found | "SaveFolds" >> beam.Map(_save, path)
+
+
+class FitFolds(Fit):
+    """One more pass for all folds, for the steps that follow a fit."""
+
+    def __init__(self, handle: Handle[FitPlan], passes: int) -> None:
+        super().__init__(handle, "")
+        self._passes = passes
+
+    def expand(self, begin: Any) -> Any:
+        return self._analyze_folds(begin | TaskNumbers(self.handle.tasks), self._passes)
 
 
 def _save(content: bytes, path: str) -> None:
     storage.write_bytes(path, content)
 
 
-def _analyzed(checkpoint: Checkpoint) -> list[Any]:
-    return list(pickle.loads(storage.read_bytes(checkpoint.path(_ANALYZED))))
+def _analyzed(handle: Handle[FitPlan], passes: int) -> list[Any]:
+    """For each fold, what this many passes have found."""
+    if passes:
+        return list(
+            pickle.loads(storage.read_bytes(handle.checkpoint.path(_ANALYZED, str(passes))))
+        )
+    assert handle.plan.folds
+    return [{} for _ in handle.plan.folds.names]
 
 
 def run_fit(
@@ -179,13 +214,19 @@ def _fit(executor: Executor, handle: Handle[FitPlan], fold: int | None, target: 
 
 
 def _fit_folds(executor: Executor, handle: Handle[FitPlan]) -> None:
-    """A fold needs a job of its own only for a preprocessing_fn, or a fit that follows a fit."""
+    """Only tf.Transform knows a preprocessing_fn's analyzers, so then each fold needs a job."""
     from arrayfeed_transforms.fit.analyze import export_graph
 
     recipe, checkpoint = handle.plan.recipe, handle.checkpoint
-    for fold, known in enumerate(_analyzed(checkpoint)):
+    analyzed = _analyzed(handle, 1)
+    for passes in range(1, 0 if recipe.function else len(recipe.fit_places)):
+        if len(analyzed[0]) < len(recipe.fit_places):
+            storage.remove_tree(checkpoint.path("done"))
+            executor.run(FitFolds(handle, passes), f"Fitting folds, pass {passes + 1}")
+            analyzed = _analyzed(handle, passes + 1)
+    for fold, known in enumerate(analyzed):
         target = storage.join(checkpoint.staged, fold_folder(fold))
-        if recipe.function or len(known) < len(recipe.fit_places):
+        if recipe.function:
             storage.remove_tree(checkpoint.path("done"))
             _fit(executor, handle, fold, target)
             continue

@@ -259,7 +259,7 @@ class Program:
         for name in names if widened else ():
             output = self.outputs[name]
             if output.port and widened.intersection(self.sources([name])):
-                chains = Chains(self.recipe, raw, self.saved.constants)
+                chains = Chains(self.recipe, raw, fitted=self.saved.constants)
                 result = narrow(chains.result(str(output.feature)))
                 tensors.update(zip(output.port.names, (result.values, result.sizes), strict=False))
         return tensors

@@ -15,7 +15,8 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from arrayfeed.schema import Batch, FeatureType, Values
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.fit.preprocess import Analyzed, preprocess
+from arrayfeed_transforms.chains import Analyzed
+from arrayfeed_transforms.fit.preprocess import preprocess
 from arrayfeed_transforms.fit.tft_internals import LazyRecordBatch, SkipMeasuring
 from arrayfeed_transforms.tensor_batch import encode_samples, varying_keys, wire_type
 

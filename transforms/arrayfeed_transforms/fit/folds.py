@@ -1,13 +1,14 @@
-"""Analyzes every fold of a cross-validation in one pass over the training samples.
+"""Analyzes every fold of a cross-validation at once, in one pass for each fit of a chain.
 
-Summaries merge, so each fold's `val` is summarized once, and a fold's `train` is all the others.
-That serves every step whose input is the same in all folds, which is one that follows no fit.
+In the first pass, a step's input is the same in all folds. Summaries merge, so each fold's `val` is
+summarized once, and a fold's `train` is all the others. A step that follows a fit has another input
+in each fold, so a later pass summarizes each fold's `train` by itself.
 """
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -16,77 +17,76 @@ from apache_beam.transforms.window import GlobalWindows
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch
-from arrayfeed_transforms.chains import Chains
-from arrayfeed_transforms.fit.preprocess import Analyzed
-from arrayfeed_transforms.lazy import Tensor
+from arrayfeed_transforms.chains import Analyzed, Chains, UnfittedError
 from arrayfeed_transforms.recipe import Recipe, StepId
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import encode_samples, make_batch
 
-ReadFolds = Callable[[int], Iterable[tuple[int, Batch]]]
-"""For a batch's number: each fold that has some of its samples in `val`, and those samples."""
+ReadFolds = Callable[[int, bool], Iterable[tuple[int, Batch]]]
+"""For a batch's number: each fold, with the samples in its `val` or, given True, in its `train`."""
 
 _Summaries = dict[tuple[StepId, int], Any]
 """By step and fold."""
 
 
 class AnalyzeFolds(beam.PTransform):
-    """From batch numbers to one element: a pickled list with what is `Analyzed` for each fold."""
+    """One pass, from batch numbers to one element: `known` with the next fits added, pickled.
 
-    def __init__(self, recipe: Recipe, read: ReadFolds, folds: int) -> None:
+    `known` gives what is `Analyzed` for each fold so far.
+    """
+
+    def __init__(
+        self, recipe: Recipe, read: ReadFolds, known: Callable[[], Sequence[Analyzed]]
+    ) -> None:
         super().__init__()
-        self._recipe, self._read, self._folds = recipe, read, folds
+        self._recipe, self._read, self._known = recipe, read, known
 
     def expand(self, numbers: Any) -> Any:
-        summarize = beam.ParDo(_SummarizeFolds(self._recipe, self._read))
+        summarize = beam.ParDo(_SummarizeFolds(self._recipe, self._read, self._known))
         return (
             numbers
             | "Summarize" >> summarize.with_output_types(Any)
             | "Merge" >> beam.CombineGlobally(_merge).with_output_types(Any)
-            | "LeaveOneOut" >> beam.Map(_leave_one_out, self._folds)
+            | "Finish" >> beam.Map(_finish, self._known)
         )
 
 
 class _SummarizeFolds(beam.DoFn):
-    def __init__(self, recipe: Recipe, read: ReadFolds) -> None:
-        self._recipe, self._read = recipe, read
+    def __init__(
+        self, recipe: Recipe, read: ReadFolds, known: Callable[[], Sequence[Analyzed]]
+    ) -> None:
+        self._recipe, self._read, self._load = recipe, read, known
         self._total: _Summaries = {}
+        self._known: Sequence[Analyzed] = ()
 
     def start_bundle(self) -> None:
-        self._total = {}
+        self._total, self._known = {}, self._load()
 
     def process(self, number: int) -> None:
-        for fold, batch in self._read(number):
-            found = {(place, fold): own for place, own in _summaries(self._recipe, batch)}
-            self._total = _merge([self._total, found])
+        for fold, batch in self._read(number, any(self._known)):
+            found = _summaries(self._recipe, batch, self._known[fold])
+            self._total = _merge([self._total, {(place, fold): own for place, own in found}])
 
     def finish_bundle(self) -> Iterator[Any]:
         total, self._total = self._total, {}
         yield GlobalWindows.windowed_value(total)
 
 
-class _Asked(Exception):
-    """Stops a step's `fit` where it asks for a summary, with what it asked for."""
-
-
-def _ask(kind: type[Summary], values: Tensor) -> NoReturn:
-    raise _Asked(kind, values)
-
-
-def _summaries(recipe: Recipe, batch: Batch) -> Iterator[tuple[StepId, Summary]]:
+def _summaries(recipe: Recipe, batch: Batch, known: Analyzed) -> Iterator[tuple[StepId, Summary]]:
+    """Of each step that lacks its fit, and waits for no other."""
     raw = {}
     for name, samples in batch.items():
         kind = recipe.features[name].raw
         values, sizes = encode_samples(samples, kind)
         tensor = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
         raw[name] = make_batch(tensor, None if sizes is None else tf.constant(sizes), kind)
-    chains = Chains(recipe, raw, {})
-    for place in (place for place in recipe.fit_places if not recipe.follows_a_fit(place)):
+    chains = Chains(recipe, raw, known=known)
+    for name, position in (place for place in recipe.fit_places if place not in known):
         try:
-            recipe.link(place).step.fit(chains.input(place), _ask)
-        except _Asked as asked:
-            summary, values = asked.args
-            if (values := np.asarray(values)).size:
+            chains.input((name, position + 1))
+        except UnfittedError as error:
+            place, summary, values = error.args
+            if place == (name, position) and (values := np.asarray(values)).size:
                 yield place, summary.of(values)
 
 
@@ -97,18 +97,16 @@ def _merge(parts: Iterable[_Summaries]) -> _Summaries:
     return total
 
 
-def _leave_one_out(summaries: _Summaries, folds: int) -> bytes:
-    analyzed: list[Analyzed] = []
-    places = {place for place, _ in summaries}
-    for fold in range(folds):
-        results = {}
+def _finish(summaries: _Summaries, load: Callable[[], Sequence[Analyzed]]) -> bytes:
+    known, places = load(), {place for place, _ in summaries}
+    analyzed = [dict(own) for own in known]
+    for fold, results in enumerate(analyzed):
+        sources = [fold] if any(known) else [n for n in range(len(known)) if n != fold]
         for place in places:
-            keys = [(place, other) for other in range(folds) if other != fold]
-            if not (parts := [summaries[key] for key in keys if key in summaries]):
+            if not (parts := [summaries[place, n] for n in sources if (place, n) in summaries]):
                 raise UsageError(
                     f"Feature {place[0]!r} has no values in the `train` of fold {fold}, so its "
                     "steps cannot be fitted. Use fewer folds."
                 )
             results[place] = reduce(lambda a, b: a.merge(b), parts).result()
-        analyzed.append(results)
     return pickle.dumps(analyzed)

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import TEXT, FeatureType, Values
-from arrayfeed_transforms.chains import Chains
+from arrayfeed.schema import TEXT, FeatureType
+from arrayfeed_transforms.chains import Analyzed, Chains
 from arrayfeed_transforms.fit.analyzers import analyze
 from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
 from arrayfeed_transforms.function import UserFunction
@@ -28,9 +27,6 @@ from arrayfeed_transforms.tensor_batch import (
 _RESERVED_NAMES = ("", "_index", "_split")
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
-Analyzed = Mapping[StepId, Values]
-"""For some steps, the result of summarizing their training values."""
-
 
 @dataclass(frozen=True)
 class Result:
@@ -49,8 +45,7 @@ class _Trace(Chains):
 
     def __init__(self, recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> None:
         raw = {n: _enter(n, recipe.features[n].raw, inputs) for n in recipe.graph_features}
-        super().__init__(recipe, raw, {})
-        self._known = known
+        super().__init__(recipe, raw, known=known)
         self._kept: list[Tensor] = []
         self._steps: list[StepNodes] = []
 
@@ -90,9 +85,7 @@ class _Trace(Chains):
         place = link.place
         # A scope of its own gives an analyzer the same name in every tracing, as is required.
         with tf.name_scope(f"feature{list(self._raw).index(place[0])}_step{place[1]}"):
-            if constants is None:
-                constants = link.step.fit(batch, partial(self._analyze, place))
-            result = link.step.forward(batch, constants)
+            result, constants = super()._run(link, batch, constants)
             refusal = link.step.refuse(batch, result)
             kept = {} if link.step.per_sample else constants
             nodes = StepNodes(
@@ -103,9 +96,9 @@ class _Trace(Chains):
         self._steps.append(nodes)
         return result, constants
 
-    def _analyze(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
-        known = self._known.get(place)
-        return analyze(kind, values) if known is None else tf.constant(known, values.dtype)
+    def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
+        is_known = place in self._known
+        return super()._summary(place, kind, values) if is_known else analyze(kind, values)
 
     def _keep_first(
         self, refusal: Refusal, batch: TensorBatch, result: TensorBatch
