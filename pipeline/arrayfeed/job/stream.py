@@ -22,7 +22,7 @@ from arrayfeed.samples.decode import decode_task
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.reader import read_files, wanted_files, with_readings
 from arrayfeed.samples.spans import Span, choose_spans, share_out
-from arrayfeed.samples.store import take_rows
+from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.schema import Batch, Samples
 from arrayfeed.splits.selector import Selector
@@ -129,7 +129,7 @@ def _rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
         start, count = 0, len(next(iter(batch.values())))
         while start < count:
             rows = np.arange(start, min(count, start + size - held))
-            parts.append({name: take_rows(samples, rows) for name, samples in batch.items()})
+            parts.append(take_batch(batch, rows))
             start, held = start + len(rows), held + len(rows)
             if held == size:
                 yield _joined(parts)

@@ -1,6 +1,6 @@
 """A store: all the places of one column, in extents, to be read at random."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -104,8 +104,5 @@ def take_rows(samples: Samples, rows: Values) -> Samples:
     return np.ascontiguousarray(samples[rows])
 
 
-def by_label(batch: Batch, labels: Values) -> Iterator[tuple[int, Batch]]:
-    """Each label that occurs, with a copy of the samples that have it."""
-    for label in np.unique(labels).tolist():
-        rows = np.flatnonzero(labels == label)
-        yield label, {name: take_rows(samples, rows) for name, samples in batch.items()}
+def take_batch(batch: Batch, rows: Values) -> Batch:
+    return {name: take_rows(samples, rows) for name, samples in batch.items()}

@@ -17,7 +17,7 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Note
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.store import take_rows
+from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch
 from arrayfeed.splits.assignment import Assignment
@@ -84,11 +84,7 @@ class FitPlan(Plan):
         positions, folds = positions[folds != DROPPED], folds[folds != DROPPED]
         batch = self.assignment.table.read(positions, self.recipe.fit_features)
         parts = (np.flatnonzero((folds == n) != in_train) for n in range(len(self.folds.names)))
-        return (
-            (fold, {name: take_rows(samples, rows) for name, samples in batch.items()})
-            for fold, rows in enumerate(parts)
-            if len(rows)
-        )
+        return ((fold, take_batch(batch, rows)) for fold, rows in enumerate(parts) if len(rows))
 
 
 @dataclass(frozen=True)

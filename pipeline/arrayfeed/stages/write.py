@@ -14,7 +14,7 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.store import by_label, take_rows
+from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
@@ -114,16 +114,16 @@ class _Writer:
 
     def _stored(self, split: str, rows: Values) -> Batch:
         """The graph runs under `store: raw` too: for the statistics, and to find what fails."""
-        raw = {name: take_rows(samples, rows) for name, samples in self._raw.items()}
+        raw = take_batch(self._raw, rows)
         transformed = self._graph.apply(raw)
         self._graph.check_finite(raw, transformed)
         self._collector.add(split, self._indexes[rows], raw, transformed)
         if self._folds is not None and split == TRAIN:
             alike = {name: transformed[name] for name in self._plan.alike_in_folds}
-            forms = by_label(raw, self._folds[rows]), by_label(alike, self._folds[rows])
-            for (fold, own), (_, computed) in zip(*forms, strict=True):
-                if fold != DROPPED:
-                    self._collector.add_to_fold(fold, own, computed)
+            folds = self._folds[rows]
+            for fold in np.unique(folds[folds != DROPPED]).tolist():
+                own = np.flatnonzero(folds == fold)
+                self._collector.add_to_fold(fold, take_batch(raw, own), take_batch(alike, own))
         return raw if self._plan.store_raw else transformed
 
 
