@@ -88,6 +88,10 @@ def shape_fits(shape: Shape, wanted: Shape) -> bool:
     return len(shape) == len(wanted) and all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
+NETCDF_FILL = 9.969209968386869e36
+"""What NetCDF stores in a float that was never written."""
+
+
 def canonical(values: Values) -> Values:
     """Bools with the byte 1 for True. Any other but 0 is true too, and Pillow writes 255."""
     return values.view("uint8").astype(bool) if values.dtype == bool else values

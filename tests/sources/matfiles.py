@@ -1,12 +1,14 @@
 """MAT-files from independent writers, and by hand where no writer makes what MATLAB does."""
 
 import struct
+import warnings
 import zlib
 from contextlib import contextmanager
 
 import h5py
 import hdf5storage
 import numpy as np
+import pandas
 import scipy.io
 
 VERSIONS = ("v5", "v7", "v7.3")
@@ -22,6 +24,24 @@ def save(file, version, **variables):
         kind = "4" if version == "v4" else "5"
         scipy.io.savemat(file, variables, format=kind, do_compression=version == "v7")
     return file
+
+
+def save_objects(file, version, **variables):
+    """Through mat-io, which writes DataFrames as tables, and NumPy's times and strings."""
+    file.unlink(missing_ok=True)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pandas.option_context("future.infer_string", False),
+    ):
+        import matio  # It would change that option for every later test.
+
+        matio.save_to_mat(str(file), variables, version=version)
+    return file
+
+
+def strings(texts):
+    """NaN is a missing string."""
+    return np.atleast_2d(np.array(texts, np.dtypes.StringDType(na_object=np.nan)))
 
 
 def cell(items, shape=None):

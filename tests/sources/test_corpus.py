@@ -12,12 +12,12 @@ from arrayfeed import ArrayfeedError
 from tests.sources.reading import run_and_read
 
 CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
-CASES = json.loads((CORPUS / "cases.json").read_text()) if CORPUS.is_dir() else []
 
 
-def cases(key):
+def cases(key, name="cases.json"):
     """pytest skips a test that has no cases."""
-    return pytest.mark.parametrize("case", [pytest.param(c, id=c["id"]) for c in CASES if key in c])
+    found = json.loads((CORPUS / name).read_text()) if CORPUS.is_dir() else []
+    return pytest.mark.parametrize("case", [pytest.param(c, id=c["id"]) for c in found if key in c])
 
 
 def run(case, folder):
@@ -38,6 +38,23 @@ def test_every_value(case, tmp_path):
             assert list(samples[0].shape) == expected["first_shape"]
             content = b"".join(np.asarray(sample).tobytes() for sample in samples)
         assert hashlib.sha256(content).hexdigest() == expected["sha256"]
+
+
+@cases("expect", "more_cases.json")
+def test_every_value_to_within_rounding(case, tmp_path):
+    for name, samples in run(case, tmp_path).items():
+        expected, values = case["expect"][name], np.ravel(samples)
+        assert len(samples) == case["count"]
+        assert list(np.shape(samples[0])) == expected["first_shape"]
+        if "sha256" in expected:
+            content = "".join(f"{text}\n" for text in values).encode()
+            assert hashlib.sha256(content).hexdigest() == expected["sha256"]
+            continue
+        values, first = values.astype(np.float64), expected["first_values"]
+        assert np.isnan(values).sum() == expected["nan_count"]
+        assert values[~np.isnan(values)][: len(first)] == pytest.approx(first, rel=1e-6)
+        total = np.nansum(abs(values) * (np.arange(len(values)) % 97 + 1))
+        assert total == pytest.approx(expected["weighted_sum"], rel=1e-6)
 
 
 @cases("refuse")

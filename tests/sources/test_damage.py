@@ -4,15 +4,19 @@ import errno
 import io
 import itertools
 import os
+import zlib
 
 import h5py
+import netCDF4
 import numpy as np
+import pandas
 import pytest
 import scipy.sparse
+import zarr
 
 from arrayfeed import storage
 from tests.sources.damage import assert_survives_damage
-from tests.sources.matfiles import cell, save, struct_array
+from tests.sources.matfiles import cell, save, save_objects, strings, struct_array
 from tests.sources.reading import opened, read_all, refusal
 
 GRID = np.arange(24.0).reshape(4, 6)
@@ -76,13 +80,48 @@ def hdf5(file):
     return ["/g/*/x", "table/s"]
 
 
-@pytest.mark.parametrize(
-    "write", [npy, npz, compressed_npz, v4, v5, v7, v73, long_cell, hdf5, variable_length]
-)
+def netcdf3(file):
+    with netCDF4.Dataset(file, "w", format="NETCDF3_CLASSIC") as handle:
+        handle.createDimension("t", None), handle.createDimension("x", 6)
+        for name in "ab":
+            handle.createVariable(name, "i2", ("t", "x"), fill_value=-1)[:] = GRID
+        handle["a"].units = "K"
+    return ["a", "b"]
+
+
+def zipped_zarr(file):
+    with zarr.storage.ZipStore(file, mode="w") as store:
+        zarr.open_group(store, mode="w").create_array("x", data=GRID + 1, chunks=(4, 3))
+    return ["x"]
+
+
+def sparse_npz(file):
+    with file.open("wb") as handle:
+        scipy.sparse.save_npz(handle, scipy.sparse.csr_array(GRID))
+    return [None]
+
+
+def table(file):
+    frame = pandas.DataFrame({"x": [1.0, 2], "c": pandas.Categorical(["a", "b"])})
+    save_objects(file, "v7", t=frame, s=strings(["a", "bc"]))
+    content = file.read_bytes()
+    # Uncompressed, since a checksum would catch every change before the objects are parsed.
+    plain, at = content[:128], 128
+    while at < len(content):
+        size = int.from_bytes(content[at + 4 : at + 8], "little")
+        plain, at = plain + zlib.decompress(content[at + 8 : at + 8 + size]), at + 8 + size
+    file.write_bytes(plain)
+    return ["t.x", "t.c", "s"]
+
+
+WRITERS = [npy, npz, compressed_npz, v4, v5, v7, v73, long_cell, hdf5, variable_length]
+
+
+@pytest.mark.parametrize("write", [*WRITERS, netcdf3, zipped_zarr, sparse_npz, table])
 def test_truncated_and_flipped(tmp_path, write):
     file = tmp_path / "a.mat"
-    checksummed = write in (npz, compressed_npz, v7)
-    trials = 60 if write in (v73, long_cell, hdf5) else 200
+    checksummed = write in (npz, compressed_npz, v7, sparse_npz)
+    trials = 60 if write in (v73, long_cell, hdf5, zipped_zarr) else 200
     assert_survives_damage(file, write(file), trials=trials, checksummed=checksummed)
 
 
@@ -119,7 +158,9 @@ def test_a_failed_read_within_the_hdf5_library_is_no_damage(tmp_path):
             source.select(paths[0])[0].read()
 
 
-@pytest.mark.parametrize("write", [npy, compressed_npz, v4, v7, variable_length])
+@pytest.mark.parametrize(
+    "write", [npy, compressed_npz, v4, v7, variable_length, netcdf3, zipped_zarr]
+)
 def test_no_failed_read_is_taken_for_damage(tmp_path, monkeypatch, write):
     class Failing(io.FileIO):
         def read(self, *count):

@@ -239,19 +239,25 @@ def test_a_bad_cell_condemns_itself_alone(tmp_path, version):
 
 def test_objects_are_refused_with_the_line_that_converts_them(tmp_path):
     with v73(tmp_path / "new.mat") as handle:
-        put(handle, "s", np.array([[0xDD000000, 2, 1, 1, 1, 1]], "u4"), "string", object_decode=3)
+        put(
+            handle,
+            "s",
+            np.array([[0xDD000000, 2, 1, 1, 1, 1]], "u4"),
+            "dictionary",
+            object_decode=3,
+        )
         tagged(handle.create_group("f"), "function_handle", object_decode=1)
         put(handle, "x", [[1.0]], "double")
     v5 = V5()
     v5.save(
         tmp_path / "old.mat",
-        v5.matrix("s", 17, None, v5.element(1, b"MCOS"), v5.element(1, b"string")),
+        v5.matrix("s", 17, None, v5.element(1, b"MCOS"), v5.element(1, b"dictionary")),
         v5.matrix("f", 16, (1, 1)),
         v5.matrix("x", 6, (1, 1), v5.values([1], "u1")),
     )
     for file in (tmp_path / "new.mat", tmp_path / "old.mat"):
-        assert "MATLAB object (string)" in refusal(file, "s")
-        assert "x = cellstr(s);" in refusal(file, "s")
+        assert "MATLAB object (dictionary)" in refusal(file, "s")
+        assert "x = values(s);" in refusal(file, "s")
         assert "function handle" in refusal(file, "f")
         assert_same(read(file, "x"), [[1.0]])
 

@@ -3,9 +3,11 @@
 import h5py
 import numpy as np
 import pytest
+import zarr
 
 from arrayfeed import storage
 from arrayfeed.errors import InputError
+from arrayfeed.inputs.files import list_input
 from arrayfeed.sources import memory, open_source
 from tests.cloud import test_buckets
 from tests.sources import test_damage as fixtures
@@ -23,7 +25,8 @@ def remote(path):
 
 
 def test_the_same_values_as_from_a_local_file(folder, tmp_path):
-    for name in ("npy", "compressed_npz", "v4", "v7", "v73", "long_cell", "hdf5"):
+    older = ("npy", "compressed_npz", "v4", "v7", "v73", "long_cell", "hdf5")
+    for name in (*older, "netcdf3", "zipped_zarr", "sparse_npz", "table"):
         paths = getattr(fixtures, name)(tmp_path / "a.mat")
         storage.write_bytes(f"{folder}/{name}", (tmp_path / "a.mat").read_bytes())
         with remote(f"{folder}/{name}") as source:
@@ -31,6 +34,24 @@ def test_the_same_values_as_from_a_local_file(folder, tmp_path):
                 expected = read_all(tmp_path / "a.mat", path)
                 for array, values in zip(source.select(path), expected, strict=True):
                     assert_same(array.read(), values)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_folder_is_listed_as_one_file_and_read_by_the_chunk(
+    server, folder, tmp_path, version
+):
+    noise = np.random.default_rng(0).normal(size=(40, 5000))
+    group = zarr.open_group(tmp_path / "a.zarr", zarr_format=version)
+    group.create_array(
+        "x", data=noise, chunks=(4, 5000), shards=(40, 5000) if version == 3 else None
+    )
+    storage.copy_tree(str(tmp_path), folder)
+    [file] = list_input(folder)
+    server.meter.reset()
+    with remote(file.path) as source:
+        assert [entry.path for entry in source.outline()] == ["/x"]
+        assert_same(next(source.select("x")[0].slabs(0, 8, 12)), noise[8:12])
+    assert server.meter.fetched < 0.2 * noise.nbytes
 
 
 def test_a_folder_that_acts_as_a_file(folder):

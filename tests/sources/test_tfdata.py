@@ -114,7 +114,7 @@ def test_a_damaged_record_condemns_itself_alone(tmp_path):
 
 def test_an_unfinished_save_is_refused(tmp_path):
     metadata = save(tf.data.Dataset.range(3), tmp_path) / "snapshot.metadata"
-    assert folder_of(str(metadata)) == str(tmp_path)
+    assert folder_of(str(metadata))[0] == str(tmp_path)
     metadata.write_bytes(metadata.read_bytes().removesuffix(b"\xc0\x3e\x01"))
     assert "unfinished" in refusal(tmp_path)
     metadata.unlink()

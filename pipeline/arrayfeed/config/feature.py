@@ -79,7 +79,7 @@ class From(Section):
     path: Name | None = None
     """A variable of the file."""
     attribute: Name | None = None
-    """An HDF5 attribute."""
+    """An HDF5, NetCDF or Zarr attribute."""
     of: Name | None = None
     """The group or dataset that has the attribute. Default: the root."""
     table: Location | None = None
@@ -129,6 +129,8 @@ class Feature(Section):
     """This feature's own files, paired with the others by name."""
     from_: Literal["folder"] | From | None = Field(None, alias="from")
     """One value for all of a file's samples, in place of `path`."""
+    decode: StrictBool | None = None
+    """Whether to apply `scale_factor` and `add_offset`, with NaN for missing values."""
     take: Annotated[
         tuple[Take, ...], BeforeValidator(listed, json_schema_input_type=Take | list[Take])
     ] = ()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
 from arrayfeed.config.base import (
     SPLIT_PLACEHOLDER,
@@ -68,6 +68,8 @@ class Config(Section):
     allow_pickle: bool = False
     """Read NumPy object arrays, which can run code."""
     sample_axis: SampleAxis = None
+    """A default for every feature."""
+    decode: StrictBool | None = None
     """A default for every feature."""
     where: dict[Name, Condition] = Field(default_factory=dict)
     """Keep samples by their raw scalar features."""
@@ -184,6 +186,10 @@ class Config(Section):
     def axis_of(self, feature: str) -> SampleAxis:
         own = self.features[feature].sample_axis
         return self.sample_axis if own is None else own
+
+    def decode_of(self, feature: str) -> bool | None:
+        own = self.features[feature].decode
+        return self.decode if own is None else own
 
     def inputs_of(self, feature: str) -> tuple[str, ...]:
         """A feature's file patterns; empty where `arrays=` stands in for them."""

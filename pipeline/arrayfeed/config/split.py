@@ -88,6 +88,8 @@ class Split(Section):
     """Let windows that share values land in different splits."""
     names: tuple[SplitName, ...] | None = None
     """For `given`: the names that fill {split} in `input` or `path`."""
+    spelled: dict[SplitName, str] | None = None
+    """For `given`: what fills {split} where that is not the name, as in {train: Tr, test: Te}."""
     carve: Carve | None = None
     """For `given`: new splits, taken out of a given one."""
     folds: Folds = None
@@ -105,7 +107,7 @@ class Split(Section):
                 "`counts` decides the splits' sizes, so it goes with no `fractions`, `groups`, "
                 "`names` or `method: stable`"
             )
-        if self.method == "given" or self.names:
+        if self.method == "given" or self.names or self.spelled:
             self._check_given()
         elif self.carve:
             raise ValueError("`carve` divides a given split: it needs `method: given` and `names`")
@@ -139,6 +141,8 @@ class Split(Section):
                 "`names` takes the splits as given, so it goes with no other `method`, "
                 "`fractions` or `groups`; use `carve` to add a split"
             )
+        for name in (self.spelled or {}).keys() - self.names:
+            raise ValueError(f"`spelled` has {name!r}, which is not in `names`")
         if self.carve and self.carve.from_ not in self.names:
             raise ValueError(f"`carve` takes from {self.carve.from_!r}, which is not in `names`")
         if self.stratify_by and not (self.carve or self.folds):
@@ -186,9 +190,12 @@ class Split(Section):
         only_folds = self.folds and not (self.names or self.groups)
         return self.fractions or ({TRAIN: 1.0} if only_folds else {})
 
+    def spelling(self, name: str) -> str:
+        return (self.spelled or {}).get(name, name)
+
     def into_folds(self, count: int) -> Self:
         """The split of `train` whose parts are the folds."""
-        unused = dict.fromkeys(["counts", "groups", "names", "carve", "folds"])
+        unused = dict.fromkeys(["counts", "groups", "names", "spelled", "carve", "folds"])
         fractions = {str(fold): 1 / count for fold in range(count)}
         method = None if self.names else self.method
         return self.model_copy(update={**unused, "fractions": fractions, "method": method})

@@ -72,6 +72,11 @@ class Catalog:
             for column, typical in zip(self.columns, self.references, strict=True)
         )
 
+    def packing(self) -> dict[str, str]:
+        """How each feature is packed that is neither decoded nor told to stay as it is."""
+        pairs = zip(self.columns, self.references, strict=True)
+        return {name: own.scaling for column, own in pairs for name in column.views if own.scaling}
+
     def needs_scan(self, file_set: int) -> bool:
         return any(info.extent is None for info in self.infos[file_set])
 

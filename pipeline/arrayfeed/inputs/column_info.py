@@ -48,6 +48,8 @@ class ColumnInfo:
     """Those about its recordings. An array that is one sample gives its own when it is decoded."""
     many: bool = False
     memo: Any = None
+    scaling: str = ""
+    """That of the first array, from `Column.scaling`."""
 
 
 def add_warnings(kept: list[str], new: Iterable[str]) -> None:
@@ -103,7 +105,11 @@ def measure(
     elif selection.divisible:
         found.place_grain = places.grain
     type_ = FeatureType(first.dtype, places.shape)
-    found.info = replace(found.info, type=type_, label=first.label, extent=extent)
+    found.info = replace(
+        found.info, type=type_, label=first.label, extent=extent, scaling=column.scaling(first)
+    )
+    if extent and not axes:  # It is never decoded.
+        found.info = replace(found.info, warnings=tuple(column.warnings(first, None)))
     return found
 
 
@@ -120,7 +126,7 @@ def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: E
             continue
         if all(lengths):
             own = axes_in(array, axes, found.column, found.path)
-            add_warnings(warnings, array.warnings(own[0] if own else None))
+            add_warnings(warnings, found.column.warnings(array, own[0] if own else None))
     if warnings:
         found.info = replace(found.info, warnings=tuple(warnings))
 

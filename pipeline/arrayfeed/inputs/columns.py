@@ -1,18 +1,19 @@
 """Columns: what is read from the files. Features that read the same arrays share one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from arrayfeed.config.feature import ArrayPath, From
 from arrayfeed.config.model import Config
 from arrayfeed.config.window import Window
-from arrayfeed.errors import InputError
+from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.file_sets import FileSet, distinct_inputs
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.view import View
 from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape, shape_fits
-from arrayfeed.sources.base import Selection, Source
+from arrayfeed.sources.base import Array, Selection, Source
+from arrayfeed.sources.packing import DecodedSelection
 from arrayfeed.sources.stacked import StackedSelection
 
 
@@ -30,6 +31,7 @@ class Column:
     from_: Literal["folder"] | From | None = None
     expected: Mapping[str, FeatureType] = field(default_factory=dict)
     """The raw types that its features have in an earlier dataset, and must have again."""
+    decode: bool | None = None
 
     @property
     def name(self) -> str:
@@ -46,11 +48,31 @@ class Column:
         return not rule or (isinstance(rule, From) and bool(rule.path or rule.attribute))
 
     def select(self, source: Source, file_set: FileSet, memo: Any = None) -> Selection:
+        def one(path: str | None, memo: Any) -> Selection:
+            stored = source.select_again(path, memo)
+            return DecodedSelection(stored) if self.decode else stored
+
         if not isinstance(self.path, tuple):
-            return source.select_again(file_set.fill(self.path), memo)
+            return one(file_set.fill(self.path), memo)
         paths = [file_set.fill(path) or "" for path in self.path]
-        parts = list(map(source.select_again, paths, memo or [None] * len(paths)))
+        parts = list(map(one, paths, memo or [None] * len(paths)))
         return StackedSelection(str(file_set.files[self.input]), paths, parts)
+
+    def warnings(self, array: Array, axis: int | None) -> Iterator[str]:
+        """The array's own, and one for all arrays that want decoding."""
+        yield from array.warnings(axis)
+        packings = array.packings if self.decode is None else ()
+        if names := dict.fromkeys(name for packing in packings for name in packing.changing):
+            yield (
+                f"Feature {self.name!r} is read as it is stored, without its attribute"
+                f"{'s' * (len(names) > 1)} {', '.join(names)}. Set `decode: true` for the values "
+                "its author meant, with NaN for missing ones, or `decode: false` to keep these."
+            )
+
+    def scaling(self, array: Array) -> str:
+        """How an array is packed, unless the config has said what to do about that."""
+        packings = array.packings if self.decode is None else ()
+        return "; ".join(filter(None, (packing.scaling for packing in packings)))
 
     def sample_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of a sample that is made of places of `shape`."""
@@ -96,20 +118,25 @@ def columns_of(
     columns: dict[object, Column] = {}
     for name, feature in config.features.items():
         number = inputs.index(config.inputs_of(name))
+        decode = config.decode_of(name)
         if feature.from_:
-            column = columns[name] = Column(number, feature.variable, {}, from_=feature.from_)
+            new = Column(number, feature.variable, {}, from_=feature.from_, decode=decode)
+            column = columns[name] = new
         else:
             path = feature.path or (name if config.reader else None)
             axis = config.axis_of(name)
             axes = (axis,) if isinstance(axis, int) else axis
             window = None if feature.each else config.window
-            new = Column(number, path, {}, axes, window, feature.each)
-            column = columns.setdefault((number, path, axes, feature.each), new)
+            new = Column(number, path, {}, axes, window, feature.each, decode=decode)
+            column = columns.setdefault((number, path, axes, feature.each, decode), new)
         column.views[name] = View.of(feature)
     found, types = sorted(columns.values(), key=lambda column: bool(column.each)), expected or {}
     found = [replace(c, expected={n: types[n] for n in c.views if n in types}) for c in found]
     arrays = [column for column in found if not column.from_]
-    arrays += [Column(arrays[0].input, path, {}, each="event") for path in config.event_paths]
+    arrays += [
+        Column(arrays[0].input, path, {}, each="event", decode=config.decode)
+        for path in config.event_paths
+    ]
     return (*arrays, *(column for column in found if column.from_))
 
 
@@ -129,10 +156,20 @@ def merge_types(parts: Iterable[Mapping[str, FeatureType]]) -> dict[str, Feature
 
 @dataclass(frozen=True, slots=True)
 class Reference:
-    """The dtype and rank that all of a column's arrays must have, and one array that has them."""
+    """What all of a column's arrays must have in common, and one array that has it."""
 
     type: FeatureType
     where: str
+    scaling: str = ""
+
+    def check_scaling(self, found: str, where: str) -> None:
+        """Neither array is bad, so `on_error: skip` does not apply."""
+        if found != self.scaling:
+            raise UsageError(
+                f"{where} is packed with {found or 'no scale or offset'}, but {self.where} with "
+                f"{self.scaling or 'none'}, so their stored values do not mean the same. Set "
+                "`decode: true`, in the dataset's own config too if this run reuses one."
+            )
 
     def check(self, found: FeatureType, where: str) -> None:
         if found.dtype != self.type.dtype:

@@ -3,16 +3,17 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrayfeed import storage
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.files import InputFile, list_inputs, order_key, without_extension
-from arrayfeed.sources import is_data_file
+from arrayfeed.inputs.files import Accepts, InputFile, list_inputs, order_key, without_extension
+from arrayfeed.sources import Standing, standing_of
 from arrayfeed.sources.impostors import TABLE_ADVICE
+from arrayfeed.text import some_of
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 _NEVER_DATA = (".py", ".pyc", ".ipynb", ".yaml", ".yml", "/Thumbs.db", "/desktop.ini")
@@ -24,9 +25,11 @@ class FileSet:
     """In the order of `distinct_inputs`. The first one names the set."""
     split: str | None = None
     """The given split that its samples belong to."""
+    spelling: str | None = None
+    """What fills {split} for it."""
 
     def fill(self, path: str | None) -> str | None:
-        return path and _fill(path, self.split)
+        return path and _fill(path, self.spelling)
 
 
 def distinct_inputs(config: Config) -> list[tuple[str, ...]]:
@@ -42,30 +45,43 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
     excluded, accepts = [config.output, config.reuse_fit or config.output], _accepts(config)
     file_sets: list[FileSet] = []
     for split in config.split.names or [None]:
-        filled = [[_fill(pattern, split) for pattern in patterns] for patterns in inputs]
+        spelling = split and config.split.spelling(split)
+        filled = [[_fill(pattern, spelling) for pattern in patterns] for patterns in inputs]
         sides = [
             list_inputs(patterns, excluded, accepts) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
-        file_sets += [FileSet(files, split) for files in _pair(sides, filled)]
+        file_sets += [FileSet(files, split, spelling) for files in _pair(sides, filled)]
     if config.split.names:
         _check_not_shared(file_sets, config)
         file_sets.sort(key=lambda file_set: order_key(file_set.files[0].path))
     return file_sets
 
 
-def _accepts(config: Config) -> Callable[[str], bool]:
+def left_out_warnings(file_sets: Sequence[FileSet]) -> list[str]:
+    files = [file for own in file_sets for file in own.files]
+    paths = sorted({path for file in files for path in file.displaced} - {f.path for f in files})
+    warning = (
+        f"Left out of the input: {some_of(paths, 3)}. In a folder, NetCDF-3 and Zarr count only "
+        "where no other format is found. To read them too, add a glob such as *.nc to `input`."
+    )
+    return [warning] if paths else []
+
+
+def _accepts(config: Config) -> Accepts:
     """Which files of a folder are input. A reader takes any, but the config's own."""
     if not config.reader:
-        return is_data_file
+        return standing_of
     own = {feature.table for feature in config.features.values()}
     for function in (config.reader, config.preprocessing_fn):
         own.add(function.rpartition(":")[0] if isinstance(function, str) else None)
-    return lambda path: path not in own and not path.endswith(_NEVER_DATA)
+    return lambda path: (
+        Standing.OTHER if path in own or path.endswith(_NEVER_DATA) else Standing.INPUT
+    )
 
 
-def _fill(text: str, split: str | None) -> str:
-    return text.replace(SPLIT_PLACEHOLDER, split) if split else text
+def _fill(text: str, spelling: str | None) -> str:
+    return text if spelling is None else text.replace(SPLIT_PLACEHOLDER, spelling)
 
 
 def _check_not_shared(file_sets: list[FileSet], config: Config) -> None:

@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,8 +52,9 @@ class FileValues:
                 f"repeats at most {_MAX_VALUES:,} values for each sample. Use `path` and "
                 "`sample_axis`."
             )
-        value, warnings = array.read(), tuple(array.warnings(None))
-        return ColumnInfo(FeatureType.of(value), array.label, Constant(value), warnings=warnings)
+        value, warnings = array.read(), tuple(self._column.warnings(array, None))
+        info = ColumnInfo(FeatureType.of(value), array.label, Constant(value), warnings=warnings)
+        return replace(info, scaling=self._column.scaling(array))
 
     def _array(self, source: Source, file_set: FileSet, path: str) -> Array:
         rule = self._column.from_

@@ -1,16 +1,17 @@
 """The files that an `input` means, in input order."""
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from natsort import natsort_keygen
 
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import MANIFEST
 from arrayfeed.errors import UsageError
-from arrayfeed.sources import folder_of, is_data_file
+from arrayfeed.sources import NAMES, Standing, folder_of, standing_of
 from arrayfeed.sources.readings import Reading
 
 ARRAYS = "arrays="
@@ -20,7 +21,7 @@ _MAGIC = re.compile(r"[*?\[]")
 _EXTENSION = re.compile(r"\.\w+$")
 _natural = natsort_keygen()
 
-Accepts = Callable[[str], bool]
+Accepts = Callable[[str], Standing]
 """Whether a file that a folder holds is input."""
 
 
@@ -37,6 +38,8 @@ class InputFile:
     """What the wildcards matched; without any, the name less its extension."""
     reading: Reading | None = None
     """What the config's reader made of it."""
+    displaced: tuple[str, ...] = field(default=(), compare=False)
+    """On the first file of a folder or glob: those of its files that yield to the others."""
 
     @property
     def name(self) -> str:
@@ -47,7 +50,7 @@ class InputFile:
 
 
 def list_inputs(
-    patterns: Iterable[str], excluded: Sequence[str] = (), accepts: Accepts = is_data_file
+    patterns: Iterable[str], excluded: Sequence[str] = (), accepts: Accepts = standing_of
 ) -> list[InputFile]:
     """The files of all patterns, each once."""
     found = {
@@ -57,7 +60,7 @@ def list_inputs(
 
 
 def list_input(
-    pattern: str, excluded: Sequence[str] = (), accepts: Accepts = is_data_file
+    pattern: str, excluded: Sequence[str] = (), accepts: Accepts = standing_of
 ) -> list[InputFile]:
     """The data files of one file, folder or glob, leaving out the folders in `excluded`."""
     try:
@@ -106,15 +109,12 @@ def _split_at_wildcard(pattern: str) -> tuple[str, str]:
     return pattern, ""
 
 
-def _search(
-    root: str, glob: str, excluded: tuple[str, ...], accepts: Accepts
-) -> Iterator[InputFile]:
+def _search(root: str, glob: str, excluded: tuple[str, ...], accepts: Accepts) -> list[InputFile]:
+    shallow = []
     if "**" not in glob and _EXTENSION.search(glob):
         # Such a glob nearly always means files, so the folders below it need no listing.
-        shallow = list(_matches(root, glob, storage.walk(root, glob.count("/")), excluded, accepts))
-        if shallow:
-            return iter(shallow)
-    return _matches(root, glob, storage.walk(root), excluded, accepts)
+        shallow = _matches(root, glob, storage.walk(root, glob.count("/")), excluded, accepts)
+    return shallow or _matches(root, glob, storage.walk(root), excluded, accepts)
 
 
 def _matches(
@@ -123,43 +123,71 @@ def _matches(
     listing: Iterable[storage.FileInfo],
     excluded: tuple[str, ...],
     accepts: Accepts,
-) -> Iterator[InputFile]:
-    visible = [
-        info
-        for info in listing
-        if not info.path.startswith(excluded)
-        and not re.search(r"(^|/)(\.|__MACOSX/)", storage.relative(info.path, root))
-    ]
-    regex = _translate(glob)
-    for info, is_folder in _fold(visible):
-        if info.path == root:
-            yield _named(info, posixpath.dirname(root))
+) -> list[InputFile]:
+    regex, found = _translate(glob), {standing: list[InputFile]() for standing in Standing}
+    kept = (info for info in listing if not info.path.startswith(excluded))
+    for info, own in _fold(root, list(kept), regex, bool(glob)):
+        if info.path == root and own:
+            found[own].append(_named(info, posixpath.dirname(root)))
         elif match := regex.fullmatch(storage.relative(info.path, root)):
             *wildcards, below = match.groups("")
-            asked_for = not below and _EXTENSION.search(glob)
-            if is_folder or asked_for or accepts(info.path):
-                file = _named(info, root)
-                if glob and not below and asked_for:
-                    file = replace(file, varying="/".join(wildcards))
-                yield file
+            file = _named(info, root)
+            if not below and _EXTENSION.search(glob):
+                found[Standing.INPUT].append(replace(file, varying="/".join(wildcards)))
+            else:
+                found[own if own == Standing.INPUT else max(own, accepts(info.path))].append(file)
+    files, yielding = found[Standing.INPUT], found[Standing.YIELDS]
+    if files and yielding:
+        files[0] = replace(files[0], displaced=tuple(sorted(file.path for file in yielding)))
+    return files or yielding
 
 
-def _fold(listing: list[storage.FileInfo]) -> Iterator[tuple[storage.FileInfo, bool]]:
-    """Replace the files of each saved dataset by one entry for its folder."""
-    members: dict[str, list[storage.FileInfo]] = {
-        folder: [] for info in listing if (folder := folder_of(info.path))
-    }
+def _fold(
+    root: str, listing: list[storage.FileInfo], regex: re.Pattern[str], is_glob: bool
+) -> Iterator[tuple[storage.FileInfo, Standing]]:
+    """Without hidden files, and with one entry for each folder that acts as a file."""
+    standings = dict(filter(None, (folder_of(info.path) for info in listing)))
+    for folder, standing in list(standings.items()):
+        # A glob may name the groups or arrays within a store.
+        is_meant = (
+            regex.fullmatch(storage.relative(folder, root)) if folder != root else not is_glob
+        )
+        if _is_hidden(folder, root) or (standing == Standing.YIELDS and not is_meant):
+            del standings[folder]
+    members: dict[str, list[storage.FileInfo]] = {}
     for info in listing:
-        folder = info.path
-        while members and folder not in members and "/" in folder:
-            folder = folder.rpartition("/")[0]
-        if folder in members:
-            members[folder].append(info)
+        holder = _holder(info.path, standings) if standings else None
+        if holder and standings[holder] == Standing.YIELDS:
+            if not standing_of(info.path, by_name=True):
+                members.setdefault(holder, []).append(info)
+                continue
+            holder = None
+        if _is_hidden(info.path, root):
+            continue
+        if holder:
+            members.setdefault(holder, []).append(info)
         else:
-            yield info, False
+            yield info, Standing.OTHER
     for folder, files in members.items():
         version = ",".join(sorted(file.version for file in files))
-        yield storage.FileInfo(folder, sum(file.size for file in files), version), True
+        if standings[folder] == Standing.YIELDS:  # It may have millions of chunks.
+            version = hashlib.blake2b(version.encode(), digest_size=16).hexdigest()
+        yield storage.FileInfo(folder, sum(file.size for file in files), version), standings[folder]
+
+
+def _is_hidden(path: str, root: str) -> bool:
+    return bool(re.search(r"(^|/)(\.|__MACOSX/)", storage.relative(path, root)))
+
+
+def _holder(path: str, standings: dict[str, Standing]) -> str | None:
+    """The innermost saved dataset that has a file, or else the outermost store."""
+    holder = None
+    while "/" in path:
+        path = path.rpartition("/")[0]
+        if standings.get(path) == Standing.INPUT:
+            return path
+        holder = path if path in standings else holder
+    return holder
 
 
 def _translate(glob: str) -> re.Pattern[str]:
@@ -202,6 +230,6 @@ def _nothing_found(pattern: str, root: str, glob: str) -> str:
     if glob:
         return f"No file matches the input {pattern}. {root} holds: {holds}"
     return (
-        f"The input folder {root} has no MATLAB, NumPy, HDF5 or saved tf.data files. "
+        f"The input folder {root} has no {NAMES} files. "
         f"It holds: {holds}. For other formats, give the config a `reader`."
     )

@@ -68,9 +68,10 @@ def survey(
     *,
     trial: bool = False,
     expected: Mapping[str, FeatureType] | None = None,
+    packed: Mapping[str, str] | None = None,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Catalog:
-    """`expected` has the raw types that features must have."""
+    """`expected` has the raw types that features must have, and `packed` their packing."""
     surveyor = _Surveyor(config, columns_of(config, expected), file_sets, trial)
     columns, lenient = surveyor.columns, surveyor.lenient
     results: list[_Outcome] = []
@@ -110,6 +111,11 @@ def survey(
     )
     if not any(infos):
         raise catalog.nothing_left(skipped)
+    for name, scaling in (packed or {}).items():
+        for column, found in zip(columns, types, strict=True):
+            if name in column.views and column.decode is not False:
+                earlier = Reference(found.type, "the dataset's own input", scaling)
+                earlier.check_scaling(found.scaling, found.where)
     return catalog
 
 
@@ -177,7 +183,7 @@ def _reference(
             votes[kind] += 1
             if kind not in examples:
                 where = array_name(str(file_set.files[column.input]), infos[number].label)
-                examples[kind] = Reference(type_, where)
+                examples[kind] = Reference(type_, where, infos[number].scaling)
     ranked = [examples[kind] for kind, _ in votes.most_common()]
     suited = [example for example in ranked if column.expected and column.suits(example.type)]
     return next(iter(suited or ranked), _untyped(column))
@@ -196,7 +202,9 @@ def _check_types(
     references: Sequence[Reference],
 ) -> None:
     for info, column, reference in zip(infos, columns, references, strict=False):
+        where = array_name(str(file_set.files[column.input]), info.label)
+        if info.type and (info.scaling or reference.scaling):
+            reference.check_scaling(info.scaling, where)
         if info.type and info.extent:  # The scan checks the others, array by array.
-            where = array_name(str(file_set.files[column.input]), info.label)
             reference.check(info.type, where)
             column.raw_types(info.type.dtype, info.extent.shape, where)

@@ -88,14 +88,20 @@ def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Ass
 
 
 def _survey(request: Request, file_sets: Sequence[FileSet], emit: Emit) -> Catalog:
-    total, expected = len(file_sets), request.basis.raw if request.basis else None
+    total, basis = len(file_sets), request.basis
 
     def progress(done: int) -> None:
         emit(Progress("Planning", done, total, "files", ended=done == total))
 
     progress(0)
-    trial = bool(request.options.sample)
-    return survey(request.config, file_sets, trial=trial, expected=expected, progress=progress)
+    return survey(
+        request.config,
+        file_sets,
+        trial=bool(request.options.sample),
+        expected=basis.raw if basis else None,
+        packed=basis.contents.manifest.packing if basis else None,
+        progress=progress,
+    )
 
 
 def _divide(

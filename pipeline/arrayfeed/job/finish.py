@@ -18,6 +18,7 @@ from arrayfeed.dataset.format.sources import (
 from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.inputs.file_sets import left_out_warnings
 from arrayfeed.job.append import labels_digest
 from arrayfeed.job.basis import Basis
 from arrayfeed.job.folds import FoldFits, describe_folds, write_tags
@@ -154,6 +155,7 @@ class _Staging:
             splits={name: self._split(name) for name in built.assignment.names},
             split_method=method_in_words(ledger.splits),
             fit=request.reused.entry if request.reused else None,
+            packing=built.catalog.packing(),
             sample=request.options.sample,
             skipped_files=whole_files + (old.skipped_files if old else 0),
             skipped_samples=len(built.skipped) - whole_files + (old.skipped_samples if old else 0),
@@ -196,6 +198,7 @@ class _Staging:
 
     def _warnings(self, manifest: Manifest, ledger: Ledger) -> Iterator[str]:
         config, built, reused = self._request.config, self._built, self._request.reused
+        yield from left_out_warnings(self._request.file_sets)
         yield from split_warnings(config, built.division, built.assignment, manifest.counts)
         if folded := built.folded:
             yield from split_warnings(config, folded.division, folded.assignment, {})

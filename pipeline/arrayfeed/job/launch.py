@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import traceback
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
@@ -55,7 +56,7 @@ def build_apart(request: Request, emit: Emit) -> Moves:
 
 
 def _build_lean(request: Request, emit: Emit) -> Moves:
-    """From here on, this process behaves as if the libraries in _OPTIONAL were not installed."""
+    """From here on, the libraries in _OPTIONAL are missing to all but the file formats."""
     sys.meta_path[:] = [_LeanFinder if one is PathFinder else one for one in sys.meta_path]
     # Neither a bucket's connections nor the system libraries of macOS survive a fork.
     return build_here(request, emit, may_fork=sys.platform == "linux")
@@ -64,8 +65,16 @@ def _build_lean(request: Request, emit: Emit) -> Moves:
 class _LeanFinder(PathFinder):
     @classmethod
     def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        hidden = f"{fullname}.".startswith(_OPTIONAL)
+        hidden = f"{fullname}.".startswith(_OPTIONAL) and not _a_format_wants(fullname)
         return None if hidden else super().find_spec(fullname, path, target)
+
+
+def _a_format_wants(module: str) -> bool:
+    """Some are read through SciPy. Once it is there, all of it must be."""
+    callers = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(None))
+    return module.startswith("scipy") and (
+        "scipy" in sys.modules or any(name.startswith("arrayfeed.sources.") for name in callers)
+    )
 
 
 def _is_self_contained(request: Request) -> bool:

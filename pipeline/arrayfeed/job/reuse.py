@@ -18,11 +18,12 @@ from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import label_table
 from arrayfeed.inputs.files import InputFile, list_input
+from arrayfeed.sources import Standing
 from arrayfeed.text import counted
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_TAKEN = ("sample_axis", "window", "seed", "shuffle", "on_error", "store", "shard_mb")
+_TAKEN = ("sample_axis", "decode", "window", "seed", "shuffle", "on_error", "store", "shard_mb")
 """Not among these are the keys that can run code: functions, pickles, and the work folder."""
 
 
@@ -53,16 +54,18 @@ def config_for(
         if name in names
     }
     fields = {key: stored[key] for key in _TAKEN if key in stored}
-    if sides := _paired(contents, list(kept), patterns, split):
+    spelling = stored["split"].get("spelled", {}).get(split, split)
+    if sides := _paired(contents, list(kept), patterns, spelling):
         kept = {name: own | {"input": sides[name]} for name, own in kept.items()}
     else:
         fields["input"] = patterns
     is_named = SPLIT_PLACEHOLDER in json.dumps([kept, fields])
+    given = {"names": [split], "spelled": {split: spelling} if spelling != split else None}
     fields |= {
         "output": output,
         "features": kept,
         "where": {name: own for name, own in stored.get("where", {}).items() if name in kept},
-        "split": {"names": [split]} if is_named else {"fractions": {split: 1}},
+        "split": given if is_named else {"fractions": {split: 1}},
         "reuse_fit": contents.path,
         "reader": reader,
         "allow_pickle": allow_pickle,
@@ -82,7 +85,7 @@ def _patterns(inputs: Any) -> list[str]:
 
 
 def _paired(
-    contents: Contents, kept: list[str], patterns: list[str], split: str
+    contents: Contents, kept: list[str], patterns: list[str], spelling: str
 ) -> dict[str, list[str]] | None:
     """Each feature's files, if the input is a folder that is laid out like the dataset's pairs."""
     stored = contents.manifest.config
@@ -102,7 +105,8 @@ def _paired(
     if all(old.values()) and len(patterns) == 1 and storage.is_folder(patterns[0]):
         top = shared_folder([pattern for own in old.values() for pattern in own])
         new = {name: [patterns[0] + p[len(top) :] for p in own] for name, own in old.items()}
-        if any(_finds_files(p.replace(SPLIT_PLACEHOLDER, split)) for o in new.values() for p in o):
+        filled = (p.replace(SPLIT_PLACEHOLDER, spelling) for own in new.values() for p in own)
+        if any(map(_finds_files, filled)):
             return new
     if len({old[name] for name in kept}) > 1:
         raise UsageError(
@@ -114,7 +118,7 @@ def _paired(
 
 def _finds_files(pattern: str) -> bool:
     try:
-        return bool(list_input(pattern, accepts=lambda path: True))
+        return bool(list_input(pattern, accepts=lambda path: Standing.INPUT))
     except UsageError:
         return False
 

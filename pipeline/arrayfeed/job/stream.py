@@ -12,7 +12,7 @@ from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog, NothingLeftError, Skipped
-from arrayfeed.inputs.file_sets import FileSet, list_file_sets
+from arrayfeed.inputs.file_sets import FileSet, left_out_warnings, list_file_sets
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
 from arrayfeed.job.request import read_function
@@ -36,7 +36,7 @@ def stream(
     outputs = None if raw else contents.graph.results_of(config.features)
     reading = _Stream(contents, config, outputs, with_index)
     file_sets = list_file_sets(config)
-    for warning in reuse_warnings(contents, config, file_sets):
+    for warning in (*left_out_warnings(file_sets), *reuse_warnings(contents, config, file_sets)):
         reading.warn(warning)
     return _rebatched(reading.batches(file_sets), batch_size)
 
@@ -68,6 +68,7 @@ class _Stream:
 
     def _tables(self, file_sets: Sequence[FileSet]) -> Iterator[Table]:
         config, reader = self.config, read_function("reader", self.config.reader)
+        manifest = self.contents.manifest
         for some in ([own] for own in file_sets) if reader else [file_sets]:
             with tempfile.TemporaryDirectory(prefix="arrayfeed-") as folder:
                 if reader:
@@ -76,7 +77,7 @@ class _Stream:
                     paths = (file.path for file, _ in files)
                     some = with_readings(some, dict(zip(paths, readings, strict=True)))
                 try:
-                    catalog = survey(config, some, expected=self.contents.manifest.raw)
+                    catalog = survey(config, some, expected=manifest.raw, packed=manifest.packing)
                 except NothingLeftError as error:
                     self._note(error.skipped, error)
                     continue

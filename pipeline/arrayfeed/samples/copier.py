@@ -59,7 +59,7 @@ class Copier:
         array = self.selection[position]
         if not array.untyped:
             self._check(array.dtype, array.shape, array)
-            add_warnings(self._decoded.warnings, array.warnings(None))
+            add_warnings(self._decoded.warnings, self.column.warnings(array, None))
             return array.read()
         expected = self._reference.type
         empty = np.full((), "", object) if expected.is_text else np.empty((0, 0), expected.dtype)
@@ -108,6 +108,9 @@ class Copier:
             yield self.selection[position], int(firsts[position]), [piece[1:] for piece in own]
 
     def _check(self, dtype: str, shape: tuple[int, ...], array: Array) -> None:
+        if array.packings or self._reference.scaling:
+            where = array_name(self._path, array.label)
+            self._reference.check_scaling(self.column.scaling(array), where)
         if self._checked != (dtype, shape):
             where = array_name(self._path, array.label)
             self._reference.check(FeatureType(dtype, shape), where)

@@ -8,6 +8,7 @@ import numpy as np
 
 from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.inputs.column_info import add_warnings
 from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.survey import opened
@@ -109,6 +110,8 @@ class _Decoding:
             starts, stops = np.array(sorted(self._lost)).T
             merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), 0)
             decoded.lost = [Span(self._number, *own) for own in merged.tolist()]
+        for number in {catalog.columns[number].input for number in scanned}:
+            add_warnings(decoded.warnings, self._source(number).warnings())
         decoded.skipped = [Skipped(self._number, *entry) for entry in sorted(self._reasons.items())]
         return decoded
 

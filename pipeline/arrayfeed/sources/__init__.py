@@ -6,14 +6,14 @@ import stat
 from contextlib import ExitStack, closing
 
 from arrayfeed import storage
-from arrayfeed.sources import hdf5, matlab, memory, npy, npz
-from arrayfeed.sources.base import Format, OpenOptions, Source
+from arrayfeed.sources import hdf5, matlab, memory, netcdf, npy, npz, zarr
+from arrayfeed.sources.base import Format, OpenOptions, Source, Standing
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.impostors import diagnose
+from arrayfeed.sources.impostors import NAMES, diagnose
 from arrayfeed.sources.streams import FileBytes
 from arrayfeed.sources.tfdata import source as tfdata
 
-__all__ = ["FORBIDDEN", "folder_of", "is_data_file", "memory", "open_source"]
+__all__ = ["FORBIDDEN", "NAMES", "Standing", "folder_of", "memory", "open_source", "standing_of"]
 
 # The first to recognise a file reads it: v7.3 is HDF5 too, and v4 has no signature.
 FORMATS = (
@@ -23,14 +23,20 @@ FORMATS = (
     matlab.V5,
     hdf5.FORMAT,
     matlab.V4,
+    netcdf.FORMAT,
+    zarr.ZIP,
 )
 FOLDER_FORMATS = (
     tfdata.FORMAT,
     memory.FORMAT,
+    zarr.FOLDER,
 )
 
 FORBIDDEN = "cannot be read: permission denied. Allow reading it."
-_EXTENSIONS = tuple(extension for known in FORMATS for extension in known.extensions)
+_EXTENSIONS, _YIELDING_EXTENSIONS = (
+    tuple(end for known in FORMATS if known.yields == yields for end in known.extensions)
+    for yields in (False, True)
+)
 _MARKERS = {marker: known for known in FOLDER_FORMATS for marker in known.markers}
 
 
@@ -53,7 +59,7 @@ def open_source(
             raise origin.error(FORBIDDEN) from error
         known = _format_of(file)
         if known is None:
-            raise origin.error(diagnose(file.head(512)))
+            raise origin.error(diagnose(path, file.head(512)))
         source = known.open(
             file, OpenOptions(root, allow_pickle, set() if linked is None else linked)
         )
@@ -61,26 +67,33 @@ def open_source(
         return source
 
 
-def folder_of(file_path: str) -> str | None:
+def folder_of(file_path: str) -> tuple[str, Standing] | None:
     """The folder that acts as one file, if a file of this name marks one."""
     folder, name = posixpath.split(file_path)
-    return folder if name in _MARKERS else None
+    if name not in _MARKERS:
+        return None
+    return folder, Standing.YIELDS if _MARKERS[name].yields else Standing.INPUT
 
 
-def is_data_file(path: str) -> bool:
+def standing_of(path: str, *, by_name: bool = False) -> Standing:
     """Whether a folder's listing includes it. A broken file counts, so that it gets its error."""
-    name = posixpath.basename(path)
+    name = posixpath.basename(path).lower()
     if name.startswith("."):
-        return False
-    if name.lower().endswith(_EXTENSIONS):
-        return True
+        return Standing.OTHER
+    if name.endswith(_EXTENSIONS):
+        return Standing.INPUT
+    if by_name:
+        return Standing.OTHER
     try:
         with closing(FileBytes(path)) as file:
-            return _format_of(file) is not None
+            known = _format_of(file)
     except OSError as error:
-        if isinstance(error, FileNotFoundError | IsADirectoryError) or _mode_forbids(path):
-            return False
-        raise
+        if not (isinstance(error, FileNotFoundError | IsADirectoryError) or _mode_forbids(path)):
+            raise
+        known = None
+    if known and not known.yields:
+        return Standing.INPUT
+    return Standing.YIELDS if known or name.endswith(_YIELDING_EXTENSIONS) else Standing.OTHER
 
 
 def _mode_forbids(path: str) -> bool:
@@ -104,5 +117,5 @@ def _open_folder(origin: ArrayOrigin) -> Source:
         if storage.stat(storage.join(origin.file, marker)):
             return known.open(origin.file)
     if storage.is_folder(origin.file):
-        raise origin.error("is a folder, but not one that tf.data saved. Name the files in it.")
+        raise origin.error("is a folder, but neither Zarr nor saved tf.data. Name the files in it.")
     raise origin.error("does not exist, or is a link to nothing. Check the path.")

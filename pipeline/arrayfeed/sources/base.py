@@ -11,6 +11,7 @@ names the file, the variable, the cause and the remedy; a failing disk or networ
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from arrayfeed.errors import UsageError
@@ -18,6 +19,7 @@ from arrayfeed.schema import Values
 from arrayfeed.storage import FileInfo
 
 if TYPE_CHECKING:
+    from arrayfeed.sources.packing import Packing
     from arrayfeed.sources.streams import FileBytes
 
 SLAB_BYTES = 8 * 2**20
@@ -54,6 +56,8 @@ class Array(ABC):
     """Last axes that the file does not have, so that `sample_axis` does not count them."""
     notes: tuple[str, ...] = ()
     """Its `warnings`, if they are known without looking further."""
+    packings: tuple["Packing", ...] = ()
+    """What `decode` would apply: one at most, unless the array is stacked from several."""
 
     @abstractmethod
     def read(self) -> Values:
@@ -144,6 +148,12 @@ class Entry:
     depth: int = 0
     path: str | None = None
     """What selects it; None for a container or an unreadable value, and empty if none is needed."""
+    axes: tuple[str, ...] = ()
+    """The names of its dimensions."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """Those that say what its values mean, as text."""
+    partial: bool = False
+    """Only some of the elements that the line above stands for have it."""
 
 
 class Source(ABC):
@@ -154,7 +164,7 @@ class Source(ABC):
 
     @abstractmethod
     def outline(self) -> Iterator[Entry]:
-        """What it holds, parents first. Of many like cells or groups, the first stands for all."""
+        """What it holds, parents first. Of many like cells or groups, a few stand for all."""
 
     @abstractmethod
     def select(self, path: str | None) -> Selection: ...
@@ -166,9 +176,13 @@ class Source(ABC):
     def attribute(self, name: str, owner: str) -> Array:
         """An attribute of the group or dataset at the path `owner`."""
         raise UsageError(
-            f"`from: {{attribute: {name}}}` needs an HDF5 file, and the input is {self.format}. "
-            "For a variable, write `from: {path: NAME}`."
+            f"`from: {{attribute: {name}}}` needs HDF5, NetCDF or Zarr, and the input is "
+            f"{self.format}. For a variable, write `from: {{path: NAME}}`."
         )
+
+    def warnings(self) -> Iterable[str]:
+        """What only reading its arrays has shown, as whole sentences."""
+        return ()
 
     @abstractmethod
     def close(self) -> None: ...
@@ -189,6 +203,16 @@ class OpenOptions:
     """Receives the other files that the source turns to."""
 
 
+class Standing(IntEnum):
+    """Whether a file that lies in an input folder is part of the input."""
+
+    OTHER = 0
+    YIELDS = 1
+    """Only if no file is `INPUT`. A format that comes after a release must leave a folder that
+    already converts with the samples that it had."""
+    INPUT = 2
+
+
 @dataclass(frozen=True, slots=True)
 class Format:
     extensions: tuple[str, ...]
@@ -196,6 +220,8 @@ class Format:
     recognises: Callable[["FileBytes"], bool]
     open: Callable[["FileBytes", OpenOptions], Source]
     """The source takes over the open file."""
+    yields: bool = False
+    """Its files have that `Standing`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,3 +231,4 @@ class FolderFormat:
     markers: tuple[str, ...]
     """A file of any of these names marks its folder."""
     open: Callable[[str], Source]
+    yields: bool = False

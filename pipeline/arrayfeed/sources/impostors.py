@@ -1,11 +1,14 @@
 """Files that are taken for data but are something else, and what to do about each."""
 
+NAMES = "MATLAB, NumPy, HDF5, NetCDF, Zarr or saved tf.data"
+READER_ADVICE = "Give the config a `reader` that loads it"
 _OCTAVE = "In Octave, convert it: s = load('FILE'); save('-v7', 'NEW.mat', '-struct', 's')"
 OCTAVE_HDF5 = f"is in Octave's own HDF5 layout, not a MAT-file. {_OCTAVE}"
 TABLE_ADVICE = (
     "For labels in a table, give the feature `from: {table: FILE, key: ..., value: ...}`."
 )
 
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _BY_START = {
     (b"version https://git-lfs",): (
         "is a Git LFS pointer, not the data itself. Run `git lfs pull` in its repository."
@@ -19,13 +22,20 @@ _BY_START = {
     (b"# created by octave", b"# name:"): f"is in Octave's text format, not a MAT-file. {_OCTAVE}",
     (b"octave-1-",): f"is in Octave's binary format, not a MAT-file. {_OCTAVE}",
     (b"\x1f\x8b",): "is compressed with gzip. Unpack it first, with `gunzip`.",
-    (b"pk\x03\x04",): "is a zip archive of something other than NumPy arrays. Unpack it first.",
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
-        "is a Python pickle, not an array file. Load it in Python and save it with np.savez."
+    (b"pk\x03\x04",): (
+        "is a zip archive of something other than NumPy arrays or one Zarr store, or is cut short. "
+        f"Unpack it first. {READER_ADVICE} if it is another library's, such as PyTorch's."
     ),
-    (b"cdf\x01", b"cdf\x02", b"cdf\x05"): (
-        "is classic NetCDF, which is not HDF5. Convert it: nccopy -k netCDF-4 FILE NEW.nc"
-    ),
+    _PICKLES: (f"is a Python pickle, which can run code. {READER_ADVICE}, if you trust it."),
+    (b"\xffbiosemi",): f"is a BDF recording. {READER_ADVICE}, as with pyedflib or MNE.",
+    (b"flac", b"oggs", b"id3"): f"is compressed audio. {READER_ADVICE}, as with soundfile.",
+    (
+        b"\x89png",
+        b"\xff\xd8\xff",
+        b"ii*\0",
+        b"mm\0*",
+    ): f"is an image. {READER_ADVICE}, as with Pillow.",
+    (b"par1",): f"is a Parquet table. {READER_ADVICE}, as with pandas.",
     (b"\x0e\x03\x13\x01",): "is HDF4, not HDF5. Convert it with `h4toh5`.",
     (b"\x00\x05\x16\x07",): "is a macOS resource fork, not data. Leave it out of `input`.",
     (
@@ -34,13 +44,30 @@ _BY_START = {
 }
 
 
-def diagnose(head: bytes) -> str:
+_BY_EXTENSION = {
+    (".fdt",): (
+        "holds the signal of the EEGLAB .set file beside it, as bare numbers. "
+        f"{READER_ADVICE} by that .set file, as with mne.io.read_raw_eeglab."
+    ),
+    (".pkl", ".pickle", ".joblib"): _BY_START[_PICKLES],
+    (".csv", ".tsv"): f"is a table as text. {TABLE_ADVICE} {READER_ADVICE} if it has the samples.",
+}
+
+
+def diagnose(path: str, head: bytes) -> str:
     """What a file is that no format recognises, as a sentence that goes on from its name."""
     if not head:
         return "is empty (0 bytes). Copy it again, or leave it out of `input`."
+    if head.startswith((b"RIFF", b"RIFX", b"RF64")) and head[8:12] == b"WAVE":
+        return f"is WAV audio. {READER_ADVICE}, as with scipy.io.wavfile."
+    if head.startswith(b"0       ") and head[184:192].strip().isdigit():
+        return f"is an EDF recording. {READER_ADVICE}, as with pyedflib or MNE."
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for prefixes, problem in _BY_START.items():
         if start.startswith(prefixes):
+            return problem
+    for extensions, problem in _BY_EXTENSION.items():
+        if path.lower().endswith(extensions):
             return problem
     if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in start):
         return (
@@ -49,6 +76,6 @@ def diagnose(head: bytes) -> str:
             f"np.save. {TABLE_ADVICE}"
         )
     return (
-        f"is not a MATLAB, NumPy or HDF5 file, or is damaged: it starts with {head[:8]!r}. "
-        "Copy it again, or leave it out of `input`."
+        f"is not a {NAMES} file, or is damaged: it starts with {head[:8]!r}. Copy it again, or "
+        f"leave it out of `input`. {READER_ADVICE} if it is of another format."
     )

@@ -26,7 +26,7 @@ from arrayfeed.sources.dtypes import TEXT_BYTES, DType, as_text, decode, feature
 from arrayfeed.sources.extents import Ragged, RaggedTable
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.npy import MAGIC, Npy, split_key
-from arrayfeed.sources.objects import as_values, is_list_of_arrays
+from arrayfeed.sources.objects import as_values, is_list_of_arrays, is_sparse
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes
 
@@ -85,11 +85,24 @@ def npy_pieces(value: Any, origin: ArrayOrigin) -> Iterator[bytes]:
     return pieces
 
 
+class _DenseRows:
+    """A sparse matrix that slices as an array does."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._rows = matrix.tocsr() if matrix.ndim <= 2 else matrix
+        self.dtype, self.shape = matrix.dtype, matrix.shape
+
+    def __getitem__(self, index: tuple[Any, ...]) -> Any:
+        return self._rows[index[:-1]].toarray()
+
+
 def _encode(
     file: str, value: Any, origin: ArrayOrigin, windowed: bool
 ) -> tuple[_Stashed, Iterator[bytes]]:
     if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
         raise origin.error("has masked values, which would be read too. Give x.filled(np.nan).")
+    if is_sparse(value):
+        value = _DenseRows(value)
     if is_list_of_arrays(value):
         return _encode_list(file, value, origin, windowed)
     # Anything that slices like an array, such as an HDF5 dataset, is never loaded whole.
@@ -112,7 +125,7 @@ def _part(values: Any, box: Box, origin: ArrayOrigin) -> Values:
     except (ValueError, TypeError, LookupError, RuntimeError) as error:
         raise origin.error(
             f"is a {type(values).__name__}, which does not slice as an array does. Give a NumPy "
-            "array; for a sparse matrix, x.toarray()."
+            "array."
         ) from error
 
 

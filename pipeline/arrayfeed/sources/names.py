@@ -11,6 +11,14 @@ from arrayfeed.text import printable_name, some_of
 _parts_of = natsort_keygen()
 
 
+def encode_name(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def decode_name(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
 def pattern(name: str) -> re.Pattern[str]:
     """With a group for each `*`."""
     return re.compile("(.*)".join(map(re.escape, name.split("*"))), re.DOTALL)

@@ -1,22 +1,16 @@
 """NumPy's .npz archives. np.load reads a member whole; here it is streamed."""
 
-import lzma
-import struct
-import zipfile
 from collections.abc import Iterator
 
-from isal import isal_zlib
-
-from arrayfeed import storage
-from arrayfeed.sources import streams
-from arrayfeed.sources.base import Entry, Format, OpenOptions, Selection, Source
-from arrayfeed.sources.faults import ArrayOrigin, Damage
+from arrayfeed.errors import InputError
+from arrayfeed.sources import scipy_sparse
+from arrayfeed.sources.base import Array, Entry, Format, OpenOptions, Selection, Source, single
+from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.npy import Npy, split_key
-from arrayfeed.sources.streams import FileBytes, StreamedBytes
+from arrayfeed.sources.streams import FileBytes
+from arrayfeed.sources.zips import LOCAL_HEADER, MEMBER, list_members, open_member
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_MEMBER, _EMPTY_ARCHIVE = b"PK\x03\x04", b"PK\x05\x06"
-_ENCRYPTED = 1
+_EMPTY_ARCHIVE = b"PK\x05\x06"
 
 
 class NpzSource(Source):
@@ -24,93 +18,53 @@ class NpzSource(Source):
 
     def __init__(self, file: FileBytes, options: OpenOptions) -> None:
         self._file, self._options, self._origin = file, options, ArrayOrigin(file.path)
-        try:
-            members = zipfile.ZipFile(file.file).infolist()
-        except zipfile.BadZipFile as error:
-            if isinstance(error.__context__, OSError):  # zipfile takes a failed read for damage.
-                raise error.__context__ from None
-            raise Damage("the archive's directory, at its end, is missing or corrupt") from error
         self._members = {
             info.filename.removesuffix(".npy"): info
-            for info in members
+            for info in list_members(file)
             if info.filename.endswith(".npy")
         }
+        self._matrices = scipy_sparse.find_matrices(self._members)
 
     def select(self, path: str | None) -> Selection:
+        if (path or "") in self._matrices:
+            return single(self._matrix(path or ""))
         key, field = split_key(path, self._members, self._origin)
         return self._open(key).select(field)
 
     def outline(self) -> Iterator[Entry]:
+        for path in self._matrices:
+            try:
+                matrix = self._matrix(path)
+                yield Entry(path or "matrix", f"sparse {matrix.dtype} {matrix.shape}", path=path)
+            except InputError as error:
+                yield Entry(path or "matrix", f"cannot be read: {error}")
+        parts = {prefix + key for prefix in self._matrices.values() for key in scipy_sparse.KEYS}
         for key in self._members:
-            yield from self._open(key).outline()
+            if key not in parts:
+                yield from self._open(key).outline()
 
     def close(self) -> None:
         self._file.close()
 
-    def _open(self, key: str) -> Npy:
-        info, origin = self._members[key], self._origin.at(key)
-        if info.flag_bits & _ENCRYPTED:
-            raise origin.error("is encrypted. Unpack the archive, and save it with np.savez.")
+    def _matrix(self, path: str) -> Array:
+        prefix, origin = self._matrices[path], self._origin.at(path)
+        keys = {key for key in scipy_sparse.KEYS if prefix + key in self._members}
         with origin:
-            magic, *lengths = _LOCAL_HEADER.unpack(
-                self._file.read(info.header_offset, _LOCAL_HEADER.size)
-            )
-            if magic != _MEMBER:
-                raise Damage("it is not where the archive's directory says")
-            offset = info.header_offset + _LOCAL_HEADER.size + sum(lengths)
-            self._file.require(offset, info.compress_size)
-            ratio = _MAX_RATIOS.get(info.compress_type)
-            if ratio and info.file_size > ratio * info.compress_size:
-                raise Damage(f"it claims {info.file_size:,} bytes in {info.compress_size:,}")
-        stored = info.compress_type == zipfile.ZIP_STORED
-        content = StreamedBytes(
-            lambda: _checked(self._pieces(info, offset), info.CRC),
-            info.file_size,
-            verbatim=(self._file.path, offset) if stored else None,
-        )
+            return scipy_sparse.open_sparse(lambda key: self.select(prefix + key)[0], keys, origin)
+
+    def _open(self, key: str) -> Npy:
+        origin = self._origin.at(key)
+        content = open_member(self._file, self._members[key], origin)
         return Npy(origin, content, self._options.allow_pickle)
-
-    def _pieces(self, info: zipfile.ZipInfo, offset: int) -> Iterator[bytes]:
-        stored = self._file.pieces(offset, info.compress_size)
-        if info.compress_type == zipfile.ZIP_STORED:
-            return stored
-        if info.compress_type == zipfile.ZIP_DEFLATED:  # isal: 2 to 3 times as fast as zipfile.
-            return streams.inflate(stored, streams.RAW_DEFLATE)
-        return self._unzip(info)
-
-    def _unzip(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        try:
-            with (
-                storage.open_read(self._file.path) as file,
-                zipfile.ZipFile(file).open(info) as member,
-            ):
-                while piece := member.read(streams.PIECE_BYTES):
-                    yield piece
-        except (lzma.LZMAError, OSError) as error:
-            if isinstance(error, OSError) and "Invalid data stream" not in str(error):  # bzip2's.
-                raise
-            raise Damage(f"its compressed data is corrupt ({error})") from error
-
-
-_MAX_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: streams.MAX_DEFLATE_RATIO}
-
-
-def _checked(pieces: Iterator[bytes], expected: int) -> Iterator[bytes]:
-    crc = 0
-    for piece in pieces:
-        crc = isal_zlib.crc32(piece, crc)
-        yield piece
-    if crc != expected:
-        raise Damage("its CRC checksum does not match")
 
 
 def _recognises(file: FileBytes) -> bool:
     """Other programs write zip archives too, so the first member must be an array."""
     head = file.head(1024)
-    if not head.startswith(_MEMBER) or len(head) < _LOCAL_HEADER.size:
+    if not head.startswith(MEMBER) or len(head) < LOCAL_HEADER.size:
         return head.startswith(_EMPTY_ARCHIVE)
-    _, length, _ = _LOCAL_HEADER.unpack_from(head)
-    first = head[_LOCAL_HEADER.size :][:length]
+    _, length, _ = LOCAL_HEADER.unpack_from(head)
+    first = head[LOCAL_HEADER.size :][:length]
     return first.endswith(b".npy") or file.path.lower().endswith(".npz")
 
 

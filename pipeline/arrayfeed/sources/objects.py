@@ -38,6 +38,11 @@ def select_object(value: Any, origin: ArrayOrigin) -> Selection:
     return single(LoadedArray(origin, as_values(value, origin)))
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether it is one of SciPy's sparse matrices, without importing SciPy to ask."""
+    return type(value).__module__.startswith("scipy.sparse")
+
+
 def is_list_of_arrays(value: Any) -> bool:
     """A list, or an object array with one axis, of things that have axes of their own."""
     if isinstance(value, np.ndarray):
@@ -50,6 +55,8 @@ def is_list_of_arrays(value: Any) -> bool:
 
 def as_values(value: Any, origin: ArrayOrigin) -> Values:
     """One array of numbers or of text. NumPy alone would make text of a mixture, unasked."""
+    if is_sparse(value):
+        value = value.toarray()
     native = isinstance(value, list | tuple | str | bytes)
     try:
         values: Values = np.asarray(value, dtype=object if native else None)

@@ -55,6 +55,7 @@ class _StackedArray(Array):
         self.dtype, self.shape = parts[0].dtype, (*parts[0].shape, len(parts))
         self.label = f"[{', '.join(part.label for part in parts)}]"
         self.untyped = all(part.untyped for part in parts)
+        self.packings = tuple(packing for part in parts for packing in part.packings)
 
     def read(self) -> Values:
         return np.stack([part.read() for part in self._parts], axis=-1)

@@ -65,8 +65,7 @@ class StoredArray(BoxedArray):
         return base.Flat(path, start + layout.offset, layout.record.str, layout.order, checksummed)
 
     def grain(self, axis: int) -> int:
-        shared = isinstance(self._content, FileBytes)
-        return super().grain(axis) if shared else max(1, self.shape[axis])
+        return super().grain(axis) if self._content.is_seekable else max(1, self.shape[axis])
 
     def _chunk(self) -> Sequence[int]:
         return (1,) * len(self._outer) + self._inner

@@ -18,6 +18,7 @@ PIECE_BYTES = 2**18
 MAX_DEFLATE_RATIO = 1032
 """Deflate cannot shrink anything further, so a header that claims more is wrong."""
 _FILES_KEPT_OPEN = 4
+_PADDING = 8
 _thread = threading.local()
 RAW_DEFLATE, ZLIB, GZIP = -15, 15, 31
 _IsalError = cast(type[Exception], isal_zlib.error)  # Its stub declares an instance.
@@ -29,6 +30,8 @@ class Bytes:
     size: int
     verbatim: tuple[str, int] | None = None
     """The file and offset at which these very bytes lie, if they are not compressed."""
+    is_seekable = False
+    """Reaching an offset does not mean decoding what lies before it."""
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         raise NotImplementedError
@@ -53,6 +56,8 @@ class Bytes:
 
 class FileBytes(Bytes):
     """A file. Each thread keeps only its latest few open, and reopens others as it reads them."""
+
+    is_seekable = True
 
     def __init__(self, path: str) -> None:
         self.path, self.verbatim = path, (path, 0)
@@ -101,6 +106,10 @@ class FileBytes(Bytes):
             file.close()
 
 
+class UnfinishedStream(Damage):
+    """All of a compressed stream was decoded, and it has no end marker or no checksum."""
+
+
 def inflate(pieces: Iterator[bytes], container: int) -> Iterator[bytes]:
     """Decompress one deflate stream, in pieces of bounded size, and check its trailer."""
     decoder = isal_zlib.decompressobj(container)
@@ -117,7 +126,7 @@ def inflate(pieces: Iterator[bytes], container: int) -> Iterator[bytes]:
                 return
     except _IsalError as error:
         raise Damage(f"its compressed data is corrupt ({error})") from error
-    raise Damage("its compressed data ends early")
+    raise UnfinishedStream("its compressed data ends early")
 
 
 class StreamReader:
@@ -188,6 +197,8 @@ class SpilledBytes(Bytes):
         self._spill = tempfile.SpooledTemporaryFile(base.SLAB_BYTES)  # noqa: SIM115
         self._decoded = 0
         self._failure: Damage | None = None
+        self.is_unchecked = False
+        """It has all its bytes, but ends without a checksum. Some MAT-file writers leave it so."""
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         while self._decoded < offset + len(buffer):
@@ -207,6 +218,9 @@ class SpilledBytes(Bytes):
         try:
             piece = next(self._pieces, b"")
         except Damage as failure:
+            if isinstance(failure, UnfinishedStream) and 0 <= self.size - self._decoded < _PADDING:
+                self.is_unchecked = True
+                return False
             self._failure = failure
             raise
         if piece:

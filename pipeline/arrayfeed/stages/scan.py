@@ -23,7 +23,7 @@ from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.storage import FileInfo
 
-_READ_SAMPLES_KEYS = ("input", "features", "sample_axis", "window", "allow_pickle")
+_READ_SAMPLES_KEYS = ("input", "features", "sample_axis", "decode", "window", "allow_pickle")
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,9 @@ class Scan(Stage[ScanPlan]):
 class ReadSamples(beam.PTransform):
     """Reads raw samples in batches: dicts of NumPy arrays by feature, with `_index` beside them.
 
-    `config` has a config's `input` and `features`, and may have `sample_axis`, `window` and
-    `allow_pickle`. The files' metadata is read at once, so that mistakes show before the job runs.
-    A feature is a list of arrays in the batches where its samples differ in shape.
+    `config` has a config's `input` and `features`, and may have `sample_axis`, `decode`,
+    `window` and `allow_pickle`. The files' metadata is read at once, so that mistakes show before
+    the job runs. A feature is a list of arrays in the batches where its samples differ in shape.
     """
 
     def __init__(self, config: Mapping[str, Any]) -> None:

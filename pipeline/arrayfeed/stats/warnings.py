@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from arrayfeed.dataset.format.manifest import SKIPPED, Manifest
-from arrayfeed.schema import FeatureType
+from arrayfeed.schema import NETCDF_FILL, FeatureType
 from arrayfeed.stats import chance, roles
 from arrayfeed.stats.classes import ClassCounts
 from arrayfeed.stats.digests import compared_features
@@ -27,6 +27,7 @@ def find_warnings(
 ) -> list[str]:
     """`training` is of the `train` that another dataset's graph was fitted on."""
     warnings = [*_skipped(manifest), *_not_finite(statistics, manifest)]
+    warnings += _never_written(statistics, manifest)
     others = [split for split in manifest.splits if split != _TRAIN]
     if training:
         warnings += _drift_from(training, statistics, manifest)
@@ -92,6 +93,17 @@ def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
             )
         elif found.get("raw"):
             yield f"Feature {name!r} has {found['raw']} in the input, and none once transformed."
+
+
+def _never_written(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
+    """A variable needs no attribute to hold this value, so only the values can show it."""
+    for name in manifest.raw:
+        own = manifest.config["features"][name].get("decode", manifest.config.get("decode"))
+        if own is None and statistics.overall(name, "raw").moments.high == NETCDF_FILL:
+            yield (
+                f"Feature {name!r} holds {NETCDF_FILL:.3g}, which NetCDF stores where nothing was "
+                "written. `decode: true` reads that as NaN."
+            )
 
 
 def _bad_values(moments: ValueStats) -> str:

@@ -1,7 +1,6 @@
 """The outlines of an input's files, with files that are laid out alike taken together."""
 
 import itertools
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,13 +9,12 @@ from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import InputFile, in_natural_order
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Entry, Source
+from arrayfeed.sources.outlines import with_ranges, without_sizes
 
 MAX_ENTRIES = 500
 """Lines of one file's tree."""
 LEAST_FILES = 64
 """Files that are opened, however long it takes."""
-
-_SIZE = re.compile(r"(?<![A-Za-z\d_.{])(\d{1,3}(?:,\d{3})+|\d+)")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Family:
     def entries(self) -> Iterator[Entry]:
         """One outline for all, with a range for each size that differs."""
         for alike in zip(*dict.fromkeys(self.outlines.values()), strict=True):
-            yield replace(alike[0], summary=_with_ranges([entry.summary for entry in alike]))
+            yield replace(alike[0], summary=with_ranges([entry.summary for entry in alike]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +63,7 @@ def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
         except InputError as error:
             failures.append(str(error))
             continue
-        layout = (source.format, *((e.name, e.path, _SIZE.sub("#", e.summary)) for e in outline))
+        layout = (source.format, *((e.name, e.path, without_sizes(e.summary)) for e in outline))
         families.setdefault(layout, Family(source.format)).outlines[file] = outline
     if not families:
         raise InputError(failures[0])
@@ -79,14 +77,3 @@ def _spread(files: Sequence[InputFile]) -> Iterator[InputFile]:
     while step > 1:
         yield from files[step // 2 :: step]
         step //= 2
-
-
-def _with_ranges(summaries: list[str]) -> str:
-    pieces = []
-    for number, alike in enumerate(zip(*map(_SIZE.split, summaries), strict=True)):
-        if number % 2 and len(set(alike)) > 1:
-            sizes = [int(size.replace(",", "")) for size in alike]
-            pieces.append(f"{min(sizes)}..{max(sizes)}")
-        else:
-            pieces.append(alike[0])
-    return "".join(pieces)

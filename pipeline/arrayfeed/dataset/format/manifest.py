@@ -99,6 +99,8 @@ class Manifest(_ManifestModel):
     fold_method: str | None = None
     fit: FitEntry | None = None
     """Set if the graph is another dataset's."""
+    packing: dict[str, str] = {}
+    """For features that were read packed, the attributes that later input must have as well."""
     sample: float | None = None
     """The share of the input that a trial run took."""
     skipped_files: int = 0
@@ -142,7 +144,9 @@ class Manifest(_ManifestModel):
             ) from error
 
     def serialize(self) -> bytes:
-        unused = {key for key in ("folds", "fold_method", "fit") if not getattr(self, key)}
+        unused = {
+            key for key in ("folds", "fold_method", "fit", "packing") if not getattr(self, key)
+        }
         fields = self.model_dump(mode="json", exclude=unused)
         return json.dumps(fields, indent=2, allow_nan=False).encode() + b"\n"
 

@@ -1,4 +1,4 @@
-"""Plain HDF5. h5py is imported only once a file turns out to need it."""
+"""HDF5, and with it NetCDF-4. h5py is imported only once a file turns out to need it."""
 
 from arrayfeed.sources.base import Format, OpenOptions, Source
 from arrayfeed.sources.streams import FileBytes

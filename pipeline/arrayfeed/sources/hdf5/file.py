@@ -3,6 +3,7 @@
 This package uses h5py's low-level calls: its high-level objects cost four times as much per cell.
 """
 
+import functools
 import os
 import posixpath
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 import h5py
-from h5py import h5g, h5l, h5o, h5r
+from h5py import h5a, h5g, h5l, h5o, h5r
 
 from arrayfeed import storage
 from arrayfeed.schema import MAX_NESTING
@@ -19,6 +20,7 @@ from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import CheckedHeaps
 from arrayfeed.sources.hdf5.watchdog import watching
+from arrayfeed.sources.names import decode_name, encode_name
 from arrayfeed.sources.streams import Bytes, FileBytes
 from arrayfeed.text import printable_name
 
@@ -28,14 +30,6 @@ Handle: TypeAlias = Any
 METADATA_CACHE_BYTES = 2**20
 """Counted as on disk. Left to grow to its default 32 MB, the cache takes hundreds in memory."""
 _LINKED_KEPT = 4
-
-
-def encode_name(name: str) -> bytes:
-    return name.encode("utf-8", "surrogateescape")
-
-
-def decode_name(name: bytes) -> str:
-    return name.decode("utf-8", "surrogateescape")
 
 
 def member_names(group: Handle) -> list[str]:
@@ -70,6 +64,11 @@ class Hdf5File:
         self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
         self.cache_bytes = 0
         self.enlarge_cache(METADATA_CACHE_BYTES)
+        self.names_of_scales: dict[Handle, str] = {}
+
+    @functools.cached_property
+    def is_netcdf(self) -> bool:
+        return any(h5a.exists(self.top, name) for name in (b"_NCProperties", b"_nc3_strict"))
 
     def make_room_for(self, names: list[str]) -> None:
         """A group's names are cached as one; if they do not fit, each look-up reads them all."""

@@ -12,16 +12,25 @@ _NUMBER = r"(?:\d+|end(?:-\d+)?)"
 _RANGE = rf"{_NUMBER}(?:(?::-?[1-9]\d*)?:{_NUMBER})?"
 _SUBSCRIPT = rf":|{_RANGE}|\[{_RANGE}(?:[ ,]{_RANGE})*\]"
 _INDEX = re.compile(rf"(?:{_SUBSCRIPT})(?:,(?:{_SUBSCRIPT}))*")
-_STEP = re.compile(rf"\.({_NAME})|\{{([^{{}}()]+)\}}|\(([^{{}}()]+)\)")
+_QUOTED = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*')"""
+_STEP = re.compile(rf"\.\(({_QUOTED})\)|\.({_NAME})|\{{([^{{}}()]+)\}}|\(([^{{}}()]+)\)")
 _PATH = re.compile(rf"({_NAME})((?:{_STEP.pattern})*)")
 
 
 @dataclass(frozen=True, slots=True)
 class Field:
     name: str
+    is_literal: bool = False
+    """A `*` in it is no wildcard."""
+
+    @property
+    def is_pattern(self) -> bool:
+        return "*" in self.name and not self.is_literal
 
     def __str__(self) -> str:
-        return f".{self.name}"
+        if self.name.isidentifier() or (self.is_pattern and re.fullmatch(_NAME, self.name)):
+            return f".{self.name}"
+        return '.("' + self.name.replace('"', '""') + '")'
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +79,17 @@ def parse(path: str, file: str) -> tuple[str, tuple[PathStep, ...]]:
     """A variable's name, and the steps into it."""
     refusal = UsageError(
         f"{file} is a MATLAB file, and {path!r} is not a MATLAB path. Write it like X, s.a.b, "
-        "c{:}, c{2}, c{4:end}, c{:}.f or sa(:).f; `arrayfeed inspect` shows the path of each "
-        "variable."
+        'c{:}, c{2}, c{4:end}, c{:}.f, sa(:).f or t.("a name"); `arrayfeed inspect` shows the '
+        "path of each variable."
     )
     match = _PATH.fullmatch(path.strip())
     if match is None:
         raise refusal
     steps: list[PathStep] = []
-    for name, cell, array in _STEP.findall(match[2]):
+    for quoted, name, cell, array in _STEP.findall(match[2]):
+        if quoted:
+            steps.append(Field(quoted[1:-1].replace(2 * quoted[0], quoted[0]), is_literal=True))
+            continue
         index = re.sub(r" ?([:,\[\]]) ?", r"\1", " ".join((cell + array).split()))
         index = index.replace("end - ", "end-")
         if not (name or _INDEX.fullmatch(index)):

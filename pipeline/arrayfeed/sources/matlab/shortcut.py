@@ -10,8 +10,9 @@ from arrayfeed.sources.base import Array, Flat
 from arrayfeed.sources.dtypes import DType
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.hdf5.dataset import Items
-from arrayfeed.sources.hdf5.file import Hdf5File, encode_name
+from arrayfeed.sources.hdf5.file import Hdf5File
 from arrayfeed.sources.hdf5.headers import PlainDataset
+from arrayfeed.sources.names import encode_name
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes
 

@@ -12,9 +12,10 @@ import numpy as np
 from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Array, Entry, Selection, Source, single
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.matlab import walk
+from arrayfeed.sources.matlab.objects import Objects
+from arrayfeed.sources.matlab.outline import outline
 from arrayfeed.sources.matlab.path import Field, Index, PathStep, parse, picks_many
-from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace
+from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace, is_blank, kind
 from arrayfeed.sources.matlab.walk import MatValue, Picked
 from arrayfeed.sources.names import only_match
 
@@ -59,7 +60,7 @@ class _Elements(Selection):
         self._picked, self._above = Picked((0,), ((),)), above
         self._grid: list[int] = []
         self._shortcut: Finder | None = None
-        if not walk.is_blank(self._value.node):
+        if not is_blank(self._value.node):
             with self._value.origin:
                 container = self._value.container(colon)
                 self._picked = self._value.pick(container, colon)
@@ -147,12 +148,12 @@ class _Elements(Selection):
             first = self._first
         except InputError:
             return
-        found, expected = walk.kind(element.node), walk.kind(first.node)
-        if found == expected or walk.is_blank(first.node) or isinstance(element.node, Opaque):
+        found, expected = kind(element.node), kind(first.node)
+        if found == expected or is_blank(first.node) or isinstance(element.node, Opaque):
             return
         cell = self._value.origin.label
         raise element.origin.error(
-            f"is {'empty' if walk.is_blank(element.node) else f'of class {found}'}, but "
+            f"is {'empty' if is_blank(element.node) else f'of class {found}'}, but "
             f"{first.origin.label} is of class {expected}: a mixed-type cell cannot be one "
             "feature. Set `on_error: skip`, or keep one class in MATLAB: "
             f"x = {cell}(cellfun(@(v) isa(v, '{expected}'), {cell}));"
@@ -164,6 +165,7 @@ class MatSource(Source):
         self.format = f"MATLAB {workspace.version}"
         self._origin, self._workspace, self._walker = ArrayOrigin(file), workspace, _Walker()
         self._variables: dict[str, MatValue] = {}
+        self._objects = Objects(workspace, self._origin)
 
     def select(self, path: str | None) -> Selection:
         if path is None:
@@ -183,9 +185,16 @@ class MatSource(Source):
         for name in self._names():
             try:
                 with self._origin.at(name):
-                    yield from walk.outline(self._variable(name), name, name)
+                    yield from outline(self._variable(name), name, name)
             except InputError as error:
                 yield Entry(name, f"cannot be read: {error}")
+
+    def warnings(self) -> Iterator[str]:
+        for name in self._workspace.unchecked():
+            yield (
+                f"{self._origin.at(name)} has all its bytes, but its compressed data ends without "
+                "a checksum, so a damaged value could not be noticed."
+            )
 
     def close(self) -> None:
         self._workspace.close()
@@ -198,6 +207,7 @@ class MatSource(Source):
         origin = self._origin.at(name)
         with origin:
             node = self._workspace.variable(name)
+            node = node and self._objects.resolve(node, origin)
         if node is None:
             raise self._origin.missing("variable", name, self._names())
-        return MatValue(node, origin)
+        return MatValue(node, origin, self._objects)

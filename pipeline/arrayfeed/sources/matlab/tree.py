@@ -24,7 +24,7 @@ DTYPES = {
 
 @dataclass(frozen=True, slots=True)
 class Matrix:
-    """A numeric, logical, char or sparse array."""
+    """An array of numbers, text or times."""
 
     matlab_class: str
     dims: Dims
@@ -34,9 +34,10 @@ class Matrix:
 
 @dataclass(frozen=True, slots=True)
 class Opaque:
-    """An object or a function handle, whose content only MATLAB can interpret."""
+    """An object or a function handle, until `objects` makes another node of it."""
 
     matlab_class: str
+    reference: "Node | None" = None
 
 
 class Container(ABC):
@@ -47,6 +48,11 @@ class Container(ABC):
     @property
     def count(self) -> int:
         return math.prod(self.dims)
+
+    @property
+    def within_reach(self) -> int:
+        """How many of its first elements can be looked at without a wait."""
+        return self.count
 
     def address(self) -> Hashable:
         """Equal for two nodes that are the same object in the file."""
@@ -63,6 +69,8 @@ class Cell(Container):
 
 
 class Struct(Container):
+    matlab_class = "struct"
+
     @abstractmethod
     def fields(self) -> list[str]: ...
 
@@ -88,6 +96,14 @@ class Workspace(ABC):
 
     @abstractmethod
     def variable(self, name: str) -> Node | None: ...
+
+    def subsystem(self) -> Node | None:
+        """The struct in which objects keep their properties, with a field for each type system."""
+        return None
+
+    def unchecked(self) -> list[str]:
+        """The variables that were read without the checksum that they should have."""
+        return []
 
     def is_compressed(self, name: str) -> bool:
         """The variable is one stream, so reaching a cell means decoding those before it."""
@@ -129,12 +145,52 @@ class StructElement(Struct):
         return self._array.field(name, self._index)
 
 
+class MatTable(Struct):
+    """A table or timetable, as a 1×1 struct of its variables, and of its rows' names or times."""
+
+    dims = (1, 1)
+
+    def __init__(
+        self,
+        matlab_class: str,
+        rows: int,
+        names: list[str],
+        variables: Cell,
+        labels: dict[str, Node],
+        object_id: int,
+    ) -> None:
+        self.matlab_class, self.size = matlab_class, (rows, len(names))
+        self._places = {name: place for place, name in enumerate(names)}
+        self._variables, self._labels, self._object_id = variables, labels, object_id
+
+    def address(self) -> Hashable:
+        return self.matlab_class, self._object_id
+
+    def fields(self) -> list[str]:
+        return list({**self._labels, **self._places})
+
+    def field(self, name: str, index: int) -> Node | None:
+        place = self._places.get(name)
+        return self._labels.get(name) if place is None else self._variables.item(place)
+
+
 def summary(node: Node) -> str:
     """As MATLAB shows a value: `64×32 complex double`."""
     if isinstance(node, Opaque):
         is_handle = node.matlab_class == "function_handle"
         return "function handle" if is_handle else f"MATLAB object ({node.matlab_class})"
-    size = "×".join(map(str, node.dims))
+    size = "×".join(map(str, node.size if isinstance(node, MatTable) else node.dims))
     if isinstance(node, Matrix):
         return f"{size} {'sparse ' * node.is_sparse}{node.matlab_class}"
-    return f"{size} {'cell' if isinstance(node, Cell) else 'struct'}"
+    return f"{size} {kind(node)}"
+
+
+def is_blank(node: Node) -> bool:
+    """`[]`, which is what a cell holds until something is put in it."""
+    return isinstance(node, Matrix) and node.dims == (0, 0) and node.matlab_class == "double"
+
+
+def kind(node: Node) -> str:
+    if isinstance(node, Matrix | Opaque):
+        return node.matlab_class.removeprefix("complex ")
+    return "cell" if isinstance(node, Cell) else node.matlab_class

@@ -10,8 +10,8 @@ import numpy as np
 from arrayfeed.sources.base import Array
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix
-from arrayfeed.sources.matlab.sparse import SparseArray, Triplets
 from arrayfeed.sources.matlab.tree import Matrix, Node, Workspace
+from arrayfeed.sources.sparse import SparseArray, Triplets
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes
 

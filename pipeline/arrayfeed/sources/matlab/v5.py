@@ -19,9 +19,9 @@ from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.matlab import tree
 from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix, part_dtype
 from arrayfeed.sources.matlab.elements import COMPRESSED, MATRIX, TAG_BYTES, UTF8, DataElement
-from arrayfeed.sources.matlab.sparse import SparseArray, compressed_columns, values_between
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
 from arrayfeed.sources.objects import LoadedArray
+from arrayfeed.sources.sparse import CompressedArray, values_between
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes, SpilledBytes
 
@@ -32,6 +32,9 @@ _CLASSES = (
     *("int16", "uint16", "int32", "uint32", "int64", "uint64", "function_handle", "opaque"),
 )
 _COMPLEX, _LOGICAL = 0x800, 0x200
+_NEAR_BYTES, _NEAR_ELEMENTS = 2**21, 64
+_SUBSYSTEM = ""
+"""The name of the variable that holds what objects keep for themselves."""
 
 
 def recognises(file: FileBytes) -> bool:
@@ -86,8 +89,10 @@ def _node(element: DataElement) -> Node:
             return _V5Struct(header)
         case "function_handle":
             return Opaque(name)
-        case "object" | "opaque":
-            return Opaque(header.parts(1 if name == "object" else 2)[-1].text())
+        case "object":
+            return Opaque(header.parts(1)[0].text())
+        case "opaque":
+            return _opaque(header)
     is_sparse = name == "sparse" or _is_octaves_sparse_logical(header)
     name = "logical" if header.flags & _LOGICAL else "double" if is_sparse else name
     if 0 in dims:
@@ -98,6 +103,17 @@ def _node(element: DataElement) -> Node:
     if name == "char":
         return Matrix(name, dims, lambda origin: CharArray(origin, _code_units(header, origin)))
     return Matrix(shown, dims, lambda origin: _numbers(header, 0, dims, name, origin))
+
+
+def _opaque(header: _MatrixHeader) -> Opaque:
+    """Its parts are its type system, its class, and a reference or the cell of all properties."""
+    system, name = header.parts(2)
+    if system.text() != "MCOS" or name.end >= header.element.end:
+        return Opaque(name.text())
+    inner = _MatrixHeader.of(header.element.inner(name.end))
+    if inner.matlab_class == "cell":
+        return Opaque(name.text(), _V5Cell(inner, any_order=True))
+    return Opaque(name.text(), _node(inner.element) if inner.matlab_class == "uint32" else None)
 
 
 def _is_octaves_sparse_logical(header: _MatrixHeader) -> bool:
@@ -164,9 +180,7 @@ def _sparse(header: _MatrixHeader, name: str, origin: ArrayOrigin) -> Array:
         values: Array = _Values(origin, replace(part, type=UTF8), None, "bool")
     else:
         values = _numbers(header, 2, None, name, origin)
-    return SparseArray(
-        origin, values.dtype, header.dims, lambda: compressed_columns(starts, rows, values)
-    )
+    return CompressedArray(origin, header.dims, 1, (starts, rows, values))
 
 
 class _Children:
@@ -179,6 +193,12 @@ class _Children:
         self._parent, self._start, self._group = parent, start, group
         self._first, self._offsets = 0, [start]
 
+    def within_reach(self, count: int, least: int) -> int:
+        """Of `count` elements. Each costs a step, and in a compressed variable its inflating."""
+        if not self._parent.content.is_seekable:
+            count = min(count, max(least, count * _NEAR_BYTES // max(1, self._parent.size)))
+        return min(count, _NEAR_ELEMENTS)
+
     def node(self, index: int) -> Node:
         if index < self._first:
             self._first, self._offsets = 0, [self._start]
@@ -190,9 +210,14 @@ class _Children:
 
 
 class _V5Cell(tree.Cell):
-    def __init__(self, header: _MatrixHeader) -> None:
+    def __init__(self, header: _MatrixHeader, *, any_order: bool = False) -> None:
         self.dims = header.dims
-        self._children = _Children(header.element, header.body, self.count, group=1)
+        group = max(1, self.count) if any_order else 1
+        self._children = _Children(header.element, header.body, self.count, group)
+
+    @property
+    def within_reach(self) -> int:
+        return self._children.within_reach(self.count, least=1)
 
     def item(self, index: int) -> Node:
         return self._children.node(index)
@@ -209,6 +234,10 @@ class _V5Struct(tree.Struct):
         ]
         count = len(self._fields)
         self._children = _Children(header.element, names.end, self.count * count, count)
+
+    @property
+    def within_reach(self) -> int:
+        return self._children.within_reach(self.count, least=2)
 
     def fields(self) -> list[str]:
         return self._fields
@@ -228,22 +257,32 @@ class V5Workspace(tree.Workspace):
         while offset < file.size:
             element = DataElement.at(file, order, offset)
             file.require(element.offset, element.size)
-            if name := self._name(element):  # What objects keep for themselves has no name.
-                self._elements[name] = element
+            self._elements[self._name(element)] = element
             offset = element.end
         self.version = "v7" if any(map(self.is_compressed, self._elements)) else "v5"
 
     def names(self) -> list[str]:
-        return list(self._elements)
+        return [name for name in self._elements if name != _SUBSYSTEM]
 
     def is_compressed(self, name: str) -> bool:
         return name in self._elements and self._elements[name].type == COMPRESSED
 
     def variable(self, name: str) -> Node | None:
-        if (element := self._elements.get(name)) is None:
+        return _node(self._matrix(name)) if name in self._elements else None
+
+    def subsystem(self) -> Node | None:
+        """Its bytes are a MAT-file of their own, with a short header and one struct."""
+        if _SUBSYSTEM not in self._elements:
             return None
-        if element.type != COMPRESSED:
-            return _node(element)
+        [part] = _MatrixHeader.of(self._matrix(_SUBSYSTEM)).parts(1)
+        return _node(part.inner(part.offset + TAG_BYTES))
+
+    def unchecked(self) -> list[str]:
+        return [name for name, content in self._inflated.items() if content.is_unchecked]
+
+    def _matrix(self, name: str) -> DataElement:
+        if (element := self._elements[name]).type != COMPRESSED:
+            return element
         if name not in self._inflated:
             self._inflated[name] = self._inflate(element)
         content = self._inflated[name]
@@ -253,7 +292,7 @@ class V5Workspace(tree.Workspace):
         # Reading checks the checksum, but an empty array is never read. So check small ones now.
         if content.size <= base.SLAB_BYTES // 8:
             content.verify()
-        return _node(matrix)
+        return matrix
 
     def close(self) -> None:
         for content in self._inflated.values():

@@ -14,9 +14,9 @@ from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.matlab import tree
 from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix, part_dtype
 from arrayfeed.sources.matlab.shortcut import Shortcut
-from arrayfeed.sources.matlab.sparse import SparseArray, compressed_columns
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
 from arrayfeed.sources.objects import LoadedArray
+from arrayfeed.sources.sparse import CompressedArray
 from arrayfeed.sources.streams import FileBytes
 
 REFERENCES_AT_ONCE = 1024
@@ -68,7 +68,8 @@ def _dataset_node(dataset: Hdf5Dataset) -> Node:
         return _V73Cell(dataset)
     name = name or (record.name if record.kind in "iu" else "unknown")
     if name.removeprefix("complex ") not in (*DTYPES, "char"):
-        return Opaque(name)
+        reference = Matrix(record.name, dims, lambda at: _values(dataset, record.name, at))
+        return Opaque(name, _V73Cell(dataset) if record.hasobject else reference)
     if 0 in dims and "complex" not in name:
         return empty_matrix(name, dims)
     if len(dataset.shape) < 2:  # Not from MATLAB itself, which has no fewer than two axes.
@@ -136,7 +137,7 @@ def _sparse(file: Hdf5File, group: Handle) -> Matrix:
         nothing = LoadedArray(at, np.empty(0, DTYPES[name]))
         values = _values(data, f"complex {name}" if is_complex else name, at) if data else nothing
         parts = (starts.array(at), rows.array(at) if rows else nothing, values)
-        return SparseArray(at, values.dtype, dims, lambda: compressed_columns(*parts))
+        return CompressedArray(at, dims, 1, parts)
 
     is_complex = bool(data and data.type.whole.kind == "c")
     return Matrix(f"complex {name}" if is_complex else name, dims, open_sparse, is_sparse=True)
@@ -237,6 +238,9 @@ class V73Workspace(tree.Workspace):
     def variable(self, name: str) -> Node | None:
         found = self._file.member(self._file.top, name, ArrayOrigin(self._file.content.path, name))
         return found and _node(*found)
+
+    def subsystem(self) -> Node | None:
+        return self.variable("#subsystem#")
 
     def close(self) -> None:
         self._file.close()

@@ -1,31 +1,35 @@
-"""Taking the steps of a MATLAB path, and outlining where they can lead."""
+"""Taking the steps of a MATLAB path."""
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrayfeed.errors import InputError
-from arrayfeed.schema import MAX_NESTING
-from arrayfeed.sources.base import Array, Entry
+from arrayfeed.sources.base import Array
 from arrayfeed.sources.boxes import flat_index
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.matlab.objects import Objects
+from arrayfeed.sources.matlab.outline import outline
 from arrayfeed.sources.matlab.path import Field, Index, PathStep, places_of
-from arrayfeed.sources.matlab.tree import Cell, Matrix, Node, Opaque, Struct, StructElement, summary
+from arrayfeed.sources.matlab.tree import (
+    Cell,
+    Matrix,
+    Node,
+    Opaque,
+    Struct,
+    StructElement,
+    kind,
+    summary,
+)
 from arrayfeed.sources.names import only_match
 from arrayfeed.text import printable_name
 
-CELLS_OUTLINED = 8
-"""How many of a cell's elements the outline compares, to see whether the first stands for all."""
-
 _CONVERSIONS = {
-    "string": "cellstr({})",
-    "categorical": "cellstr({})",
-    "table": "table2struct({}, 'ToScalar', true)",
-    "timetable": "table2struct(timetable2table({}), 'ToScalar', true)",
-    "datetime": "posixtime({})",
-    "duration": "seconds({})",
+    "calendarDuration": "string({})",
+    "datetime with leap seconds": "posixtime({})",
     "containers.Map": "values({})",
+    "dictionary": "values({})",
     "function_handle": "func2str({})",
 }
 
@@ -58,15 +62,16 @@ class MatValue:
 
     node: Node
     origin: ArrayOrigin
+    objects: Objects
 
     def step(self, step: PathStep) -> "MatValue":
-        if isinstance(step, Field) and "*" in step.name and isinstance(self.node, Struct):
+        if isinstance(step, Field) and step.is_pattern and isinstance(self.node, Struct):
             with self.origin:
-                step = Field(only_match(step.name, self.node.fields(), "field", self.origin))
+                step = Field(only_match(step.name, self.node.fields(), "field", self.origin), True)
         origin = self.origin.at(f"{self.origin.label}{step}")
         with origin:
             if isinstance(step, Field):
-                return MatValue(self._field(step.name), origin)
+                return self._holding(self._field(step), origin)
             container = self.container(step)
             index = self.pick(container, step)[0]
             found = (
@@ -74,11 +79,14 @@ class MatValue:
                 if isinstance(container, Cell)
                 else StructElement(container, index)
             )
-            return MatValue(found, origin)
+            return self._holding(found, origin)
+
+    def _holding(self, node: Node, origin: ArrayOrigin) -> "MatValue":
+        return MatValue(self.objects.resolve(node, origin), origin, self.objects)
 
     def container(self, step: Index) -> Cell | Struct:
         node = self.node
-        if isinstance(node, Cell | Struct) and isinstance(node, Cell) == step.braces:
+        if isinstance(node, Cell | Struct) and kind(node) == ("cell" if step.braces else "struct"):
             return node
         raise self._misfit(f"so `{step}` does not apply")
 
@@ -102,21 +110,21 @@ class MatValue:
         with self.origin:
             return self.node.open(self.origin)
 
-    def _field(self, name: str) -> Node:
+    def _field(self, step: Field) -> Node:
         if isinstance(self.node, Struct):
-            if (found := self.node.only_field(name)) is not None:
+            if (found := self.node.only_field(step.name)) is not None:
                 return found
             if self.node.count == 1:
-                raise self.origin.missing("field", name, self.node.fields())
-        raise self._misfit(f"so `.{name}` does not apply")
+                raise self.origin.missing("field", step.name, self.node.fields())
+        raise self._misfit(f"so `{step}` does not apply")
 
     def _misfit(self, problem: str) -> InputError:
         node, label = self.node, self.origin.label
         if isinstance(node, Opaque):
             conversion = _CONVERSIONS.get(node.matlab_class, "struct({})").format(label)
             return self.origin.error(
-                f"is a {printable_name(summary(node))}, which only MATLAB can read. "
-                f"Convert it there: x = {conversion}; save('NEW.mat', 'x', '-v7.3')"
+                f"is a {printable_name(summary(node))}, which is not read. "
+                f"Convert it in MATLAB: x = {conversion}; save('NEW.mat', 'x', '-v7.3')"
             )
         with self.origin:
             entries = list(itertools.islice(outline(self, label, label), 200))
@@ -126,50 +134,3 @@ class MatValue:
         else:
             remedy = f"It leads to no array: {printable_name(entries[-1].summary)}."
         return self.origin.error(f"is a {found}, {problem}. {remedy}")
-
-
-def outline(
-    value: MatValue, name: str, path: str, above: tuple[Hashable, ...] = ()
-) -> Iterator[Entry]:
-    """A value and all that it holds. `path` is its label, but with `:` where it stands for many."""
-    node, depth = value.node, len(above)
-    if isinstance(node, Matrix):
-        yield Entry(name, summary(node), depth, path)
-    elif isinstance(node, Opaque):
-        yield Entry(name, f"{summary(node)}; only MATLAB can read it", depth)
-    elif node.address() in above:
-        yield Entry(name, f"{summary(node)} that refers to itself", depth)
-    elif depth >= MAX_NESTING:
-        yield Entry(name, f"{summary(node)} nested more than {MAX_NESTING} levels deep", depth)
-    else:
-        yield Entry(name, summary(node), depth)
-        for child, suffix in _children(value, node):
-            yield from outline(child, suffix, path + suffix, (*above, node.address()))
-
-
-def _children(value: MatValue, node: Cell | Struct) -> Iterator[tuple[MatValue, str]]:
-    if not node.count:
-        return
-    if isinstance(node, Struct):
-        first, colon = (
-            (value, "") if node.count == 1 else (value.step(Index.of_element(False, 0)), "(:)")
-        )
-        yield from ((first.step(Field(name)), f"{colon}.{name}") for name in node.fields())
-        return
-    items = [value.step(Index.of_element(True, i)) for i in range(min(node.count, CELLS_OUTLINED))]
-    filled = [item for item in items if not is_blank(item.node)] or items
-    if len({kind(item.node) for item in filled}) == 1:
-        yield filled[0], "{:}"
-    else:
-        yield from ((item, f"{{{i + 1}}}") for i, item in enumerate(items))
-
-
-def is_blank(node: Node) -> bool:
-    """`[]`, which is what a cell holds until something is put in it."""
-    return isinstance(node, Matrix) and node.dims == (0, 0) and node.matlab_class == "double"
-
-
-def kind(node: Node) -> str:
-    if isinstance(node, Matrix | Opaque):
-        return node.matlab_class.removeprefix("complex ")
-    return "cell" if isinstance(node, Cell) else "struct"

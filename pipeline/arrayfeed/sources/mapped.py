@@ -1,0 +1,58 @@
+"""Arrays whose values are computed, one by one, from those that are stored."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from arrayfeed.schema import TEXT, Values
+from arrayfeed.sources.base import Array
+from arrayfeed.sources.faults import ArrayOrigin, Damage
+
+
+class MappedArray(Array):
+    def __init__(self, stored: Array, dtype: str, function: Callable[[Values], Values]) -> None:
+        self._stored, self._function = stored, function
+        self.dtype, self.shape, self.label = dtype, stored.shape, stored.label
+
+    def read(self) -> Values:
+        return np.asarray(self._function(self._stored.read()))
+
+    def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
+        for slab in self._stored.slabs(axis, start, stop):
+            # Bytes may become eight times as large, and a slab must stay near its size.
+            parts = min(len(slab), 8 // slab.itemsize)
+            yield from map(self._function, np.array_split(slab, max(1, parts)))
+
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        return (*self._stored.warnings(axis), *self.notes)
+
+    def grain(self, axis: int) -> int:
+        return self._stored.grain(axis)
+
+
+class CategoryArray(MappedArray):
+    """The names that codes stand for. `first` is the first name's code; the one before is none."""
+
+    def __init__(self, origin: ArrayOrigin, codes: Array, names: list[str], first: int) -> None:
+        if "int" not in codes.dtype and 0 not in codes.shape:
+            raise Damage("the codes of its categories are not integers")
+        super().__init__(codes, TEXT, self._names_of)
+        self._origin, self._names, self._none = origin, np.array(["", *names], object), first - 1
+
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        codes, along = self._stored, axis or 0
+        slabs = codes.slabs(along, 0, codes.shape[along]) if codes.shape else [codes.read()]
+        count = sum(int(np.count_nonzero(slab == self._none)) for slab in slabs)
+        return (*super().warnings(axis), *missing_texts(self._origin, count, "category"))
+
+    def _names_of(self, codes: Values) -> Values:
+        places = codes.astype(np.int64) - self._none
+        with self._origin:
+            if ((places < 0) | (places >= len(self._names))).any():
+                raise Damage("a code stands for none of its categories")
+        return np.asarray(self._names[places], object)
+
+
+def missing_texts(origin: ArrayOrigin, count: int, noun: str) -> list[str]:
+    values = f"{count:,} values that are" if count > 1 else "a value that is"
+    return [f"{origin} has {values} a missing {noun}, read as the empty text."] if count else []
