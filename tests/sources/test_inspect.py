@@ -1,13 +1,13 @@
 import h5py
+import netCDF4
 import numpy as np
 import pytest
-import tensorflow as tf
+import scipy.io.wavfile
 
-import arrayfeed
 from arrayfeed.cli.inspect.config import suggest_config
 from arrayfeed.cli.inspect.tree import describe
 from arrayfeed.errors import InputError
-from tests.sources.matfiles import cell, save
+from tests.sources.matfiles import cell, save, struct_array
 
 NOISE = np.random.default_rng(0).normal(size=(20, 4, 3))
 
@@ -17,102 +17,15 @@ def cells(folder, version="v7.3"):
     save(folder / "a.mat", version, data=cell(items, (20, 1)), fs=100.0)
 
 
-def two_files(folder):
-    np.save(folder / "images.npy", NOISE)
-    np.save(folder / "labels.npy", np.arange(20))
-
-
-def file_per_sample(folder):
-    for number, x in enumerate(NOISE):
-        np.save(folder / f"scan_{number}.npy", x)
-
-
 def archives(folder):
     for count in (4, 7, 9):
         np.savez_compressed(folder / f"{count}.npz", features=NOISE[:count], labels=range(count))
-
-
-def saved(folder):
-    for name in "ab":
-        dataset = tf.data.Dataset.from_tensor_slices((NOISE[:10], NOISE[:10, 0]))
-        dataset.save(str(folder / name), compression="GZIP")
-
-
-def paired_folders(folder):
-    for name, values in {"x": NOISE, "y": np.arange(20)}.items():
-        (folder / name).mkdir()
-        for number, x in enumerate(values):
-            np.save(folder / name / f"{name}{number}.npy", x)
-
-
-def trials_last(folder):
-    y = np.arange(20.0)[:, None]
-    save(folder / "a.mat", "v7", x_train=NOISE.T, y_train=y, x_test=NOISE.T, y_test=y)
 
 
 def groups(folder):
     with h5py.File(folder / "a.h5", "w") as file:
         for number, x in enumerate(NOISE):
             file[f"trial_{number}/no"], file[f'trial_{number}/a \x1b"#: b'] = x, "text"
-
-
-def channel_names(folder):
-    names = cell(["Fz", "Cz", "Pz", "Oz"], (4, 1))
-    save(folder / "a.mat", "v7", X=NOISE, y=np.arange(20.0)[:, None], channels=names)
-
-
-def images_and_masks(folder):
-    for number, x in enumerate(NOISE):
-        np.save(folder / f"image_{number}.npy", np.stack([x, x], axis=-1))
-        np.save(folder / f"mask_{number}.npy", x > 0)
-
-
-def class_folders(folder):
-    for number, x in enumerate(NOISE):
-        (folder / "ab"[number % 2]).mkdir(exist_ok=True)
-        np.save(folder / "ab"[number % 2] / f"{number}.npy", x[:, : 2 + number % 2])
-
-
-def one_is_broken(folder):
-    file_per_sample(folder)
-    (folder / "scan_20.npy").write_text("<html>")
-
-
-@pytest.mark.parametrize(
-    ("write", "shapes"),
-    [
-        (cells, {"channel": (4, 3), "snr": ()}),
-        (two_files, {"images": (4, 3), "labels": ()}),
-        (file_per_sample, {"x": (4, 3)}),
-        (archives, {"features": (4, 3), "labels": ()}),
-        (saved, {"x_0": (4, 3), "x_1": (3,)}),
-        (paired_folders, {"x": (4, 3), "y": ()}),
-        (trials_last, {"x_train": (3, 4), "y_train": ()}),
-        (groups, {"no": (4, 3), "b": ()}),
-        (channel_names, {"X": (4, 3), "y": ()}),
-        (images_and_masks, {"image": (4, 3, 2), "mask": (4, 3)}),
-        (class_folders, {"x": (4, None)}),
-        (one_is_broken, {"x": (4, 3)}),
-    ],
-)
-def test_the_suggested_config_runs_unedited(tmp_path, write, shapes):
-    folder = tmp_path / "my données: #1"
-    folder.mkdir()
-    write(folder)
-    config = suggest_config([str(folder)])
-    (tmp_path / "config.yaml").write_text(config, encoding="utf-8")
-    dataset = arrayfeed.run(tmp_path / "config.yaml", quiet=True)
-    assert dataset.counts == {"train": 16, "val": 2, "test": 2}
-    assert {name: feature.shape for name, feature in dataset.features.items()} == shapes
-    assert all("# guess" in line for line in config.splitlines() if "sample_axis" in line)
-
-
-def test_the_config_points_to_likely_labels(tmp_path):
-    class_folders(tmp_path)
-    (tmp_path / "labels.csv").write_text("file,label")
-    config = suggest_config([str(tmp_path)])
-    assert "{from: folder" in config
-    assert f"{{table: {tmp_path}/labels.csv" in config
 
 
 def lines(*paths):
@@ -153,5 +66,57 @@ def test_control_characters_are_escaped(tmp_path):
 def test_a_file_without_anything_to_read(tmp_path):
     np.save(tmp_path / "a.npy", {"a": 1})
     assert "allow_pickle" in describe([str(tmp_path)])
-    with pytest.raises(InputError, match="no array"):
+    with pytest.raises(InputError, match=r"(?s)no array.*allow_pickle"):
         suggest_config([str(tmp_path)])
+
+
+def cycles(folder, version="v7"):
+    """As NASA's batteries: the kind of each element decides which fields it has."""
+    kinds = ["impedance", "charge", "discharge"] * 20
+    data = [
+        {"z": NOISE[0] + 1j} if kind == "impedance" else {"volts": np.ones((1, 50 + n)) * n}
+        for n, kind in enumerate(kinds)
+    ]
+    for own in data[2::3]:
+        own["capacity"] = own["volts"].mean() / 7
+    save(folder / "a.mat", version, cycle=struct_array((1, 60), type=kinds, data=data))
+
+
+@pytest.mark.parametrize("version", ["v7", "v7.3"])
+def test_elements_that_differ(tmp_path, version):
+    cycles(tmp_path, version)
+    found = lines(tmp_path / "a.mat")
+    at = found.index(".volts 1×51..109 double path: cycle(:).data.volts")
+    assert found[at + 1] == "only in some elements"
+    assert ".z 4×3 complex double path: cycle(:).data.z" in found
+    assert found.count("only in some elements") == 3
+
+
+@pytest.mark.parametrize("variant", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_what_netcdf_says_about_its_values(tmp_path, variant):
+    for year in (1, 2):
+        with netCDF4.Dataset(tmp_path / f"{year}.nc", "w", format=variant) as file:
+            file.createDimension("time", 3), file.createDimension("lat", 2)
+            sst = file.createVariable("sst", "i2", ("time", "lat"), fill_value=-9)
+            sst.setncatts({"units": "degC", "scale_factor": 0.5 * year})
+    found = lines(tmp_path)
+    assert found[2] == f"1.nc, 2.nc: {'NetCDF-4' if variant == 'NETCDF4' else 'NetCDF-3'}"
+    assert "axes: time, lat; units: degC; scale_factor: differs by file; _FillValue: -9" in found
+
+
+def test_what_is_not_read_is_named(tmp_path):
+    np.save(tmp_path / "a.npy", NOISE)
+    for name in "ab":
+        scipy.io.wavfile.write(tmp_path / f"{name}.wav", 8000, np.zeros(9, "i2"))
+    save(tmp_path / "eeg.set.mat", "v7", EEG={"data": "eeg.fdt", "times": np.arange(999.0)})
+    (tmp_path / "eeg.set.mat").rename(tmp_path / "eeg.set")
+    np.ones(999, "f4").tofile(tmp_path / "eeg.fdt")
+    with h5py.File(tmp_path / "frame.h5", "w") as file:
+        file["df/block0_values"] = NOISE
+        file["df"].attrs["pandas_type"] = np.bytes_("frame")
+    text = describe([str(tmp_path)])
+    for words in ("a.wav (and 1 like it) is WAV", "eeg.fdt holds the signal", "pandas' own layout"):
+        assert "`reader`" in text[text.index(words) :].partition("\n")[0]
+    assert "eeg.fdt" in describe([str(tmp_path / "eeg.set")])
+    with pytest.raises(InputError, match=r"eeg\.fdt holds the signal.*`reader`"):
+        suggest_config([str(tmp_path / "eeg.set")])

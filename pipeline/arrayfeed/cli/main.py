@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import traceback
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -65,7 +66,8 @@ def inspect(
     from arrayfeed.cli.inspect.config import suggest_config
     from arrayfeed.cli.inspect.tree import describe
 
-    print((suggest_config if config else describe)(paths).rstrip("\n"))
+    text = suggest_config(paths, partial(print, file=sys.stderr)) if config else describe(paths)
+    print(text.rstrip("\n"))
 
 
 @app.command(context_settings=_WITH_BEAM_OPTIONS)

@@ -56,6 +56,8 @@ class Array(ABC):
     """Last axes that the file does not have, so that `sample_axis` does not count them."""
     notes: tuple[str, ...] = ()
     """Its `warnings`, if they are known without looking further."""
+    compressed_axis: int | None = None
+    """The axis along which a sparse matrix is stored: 0 for CSR, and 1 for CSC."""
     packings: tuple["Packing", ...] = ()
     """What `decode` would apply: one at most, unless the array is stacked from several."""
 
@@ -154,6 +156,12 @@ class Entry:
     """Those that say what its values mean, as text."""
     partial: bool = False
     """Only some of the elements that the line above stands for have it."""
+    is_unread: bool = False
+    """It is neither an array that can be read nor a container, and `summary` says why."""
+
+    @classmethod
+    def unread(cls, name: str, why: str, depth: int = 0) -> Self:
+        return cls(name, why, depth, is_unread=True)
 
 
 class Source(ABC):

@@ -2,6 +2,10 @@
 
 NAMES = "MATLAB, NumPy, HDF5, NetCDF, Zarr or saved tf.data"
 READER_ADVICE = "Give the config a `reader` that loads it"
+EEGLAB_SIGNAL = (
+    "holds the signal of an EEGLAB .set file, as bare numbers. "
+    f"{READER_ADVICE} by way of the .set file, as with mne.io.read_raw_eeglab."
+)
 _OCTAVE = "In Octave, convert it: s = load('FILE'); save('-v7', 'NEW.mat', '-struct', 's')"
 OCTAVE_HDF5 = f"is in Octave's own HDF5 layout, not a MAT-file. {_OCTAVE}"
 TABLE_ADVICE = (
@@ -45,10 +49,7 @@ _BY_START = {
 
 
 _BY_EXTENSION = {
-    (".fdt",): (
-        "holds the signal of the EEGLAB .set file beside it, as bare numbers. "
-        f"{READER_ADVICE} by that .set file, as with mne.io.read_raw_eeglab."
-    ),
+    (".fdt",): EEGLAB_SIGNAL,
     (".pkl", ".pickle", ".joblib"): _BY_START[_PICKLES],
     (".csv", ".tsv"): f"is a table as text. {TABLE_ADVICE} {READER_ADVICE} if it has the samples.",
 }

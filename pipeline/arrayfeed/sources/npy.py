@@ -82,10 +82,10 @@ class Npy:
         except InputError:
             if not key:
                 raise
-            yield Entry(key, "damaged")
+            yield Entry.unread(key, "damaged")
             return
         if record.hasobject:
-            yield Entry(key or "array", f"pickled objects {shape}; needs allow_pickle: true")
+            yield Entry.unread(key or "array", f"pickled objects {shape}; needs allow_pickle: true")
             return
         if record.names:
             yield Entry(key or "array", f"structured {shape}")

@@ -37,7 +37,7 @@ class NpzSource(Source):
                 matrix = self._matrix(path)
                 yield Entry(path or "matrix", f"sparse {matrix.dtype} {matrix.shape}", path=path)
             except InputError as error:
-                yield Entry(path or "matrix", f"cannot be read: {error}")
+                yield Entry.unread(path or "matrix", f"cannot be read: {error}")
         parts = {prefix + key for prefix in self._matrices.values() for key in scipy_sparse.KEYS}
         for key in self._members:
             if key not in parts:

@@ -1,5 +1,6 @@
 """One outline for many things that should be alike: elements, numbered groups, or files."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +16,12 @@ _SIZE = re.compile(rf"(?<![A-Za-z\d_.{{])({_NUMBER}(?:\.\.{_NUMBER})?)")
 
 def without_sizes(summary: str) -> str:
     return _SIZE.sub("#", summary)
+
+
+def size_in(summary: str) -> int:
+    """About how many values an array has, from the sizes in its summary."""
+    sizes = _SIZE.findall(summary.partition(" or ")[0])
+    return math.prod(int(size.split("..")[-1].replace(",", "")) for size in sizes)
 
 
 def with_ranges(summaries: Sequence[str]) -> str:

@@ -163,11 +163,11 @@ class CompressedArray(SparseArray):
             raise Damage(f"a sparse matrix does not list all of its {('rows', 'columns')[axis]}")
         if not all("int" in part.dtype or not part.shape[0] for part in parts[:2]):
             raise Damage("the indices of a sparse matrix are not integers")
-        self._axis, self._parts, self._shared = axis, parts, shared
+        self.compressed_axis, self._parts, self._shared = axis, parts, shared
 
     def grain(self, axis: int) -> int:
         lines, values = super().grain(axis), self._parts[2]
-        if not self._shared or axis != self._axis:
+        if not self._shared or axis != self.compressed_axis:
             return lines
         return min(lines, math.ceil(lines * values.grain(0) / max(1, values.shape[0])))
 
@@ -176,10 +176,10 @@ class CompressedArray(SparseArray):
 
     def _between(self, lines: range) -> Iterator[Triplets]:
         for line, within, values in compressed_entries(*self._parts, lines):
-            yield (within, line, values) if self._axis else (line, within, values)
+            yield (within, line, values) if self.compressed_axis else (line, within, values)
 
     def _runs(self, axis: int, wanted: range, step: int) -> Iterator[Iterator[Triplets]]:
-        if axis != self._axis:
+        if axis != self.compressed_axis:
             return super()._runs(axis, wanted, step)
         blocks = self._checked(self._between(wanted))
         held: list[Triplets] = []

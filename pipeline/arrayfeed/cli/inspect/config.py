@@ -1,117 +1,116 @@
-"""A commented config for some files, with each guess marked."""
+"""A commented config for some files, with each guess marked and all that it leaves out."""
 
-import math
+import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from arrayfeed import storage
-from arrayfeed.cli.inspect import guess
-from arrayfeed.cli.inspect.guess import Candidate, Counts
+from arrayfeed.cli.inspect.guess.candidates import Candidate
+from arrayfeed.cli.inspect.guess.choice import Guess, Guesser
+from arrayfeed.cli.inspect.guess.draft import Draft, in_words
+from arrayfeed.cli.inspect.guess.inputs import group_files
+from arrayfeed.cli.inspect.listing import Listing, describe_unread, list_all
+from arrayfeed.cli.inspect.outlines import unreadable_in
 from arrayfeed.config.load import absolute
 from arrayfeed.errors import InputError
-from arrayfeed.inputs.files import InputFile, without_extension
-from arrayfeed.schema import TEXT, format_shape
-from arrayfeed.text import printable_name
+from arrayfeed.inputs.files import without_extension
+from arrayfeed.schema import format_shape
+from arrayfeed.text import counted, printable_name, some_of
 
-LEAST_TO_SPLIT = 10
-"""Samples, below which a tenth of them is none."""
+NAMES_SHOWN = 8
+_SECTIONS = {("features",), ("split",)}
 
 
-def suggest_config(paths: list[str]) -> str:
-    """YAML that runs as it is."""
+def suggest_config(paths: list[str], tell: Callable[[str], object] = lambda note: None) -> str:
+    """YAML that runs as it is. `tell` gets what its user should not miss among the comments."""
     patterns = [absolute(path) for path in paths]
-    inputs, strays = guess.find_inputs(patterns)
-    paired = len(inputs) > 1
-    candidates = [found for one in inputs for found in guess.find_candidates(one, paired)]
-    if not candidates:
+    listing = list_all(patterns)
+    grouping = group_files(patterns, listing.files)
+    guesser = Guesser(grouping, f"out/{_stem(patterns[0])}")
+    if not (guesses := guesser.guesses()):
+        first = listing.files[0]
+        problem = f"{first.path} has no array that can be a feature."
+        advice = "Run `arrayfeed inspect` without --config to see what it holds."
         raise InputError(
-            f"{inputs[0].files[0].path} has no array that can be a feature. "
-            "Run `arrayfeed inspect` without --config to see what it holds."
+            "\n".join(
+                [problem, *unreadable_in(first)[:1], *describe_unread(listing.unread), advice]
+            )
         )
-    candidates, held_out = guess.without_held_out(candidates)
-    counts = guess.choose_counts(candidates)
+    best, *others = guesses
+    _add_hints(best, guesser.candidates)
+    notes = list(_left_out(best, listing, grouping.failures))
     lines = ["# From `arrayfeed inspect --config`. Check each line that is marked as a guess."]
-    if not paired:
-        lines.append(f"input: {_locations(inputs[0].patterns)}")
-    if strays and not paired and inputs[0].patterns == patterns:
-        lines.append("on_error: skip  # guess: some files are damaged, or unlike the others")
-    elif strays:
-        lines.append(f"# guess: {strays:,} files that are unlike these are left out")
-    lines += [
-        f"output: {_quote('out/' + _stem(patterns[0]))}  # from this file's folder",
-        "features:",
-    ]
-    for name, candidate in zip(_names(candidates), candidates, strict=True):
-        lines += _feature(name, candidate, counts, paired)
-    lines += _label_hints(inputs[0].files)
-    if held_out:
-        lines.append(f"  # guess: left out, as other splits: {', '.join(held_out)}")
-        lines.append("  # To use them, write {split} in `path`, and `split: {method: given, ...}`.")
-    lines += _split(sum(counts) * len(inputs[0].files) // len(counts))
+    lines += [*(f"# {note}" for note in notes), *_lines(best.draft)]
+    for other in others:
+        notes.append(
+            f"The config takes {in_words(best.cut)}. About as likely: {in_words(other.cut)}, which "
+            "stands at its end as a comment."
+        )
+        lines += ["", f"# About as likely, in place of all the above: {in_words(other.cut)}."]
+        lines += [f"# {line}" for line in _lines(other.draft)]
+    for note in notes:
+        tell(printable_name(note))
     return "".join(printable_name(line) + "\n" for line in lines)
 
 
-def _feature(name: str, candidate: Candidate, counts: Counts, paired: bool) -> Iterator[str]:
-    found = f"{candidate.dtype} {format_shape(candidate.shape)}"
-    if counts not in candidate.counts.values():
-        remedy = "as it does not have one value for each sample"
-        if math.prod(candidate.shape) == 1 and not candidate.many and candidate.path:
-            remedy = f"which can go with each sample as `from: {{path: {_quote(candidate.path)}}}`"
-        yield f"  # guess: left out, {candidate.path or name}, {found}, {remedy}"
-        return
-    yield f"  {_quote(name)}:  # {f'{counts[0]:,} of ' * candidate.many}{found}"
-    if paired:
-        yield f"    input: {_locations(candidate.input_.patterns)}  # guess: paired with the others"
-    if candidate.path:
-        yield f"    path: {_quote(candidate.path)}"
-    axis, sample = candidate.axis_giving(counts), candidate.sample_shape(counts)
-    if axis is not None:
-        yield f"    sample_axis: {axis}  # guess: {counts[0]:,} samples of {format_shape(sample)}"
-    elif not candidate.many:
-        yield "    sample_axis: none  # guess: each file is one sample"
-    if set(sample) == {1} and candidate.input_.family.format.startswith("MATLAB"):
-        yield "    shape: []  # guess: a single value"
-    if candidate.dtype.startswith("complex"):
-        yield "    # steps: [{complex: real_imag}, standardize]"
-    elif candidate.dtype.startswith("float") and math.prod(sample) > 1:
-        yield "    # steps: [standardize]"
-    elif candidate.dtype == TEXT:
-        yield "    # steps: [vocabulary]"
+def _left_out(guess: Guess, listing: Listing, failures: Sequence[str]) -> Iterator[str]:
+    if others := [file.name for file in listing.files if file.path not in guess.files]:
+        names = some_of(others, NAMES_SHOWN)
+        yield f"Left out, for not fitting the rest: {counted(len(others), 'file')} ({names})."
+    if guess.unused_splits:
+        yield (
+            f"Left out: the split {' and '.join(guess.unused_splits)}, which lacks an array of the "
+            "training data or has another type. `arrayfeed apply` can convert it afterwards."
+        )
+    yield from (f"Not read: {failure}" for failure in failures[:NAMES_SHOWN])
+    yield from (f"Not read: {line}" for line in describe_unread(listing.unread))
 
 
-def _label_hints(files: Sequence[InputFile]) -> Iterator[str]:
-    if guess.has_class_folders(files):
-        yield "  # guess: if each folder is a class, add"
-        yield "  # class: {from: folder, steps: [vocabulary]}"
-    beside = sorted(info.path for info in storage.walk(files[0].root, 0))
+def _add_hints(guess: Guess, candidates: Sequence[Candidate]) -> None:
+    """Where labels may be found, and which arrays are not used."""
+    hints, lead = guess.draft.hints.setdefault(("features",), []), guess.cut.lead
+    beside = sorted(info.path for info in storage.walk(lead.input_.files[0].root, 0))
     for table in [path for path in beside if path.lower().endswith((".csv", ".tsv"))][:1]:
-        yield "  # guess: if this table has the labels, add, with the names of its columns"
-        yield f"  # class: {{from: {{table: {_quote(table)}, key: file, value: label}}}}"
-
-
-def _split(samples: int) -> list[str]:
-    if samples < LEAST_TO_SPLIT:
-        return ["# Without `split`, every sample is in `train`."]
-    return [
-        "split:  # guess: samples are independent. If a file's are not, add `group_by: file`",
-        "  fractions: {train: 0.8, val: 0.1, test: 0.1}",
+        hints.append("If this table has the labels, add, with the names of its columns:")
+        hints.append(f"class: {_flow({'from': {'table': table, 'key': 'file', 'value': 'label'}})}")
+    used = [use.candidate for use in guess.uses] + [*filter(None, [guess.cut.events])]
+    entries, inputs = {(one.input_, one.entry) for one in used}, {one.input_ for one in used}
+    unused = [one for one in candidates if one.input_ in inputs and not one.is_element]
+    unused = [one for one in unused if (one.input_, one.entry) not in entries]
+    unused.sort(key=lambda one: -one.weight)
+    hints += [
+        f"left out: {one.path}, {one.dtype} {format_shape(one.shape)}"
+        for one in unused[:NAMES_SHOWN]
     ]
+    if unused[NAMES_SHOWN:]:
+        hints.append(f"left out: {len(unused) - NAMES_SHOWN:,} smaller arrays")
 
 
-def _names(candidates: Sequence[Candidate]) -> list[str]:
-    """The last word of each path, or more of them where that is taken."""
-    names: list[str] = []
-    for candidate in candidates:
-        words = [word.strip("_") for word in re.findall(r"\w+", candidate.path) if word.strip("_")]
-        if not candidate.path:
-            words = [_stem(candidate.input_.patterns[0]) if candidates[1:] else "x"]
-        elif not words or words[-1].isdigit():
-            words = ["_".join(words if words and not words[0].isdigit() else ["x", *words])]
-        options = ["_".join(words[-length:]) for length in range(1, len(words) + 1)]
-        options.append(f"{options[-1]}_{len(names) + 1}")
-        names.append(next((option for option in options if option not in names), options[-1]))
-    return names
+def _lines(draft: Draft, section: Any = None, keys: tuple[str, ...] = ()) -> Iterator[str]:
+    indent = "  " * len(keys)
+    for key, value in (section if keys else draft.fields).items():
+        own = (*keys, key)
+        comment = f"  # {text}" if (text := draft.comments.get(own)) else ""
+        if own in _SECTIONS or keys == ("features",):
+            yield f"{indent}{_flow(key)}:{comment}"
+            yield from _lines(draft, value, own)
+        else:
+            yield f"{indent}{key}: {_flow(value)}{comment}"
+    yield from (f"{indent}# {hint}" for hint in draft.hints.get(keys, ()))
+
+
+def _flow(value: Any) -> str:
+    """YAML on one line. The escapes that `printable_name` adds later are YAML's too."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(own)}" for key, own in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    is_plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z_/][\w/.-]*", value)
+    if is_plain and value.lower() not in ("null", "true", "false", "yes", "no", "on", "off"):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _stem(pattern: str) -> str:
@@ -120,16 +119,3 @@ def _stem(pattern: str) -> str:
         if stem := "_".join(re.findall(r"[^\W_]+", without_extension(part))):
             return stem
     return "data"
-
-
-def _locations(patterns: Sequence[str]) -> str:
-    quoted = [_quote(pattern) for pattern in patterns]
-    return quoted[0] if len(quoted) == 1 else f"[{', '.join(quoted)}]"
-
-
-def _quote(text: str) -> str:
-    """A YAML string. The escapes that `printable_name` adds later are YAML's too."""
-    word = text.lower() in ("null", "true", "false", "yes", "no", "on", "off")
-    if re.fullmatch(r"[A-Za-z_/][\w/.-]*", text) and not word:
-        return text
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -31,14 +31,24 @@ class Family:
     def entries(self) -> Iterator[Entry]:
         """One outline for all, with a range for each size that differs."""
         for alike in zip(*dict.fromkeys(self.outlines.values()), strict=True):
-            yield replace(alike[0], summary=with_ranges([entry.summary for entry in alike]))
+            values = [dict(entry.attributes) for entry in alike]
+            attributes = tuple(
+                (
+                    name,
+                    value if all(own.get(name) == value for own in values) else "differs by file",
+                )
+                for name, value in {name: v for own in values for name, v in own.items()}.items()
+            )
+            summary = with_ranges([entry.summary for entry in alike])
+            yield replace(alike[0], summary=summary, attributes=attributes)
 
 
 @dataclass(frozen=True, slots=True)
 class Overview:
     families: Sequence[Family]
     """The largest first."""
-    failures: Sequence[str]
+    failures: dict[str, str]
+    """Why a file cannot be read, by its path."""
 
     @property
     def opened(self) -> int:
@@ -49,10 +59,17 @@ def open_file(file: InputFile) -> Source:
     return open_source(file.path, root=file.root, allow_pickle=False)
 
 
+def unreadable_in(file: InputFile) -> list[str]:
+    """The lines of its outline for what is not read."""
+    with open_file(file) as source:
+        entries = list(itertools.islice(source.outline(), MAX_ENTRIES))
+    return [f"{entry.name}: {entry.summary}" for entry in entries if entry.is_unread]
+
+
 def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
     """Open some files, and more while `seconds` last. Raises an error if none can be read."""
     families: dict[object, Family] = {}
-    failures: list[str] = []
+    failures: dict[str, str] = {}
     deadline = time.monotonic() + seconds
     for count, file in enumerate(_spread(files)):
         if count >= LEAST_FILES and time.monotonic() >= deadline:
@@ -61,12 +78,12 @@ def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
             with open_file(file) as source:
                 outline = tuple(itertools.islice(source.outline(), MAX_ENTRIES))
         except InputError as error:
-            failures.append(str(error))
+            failures[file.path] = str(error)
             continue
         layout = (source.format, *((e.name, e.path, without_sizes(e.summary)) for e in outline))
         families.setdefault(layout, Family(source.format)).outlines[file] = outline
     if not families:
-        raise InputError(failures[0])
+        raise InputError(next(iter(failures.values())))
     return Overview(sorted(families.values(), key=lambda family: -len(family.outlines)), failures)
 
 

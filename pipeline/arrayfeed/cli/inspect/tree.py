@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from arrayfeed.cli.inspect.listing import describe_unread, list_all
 from arrayfeed.cli.inspect.outlines import MAX_ENTRIES, Family, look_over
 from arrayfeed.config.load import absolute
-from arrayfeed.inputs.files import InputFile, list_input
-from arrayfeed.text import format_bytes, printable_name
+from arrayfeed.inputs.files import InputFile
+from arrayfeed.sources.base import Entry
+from arrayfeed.text import counted, format_bytes, printable_name
 
 FAMILIES_SHOWN, FAILURES_SHOWN, NAMES_SHOWN = 8, 5, 3
 SECONDS = 0.6
@@ -20,7 +22,20 @@ def describe(paths: list[str]) -> str:
 
 
 def _describe(path: str) -> Iterator[str]:
-    files = list_input(absolute(path))
+    listing = list_all([absolute(path)])
+    yield from _describe_files(path, listing.files)
+    if displaced := [own for file in listing.files for own in file.displaced]:
+        yield ""
+        yield (
+            f"As `input`, this leaves out {counted(len(displaced), 'file')} of NetCDF-3 or Zarr, "
+            "since it has other formats. A glob such as *.nc takes those."
+        )
+    if listing.unread:
+        yield from ("", f"Not read, {counted(len(listing.unread), 'file')}:")
+        yield from (f"  {line}" for line in describe_unread(listing.unread))
+
+
+def _describe_files(path: str, files: Sequence[InputFile]) -> Iterator[str]:
     overview = look_over(files, SECONDS)
     size = format_bytes(sum(file.size for file in files))
     if len(files) == 1:
@@ -38,7 +53,7 @@ def _describe(path: str) -> Iterator[str]:
         yield from ("", f"In other layouts: {_names([f for one in others for f in one.files])}")
     if overview.failures:
         yield from ("", f"{len(overview.failures):,} cannot be read:")
-        yield from (f"  {failure}" for failure in overview.failures[:FAILURES_SHOWN])
+        yield from (f"  {failure}" for failure in list(overview.failures.values())[:FAILURES_SHOWN])
 
 
 def _tree(family: Family) -> Iterator[str]:
@@ -48,10 +63,20 @@ def _tree(family: Family) -> Iterator[str]:
     for (name, summary), entry in zip(rows, entries, strict=True):
         use = {None: "", "": "needs no path"}.get(entry.path, f"path: {entry.path}")
         yield f"  {name:{widths[0]}}  {summary:{widths[1]}}  {use}".rstrip()
+        if details := "; ".join(_details(entry)):
+            yield f"  {'':{widths[0]}}  {details}"
     if not entries:
         yield "  no variables"
     elif len(entries) == MAX_ENTRIES:
         yield f"  The tree stops after {MAX_ENTRIES} lines."
+
+
+def _details(entry: Entry) -> Iterator[str]:
+    if entry.partial:
+        yield "only in some elements"
+    if any(entry.axes):
+        yield f"axes: {', '.join(name or '?' for name in entry.axes)}"
+    yield from (f"{name}: {value[:_WIDEST_COLUMN]}" for name, value in entry.attributes)
 
 
 def _names(files: Sequence[InputFile]) -> str:

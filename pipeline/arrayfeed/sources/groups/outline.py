@@ -51,7 +51,7 @@ def _group(group: Member, name: str, path: str, above: tuple[Hashable, ...]) -> 
     names, depth = group.names(), len(above)
     layout = layout_of(group, names)
     if layout == "pandas":
-        yield Entry(name, f"cannot be read: it is {PANDAS}", depth)
+        yield Entry.unread(name, f"cannot be read: it is {PANDAS}", depth)
         return
     if layout:
         array = whole_array(group)
@@ -72,7 +72,7 @@ def _one_of(
     try:
         return list(_outline(group.child(names[number]), title, f"{path}/{shown}", above))
     except InputError as error:
-        return [Entry(title, f"cannot be read: {error}", len(above))]
+        return [Entry.unread(title, f"cannot be read: {error}", len(above))]
 
 
 def _families(names: list[str]) -> Iterator[tuple[str, list[str]]]:

@@ -22,7 +22,7 @@ def outline(value: "MatValue", name: str, path: str, above: _Above = ()) -> Iter
     if isinstance(node, Matrix):
         yield Entry(name, summary(node), depth, path)
     elif isinstance(node, Opaque):
-        yield Entry(name, f"{summary(node)}, which is not read", depth)
+        yield Entry.unread(name, f"{summary(node)}, which is not read", depth)
     elif node.address() in above:
         yield Entry(name, f"{summary(node)} that refers to itself", depth)
     elif depth >= MAX_NESTING:
@@ -46,7 +46,7 @@ def _below(value: "MatValue", step: PathStep, suffix: str, path: str, above: _Ab
     try:
         return list(outline(value.step(step), suffix, path + suffix, above))
     except InputError as error:
-        return [Entry(suffix, f"cannot be read: {error}", len(above))]
+        return [Entry.unread(suffix, f"cannot be read: {error}", len(above))]
 
 
 def _fields(value: "MatValue", colon: str, path: str, above: _Above) -> Iterator[Entry]:

@@ -187,7 +187,7 @@ class MatSource(Source):
                 with self._origin.at(name):
                     yield from outline(self._variable(name), name, name)
             except InputError as error:
-                yield Entry(name, f"cannot be read: {error}")
+                yield Entry.unread(name, f"cannot be read: {error}")
 
     def warnings(self) -> Iterator[str]:
         for name in self._workspace.unchecked():

@@ -109,7 +109,7 @@ class SavedDataset(Source):
         yield Entry("elements", f"{self._elements.count:,}")
         for component in self._components:
             if component.dtype is None:
-                yield Entry(component.name, f"{component.kind}; cannot be read", 1)
+                yield Entry.unread(component.name, f"{component.kind}; cannot be read", 1)
             else:
                 shape = "of any shape" if component.shape is None else component.shape
                 yield Entry(component.name, f"{component.dtype} {shape}", 1, component.name)

@@ -1,0 +1,130 @@
+"""Choosing the likeliest cut that runs, and one that is about as likely."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from arrayfeed.cli.inspect.guess import evidence
+from arrayfeed.cli.inspect.guess.candidates import FILES_COMPARED, Candidate, find_candidates
+from arrayfeed.cli.inspect.guess.cuts import Cut, Use, find_cuts
+from arrayfeed.cli.inspect.guess.draft import Draft, write_draft
+from arrayfeed.cli.inspect.guess.given import find_splits
+from arrayfeed.cli.inspect.guess.inputs import Grouping, GuessedInput
+from arrayfeed.cli.inspect.guess.trial import try_draft
+from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.config.split import TRAIN
+from arrayfeed.errors import InputError, UsageError
+from arrayfeed.inputs.files import InputFile
+from arrayfeed.schema import TEXT
+from arrayfeed.sources.impostors import EEGLAB_SIGNAL
+from arrayfeed.sources.outlines import spread
+
+CUTS_TRIED, ARRAYS_SURVEYED = 12, 1000
+
+
+@dataclass(frozen=True)
+class Guess:
+    cut: Cut
+    uses: Sequence[Use]
+    draft: Draft
+    files: set[str]
+    """Those that it reads."""
+    unused_splits: list[str]
+    """Those that the names give, but whose arrays do not fit."""
+
+
+class Guesser:
+    def __init__(self, grouping: Grouping, output: str) -> None:
+        self._output, self._spellings = output, grouping.spellings
+        self.candidates: list[Candidate] = []
+        for input_ in grouping.inputs:
+            self.candidates += self._look_at(input_, grouping.inputs)
+        self._failure: UsageError | None = None
+
+    def guesses(self) -> list[Guess]:
+        """The best, and then another if that is about as likely. Empty if there is no array."""
+        self._refuse_eeglab()
+        cuts = find_cuts(self.candidates) if self.candidates else ()
+        scores = [(evidence.score(cut, self.candidates), cut) for cut in cuts]
+        found: list[tuple[float, Guess]] = []
+        for points, cut in sorted(scores, key=lambda pair: -pair[0])[:CUTS_TRIED]:
+            if found and (found[1:] or points < found[0][0] - evidence.NEAR):
+                break
+            if not (found and _is_same(cut, found[0][1].cut)) and (guess := self._that_runs(cut)):
+                found.append((points, guess))
+        if self._failure and not found:
+            raise self._failure
+        return [guess for _, guess in found]
+
+    def _look_at(self, input_: GuessedInput, inputs: Sequence[GuessedInput]) -> list[Candidate]:
+        paths = [e.path for e in next(iter(input_.outlines.values())) if e.path]
+        if any(SPLIT_PLACEHOLDER in pattern for pattern in input_.patterns):
+            train = self._spellings[TRAIN]
+            generic = {p: p.replace(train, SPLIT_PLACEHOLDER) for p in paths if len(train) > 3}
+            return find_candidates(input_, _compared(input_, inputs), generic, frozenset())
+        given = find_splits(paths)
+        self._spellings = self._spellings or given.spellings
+        return find_candidates(input_, _compared(input_, inputs), given.generic, given.held_out)
+
+    def _refuse_eeglab(self) -> None:
+        for one in self.candidates:
+            if one.name == "data" and one.dtype == TEXT and str(one.start).lower().endswith(".fdt"):
+                raise InputError(
+                    f"{one.input_.files[0].path} has only the description of its recording. "
+                    f"{one.start} {EEGLAB_SIGNAL}"
+                )
+
+    def _that_runs(self, cut: Cut) -> Guess | None:
+        for uses, spellings in self._attempts(cut):
+            draft = write_draft(cut, uses, spellings, self._output)
+            opened = {file.path for file in cut.lead.input_.outlines}
+            thorough = not cut.axes or max(cut.lead.counts) <= ARRAYS_SURVEYED
+            try:
+                files = try_draft(draft, opened=opened, thorough=thorough)
+            except UsageError as error:
+                self._failure = self._failure or error
+                continue
+            unused = [
+                own for name, own in self._spellings.items() if spellings and name not in spellings
+            ]
+            return Guess(cut, uses, draft, files, unused)
+        return None
+
+    def _attempts(self, cut: Cut) -> Iterator[tuple[list[Use], dict[str, str]]]:
+        """Ever less of a cut. A given split is worth more than any feature but a label."""
+        every, given = evidence.features_of(cut), self._spellings
+        if not _has_split(cut.lead):
+            every = [use for use in every if not _has_split(use.candidate)]
+            choices = [dict[str, str]()]
+        else:
+            every = [use for use in every if _has_split(use.candidate)]
+            fewer = [
+                {n: own for n, own in given.items() if n != out} for out in given if out != TRAIN
+            ]
+            choices = [given, *fewer, *[{TRAIN: given[TRAIN]}] * (len(given) > 2)]
+        lead, *others = every
+        needed = [use for use in others if use.candidate in cut.where]
+        labels = [use for use in others if use.candidate.is_label or use in needed]
+        for spellings in choices:
+            yield every, spellings
+            if labels != others:
+                yield [lead, *labels], spellings
+        for spellings in choices if labels != needed else ():
+            yield [lead, *needed], spellings
+
+
+def _has_split(one: Candidate) -> bool:
+    return SPLIT_PLACEHOLDER in one.path + one.input_.patterns[0]
+
+
+def _compared(input_: GuessedInput, inputs: Sequence[GuessedInput]) -> list[InputFile]:
+    """A few files from all over. Inputs that may be paired compare the same places."""
+    may_pair = sum(len(other.files) == len(input_.files) for other in inputs) > 1
+    files = list(input_.files if may_pair and not input_.has_strays else input_.outlines)
+    return [files[number] for number in spread(len(files), FILES_COMPARED)]
+
+
+def _is_same(cut: Cut, best: Cut) -> bool:
+    """Whether it is the same cut, seen from another of its arrays, or gives one sample in all."""
+    uses = {(use.candidate, use.axes) for use in best.uses}
+    same = (cut.lead, cut.axes) in uses and cut.windowed == best.windowed
+    return (same and bool(cut.events) == bool(best.events)) or cut.places < 2

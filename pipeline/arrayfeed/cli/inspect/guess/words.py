@@ -1,0 +1,50 @@
+"""What the names of files, variables and dimensions tend to mean."""
+
+import re
+
+from arrayfeed.config.base import SPLIT_PLACEHOLDER
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+LABEL = _set(
+    "y ys label labels lab lbl lbls target targets class classes cls gnd gt truth groundtruth "
+    "category mask masks seg segmentation stimulus restimulus output outputs response action "
+    "actions score scores annotation annotations condition diagnosis rating ratings stage"
+)
+SIDE = _set(
+    "names channel channels chan chans ch chanlocs clab electrode electrodes band bands wavelength "
+    "wavelengths freq freqs frequency frequencies vocab vocabulary wordlist words genes var varm "
+    "features mean std mu sigma"
+)
+"""A vector with such a name describes the values within a sample, and not the samples."""
+ITEM = _set("barcodes obs id ids file files filenames")
+"""A vector with such a name has a value for each sample."""
+PAIR = _set("clean noisy hr lr input inputs")
+"""With those of `LABEL`, these tell the two sides of paired files apart."""
+SIGNAL = _set(
+    "eeg emg ecg ekg meg eog ppg lfp cnt signal signals sig time acc accel gyro vib vibration "
+    "audio wave waveform val series timeseries trace voltage current"
+)
+RATE = _set("fs sr srate sfreq rate samplerate samplingrate sampling")
+TIME = _set("t time times timestamp timestamps date dates day days month year step frame frames")
+EVENT = _set("pos position latency onset onsets trial trials event events marker markers trigger")
+SAMPLE_AXIS = TIME | _set(
+    "n sample samples obs observation record index example case trial epoch event profile prof cell"
+)
+SPACE_AXIS = _set("x y lat lon latitude longitude rlat rlon nx ny xc yc south west row col")
+INNER_AXIS = SPACE_AXIS | _set("z level lev plev depth height band channel feature wavelength")
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case, without numbers and the names of splits: `trainLabels2` has `labels`."""
+    name = re.sub("(?i)train(ing)?|test(ing)?", " ", name.replace(SPLIT_PLACEHOLDER, " "))
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def names_a_label(words: list[str]) -> bool:
+    """`Y_len` and `class_names` are about a label, but are none."""
+    is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "name", "list"}
+    return not is_about and any(word in LABEL or "label" in word for word in words)
