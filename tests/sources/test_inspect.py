@@ -86,10 +86,19 @@ def cycles(folder, version="v7"):
 def test_elements_that_differ(tmp_path, version):
     cycles(tmp_path, version)
     found = lines(tmp_path / "a.mat")
-    at = found.index(".volts 1×51..109 double path: cycle(:).data.volts")
-    assert found[at + 1] == "only in some elements"
-    assert ".z 4×3 complex double path: cycle(:).data.z" in found
-    assert found.count("only in some elements") == 3
+    assert "(:).type 1×6..9 char path: cycle(:).type" in found
+    assert ".volts 1×51..109 double, in some path: cycle(:).data.volts" in found
+    assert ".z 4×3 complex double, in some path: cycle(:).data.z" in found
+
+
+def test_a_long_history_does_not_crowd_out_the_data(tmp_path):
+    history = {f"step{n}": {f"option{m}": 1.0 for m in range(30)} for n in range(30)}
+    save(tmp_path / "a.mat", "v7", s={"cfg": history, "trial": NOISE})
+    *_, cut, last = lines(tmp_path / "a.mat")
+    assert (cut, last) == (
+        "... more of .cfg, which is not shown",
+        ".trial 20×4×3 double path: s.trial",
+    )
 
 
 @pytest.mark.parametrize("variant", ["NETCDF4", "NETCDF3_CLASSIC"])

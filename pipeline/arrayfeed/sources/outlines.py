@@ -1,5 +1,6 @@
 """One outline for many things that should be alike: elements, numbered groups, or files."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,6 +8,8 @@ from dataclasses import replace
 
 from arrayfeed.sources.base import Entry
 
+MAX_ENTRIES = 500
+"""Lines of one file's tree."""
 FEW, SOME, MANY = 4, 8, 32
 """Elements that are compared: at first, once their sizes differ, and once more than that does."""
 
@@ -34,6 +37,17 @@ def with_ranges(summaries: Sequence[str]) -> str:
         else:
             pieces.append(alike[0])
     return "".join(pieces)
+
+
+def limited(entries: Iterator[Entry], level: int) -> list[Entry]:
+    """Of one branch, so that a long history of settings cannot crowd out the data after it."""
+    most = MAX_ENTRIES >> min(level, 2)
+    found = list(itertools.islice(entries, most + 1))
+    if found[most:]:
+        found[most] = Entry.unread(
+            "...", f"more of {found[0].name}, which is not shown", found[0].depth + 1
+        )
+    return found
 
 
 def spread(count: int, most: int) -> list[int]:

@@ -1,26 +1,22 @@
 """A commented config for some files, with each guess marked and all that it leaves out."""
 
-import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from arrayfeed import storage
-from arrayfeed.cli.inspect.guess.candidates import Candidate
 from arrayfeed.cli.inspect.guess.choice import Guess, Guesser
-from arrayfeed.cli.inspect.guess.draft import Draft, in_words
+from arrayfeed.cli.inspect.guess.draft import flow
 from arrayfeed.cli.inspect.guess.inputs import group_files
 from arrayfeed.cli.inspect.listing import Listing, describe_unread, list_all
 from arrayfeed.cli.inspect.outlines import unreadable_in
 from arrayfeed.config.load import absolute
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import without_extension
-from arrayfeed.schema import format_shape
+from arrayfeed.sources.outlines import MAX_ENTRIES, size_in
 from arrayfeed.text import counted, printable_name, some_of
 
 NAMES_SHOWN = 8
-_SECTIONS = {("features",), ("split",)}
 
 
 def suggest_config(paths: list[str], tell: Callable[[str], object] = lambda note: None) -> str:
@@ -39,17 +35,17 @@ def suggest_config(paths: list[str], tell: Callable[[str], object] = lambda note
             )
         )
     best, *others = guesses
-    _add_hints(best, guesser.candidates)
+    _add_hints(best, guesser.held_out)
     notes = list(_left_out(best, listing, grouping.failures))
     lines = ["# From `arrayfeed inspect --config`. Check each line that is marked as a guess."]
-    lines += [*(f"# {note}" for note in notes), *_lines(best.draft)]
+    lines += [*(f"# {note}" for note in notes), *best.draft.lines()]
     for other in others:
         notes.append(
-            f"The config takes {in_words(best.cut)}. About as likely: {in_words(other.cut)}, which "
+            f"The config takes {best.cut}. About as likely: {other.cut}, which "
             "stands at its end as a comment."
         )
-        lines += ["", f"# About as likely, in place of all the above: {in_words(other.cut)}."]
-        lines += [f"# {line}" for line in _lines(other.draft)]
+        lines += ["", f"# About as likely, in place of all the above: {other.cut}."]
+        lines += [f"# {line}" for line in other.draft.lines()]
     for note in notes:
         tell(printable_name(note))
     return "".join(printable_name(line) + "\n" for line in lines)
@@ -68,49 +64,23 @@ def _left_out(guess: Guess, listing: Listing, failures: Sequence[str]) -> Iterat
     yield from (f"Not read: {line}" for line in describe_unread(listing.unread))
 
 
-def _add_hints(guess: Guess, candidates: Sequence[Candidate]) -> None:
+def _add_hints(guess: Guess, held_out: Collection[str]) -> None:
     """Where labels may be found, and which arrays are not used."""
-    hints, lead = guess.draft.hints.setdefault(("features",), []), guess.cut.lead
+    hints, lead = guess.draft.fields["features"].hints, guess.cut.lead
     beside = sorted(info.path for info in storage.walk(lead.input_.files[0].root, 0))
     for table in [path for path in beside if path.lower().endswith((".csv", ".tsv"))][:1]:
         hints.append("If this table has the labels, add, with the names of its columns:")
-        hints.append(f"class: {_flow({'from': {'table': table, 'key': 'file', 'value': 'label'}})}")
-    used = [use.candidate for use in guess.uses] + [*filter(None, [guess.cut.events])]
-    entries, inputs = {(one.input_, one.entry) for one in used}, {one.input_ for one in used}
-    unused = [one for one in candidates if one.input_ in inputs and not one.is_element]
-    unused = [one for one in unused if (one.input_, one.entry) not in entries]
-    unused.sort(key=lambda one: -one.weight)
-    hints += [
-        f"left out: {one.path}, {one.dtype} {format_shape(one.shape)}"
-        for one in unused[:NAMES_SHOWN]
-    ]
-    if unused[NAMES_SHOWN:]:
-        hints.append(f"left out: {len(unused) - NAMES_SHOWN:,} smaller arrays")
-
-
-def _lines(draft: Draft, section: Any = None, keys: tuple[str, ...] = ()) -> Iterator[str]:
-    indent = "  " * len(keys)
-    for key, value in (section if keys else draft.fields).items():
-        own = (*keys, key)
-        comment = f"  # {text}" if (text := draft.comments.get(own)) else ""
-        if own in _SECTIONS or keys == ("features",):
-            yield f"{indent}{_flow(key)}:{comment}"
-            yield from _lines(draft, value, own)
-        else:
-            yield f"{indent}{key}: {_flow(value)}{comment}"
-    yield from (f"{indent}# {hint}" for hint in draft.hints.get(keys, ()))
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line. The escapes that `printable_name` adds later are YAML's too."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(own)}" for key, own in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
-    is_plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z_/][\w/.-]*", value)
-    if is_plain and value.lower() not in ("null", "true", "false", "yes", "no", "on", "off"):
-        return str(value)
-    return json.dumps(value, ensure_ascii=False)
+        hints.append(f"class: {flow({'from': {'table': table, 'key': 'file', 'value': 'label'}})}")
+    used = [*(use.candidate for use in guess.uses), *filter(None, [guess.cut.events])]
+    taken = {*held_out, *(one.entry.path for one in used)}
+    for input_ in dict.fromkeys(one.input_ for one in used):
+        unused = [e for e in input_.outline if e.is_unread or (e.path and e.path not in taken)]
+        unused.sort(key=lambda entry: (not entry.is_unread, -size_in(entry.summary)))
+        hints += [f"left out: {e.path or e.name}, {e.summary}" for e in unused[:NAMES_SHOWN]]
+        if unused[NAMES_SHOWN:]:
+            hints.append(f"left out: {counted(len(unused) - NAMES_SHOWN, 'smaller array')}")
+        if len(input_.outline) == MAX_ENTRIES:
+            hints.append(f"left out: all after the first {MAX_ENTRIES} lines of the tree")
 
 
 def _stem(pattern: str) -> str:

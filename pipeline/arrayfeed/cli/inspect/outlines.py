@@ -9,10 +9,8 @@ from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import InputFile, in_natural_order
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Entry, Source
-from arrayfeed.sources.outlines import with_ranges, without_sizes
+from arrayfeed.sources.outlines import MAX_ENTRIES, with_ranges, without_sizes
 
-MAX_ENTRIES = 500
-"""Lines of one file's tree."""
 LEAST_FILES = 64
 """Files that are opened, however long it takes."""
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from arrayfeed.cli.inspect.listing import describe_unread, list_all
-from arrayfeed.cli.inspect.outlines import MAX_ENTRIES, Family, look_over
+from arrayfeed.cli.inspect.outlines import Family, look_over
 from arrayfeed.config.load import absolute
 from arrayfeed.inputs.files import InputFile
 from arrayfeed.sources.base import Entry
+from arrayfeed.sources.outlines import MAX_ENTRIES
 from arrayfeed.text import counted, format_bytes, printable_name
 
 FAMILIES_SHOWN, FAILURES_SHOWN, NAMES_SHOWN = 8, 5, 3
@@ -58,7 +59,13 @@ def _describe_files(path: str, files: Sequence[InputFile]) -> Iterator[str]:
 
 def _tree(family: Family) -> Iterator[str]:
     entries = list(family.entries())
-    rows = [("  " * entry.depth + printable_name(entry.name), entry.summary) for entry in entries]
+    rows = [
+        (
+            "  " * entry.depth + printable_name(entry.name),
+            entry.summary + ", in some" * entry.partial,
+        )
+        for entry in entries
+    ]
     widths = [min(_WIDEST_COLUMN, max(map(len, column))) for column in zip(*rows, strict=True)]
     for (name, summary), entry in zip(rows, entries, strict=True):
         use = {None: "", "": "needs no path"}.get(entry.path, f"path: {entry.path}")
@@ -72,8 +79,6 @@ def _tree(family: Family) -> Iterator[str]:
 
 
 def _details(entry: Entry) -> Iterator[str]:
-    if entry.partial:
-        yield "only in some elements"
     if any(entry.axes):
         yield f"axes: {', '.join(name or '?' for name in entry.axes)}"
     yield from (f"{name}: {value[:_WIDEST_COLUMN]}" for name, value in entry.attributes)

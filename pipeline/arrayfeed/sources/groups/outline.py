@@ -14,7 +14,7 @@ from arrayfeed.sources.base import Entry
 from arrayfeed.sources.groups.layouts import PANDAS, layout_of, parts_of, whole_array
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.names import pattern
-from arrayfeed.sources.outlines import compare
+from arrayfeed.sources.outlines import compare, limited
 
 LEAST_ALIKE = 3
 """Members whose names differ only in a number are outlined as one `*` from this many on."""
@@ -70,7 +70,8 @@ def _one_of(
 ) -> list[Entry]:
     title = f"{shown} ({len(names):,} like {names[0]})" if names[1:] else shown
     try:
-        return list(_outline(group.child(names[number]), title, f"{path}/{shown}", above))
+        entries = _outline(group.child(names[number]), title, f"{path}/{shown}", above)
+        return limited(entries, len(above) - 1)
     except InputError as error:
         return [Entry.unread(title, f"cannot be read: {error}", len(above))]
 

@@ -8,7 +8,7 @@ from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import Entry
 from arrayfeed.sources.matlab.path import Field, Index, PathStep
 from arrayfeed.sources.matlab.tree import Cell, Matrix, Opaque, Struct, is_blank, kind, summary
-from arrayfeed.sources.outlines import SOME, compare
+from arrayfeed.sources.outlines import SOME, compare, limited
 
 if TYPE_CHECKING:
     from arrayfeed.sources.matlab.walk import MatValue
@@ -44,7 +44,7 @@ def outline(value: "MatValue", name: str, path: str, above: _Above = ()) -> Iter
 
 def _below(value: "MatValue", step: PathStep, suffix: str, path: str, above: _Above) -> list[Entry]:
     try:
-        return list(outline(value.step(step), suffix, path + suffix, above))
+        return limited(outline(value.step(step), suffix, path + suffix, above), len(above))
     except InputError as error:
         return [Entry.unread(suffix, f"cannot be read: {error}", len(above))]
 
@@ -64,12 +64,13 @@ def _cell(value: "MatValue", cell: Cell, path: str, above: _Above) -> Iterator[E
         for step, item in zip(steps, items, strict=True):
             yield from outline(item, str(step), f"{path}{step}", above)
         if cell.count > SOME:
-            yield Entry("...", f"{cell.count - SOME:,} more", len(above))
+            yield Entry.unread("...", f"{cell.count - SOME:,} more elements", len(above))
         return
 
     def element(index: int) -> list[Entry]:
         item = items[index] if index < SOME else value.step(Index.of_element(True, index))
-        return [] if is_blank(item.node) else list(outline(item, "{:}", path + "{:}", above))
+        entries = outline(item, "{:}", path + "{:}", above)
+        return [] if is_blank(item.node) else limited(entries, len(above) - 1)
 
     if cell.count:
         found = compare(max(len(items), cell.within_reach), element, nested=":" in path)

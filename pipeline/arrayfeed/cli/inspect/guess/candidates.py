@@ -1,27 +1,16 @@
-"""The arrays that could be features, with what a look at a few files and values shows."""
+"""An array that could be a feature, and what its name, its shapes and its values suggest."""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from arrayfeed.cli.inspect.guess import words
 from arrayfeed.cli.inspect.guess.inputs import GuessedInput
-from arrayfeed.cli.inspect.outlines import open_file
-from arrayfeed.errors import UsageError
-from arrayfeed.inputs.files import InputFile, without_extension
-from arrayfeed.schema import TEXT, FeatureType, Values
-from arrayfeed.sources.base import Array, Entry, Selection, Source
-from arrayfeed.sources.outlines import MANY, SOME, size_in, spread
-
-FILES_COMPARED, MAX_CANDIDATES = 6, 200
-PEEK_BYTES, SMALL_VALUES = 4 * 2**20, 64
-"""A file's first array is read up to that size, and each of the others up to that many values."""
-_PLACES_PEEKED, _SMALL_FILE_BYTES = 512, 16 * 2**20
+from arrayfeed.schema import TEXT, Values
+from arrayfeed.sources.base import Entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +33,8 @@ class Candidate:
     seen: dict[tuple[int, int], Seen]
     """By file and position. It lacks the elements that do not have the path."""
     many: bool
-    has_gaps: bool
+    gaps: int
+    """How many of the compared elements lack the path."""
     is_list: bool
     """Its format has samples of its own, as saved tf.data does."""
     is_packed: bool
@@ -62,8 +52,22 @@ class Candidate:
         return [shape for shape in every if 0 not in shape] or every
 
     @property
+    def has_gaps(self) -> bool:
+        return self.gaps > 0
+
+    @property
+    def has_blanks(self) -> bool:
+        """Some elements are MATLAB's `[]`."""
+        return any(seen.shape == (0, 0) for seen in self.seen.values())
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.shapes[0]
+
+    @cached_property
+    def varying_axes(self) -> set[int]:
+        by_axis = enumerate(zip(*self.shapes, strict=True))
+        return {axis for axis, lengths in by_axis if len(set(lengths)) > 1}
 
     @property
     def arrays(self) -> int:
@@ -74,7 +78,7 @@ class Candidate:
     def weight(self) -> float:
         """Its values in all files. Text weighs little, as it is mostly about the data."""
         values = self.arrays * sum(map(math.prod, self.shapes)) / len(self.shapes)
-        return values * (0.01 if self.dtype == TEXT or self.is_coordinate else 1)
+        return values * (0.01 if self.dtype == TEXT or self.is_coordinate or self.is_graph else 1)
 
     @cached_property
     def name(self) -> str:
@@ -87,7 +91,7 @@ class Candidate:
         return words.words_in(self.name)
 
     def says(self, known: frozenset[str]) -> bool:
-        return not known.isdisjoint(words.words_in(self.path or self.name))
+        return words.says(self.path or self.name, known)
 
     @cached_property
     def rank(self) -> int:
@@ -128,6 +132,8 @@ class Candidate:
         """It places the values of other arrays along an axis."""
         if self.name in self.entry.axes or re.search("bnds|bounds", self.name):
             return True
+        if self.rank and words.names_time(self.name):
+            return True
         return self.is_rising and not (words.names_a_label(self.own_words) and self.is_whole)
 
     @cached_property
@@ -139,148 +145,44 @@ class Candidate:
         count = len(set(values.ravel()[:: 1 + values.size // 2**14].tolist()))
         return count if 2 <= count <= min(values.size // 2, 1000) else 0
 
+    @property
+    def has_classes(self) -> bool:
+        """Two values without a label's name are more often a flag."""
+        return self.classes >= (2 if self.is_label else 3)
+
+    @cached_property
+    def comes_in_runs(self) -> bool:
+        """As the label of each time step does. Unlike a sorted one, it returns to a value."""
+        if self.vector is None or not self.has_classes:
+            return False
+        runs = 1 + int(np.count_nonzero(self.vector[1:] != self.vector[:-1]))
+        return self.classes < runs <= len(self.vector) / 20
+
     @cached_property
     def is_label(self) -> bool:
         """By its name. A list of different texts names the channels or the classes."""
         is_list = self.dtype == TEXT and not self.classes
         named = words.names_a_label(self.own_words) or (
-            len(self.input_.outlines[next(iter(self.input_.outlines))]) == 1
-            and words.names_a_label(words.words_in(self.input_.name))
+            len(self.input_.outline) == 1 and words.names_a_label(words.words_in(self.input_.name))
         )
         return named and not (is_list or self.is_coordinate or "list" in self.own_words)
+
+    @property
+    def is_graph(self) -> bool:
+        """A square sparse matrix links the samples, and does not describe them."""
+        return "sparse" in self.entry.summary and len(set(self.shape)) == 1
 
     @cached_property
     def is_side(self) -> bool:
         return self.rank <= 1 and self.says(words.SIDE) and not self.is_label
 
-    def smoothness(self, axis: int) -> float:
-        """How alike neighbours along an axis are: the median correlation, from -1 to 1."""
+    def is_smooth(self, axis: int) -> bool:
+        """Whether neighbours along an axis are alike, by their median correlation."""
         if self.start is None or self.start.dtype.kind not in "iuf" or self.start.shape[axis] < 32:
-            return 0
-        lines = np.moveaxis(self.start, axis, 0)[: 4 * _PLACES_PEEKED]
+            return False
+        lines = np.moveaxis(self.start, axis, 0)[:2048]
         lines = lines.reshape(len(lines), -1)[:, :: 1 + lines[0].size // 64].astype(np.float64)
         with np.errstate(all="ignore"):
             lines -= lines.mean(axis=0)
             found = (lines[1:] * lines[:-1]).sum(axis=0) / (lines * lines).sum(axis=0)
-        return float(np.median(found[np.isfinite(found)])) if np.isfinite(found).any() else 0
-
-
-def find_candidates(
-    input_: GuessedInput,
-    files: Sequence[InputFile],
-    generic: dict[str, str],
-    omitted: frozenset[str],
-) -> list[Candidate]:
-    """The arrays that all of `files` have. `generic` gives the paths that have {split} in them."""
-    entries = [e for e in next(iter(input_.outlines.values())) if e.path is not None]
-    entries = [entry for entry in entries if entry.path not in omitted]
-    largest = set(sorted(entries, key=lambda entry: -size_in(entry.summary))[:MAX_CANDIDATES])
-    found: list[Candidate] = []
-    with ExitStack() as stack:
-        sources = [stack.enter_context(open_file(file)) for file in files]
-        looker = _Looker(input_, files, sources)
-        for entry in filter(largest.__contains__, entries):
-            found += looker.candidates(entry, generic.get(entry.path or ""))
-    return found
-
-
-@dataclass(frozen=True)
-class _Looker:
-    input_: GuessedInput
-    files: Sequence[InputFile]
-    sources: Sequence[Source]
-
-    def candidates(self, entry: Entry, generic: str | None) -> Iterator[Candidate]:
-        """The entry's own, and those of its elements if it is a short cell, as of several views."""
-        found = next(filter(None, (self._look(entry, path) for path in self._paths(entry))), None)
-        if not found:
-            return
-        path = generic if generic and found.path == entry.path else found.path
-        yield replace(found, path=path)
-        if (
-            found.rank
-            and path.count("{:}") == 1
-            and "(:)" not in path
-            and max(found.counts) <= SOME
-        ):
-            for index in (f"{{{n + 1}}}" for n in range(min(found.counts))):
-                if element := self._look(entry, found.path.replace("{:}", index)):
-                    yield replace(element, path=path.replace("{:}", index), is_element=True)
-
-    def _paths(self, entry: Entry) -> list[str]:
-        """A variable's name may have the file's number in it, or be the file's name."""
-        path = entry.path or ""
-        name, *rest = re.split(r"(?<=.)(?=[./({])", path, maxsplit=1)
-        options = [name, re.sub(r"\d+", "*", name)]
-        stem = without_extension(next(iter(self.input_.outlines)).path.rpartition("/")[2])
-        options += ["/" * name.startswith("/") + "*"] * (name.strip("/").lower() == stem.lower())
-        return ["".join([option, *rest]) for option in dict.fromkeys(options)]
-
-    def _look(self, entry: Entry, path: str) -> Candidate | None:
-        try:
-            selections = [source.select(path or None) for source in self.sources]
-            arrays, has_gaps = self._arrays(selections)
-        except UsageError:
-            return None
-        typed = [(array, seen) for array, seen in arrays.values() if not array.untyped]
-        filled = [own for own in typed if 0 not in own[1].shape]
-        if not filled or len({(array.dtype, len(array.shape)) for array, _ in typed}) > 1:
-            return None
-        first = filled[0][0]
-        if (
-            first.dtype == TEXT
-            and len({seen.shape for _, seen in typed}) > 1
-            and selections[0].many
-        ):
-            return None
-        return Candidate(
-            self.input_,
-            path,
-            entry,
-            first.dtype,
-            tuple(map(len, selections)),
-            {place: seen for place, (_, seen) in arrays.items()},
-            selections[0].many,
-            has_gaps,
-            selections[0].listed or (selections[0].many and "tf.data" in self.input_.format),
-            any(
-                own.changing or "float" in own.dtype for array, _ in typed for own in array.packings
-            ),
-            None if "MATLAB" in self.input_.format else first.compressed_axis,
-            _start_of(first) if filled[0][1].values is None else filled[0][1].values,
-        )
-
-    def _arrays(
-        self, selections: Sequence[Selection]
-    ) -> tuple[dict[tuple[int, int], tuple[Array, Seen]], bool]:
-        """Also tells whether some element lacks the path."""
-        found, has_gaps = {}, False
-        for number, (file, selection) in enumerate(zip(self.files, selections, strict=True)):
-            count, most = len(selection), 2 if number else MANY
-            if not selection.divisible and file.size > _SMALL_FILE_BYTES:
-                count = min(count, SOME)
-            for position in spread(count, count if not number and count <= 4 * MANY else most):
-                try:
-                    array = selection[position]
-                    values = array.read() if math.prod(array.shape) <= SMALL_VALUES else None
-                except UsageError:
-                    if not selection.many:
-                        raise
-                    has_gaps = True
-                    continue
-                found[number, position] = array, Seen(array.shape, values)
-        return found, has_gaps
-
-
-def _start_of(array: Array) -> "Values | None":
-    """Reading part of a compressed array may mean decoding all of it, so large ones stay unread."""
-    size, flat = FeatureType(array.dtype, array.shape).nbytes, array.flat()
-    with suppress(UsageError):
-        if size <= PEEK_BYTES * (4 if max(array.shape) == math.prod(array.shape) else 1):
-            return array.read()
-        longest = int(np.argmax(array.shape))
-        is_thin = math.prod(array.shape) // array.shape[longest] <= _PLACES_PEEKED
-        if is_thin and ((flat and not flat.checksummed) or size <= 4 * PEEK_BYTES):
-            slab = next(array.slabs(longest, 0, min(array.shape[longest], _PLACES_PEEKED)))
-            return np.moveaxis(slab, 0, longest)
-    return None
+        return bool(np.isfinite(found).any() and np.median(found[np.isfinite(found)]) > 0.7)

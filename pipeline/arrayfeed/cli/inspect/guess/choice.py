@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from arrayfeed.cli.inspect.guess import evidence
-from arrayfeed.cli.inspect.guess.candidates import FILES_COMPARED, Candidate, find_candidates
+from arrayfeed.cli.inspect.guess.candidates import Candidate
 from arrayfeed.cli.inspect.guess.cuts import Cut, Use, find_cuts
-from arrayfeed.cli.inspect.guess.draft import Draft, write_draft
+from arrayfeed.cli.inspect.guess.draft import Draft
 from arrayfeed.cli.inspect.guess.given import find_splits
 from arrayfeed.cli.inspect.guess.inputs import Grouping, GuessedInput
+from arrayfeed.cli.inspect.guess.probe import FILES_COMPARED, find_candidates
+from arrayfeed.cli.inspect.guess.proposal import Proposal
 from arrayfeed.cli.inspect.guess.trial import try_draft
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.split import TRAIN
@@ -35,16 +37,18 @@ class Guess:
 class Guesser:
     def __init__(self, grouping: Grouping, output: str) -> None:
         self._output, self._spellings = output, grouping.spellings
-        self.candidates: list[Candidate] = []
+        self.held_out: set[str] = set()
+        """The paths that {split} stands for beside those of `train`."""
+        self._candidates: list[Candidate] = []
         for input_ in grouping.inputs:
-            self.candidates += self._look_at(input_, grouping.inputs)
+            self._candidates += self._look_at(input_, grouping.inputs)
         self._failure: UsageError | None = None
 
     def guesses(self) -> list[Guess]:
         """The best, and then another if that is about as likely. Empty if there is no array."""
         self._refuse_eeglab()
-        cuts = find_cuts(self.candidates) if self.candidates else ()
-        scores = [(evidence.score(cut, self.candidates), cut) for cut in cuts]
+        cuts = find_cuts(self._candidates) if self._candidates else ()
+        scores = [(evidence.score(cut, self._candidates), cut) for cut in cuts]
         found: list[tuple[float, Guess]] = []
         for points, cut in sorted(scores, key=lambda pair: -pair[0])[:CUTS_TRIED]:
             if found and (found[1:] or points < found[0][0] - evidence.NEAR):
@@ -56,17 +60,18 @@ class Guesser:
         return [guess for _, guess in found]
 
     def _look_at(self, input_: GuessedInput, inputs: Sequence[GuessedInput]) -> list[Candidate]:
-        paths = [e.path for e in next(iter(input_.outlines.values())) if e.path]
+        paths = [e.path for e in input_.outline if e.path]
         if any(SPLIT_PLACEHOLDER in pattern for pattern in input_.patterns):
             train = self._spellings[TRAIN]
             generic = {p: p.replace(train, SPLIT_PLACEHOLDER) for p in paths if len(train) > 3}
             return find_candidates(input_, _compared(input_, inputs), generic, frozenset())
         given = find_splits(paths)
         self._spellings = self._spellings or given.spellings
+        self.held_out |= given.held_out
         return find_candidates(input_, _compared(input_, inputs), given.generic, given.held_out)
 
     def _refuse_eeglab(self) -> None:
-        for one in self.candidates:
+        for one in self._candidates:
             if one.name == "data" and one.dtype == TEXT and str(one.start).lower().endswith(".fdt"):
                 raise InputError(
                     f"{one.input_.files[0].path} has only the description of its recording. "
@@ -75,7 +80,7 @@ class Guesser:
 
     def _that_runs(self, cut: Cut) -> Guess | None:
         for uses, spellings in self._attempts(cut):
-            draft = write_draft(cut, uses, spellings, self._output)
+            draft = Proposal(cut, uses, spellings).draft(self._output)
             opened = {file.path for file in cut.lead.input_.outlines}
             thorough = not cut.axes or max(cut.lead.counts) <= ARRAYS_SURVEYED
             try:
@@ -91,7 +96,7 @@ class Guesser:
 
     def _attempts(self, cut: Cut) -> Iterator[tuple[list[Use], dict[str, str]]]:
         """Ever less of a cut. A given split is worth more than any feature but a label."""
-        every, given = evidence.features_of(cut), self._spellings
+        every, given = cut.features, self._spellings
         if not _has_split(cut.lead):
             every = [use for use in every if not _has_split(use.candidate)]
             choices = [dict[str, str]()]

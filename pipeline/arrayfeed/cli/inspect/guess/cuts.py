@@ -41,17 +41,53 @@ class Cut:
     lead: Candidate
     """The array that is cut. The others are used if they have as many values."""
     axes: Axes
-    """None if each of its arrays is one sample."""
+    """Empty if each of its arrays is one sample."""
     windowed: int = 0
     """How many of the last axes a window runs along."""
     others: tuple[Use, ...] = ()
     events: Candidate | None = None
     where: dict[Candidate, list[object]] = field(default_factory=dict)
     """The values of a field that pick the elements which have the lead."""
+    kept_share: float = 1
+    """Of the elements."""
 
     @property
     def uses(self) -> tuple[Use, ...]:
         return (Use(self.lead, self.axes), *self.others)
+
+    @property
+    def features(self) -> list[Use]:
+        """Coordinates and lists of channels line up too, but nobody trains on them."""
+
+        def is_wanted(one: Candidate) -> bool:
+            is_about = one.is_coordinate or one.is_graph or (one.is_side and self.lead.rank > 1)
+            return one is self.lead or one in self.where or not is_about
+
+        return [use for use in self.uses if is_wanted(use.candidate)]
+
+    @property
+    def width(self) -> int:
+        """The values in one place of the lead."""
+        return math.prod(self.uses[0].sample)
+
+    @property
+    def is_table(self) -> bool:
+        columns = sum(use.is_scalar and not use.each for use in self.others)
+        return self.lead.rank == 1 and columns >= 4
+
+    def axis_says(self, known: frozenset[str]) -> bool:
+        return any(words.says(name, known) for name in self.lead.entry.axes[self.axes[0] :][:1])
+
+    def has_coordinate(self, known: frozenset[str]) -> bool:
+        others = (use.candidate for use in self.others)
+        return any(one.is_coordinate and words.says(one.name, known) for one in others)
+
+    def __str__(self) -> str:
+        lead = self.lead.path or self.lead.name
+        if not self.axes:
+            return f"each {'element' if self.lead.many else 'file'} of {lead} as one sample"
+        axes = f"axis {self.axes[0]}" if len(self.axes) == 1 else f"the axes {list(self.axes)}"
+        return f"{'windows' if self.windowed else 'samples'} along {axes} of {lead}"
 
     @property
     def places(self) -> int:
@@ -76,7 +112,10 @@ def find_cuts(candidates: Sequence[Candidate]) -> Iterator[Cut]:
     for lead in list(leads.values())[:LEADS]:
         partners = [one for one in candidates if one is not lead and _may_join(one, lead)]
         for cut in _cuts_of(lead):
-            yield _joined(cut, partners)
+            joined = _joined(cut, partners)
+            others = (use.candidate for use in joined.others if use.candidate.many == lead.many)
+            if all(one.is_label or one.weight <= lead.weight for one in others):  # Else that leads.
+                yield joined
             if cut.windowed == 1 and (with_events := _at_events(cut, partners)):
                 yield with_events
 
@@ -93,7 +132,7 @@ def _cuts_of(lead: Candidate) -> Iterator[Cut]:
     if len(shape) == lead.rank == 3:  # The pixels of a cube.
         yield from (Cut(lead, axes) for axes in ((0, 1), (1, 2)))
     is_map = len(names) == len(shape) > 1 and all(
-        words.SPACE_AXIS.intersection(words.words_in(name)) for name in names[-2:]
+        words.says(name, words.SPACE_AXIS) for name in names[-2:]
     )
     if is_map and min(shape[-2:]) >= 64:
         yield Cut(lead, tuple(range(len(shape))), windowed=2)
@@ -110,6 +149,8 @@ def _may_join(one: Candidate, lead: Candidate) -> bool:
     if len(one.input_.files) != len(lead.input_.files) or len(one.counts) != len(lead.counts):
         return False
     both_named = one.path and lead.path and len(lead.input_.files) == 1
+    if any(lead.entry.axes) and (one.entry.axes, one.shape) == (lead.entry.axes, lead.shape):
+        return True
     is_label = one.is_label or (one.classes and one.rank < lead.rank)
     return bool(
         is_label
@@ -131,7 +172,8 @@ def _joined(cut: Cut, partners: Sequence[Candidate]) -> Cut:
     kept = next(narrower, set(lead.seen)) if lead.has_gaps else set(lead.seen)
     uses = [use for use in uses if not use.candidate.has_gaps or kept <= use.candidate.seen.keys()]
     where = dict(itertools.islice(_selectors(uses, kept), 1)) if lead.has_gaps else {}
-    return replace(cut, others=tuple(uses), where=where)
+    share = len(kept) / (len(lead.seen) + lead.gaps)
+    return replace(cut, others=tuple(uses), where=where, kept_share=share)
 
 
 def _selectors(

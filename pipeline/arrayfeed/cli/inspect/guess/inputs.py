@@ -36,6 +36,19 @@ class GuessedInput:
     """The patterns also take files that are damaged or of another kind."""
 
     @property
+    def outline(self) -> tuple[Entry, ...]:
+        return next(iter(self.outlines.values()))
+
+    @property
+    def is_matlab(self) -> bool:
+        return self.format.startswith("MATLAB")
+
+    @cached_property
+    def has_class_folders(self) -> bool:
+        folders = Counter(posixpath.dirname(file.path) for file in self.files)
+        return len(folders) > 1 and min(folders.values()) > 1
+
+    @property
     def name(self) -> str:
         """What sets these files apart from the others."""
         folder, name = posixpath.split(self.patterns[0])
@@ -110,7 +123,7 @@ class _Grouper:
     def _arrays(self, file: InputFile, outline: tuple[Entry, ...]) -> list[object]:
         """Its arrays as another file of its kind would have them, the largest first."""
         entries = [entry for entry in outline if entry.path is not None]
-        entries.sort(key=lambda entry: -size_in(entry.summary))
+        entries.sort(key=lambda entry: (words.names_time(entry.name), -size_in(entry.summary)))
         name = without_extension(file.path.removeprefix(self.top))
         stem = re.compile(rf"^/?{re.escape(posixpath.basename(name))}\b", re.IGNORECASE)
         paths = [re.sub(r"\d+", "#", stem.sub("", entry.path or "")) for entry in entries]
@@ -118,7 +131,8 @@ class _Grouper:
         if paths == [""]:  # Only the file's name says what the array is.
             role = _role(name) if self._has_sides else None
             if len(self.files) <= FEW_FILES and "/" not in name and not re.search(r"\d", name):
-                role = role, re.sub(r"\d+", "", entries[0].summary, count=1).partition(",")[2]
+                others = re.sub(r"\d+", "", entries[0].summary, count=1).partition(",")[2]
+                role = role, others, words.LABEL.intersection(words.words_in(name))
         return [
             (path, without_sizes(e.summary), role) for path, e in zip(paths, entries, strict=True)
         ]

@@ -16,7 +16,7 @@ def try_draft(draft: Draft, *, opened: Collection[str], thorough: bool) -> set[s
 
     Unless `thorough`, no file is opened. `opened` are files that are known to be readable.
     """
-    config = load_config(draft.fields)
+    config = load_config(draft.plain())
     file_sets = list_file_sets(config)
     by_split: dict[str | None, list[FileSet]] = {}
     for own in sorted(file_sets, key=lambda own: own.files[0].path not in opened):

@@ -29,7 +29,7 @@ SIGNAL = _set(
     "audio wave waveform val series timeseries trace voltage current"
 )
 RATE = _set("fs sr srate sfreq rate samplerate samplingrate sampling")
-TIME = _set("t time times timestamp timestamps date dates day days month year step frame frames")
+TIME = _set("t tt time times timestamp timestamps date dates day days month year step frame frames")
 EVENT = _set("pos position latency onset onsets trial trials event events marker markers trigger")
 SAMPLE_AXIS = TIME | _set(
     "n sample samples obs observation record index example case trial epoch event profile prof cell"
@@ -44,7 +44,17 @@ def words_in(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def says(name: str, known: frozenset[str]) -> bool:
+    return not known.isdisjoint(words_in(name))
+
+
 def names_a_label(words: list[str]) -> bool:
     """`Y_len` and `class_names` are about a label, but are none."""
     is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "name", "list"}
     return not is_about and any(word in LABEL or "label" in word for word in words)
+
+
+def names_time(name: str) -> bool:
+    """`times` and `time_vectors` do, but not `time_series`."""
+    words = words_in(name)
+    return words[:1] in (["time"], ["times"]) and {"data", "domain", *SIGNAL}.isdisjoint(words[1:])

@@ -1,0 +1,250 @@
+"""A cut as a config: its window, its features and its split."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from arrayfeed.cli.inspect.guess import words
+from arrayfeed.cli.inspect.guess.candidates import Candidate
+from arrayfeed.cli.inspect.guess.cuts import Cut, Use
+from arrayfeed.cli.inspect.guess.draft import Draft
+from arrayfeed.cli.inspect.guess.evidence import ENOUGH_SAMPLES
+from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, VAL
+from arrayfeed.schema import TEXT, format_shape
+from arrayfeed.text import counted
+
+FRACTIONS = {TRAIN: 0.8, VAL: 0.1, "test": 0.1}
+ENOUGH_GROUPS, LEAST_STACKED, PATCH, LONGEST_WINDOW = 20, 4, 32, 1024
+
+
+class Proposal:
+    def __init__(self, cut: Cut, uses: Sequence[Use], spellings: dict[str, str]) -> None:
+        """`spellings` has the given splits, or only `train` if that is all that can be used."""
+        self.cut, self.uses, self.spellings = cut, uses, spellings
+        self._inputs = list(dict.fromkeys(use.candidate.input_ for use in uses))
+        stacks = _stacked(uses)
+        self._features = dict(zip(_names(stacks), stacks, strict=True))
+        self._names = {stack[0].candidate: name for name, stack in self._features.items()}
+
+    def draft(self, output: str) -> Draft:
+        cut, config = self.cut, Draft()
+        if not self._inputs[1:]:
+            config.put("input", self._filled(self._inputs[0].patterns))
+        config.put("output", output, "from this file's folder")
+        if any(own.has_strays for own in self._inputs):
+            config.put("on_error", "skip", "guess: some files are damaged, or unlike the others")
+        elif cut.lead.has_gaps and not cut.where:
+            config.put("on_error", "skip", f"guess: some elements lack {cut.lead.path}")
+        elif any(not use.axes and use.candidate.has_blanks for use in self.uses):
+            config.put("on_error", "skip", "guess: some elements are empty")
+        self._window(config)
+        features = config.section("features")
+        for name, stack in self._features.items():
+            self._feature(features.section(name, _described(stack)), stack)
+        if (
+            not any(use.candidate.is_label for use in self.uses[1:])
+            and "class" not in self._features
+        ):
+            self._label_of_each_file(features)
+        self._where(config)
+        self._split(config)
+        return config
+
+    def _filled(self, texts: Sequence[str]) -> str | list[str]:
+        if len(self.spellings) == 1:
+            texts = [text.replace(SPLIT_PLACEHOLDER, self.spellings[TRAIN]) for text in texts]
+        return list(texts) if texts[1:] else texts[0]
+
+    def _is_step_label(self, use: Use) -> bool:
+        """It has a class for each step of a recording."""
+        one = use.candidate
+        is_windowed = self.cut.windowed == 1 and not use.each and one is not self.cut.lead
+        return is_windowed and use.is_scalar and bool(one.classes) and not self.cut.is_table
+
+    @cached_property
+    def _size(self) -> int:
+        """A power of two that gives enough windows to divide, or fits between events."""
+        cut = self.cut
+        if cut.windowed != 1:
+            return PATCH if cut.windowed else 1
+        most = max(16, cut.shortest // 32)
+        if cut.events and cut.events.vector is not None:
+            most = int(np.diff(cut.events.vector.astype(np.int64)).min())
+        elif any(map(self._is_step_label, self.uses)):
+            most = min(most, 64)
+        return 1 << min(most, LONGEST_WINDOW).bit_length() - 1
+
+    def _window(self, config: Draft) -> None:
+        cut, size = self.cut, self._size
+        if cut.events:
+            at = {"path": self._filled([cut.events.path]), "base": int(cut.lead.input_.is_matlab)}
+            window = {"size": size, "at": at, "pad": "zero"}
+            config.put("window", window, "guess: one window from each event on")
+        elif cut.windowed:
+            sizes = [size, size] if cut.windowed == 2 else size
+            config.put("window", {"size": sizes}, "guess: it is cut into pieces. Choose their size")
+
+    def _feature(self, feature: Draft, stack: Sequence[Use]) -> None:
+        use, one = stack[0], stack[0].candidate
+        if self._inputs[1:]:
+            feature.put("input", self._filled(one.input_.patterns), "guess: paired with the others")
+        path = self._filled([own.candidate.path for own in stack])
+        if use.each == "file":
+            feature.put("from", {"path": path}, "guess: one value for each file")
+        elif path:
+            feature.put("path", path)
+        if use.axes:
+            axes = list(use.axes) if use.axes[1:] else use.axes[0]
+            feature.put("sample_axis", axes, self._axis_comment(use))
+        elif not (one.many or use.each):
+            feature.put("sample_axis", "none", "guess: each file is one sample")
+        if use.each in ("recording", "window"):
+            feature.put("each", use.each)
+        if one.is_packed:
+            feature.put("decode", True, "unpack its values, with NaN for missing ones")
+        is_windowed = bool(self.cut.windowed and not use.each)
+        is_single = self._is_step_label(use) or (use.is_scalar and not is_windowed)
+        if stack[1:]:
+            if use.sample:
+                feature.put("shape", [*[self._size] * self.cut.windowed, -1])
+        elif is_single and is_windowed:
+            feature.put(
+                "take", {"axis": 0, "index": self._size // 2}, "guess: the label at the centre"
+            )
+        if is_single and use.sample and not stack[1:]:
+            feature.put("shape", [], "guess: a single value")
+        feature.hints += _likely_steps(one, is_single and not stack[1:])
+
+    def _axis_comment(self, use: Use) -> str:
+        one, sample = use.candidate, format_shape(use.sample)
+        count = math.prod(one.shape[axis] for axis in use.axes)
+        names = ", ".join(one.entry.axes[axis] for axis in use.axes if axis < len(one.entry.axes))
+        noun = "value" if use.each else "place" if self.cut.windowed else "sample"
+        return f"guess: {counted(count, noun)} of {sample}" + f", along {names}" * bool(names)
+
+    def _label_of_each_file(self, features: Draft) -> None:
+        if self.cut.lead.input_.has_class_folders:
+            label = features.section("class", "guess: each folder is a class")
+            label.put("from", "folder")
+            label.hints.append("steps: [vocabulary]")
+        elif self.cut.lead.input_.files[1:]:
+            features.hints += [
+                "If a file's name has its label, add a pattern that finds it:",
+                "class: {from: {name: '^[A-Za-z]+'}, steps: [vocabulary]}",
+            ]
+
+    def _where(self, config: Draft) -> None:
+        for one, values in self.cut.where.items():
+            condition = {self._names[one]: {"in": values}}
+            config.put("where", condition, "guess: the other elements lack these fields")
+        if len(self.cut.axes) != 2 or self.cut.windowed:
+            return
+        for name, (use, *_) in self._features.items():
+            one = use.candidate
+            is_map = use.axes and use.is_scalar and one.classes > 2 and one.dtype != TEXT
+            if is_map and np.min(np.asarray(one.start)) == 0:
+                config.put("where", {name: {"min": 1}}, "guess: 0 is unlabelled")
+
+    def _split(self, config: Draft) -> None:
+        if len(self.spellings) > 1:
+            split = config.section("split", "guess: as the names give them")
+            split.put("method", "given")
+            split.put("names", list(self.spellings))
+            if spelled := {name: own for name, own in self.spellings.items() if name != own}:
+                split.put("spelled", spelled)
+            if VAL not in self.spellings and not self.cut.windowed:
+                split.hints.append("carve: {from: train, val: 0.1}")
+        elif self._least_samples() < ENOUGH_SAMPLES:
+            config.hints.append("Without `split`, every sample is in `train`.")
+        else:
+            keys, reason = self._division()
+            split = config.section("split", f"guess: {reason}")
+            for key, value in {"fractions": FRACTIONS, **keys}.items():
+                split.put(key, value)
+
+    def _least_samples(self) -> int:
+        cut = self.cut
+        samples = cut.places // self._size**cut.windowed
+        if events := cut.events:
+            samples = events.arrays * sum(map(max, events.shapes)) // len(events.seen)
+        return int(samples * cut.kept_share)
+
+    def _division(self) -> tuple[dict[str, str], str]:
+        cut, lead = self.cut, self.cut.lead
+        if not _is_in_time(cut):
+            has_groups = lead.input_.files[1:] and (cut.axes or lead.many)
+            advice = f". If a file's are not, add `group_by: {BY_FILE}`" if has_groups else ""
+            return {}, f"samples are independent{advice}"
+        if lead.arrays >= ENOUGH_GROUPS and cut.windowed < 2 and not cut.events:
+            return {"group_by": BY_RECORDING}, "neighbours are alike, so each recording stays whole"
+        keys = {"method": "ordered"}
+        labels = [use.candidate for use in self.uses if self._is_step_label(use)]
+        if label := next((one for one in labels if one.is_label), None):
+            keys["stratify_by"] = self._names[label]
+        elif lead.arrays > 1 and cut.shortest >= ENOUGH_SAMPLES * self._size and not cut.events:
+            keys["within"] = BY_RECORDING
+        return keys, "neighbours are alike, so it is divided in order"
+
+
+def _is_in_time(cut: Cut) -> bool:
+    """Whether neighbouring samples are alike, so that a random split would flatter a model."""
+    if cut.windowed or len(cut.axes) != 1:
+        return bool(cut.windowed)
+    others = [use.candidate for use in cut.others]
+    may_be_sorted = any(one.has_classes and not one.comes_in_runs for one in others)
+    is_smooth = cut.width <= 64 and cut.lead.is_smooth(cut.axes[0]) and not may_be_sorted
+    return cut.axis_says(words.TIME) or cut.has_coordinate(words.TIME) or is_smooth
+
+
+def _described(stack: Sequence[Use]) -> str:
+    one = stack[0].candidate
+    arrays = f"{one.counts[0]:,} of " * one.many + f"{len(stack)} columns of " * bool(stack[1:])
+    return f"{arrays}{one.dtype} {format_shape(one.shape)}"
+
+
+def _likely_steps(one: Candidate, is_single: bool) -> list[str]:
+    if one.dtype.startswith("complex"):
+        return ["steps: [{complex: real_imag}, standardize]"]
+    if one.dtype == TEXT:
+        return ["steps: [vocabulary]"]
+    if is_single or not (one.is_packed or one.dtype.startswith("float")):
+        return []
+    return ["steps: [standardize, {fill_missing: 0}]" if one.is_packed else "steps: [standardize]"]
+
+
+def _stacked(uses: Sequence[Use]) -> list[list[Use]]:
+    """The columns of a table become one feature, if they are many and of one type."""
+    stacks: dict[object, list[Use]] = {}
+    for use in uses:
+        one = use.candidate
+        is_column = use.is_scalar and use.axes and one.path and not use.each
+        # A table's last column is often its label, whatever it is called.
+        is_apart = one.is_label or one.dtype == TEXT or (one.classes and use is uses[-1])
+        key = one.input_, one.dtype, one.shape, use.axes, one.is_packed
+        stacks.setdefault(key if is_column and not is_apart else one, []).append(use)
+    found: list[list[Use]] = []
+    for stack in stacks.values():
+        found += [stack] if len(stack) >= LEAST_STACKED else [[use] for use in stack]
+    return found
+
+
+def _names(stacks: Sequence[Sequence[Use]]) -> Iterator[str]:
+    """The last word of each path, or more of them where that is taken."""
+    taken = [BY_FILE, BY_RECORDING]
+    for number, (first, *more) in enumerate(stacks, 1):
+        one = first.candidate
+        text = one.path or (one.input_.name if stacks[1:] else "x")
+        text = re.sub(r"[_ ]?\{split\}|\*", "", text)
+        parts = list(filter(None, (word.strip("_") for word in re.findall(r"\w+", text))))
+        if more:
+            parts = [one.dtype, "x"]
+        elif not parts or parts[-1].isdigit():
+            parts = ["_".join(parts if parts and not parts[0].isdigit() else ["x", *parts])]
+        options = ["_".join(parts[-length:]) for length in range(1, len(parts) + 1)]
+        free = (option for option in options if option not in taken)
+        taken.append(next(free, f"{options[-1]}_{number}"))
+        yield taken[-1]
