@@ -4,12 +4,15 @@ import os
 
 import h5py
 import numpy as np
+import pandas
 import pytest
 import scipy.io
 import scipy.special
 import yaml
+import zarr
 
 import arrayfeed
+from tests.sources.matfiles import save_objects
 from tests.support import build, command, everything
 
 X = np.random.default_rng(0).normal(size=(20, 3))
@@ -41,6 +44,22 @@ def test_only_steps_import_tensorflow(tmp_path, steps, expected):
 def test_a_local_run_imports_no_cloud_client(tmp_path):
     np.save(tmp_path / "x.npy", X)
     assert run_beside(tmp_path, "boto3", {"x": {"input": "x.npy"}}) == (0, False)
+
+
+@pytest.mark.slow
+def test_a_format_gets_scipy_though_it_is_hidden(tmp_path, isolated):
+    with scipy.io.netcdf_file(tmp_path / "x.nc", "w") as file:
+        file.createDimension("n", 20)
+        file.createVariable("x", "d", ("n",))[:] = X[:, 0]
+    save_objects(tmp_path / "x.mat", "v7", t=pandas.DataFrame({"x": X[:, 1]}))
+    zarr.create_array(tmp_path / "x.zarr", data=X[:, 2])
+    features = {
+        "nc": {"input": tmp_path / "x.nc", "path": "x"},
+        "mat": {"input": tmp_path / "x.mat", "path": "t.x", "shape": []},
+        "zarr": {"input": tmp_path / "x.zarr", "steps": [{"scale": 1}]},
+    }
+    found = everything(build(tmp_path, features, sample_axis=0))
+    np.testing.assert_allclose([found[name] for name in features], X.T, rtol=1e-6)
 
 
 def test_a_preprocessing_fn_may_import_anything(tmp_path):

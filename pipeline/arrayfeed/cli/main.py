@@ -63,10 +63,14 @@ def inspect(
     debug: Debug = False,
 ) -> None:
     """Show what the files hold, and the `path` of each array."""
-    from arrayfeed.cli.inspect.config import suggest_config
-    from arrayfeed.cli.inspect.tree import describe
+    if config:
+        from arrayfeed.cli.inspect.config import suggest_config
 
-    text = suggest_config(paths, partial(print, file=sys.stderr)) if config else describe(paths)
+        text = suggest_config(paths, partial(print, file=sys.stderr))
+    else:
+        from arrayfeed.cli.inspect.tree import describe
+
+        text = describe(paths)
     print(text.rstrip("\n"))
 
 
@@ -134,7 +138,7 @@ def apply(
     Other options go to Beam, and come after the inputs.
     """
     from arrayfeed.cli.build import build
-    from arrayfeed.config.load import absolute
+    from arrayfeed.config.locations import absolute
     from arrayfeed.job.basis import Basis
     from arrayfeed.job.request import RunOptions
     from arrayfeed.job.reuse import config_for

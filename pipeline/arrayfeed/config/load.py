@@ -2,8 +2,6 @@
 
 import difflib
 import os
-import posixpath
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -12,10 +10,10 @@ from pydantic_core import ErrorDetails
 
 from arrayfeed.config.base import Section
 from arrayfeed.config.feature import Feature, From, Take
+from arrayfeed.config.locations import absolute, shared_folder
 from arrayfeed.config.model import Condition, Config
 from arrayfeed.config.split import Split
 from arrayfeed.config.window import Events, Window
-from arrayfeed.config.yaml_file import read_yaml
 from arrayfeed.errors import UsageError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -35,6 +33,8 @@ def load_config(
     if isinstance(source, Mapping):
         fields, name, folder = source, "The config", os.getcwd()
     elif isinstance(source, str | os.PathLike):
+        from arrayfeed.config.yaml_file import read_yaml  # A dict is spared the parser's import.
+
         name = os.path.expanduser(source)
         fields, folder = read_yaml(name), os.path.dirname(os.path.abspath(name))
     else:
@@ -96,22 +96,6 @@ def _moved(config: Config, name: str) -> Config:
         for key, f in config.features.items()
     }
     return config.model_copy(update={"features": features, "input": None})
-
-
-def shared_folder(patterns: Sequence[str]) -> str:
-    """The deepest folder, without a wildcard, that all the patterns lie in."""
-    folder = posixpath.dirname(re.split(r"[*?{]", patterns[0])[0])
-    while folder and not all(pattern.startswith(folder + "/") for pattern in patterns):
-        folder = folder.rpartition("/")[0]
-    return folder
-
-
-def absolute(location: str, folder: str = ".") -> str:
-    if location.startswith("file://"):
-        location = location.removeprefix("file://")
-    if "://" in location:
-        return location.rstrip("/")
-    return os.path.abspath(os.path.join(folder, os.path.expanduser(location)))
 
 
 def _anchor(config: Config, folder: str) -> Config:

@@ -162,13 +162,13 @@ class Reference:
     where: str
     scaling: str = ""
 
-    def check_scaling(self, found: str, where: str) -> None:
+    def check_scaling(self, found: str, where: str, remedy: str = "Set") -> None:
         """Neither array is bad, so `on_error: skip` does not apply."""
         if found != self.scaling:
             raise UsageError(
                 f"{where} is packed with {found or 'no scale or offset'}, but {self.where} with "
-                f"{self.scaling or 'none'}, so their stored values do not mean the same. Set "
-                "`decode: true`, in the dataset's own config too if this run reuses one."
+                f"{self.scaling or 'none'}, so their stored values do not mean the same. "
+                f"{remedy} `decode: true`."
             )
 
     def check(self, found: FeatureType, where: str) -> None:

@@ -53,10 +53,14 @@ def list_inputs(
     patterns: Iterable[str], excluded: Sequence[str] = (), accepts: Accepts = standing_of
 ) -> list[InputFile]:
     """The files of all patterns, each once."""
-    found = {
-        file.path: file for pattern in patterns for file in list_input(pattern, excluded, accepts)
-    }
-    return in_natural_order(found.values())
+    return in_one_order([list_input(pattern, excluded, accepts) for pattern in patterns])
+
+
+def in_one_order(lists: Sequence[list[InputFile]]) -> list[InputFile]:
+    """Of lists that are each in order. Sorting is most of the cost of a listing."""
+    if len(lists) == 1:
+        return lists[0]
+    return in_natural_order({file.path: file for own in lists for file in own}.values())
 
 
 def list_input(

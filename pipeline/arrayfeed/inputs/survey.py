@@ -115,7 +115,7 @@ def survey(
         for column, found in zip(columns, types, strict=True):
             if name in column.views and column.decode is not False:
                 earlier = Reference(found.type, "the dataset's own input", scaling)
-                earlier.check_scaling(found.scaling, found.where)
+                earlier.check_scaling(found.scaling, found.where, "Build the dataset again with")
     return catalog
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from arrayfeed import storage
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.feature import From
-from arrayfeed.config.load import absolute, load_config, shared_folder
+from arrayfeed.config.load import load_config
+from arrayfeed.config.locations import absolute, shared_folder
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.read import selection
 from arrayfeed.dataset.read.contents import Contents

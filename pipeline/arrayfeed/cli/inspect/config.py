@@ -10,7 +10,7 @@ from arrayfeed.cli.inspect.guess.draft import flow
 from arrayfeed.cli.inspect.guess.inputs import group_files
 from arrayfeed.cli.inspect.listing import Listing, describe_unread, list_all
 from arrayfeed.cli.inspect.outlines import unreadable_in
-from arrayfeed.config.load import absolute
+from arrayfeed.config.locations import absolute
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import without_extension
 from arrayfeed.sources.outlines import MAX_ENTRIES, size_in

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.files import InputFile, in_natural_order, list_input, order_key
+from arrayfeed.inputs.files import InputFile, in_one_order, list_input, order_key
 from arrayfeed.sources import Standing, standing_of
 from arrayfeed.sources.impostors import diagnose
 from arrayfeed.sources.streams import FileBytes
@@ -31,15 +31,15 @@ def list_all(patterns: Sequence[str]) -> Listing:
         return standing
 
     try:
-        found = [file for pattern in patterns for file in list_input(pattern, accepts=note)]
+        lists = [list_input(pattern, accepts=note) for pattern in patterns]
     except UsageError as error:
         raise UsageError("\n".join([str(error), *describe_unread(sorted(unread))])) from None
-    found += [own for file in found for path in file.displaced for own in list_input(path)]
-    files = {file.path: file for file in found}
+    lists += [list_input(path) for own in lists for file in own for path in file.displaced]
+    files = {file.path: file for file in in_one_order(lists)}
     for path in files:
         if path.lower().endswith(".set") and storage.stat(signal := path[:-4] + ".fdt"):
             unread.add(signal)
-    return Listing(in_natural_order(files.values()), sorted(unread - files.keys(), key=order_key))
+    return Listing(list(files.values()), sorted(unread - files.keys(), key=order_key))
 
 
 def describe_unread(paths: Sequence[str]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from arrayfeed.cli.inspect.listing import describe_unread, list_all
 from arrayfeed.cli.inspect.outlines import Family, look_over
-from arrayfeed.config.load import absolute
+from arrayfeed.config.locations import absolute
 from arrayfeed.inputs.files import InputFile
 from arrayfeed.sources.base import Entry
 from arrayfeed.sources.outlines import MAX_ENTRIES

@@ -81,6 +81,7 @@ def _whole_arrays(cut: Cut) -> float:
     return 2.5 + _points(
         (5, lead.is_list),
         (1, lead.many),
+        (1, lead.arrays >= 100 and lead.rank > 1 and longest == second),
         (2, not lead.many and lead.input_.has_class_folders),
         (-1, is_recording and lead.arrays < 100),
         (-1.5, is_stack),

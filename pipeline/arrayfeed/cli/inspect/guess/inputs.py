@@ -12,7 +12,7 @@ from arrayfeed.cli.inspect.guess import words
 from arrayfeed.cli.inspect.guess.given import GivenSplits, find_splits
 from arrayfeed.cli.inspect.outlines import look_over
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
-from arrayfeed.config.load import shared_folder
+from arrayfeed.config.locations import shared_folder
 from arrayfeed.config.split import TRAIN
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.file_sets import shared_length

@@ -119,7 +119,7 @@ class _Looker:
             count, most = len(selection), MANY if not number or self.is_small else FEW
             if not selection.divisible and file.size > _SMALL_FILE_BYTES:
                 count = min(count, SOME)
-            for position in spread(count, count if not number and count <= 4 * MANY else most):
+            for position in spread(count, most):
                 try:
                     array = selection[position]
                     values = array.read() if math.prod(array.shape) <= SMALL_VALUES else None

@@ -27,6 +27,9 @@ class Proposal:
         self.cut, self.uses, self.spellings = cut, uses, spellings
         self._inputs = list(dict.fromkeys(use.candidate.input_ for use in uses))
         stacks = _stacked(uses)
+        if not (cut.lead.has_gaps or any(use.each for use in uses) or self._inputs[1:]):
+            places = {entry: place for place, entry in enumerate(cut.lead.input_.outline)}
+            stacks.sort(key=lambda own: (places[own[0].candidate.entry], own[0].candidate.path))
         self._features = dict(zip(_names(stacks), stacks, strict=True))
         self._names = {stack[0].candidate: name for name, stack in self._features.items()}
 
