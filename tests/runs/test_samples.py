@@ -323,7 +323,9 @@ def test_a_group_is_named_by_its_exact_value_too(tmp_path):
 @pytest.mark.parametrize(
     "kind", ["csr_matrix", "csc_array", "coo_matrix", "dok_array", "dia_array"]
 )
-def test_a_sparse_matrix_in_memory_gets_its_remedy(tmp_path, kind):
-    matrix = getattr(scipy.sparse, kind)(np.eye(3))
-    with pytest.raises(ArrayfeedError, match=rf"arrays=: x is a {kind}.*toarray"):
-        build(tmp_path, {"x": {"sample_axis": 0}}, arrays={"x": matrix})
+def test_a_sparse_matrix_in_memory_gives_dense_samples(tmp_path, kind):
+    dense = np.triu(np.arange(9.0).reshape(3, 3))
+    data = build(
+        tmp_path, {"x": {"sample_axis": 0}}, arrays={"x": getattr(scipy.sparse, kind)(dense)}
+    )
+    np.testing.assert_array_equal(everything(data)["x"], dense)

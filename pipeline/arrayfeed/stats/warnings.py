@@ -98,7 +98,7 @@ def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
 def _never_written(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
     """A variable needs no attribute to hold this value, so only the values can show it."""
     for name in manifest.raw:
-        own = manifest.config["features"][name].get("decode", manifest.config.get("decode"))
+        own = manifest.feature_config(name).get("decode", manifest.config.get("decode"))
         if own is None and statistics.overall(name, "raw").moments.high == NETCDF_FILL:
             yield (
                 f"Feature {name!r} holds {NETCDF_FILL:.3g}, which NetCDF stores where nothing was "

@@ -37,7 +37,7 @@ def _select(member: Member) -> Selection:
 
 
 @dataclass(frozen=True, slots=True)
-class _Listing:
+class _Matched:
     names: Values
     """The bytes of the names that `*` matched, each followed by a zero."""
     cache_bytes: int
@@ -47,9 +47,9 @@ class _Matches(Selection):
     """The arrays that a path with `*` matches, in the natural order of their names."""
 
     many = True
-    memo: _Listing
+    memo: _Matched
 
-    def __init__(self, top: Member, parts: list[str], memo: _Listing | None) -> None:
+    def __init__(self, top: Member, parts: list[str], memo: _Matched | None) -> None:
         first = next(at for at, part in enumerate(parts) if "*" in part)
         last = max(at for at, part in enumerate(parts) if "*" in part)
         self._start, self._rest = top.descend(parts[:first]), parts[last + 1 :]
@@ -58,13 +58,13 @@ class _Matches(Selection):
         self._start.cache_bytes(least=self.memo.cache_bytes)
         self._ends = np.flatnonzero(self.memo.names == 0)
 
-    def _list(self, parts: list[str]) -> _Listing:
+    def _list(self, parts: list[str]) -> _Matched:
         joined = bytearray()
         for name in self._expand(self._start, parts):
             joined += encode_name(name) + b"\0"
         if not joined and (names := self._start.names()):
             raise self._start.origin.missing("member like", "/".join(parts), names)
-        return _Listing(np.frombuffer(joined, np.uint8), self._start.cache_bytes())
+        return _Matched(np.frombuffer(joined, np.uint8), self._start.cache_bytes())
 
     def _expand(self, member: Member, parts: list[str]) -> Iterator[str]:
         part, *rest = parts
