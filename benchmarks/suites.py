@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks import log_mel
 from benchmarks.measure import ARRAYFEED, Measured, measure, print_table
 from benchmarks.workloads import WORKLOADS
 
@@ -176,4 +177,21 @@ def append(bench: Bench) -> None:
     print_table(["", "files added", "first run", "`--append`", "time"], rows)
 
 
-SUITES = {suite.__name__: suite for suite in (convert, growth, read, answer, folds, append)}
+def signals(bench: Bench) -> None:
+    """The log-mel recipe on clips of varying length, in turn with a SciPy script."""
+    source, peer = bench.input("speech"), [*_PYTHON, "benchmarks.log_mel"]
+    ours, theirs = list[Measured](), list[Measured]()
+    for _ in range(bench.repeats):
+        shutil.rmtree(bench.output, ignore_errors=True)
+        theirs.append(measure([*peer, "script", source, bench.output]))
+        ours.append(_run(bench, log_mel.config(source, bench.output)))
+    measure([*peer, "check", source, bench.output])
+    ratio = f"{_seconds(theirs) / _seconds(ours):.2f}x"
+    print_table(
+        ["arrayfeed", "script", "speed over the script"], [[_cell(ours), _cell(theirs), ratio]]
+    )
+
+
+SUITES = {
+    suite.__name__: suite for suite in (convert, growth, read, answer, folds, append, signals)
+}

@@ -1,7 +1,7 @@
 """Write sample data for the configs in configs/.
 
     python examples/sample_data.py w1 w3            small, into data/
-    python examples/sample_data.py --scale 1        all five at full size, about 4 GB
+    python examples/sample_data.py --scale 1        all six at full size, about 5 GB
 
 The values are seeded. Those of w1, w2 and w4 carry a signal that a model can learn.
 """
@@ -90,11 +90,21 @@ def w5(folder: Path, scale: float) -> None:
         tf.data.Dataset.from_tensor_slices(pairs).save(saved, compression="GZIP")
 
 
+def speech(folder: Path, scale: float) -> None:
+    """8,000 clips of one to seven seconds at 16 kHz, each a chirp in noise."""
+    rng = np.random.default_rng(16)
+    for number in range(_scaled(8_000, scale)):
+        seconds = np.arange(rng.integers(16_000, 112_000)) / 16_000
+        chirp = 8000 * np.sin(2 * np.pi * rng.uniform(100, 500) * seconds * (1 + seconds))
+        clip = chirp + 500 * rng.standard_normal(len(seconds), np.float32)
+        np.save(folder / f"clip_{number}.npy", clip.astype(np.int16))
+
+
 def _scaled(count: int, scale: float, least: int = 10) -> int:
     return max(least, round(count * scale))
 
 
-WORKLOADS = {make.__name__: make for make in (w1, w2, w3, w4, w5)}
+WORKLOADS = {make.__name__: make for make in (w1, w2, w3, w4, w5, speech)}
 
 
 def write(name: str, parent: Path, scale: float = SMALL) -> Path:
@@ -115,7 +125,7 @@ def _made(folder: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Write sample data for the configs in configs/.")
-    parser.add_argument("names", nargs="*", metavar="w1 ... w5", help="default: all")
+    parser.add_argument("names", nargs="*", metavar="w1 ... w5, speech", help="default: all")
     parser.add_argument("--scale", type=float, default=SMALL, help="1 is full size")
     parser.add_argument("--into", type=Path, default=Path(__file__).parent.parent / "data")
     arguments = parser.parse_args()

@@ -44,6 +44,42 @@ def _cases():
         "tokens": ([np.arange(row % 4, dtype=np.uint16) for row in range(ROWS)], ["one_hot"]),
         "mask": (normal(2) > 2, [{"pad_or_crop": [3]}]),
         "big": (np.uint64(2**64 - 1) - np.arange(ROWS, dtype=np.uint64) % 3, ["vocabulary"]),
+        "log mel": (
+            [random.integers(-99, 99, 40 + 7 * (row // 2), np.int16) for row in range(ROWS)],
+            [
+                {"stft": {"size": 16, "hop": 5}},
+                {"complex": "power"},
+                {"mel": {"bins": 3, "rate": 8000}},
+                "log",
+                {"standardize": {"per": {"axis": 1}}},
+            ],
+        ),
+        "band": (
+            varying(None, 2),
+            [
+                "minmax",
+                {"filter": {"axis": 0, "rate": 9, "high": 2, "taps": 7}},
+                {"resample": {"axis": 0, "up": 3, "down": 2}},
+                {"transpose": [1, 0]},
+            ],
+        ),
+        "k space": (
+            normal(5, 6) + 1j,
+            [{"ifft": {"shift": True, "norm": "ortho"}}, {"reshape": [-1]}],
+        ),
+        "spectrum": (
+            normal(7, 2),
+            ["standardize", {"rfft": {"axis": 0}}, {"complex": "real_imag"}],
+        ),
+        "frames": (
+            [random.normal(size=12 + 2 * row) for row in range(ROWS)],
+            [{"stft": {"size": 4, "window": "hamming"}}],
+        ),
+        "mask first": (
+            random.integers(0, 3, (ROWS, 4)),
+            ["one_hot", {"transpose": [1, 0]}, {"reshape": [-1, 2, 2]}],
+        ),
+        "bright": (normal(2, 2), [{"threshold": 2}, {"reshape": [4]}, "one_hot"]),
         "scores": (normal(4).astype(np.float16), ["argmax"]),
     }
 

@@ -1,8 +1,10 @@
-"""Every step in plain float64 NumPy, on a list of samples, written from docs/steps.md."""
+"""Every step in plain float64 NumPy and SciPy, on a list of samples, written from docs/steps.md."""
 
 import warnings
 
 import numpy as np
+import scipy.signal
+import tensorflow as tf
 
 _ELEMENTWISE = {
     "scale": lambda x, k: x * k,
@@ -13,6 +15,7 @@ _ELEMENTWISE = {
     "db": lambda x, o: o["factor"] * np.log10(_floored(x, o)),
     "log1p": lambda x, _: np.log1p(x),
     "signed_log1p": lambda x, _: np.sign(x) * np.log1p(np.abs(x)),
+    "threshold": lambda x, k: (x > k).astype(int),
     "argmax": lambda x, _: np.argmax(x, axis=-1),
     "complex": lambda x, form: {
         "real_imag": np.stack([x.real, x.imag], -1),
@@ -20,6 +23,62 @@ _ELEMENTWISE = {
         "magnitude": np.abs(x),
         "power": np.abs(x) ** 2,
     }[form],
+}
+
+
+def _fft(x, function, axes=None, shift=False, norm=None):
+    axes = np.atleast_1d(range(x.ndim) if axes is None else axes).tolist()
+    result = function(np.fft.ifftshift(x, axes) if shift else x, axes=axes, norm=norm)
+    return np.fft.fftshift(result, axes) if shift else result
+
+
+def _stft(x, size, axis=-1, hop=None, window="hann"):
+    axis, transform = axis % x.ndim, np.fft.fft if np.iscomplexobj(x) else np.fft.rfft
+    frames = np.lib.stride_tricks.sliding_window_view(x, size, axis)
+    frames = frames.take(range(0, frames.shape[axis], hop or size // 2), axis)
+    return np.moveaxis(transform(frames * scipy.signal.get_window(window, size)), -1, axis + 1)
+
+
+def _mel(x, bins, rate, axis=-1, low=0, high=None):
+    band = float(low), float(high or rate / 2)
+    weights = tf.signal.linear_to_mel_weight_matrix(bins, x.shape[axis], rate, *band, tf.float64)
+    return np.moveaxis(np.moveaxis(x, axis, -1) @ weights.numpy(), -1, axis)
+
+
+def _filter(x, rate, taps, axis=-1, low=None, high=None):
+    kernel = scipy.signal.firwin(taps, [f for f in (low, high) if f], pass_zero=not low, fs=rate)
+    kernel = kernel.reshape([-1 if own == axis % x.ndim else 1 for own in range(x.ndim)])
+    return scipy.signal.convolve(x, kernel, "same", "direct") if x.size else x
+
+
+def _resample(x, axis=-1, up=1, down=1):
+    if not x.size:
+        return np.zeros(
+            [-(-n * up // down) if a == axis % x.ndim else n for a, n in enumerate(x.shape)]
+        )
+    return scipy.signal.resample_poly(x, up, down, axis)
+
+
+def _centred(x, shape):
+    for axis, (old, new) in enumerate(zip(x.shape, shape, strict=True)):
+        if new is not None and new <= old:
+            x = x.take(range((old - new) // 2, (old - new) // 2 + new), axis)
+        elif new is not None:
+            margins = (new - old) // 2, (new - old + 1) // 2
+            x = np.pad(x, [margins if own == axis else (0, 0) for own in range(x.ndim)])
+    return x
+
+
+_SIGNAL = {
+    "fft": lambda x, **options: _fft(x, np.fft.fftn, **options),
+    "ifft": lambda x, **options: _fft(x, np.fft.ifftn, **options),
+    "rfft": np.fft.rfft,
+    "stft": _stft,
+    "mel": _mel,
+    "filter": _filter,
+    "resample": _resample,
+    "transpose": lambda x, to: x.transpose(to),
+    "reshape": lambda x, to: x.reshape(to),
 }
 
 
@@ -51,6 +110,11 @@ def _floored(x, options):
 def _step(samples, name, option):
     if name in _ELEMENTWISE:
         return [_ELEMENTWISE[name](sample, option) for sample in samples]
+    if name in _SIGNAL:
+        options = option if isinstance(option, dict) else {} if option is None else {"to": option}
+        return [_SIGNAL[name](sample, **options) for sample in samples]
+    if name == "pad_or_crop" and isinstance(option, dict):
+        return [_centred(sample, option["shape"]) for sample in samples]
     if name == "pad_or_crop":
         return [_pad(sample, option) for sample in samples]
     everything = np.concatenate([sample.ravel() for sample in samples])

@@ -108,3 +108,22 @@ def test_a_saved_model_outlives_the_dataset(fitted, custom, tmp_path):
         [sys.executable, "-c", RELOAD], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_spectra_are_undone_within_a_model(fitted):
+    graph = fitted.graph
+    for name in ("k space", "spectrum"):
+        raw, undo = fitted.data[name], graph.layer(name, inverse=True)
+        values = tf.constant(graph.transform({name: raw})[name])
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            undone = tf.function(undo)(values)
+        np.testing.assert_allclose(undone, raw, atol=1e-5)
+        assert np.isfinite(tape.gradient(undone, values)).all()
+        compiled = tf.function(graph.layer(name), jit_compile=True)
+        np.testing.assert_allclose(compiled(raw), values, atol=1e-5)
+    signals = fitted.data["frames"]
+    spectra = graph.layer("frames")(tf.ragged.stack(signals))
+    undone = tf.function(graph.layer("frames", inverse=True))(spectra)
+    assert undone.row_lengths().numpy().tolist() == list(map(len, signals))
+    np.testing.assert_allclose(undone.flat_values, np.concatenate(signals), atol=1e-5)

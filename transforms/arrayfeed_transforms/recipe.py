@@ -1,5 +1,6 @@
 """What is to be done to each feature, and whether it can be done."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.steps.base import Step, StepError
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
+from arrayfeed_transforms.steps.roles import Role, Roles
 
 StepId: TypeAlias = tuple[str, int]
 """A feature's name, and a 0-based position among its steps."""
@@ -33,6 +35,8 @@ class Link:
     result: FeatureType
     lender: StepId | None
     """Under `like`, the step whose constants this one uses."""
+    roles: Roles
+    """Of the result's axes."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,24 @@ class Recipe:
         chain = self.chain(name)
         return chain[-1].result if chain else self.features[name].raw
 
+    def stretch(self, name: str) -> float:
+        """How many times longer a feature's steps make the axes that vary."""
+        return math.prod(link.step.stretch(link.given) for link in self.chain(name))
+
+    def swelling(self, name: str, raw_values: float) -> float:
+        """How many times its raw values a feature has at the most, after any of its steps.
+
+        `raw_values` is their number in a typical sample. The first steps were sized without this.
+        """
+        raw, chain = self.features[name].raw, self.chain(name)
+        if all(link.step.format_version == 1 for link in chain):
+            return 1
+        varying, counts = raw_values / max(1, raw.size), [max(1, raw_values)]
+        for link in chain:
+            varying = varying * link.step.stretch(link.given) if link.result.varies else 1
+            counts.append(varying * abs(link.result.size) * (1 + link.result.is_complex))
+        return max(counts) / counts[0]
+
     def link(self, place: StepId, waiting: tuple[StepId, ...] = ()) -> Link:
         if place not in self._links:
             name, position = place
@@ -106,16 +128,19 @@ class Recipe:
     def _resolve(self, place: StepId, step: Step, waiting: tuple[StepId, ...]) -> Link:
         name, position = place
         given = self.features[name].raw
+        roles, lender = (Role(),) * len(given.shape), None
         if position:
-            given = self.link((name, position - 1), waiting).result
-        lender = None
+            earlier = self.link((name, position - 1), waiting)
+            given, roles = earlier.result, earlier.roles
+        step = step.placed(roles)
         if step.lender is not None:
             lender = self.link(self._find_lender(place, step, step.lender), waiting)
             step = step.borrow(given, lender.step, lender.given)
         result = step.output_type(given)
         if abs(result.size) * 4 > MAX_SAMPLE_BYTES and abs(result.size) > abs(given.size):
             raise StepError(f"would make samples of {result}, and the limit for one is 1 GiB")
-        return Link(place, step, given, result, lender.place if lender else None)
+        roles = step.carry_roles(roles, given, result)
+        return Link(place, step, given, result, lender.place if lender else None, roles)
 
     def _find_lender(self, place: StepId, step: Step, like: str) -> StepId:
         if like not in self.features:

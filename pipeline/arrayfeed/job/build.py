@@ -1,13 +1,14 @@
 """The pipeline, from the files' metadata to a staged dataset. docs/architecture.md draws it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.catalog import Catalog
+from arrayfeed.inputs.catalog import Catalog, NothingLeftError
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
@@ -21,7 +22,7 @@ from arrayfeed.progress import Emit, Progress
 from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
-from arrayfeed.samples.table import Table
+from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.schema import FeatureType
 from arrayfeed.splits.assignment import Assignment, assign
 from arrayfeed.splits.division import Division, divide
@@ -30,7 +31,7 @@ from arrayfeed.splits.overlap import windows_overlap
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.fit import run_fit
-from arrayfeed.stages.graph import TO_APPLY, TO_FIT, FittedGraph, ensure_tensorflow
+from arrayfeed.stages.graph import TO_APPLY, TO_FIT, FittedGraph, ensure_tensorflow, swelling
 from arrayfeed.stages.read import run_read
 from arrayfeed.stages.scan import run_scan
 from arrayfeed.stages.select import run_select
@@ -44,6 +45,8 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     request.options.runner.activate()
     executor = Executor(request.options.runner, request.work_folder, emit)
 
+    if may_fork and _has_later_steps(request):
+        _check_first_file(request)
     read = partial(_survey_and_scan, request, executor)
     if may_fork and request.has_graph:
         catalog, scanned = while_tensorflow_loads(TO_APPLY if request.basis else TO_FIT, read, emit)
@@ -62,16 +65,31 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
         graph = run_fit(executor, recipe, assignment, folds, request.options.overwrite)
     fits = FoldFits.of(graph, len(folds.names) if folds else 0)
 
-    sample_bytes = space.working_bytes(table, graph.load().types)
+    sample_bytes = space.working_bytes(table, graph.load().types, recipe)
     seed = config.seed if config.shuffle else None
     partition = Partition.of(table, sample_bytes, config.shard_mb * 2**20, seed)
     how = config.stores_raw, config.seed, len(scanned.skipped)
-    written = run_write(executor, WritePlan(graph, assignment, partition, *how, folds, fits.alike))
+    batch_bytes = BATCH_BYTES / swelling(recipe, table, table.raw)
+    plan = WritePlan(graph, assignment, partition, *how, folds, fits.alike, batch_bytes)
+    written = run_write(executor, plan)
 
     found = catalog, scanned.skipped, scanned.warnings
     return stage_dataset(
         request, Built(*found, division, assignment, folded, graph, fits, *written)
     )
+
+
+def _has_later_steps(request: Request) -> bool:
+    steps = (step for feature in request.config.features.values() for step in feature.steps)
+    return any(step.format_version > 1 for step in steps)
+
+
+def _check_first_file(request: Request) -> None:
+    """So that a step which does not fit the samples' shape is reported before TensorFlow loads."""
+    config = request.config
+    if not (request.reader or request.basis or config.where or config.on_error == "skip"):
+        with suppress(NothingLeftError):
+            _recipe(request, survey(config, request.unread[:1], trial=True).first_types())
 
 
 def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Assembled]:
@@ -83,7 +101,9 @@ def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Ass
     spans = choose_spans(catalog, request.options.sample, config.seed)
     if config.window and config.window.overlaps and not request.extension:
         divide(config, catalog, overlap=True)  # A split that would leak fails before the scan.
-    space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types()))
+    # The first sample may be one that `where` drops for being too short for a step.
+    with suppress(UsageError) if config.where and _has_later_steps(request) else nullcontext():
+        space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types()))
     return catalog, run_scan(executor, catalog, spans, config.features)
 
 

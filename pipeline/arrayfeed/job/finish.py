@@ -141,8 +141,10 @@ class _Staging:
                 f"{written:,} samples were written where {planned:,} were planned, so nothing is "
                 "committed. This is a defect of arrayfeed; please report it."
             )
-        # A reader of version 1 knows no folds, and would feed the graph all of its inputs.
-        is_newer = built.folded or not graph.computed <= raw.keys()
+        # A reader of version 1 knows no folds or later steps, and feeds the graph all its inputs.
+        steps = (step for own in graph.recipe.features.values() for step in own.steps)
+        is_newer = built.folded or any(step.format_version > 1 for step in steps)
+        is_newer = is_newer or not graph.computed <= raw.keys()
         whole_files = sum(entry.place is None for entry in built.skipped)
         return Manifest(
             format_version=max(2 if is_newer else version, old.format_version if old else 1),

@@ -22,22 +22,29 @@ _RECORD_BYTES = 80
 """A record's framing, its `_index` and `_split`, and its entry in the record index."""
 
 
-def working_bytes(table: Table, transformed: Mapping[str, FeatureType]) -> Values:
+def working_bytes(table: Table, transformed: Mapping[str, FeatureType], recipe: Recipe) -> Values:
     """By span, what a sample counts as in a write task: the larger of read and transformed."""
     read = table.sample_bytes(table.raw) + _RECORD_BYTES
-    larger: Values = np.maximum(read, _record_bytes(table, transformed))
+    larger: Values = np.maximum(read, _record_bytes(table, transformed, _stretches(recipe)))
     return larger
 
 
-def _record_bytes(table: Table, types: Mapping[str, FeatureType]) -> Values:
+def _record_bytes(
+    table: Table, types: Mapping[str, FeatureType], stretches: Mapping[str, float]
+) -> Values:
     total = np.full(len(table.spans), float(_RECORD_BYTES))
     for name, type_ in types.items():
         raw = table.raw.get(name)
         if type_.varies and raw:  # In proportion to what is read.
-            total += table.sample_bytes([name]) * _size(type_) / max(1, _size(raw))
+            read = table.sample_bytes([name])
+            total += read * _size(type_) / max(1, _size(raw)) * stretches.get(name, 1)
         else:
             total += _size(type_)
     return total
+
+
+def _stretches(recipe: Recipe) -> dict[str, float]:
+    return {name: recipe.stretch(name) for name in recipe.features}
 
 
 def _size(type_: FeatureType) -> int:
@@ -87,7 +94,8 @@ def check_before_scan(
 
 def check_before_write(request: Request, assignment: Assignment, recipe: Recipe) -> None:
     table = assignment.table
-    whole = np.diff(table.starts) @ _record_bytes(table, _stored_types(request, recipe))
+    stretches = {} if request.config.stores_raw else _stretches(recipe)
+    whole = np.diff(table.starts) @ _record_bytes(table, _stored_types(request, recipe), stretches)
     if not request.has_function or request.config.stores_raw:  # A function may drop any feature.
         _check({request.work_folder.staged: whole * assignment.kept / len(table)})
 

@@ -26,6 +26,7 @@ from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.schema import Batch, Samples
 from arrayfeed.splits.selector import Selector
+from arrayfeed.stages.graph import swelling
 from arrayfeed.text import printable
 
 
@@ -109,8 +110,10 @@ class _Stream:
 
     def _batches_of(self, table: Table) -> Iterator[Batch]:
         types, selector = self.contents.manifest.transformed, Selector.of(self.config)
-        sample_bytes = space.working_bytes(table, {n: types[n] for n in self.outputs or ()})
-        partition = Partition.of(table, sample_bytes, BATCH_BYTES)
+        recipe = self.contents.recipe
+        sample_bytes = space.working_bytes(table, {n: types[n] for n in self.outputs or ()}, recipe)
+        batch_bytes = BATCH_BYTES / swelling(recipe, table, table.raw)
+        partition = Partition.of(table, sample_bytes, batch_bytes)
         for positions in filter(len, map(partition.positions, range(partition.tasks))):
             if not len(positions := positions[selector.keeps(table, positions)]):
                 continue

@@ -119,6 +119,14 @@ class Table:
                 total += np.clip((window.strides[0] - window.sizes[0]) * place, 0, GAP_BYTES)
         return total
 
+    def typical_values(self, feature: str) -> float:
+        """The mean number of values in one of a feature's samples."""
+        kind = self.raw[feature]
+        if not kind.varies:
+            return kind.size
+        mean = np.average(self.sample_bytes([feature]), weights=np.diff(self.starts))
+        return float(mean) / FeatureType(kind.dtype, ()).nbytes
+
     def read(self, positions: Values, features: Iterable[str]) -> Batch:
         """The raw samples at ascending `positions`."""
         features, windows = list(features), cache(lambda: self.windows(positions))

@@ -23,7 +23,7 @@ from arrayfeed.schema import Batch
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
-from arrayfeed.stages.graph import TO_FIT, FittedGraph, ensure_tensorflow
+from arrayfeed.stages.graph import TO_FIT, FittedGraph, ensure_tensorflow, swelling
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
@@ -182,7 +182,8 @@ def run_fit(
     # A length that is yet to be fitted is -1.
     sizes = [abs(link.result.size) for name in recipe.fit_features for link in recipe.chain(name)]
     read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_OVERHEAD_BYTES
-    sample_bytes = np.maximum(read, 4 * max(sizes, default=0))
+    swollen = read * swelling(recipe, assignment.table, recipe.fit_features)
+    sample_bytes = np.maximum(swollen.astype(np.int64), 4 * max(sizes, default=0))
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
     folds = folds if recipe.is_fitted else None
     plan = FitPlan(recipe, assignment, folds, partition, overwrite and bool(recipe.function))

@@ -3,12 +3,14 @@
 import importlib
 import sys
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Emit, Progress
+from arrayfeed.samples.table import Table
 from arrayfeed.stages.work_folder import Written
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply import Graph
@@ -53,6 +55,13 @@ class FittedGraph:
             name = storage.relative(file.path, self.folder)
             storage.write_bytes(storage.join(copy, name), storage.read_bytes(file.path))
         return copy
+
+
+def swelling(recipe: Recipe, table: Table, features: Iterable[str]) -> float:
+    """How many times smaller a batch must be, for the steps that make more values on the way."""
+    values = {name: max(1, table.typical_values(name)) for name in features}
+    widest = sum(count * recipe.swelling(name, count) for name, count in values.items())
+    return widest / sum(values.values()) if values else 1
 
 
 def load_tensorflow(module: str, emit: Emit) -> None:

@@ -57,6 +57,7 @@ class WritePlan(Plan):
     folds: Assignment | None = None
     alike_in_folds: tuple[str, ...] = ()
     """The transformed features that are the same in every fold, and so can be measured for each."""
+    batch_bytes: float = BATCH_BYTES
 
     @property
     def tasks(self) -> int:
@@ -75,14 +76,17 @@ class _Writer:
         self._plan, self._checkpoint, self._attempt = plan, checkpoint, attempt_name(task)
         self._table, self._graph = plan.assignment.table, plan.graph.load()
         positions = plan.partition.positions(task)
-        self._batch_rows = max(1, int(len(positions) * BATCH_BYTES / plan.partition.task_bytes))
+        self._batch_rows = max(
+            1, int(len(positions) * plan.batch_bytes / plan.partition.task_bytes)
+        )
         splits = plan.assignment.splits_of(positions)
         self._positions, self._splits = positions[splits != DROPPED], splits[splits != DROPPED]
         self._indexes = self._table.stored_indexes(self._positions)
         self._raw = self._table.read(self._positions, self._table.raw)
         self._folds = plan.folds.splits_of(self._positions) if plan.folds else None
         graph = self._graph
-        self._collector = Collector(self._table.raw, graph.types, graph.computed, plan.seed)
+        kinds = {name: graph.axis_kinds(name) for name in graph.types}
+        self._collector = Collector(self._table.raw, graph.types, graph.computed, plan.seed, kinds)
 
     def write(self) -> Receipt[TaskOutput]:
         shards = {

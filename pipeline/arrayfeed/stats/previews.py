@@ -55,9 +55,40 @@ class Preview:
     panels: tuple[Panel, ...]
 
 
-def preview(sample: Values) -> Preview:
+AxisKinds: TypeAlias = tuple[str | None, ...]
+"""For each axis, `frames` or `frequencies` if a step has made it that."""
+
+
+def preview(sample: Values, kinds: AxisKinds = ()) -> Preview:
     with np.errstate(all="ignore"):
-        return Preview(sample.shape, tuple(_panels(sample)))
+        is_spectral = kinds.count("frequencies") == 1 and sample.size > 1
+        return Preview(
+            sample.shape, tuple(_spectra(sample, kinds) if is_spectral else _panels(sample))
+        )
+
+
+def _spectra(sample: Values, kinds: AxisKinds) -> list[Panel]:
+    """A spectrogram with time across and frequency up, or else a line for each of a few spectra."""
+    across = [axis for axis, kind in enumerate(kinds) if kind == "frames"][-1:]
+    shown = [kinds.index("frequencies"), *across]
+    others = [axis for axis, n in enumerate(sample.shape) if axis not in shown and n > 1]
+    if across:
+        index = tuple(slice(None) if axis in shown else 0 for axis in range(sample.ndim))
+        part = (sample[index] if shown[0] < shown[1] else sample[index].T)[::-1]
+        title = f"{_format_index(index) if others else ''} time →, frequency ↑"
+    else:
+        lines = np.moveaxis(sample, shown[0], -1).reshape(-1, sample.shape[shown[0]])
+        part = lines[:_MAX_LINES]
+        title = (
+            f"{f'first {_MAX_LINES} of {len(lines):,},' * (len(lines) > _MAX_LINES)} frequency →"
+        )
+    forms = (
+        {"magnitude,": np.abs(part), "phase,": np.angle(part)}
+        if np.iscomplexobj(part)
+        else {"": part}
+    )
+    draw = _picture if across else _lines
+    return [draw(" ".join(f"{form} {title}".split()), values) for form, values in forms.items()]
 
 
 def _panels(sample: Values) -> list[Panel]:
@@ -106,11 +137,18 @@ def _plot(title: str, part: Values) -> Plot:
     if part.ndim == 1 and part.size <= _MAX_BARS:
         return Bars(title, *_scaled(part))
     if _is_series(part):
-        lines = np.atleast_2d(part if part.shape[-1] == max(part.shape) else part.T)
-        length = lines.shape[1]
-        starts = np.linspace(0, length, min(length, _MAX_POINTS), endpoint=False, dtype=int)
-        spans = [extreme.reduceat(lines, starts, axis=1) for extreme in (np.fmin, np.fmax)]
-        return Lines(title, *_scaled(np.stack(spans, axis=-1)))
+        return _lines(title, np.atleast_2d(part if part.shape[-1] == max(part.shape) else part.T))
+    return _picture(title, part)
+
+
+def _lines(title: str, lines: Values) -> Plot:
+    length = lines.shape[1]
+    starts = np.linspace(0, length, min(length, _MAX_POINTS), endpoint=False, dtype=int)
+    spans = [extreme.reduceat(lines, starts, axis=1) for extreme in (np.fmin, np.fmax)]
+    return Lines(title, *_scaled(np.stack(spans, axis=-1)))
+
+
+def _picture(title: str, part: Values) -> Plot:
     levels, low, high = _scaled(_thinned(part))
     pixels = np.nan_to_num(np.rint(levels * (MISSING - 1)), nan=MISSING).astype(np.uint8)
     return Picture(title, pixels, low, high)

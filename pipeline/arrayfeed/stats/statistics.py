@@ -1,7 +1,7 @@
 """All that is gathered about a dataset, and gathering it. Its size is bounded for any dataset."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Literal, TypeAlias, TypeVar
@@ -13,7 +13,7 @@ from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.seeded import rehash
 from arrayfeed.stats.digests import MAX_DIGESTS, Digests, compared_features, digest_batch
 from arrayfeed.stats.feature_stats import FeatureStats
-from arrayfeed.stats.previews import Preview, preview
+from arrayfeed.stats.previews import AxisKinds, Preview, preview
 from arrayfeed.stats.values import new_scratch
 
 MAX_EXAMPLES = 3
@@ -100,7 +100,9 @@ class Collector:
         transformed: dict[str, FeatureType],
         changed: frozenset[str],
         seed: int,
+        axis_kinds: Mapping[str, AxisKinds] | None = None,
     ) -> None:
+        self._axis_kinds = {(name, "transformed"): own for name, own in (axis_kinds or {}).items()}
         self._types: dict[tuple[str, Form], FeatureType] = {}
         for name, feature in raw.items():
             self._types[name, "raw"] = feature
@@ -156,7 +158,10 @@ class Collector:
             rank = int(ranks[row])
             if len(self._examples) == MAX_EXAMPLES and rank > self._examples[-1].rank:
                 return
-            previews = {key: preview(_sample(samples, row)) for key, samples in batch.items()}
+            previews = {
+                key: preview(_sample(samples, row), self._axis_kinds.get(key, ()))
+                for key, samples in batch.items()
+            }
             example = Example(rank, split, int(index[row]), previews)
             self._examples = first_examples([*self._examples, example])
 

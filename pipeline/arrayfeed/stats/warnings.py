@@ -17,6 +17,7 @@ from arrayfeed.text import counted, some_of
 _TRAIN = "train"
 _ORIGINAL = "the original dataset's 'train'"
 _MAX_LISTED = 8
+_SPREADING = ("filter", "resample", "stft", "rfft", "fft", "ifft", "mel")
 # Fewer samples than these may share one value by chance.
 _ENOUGH_TO_VARY = 5
 _ENOUGH_TO_VARY_IN_TRAIN = 20
@@ -87,10 +88,14 @@ def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
     for name, forms in roles.feature_types(manifest).items():
         found = {form: _bad_values(statistics.overall(name, form).moments) for form in forms}
         if loaded := found.get("transformed"):
-            yield (
-                f"Feature {name!r} has {loaded}, which can make a loss NaN. "
-                "The step `fill_missing` replaces them."
-            )
+            remedy = "The step `fill_missing` replaces them."
+            spreading = next((step for step in _SPREADING if manifest.has_step(name, step)), None)
+            if spreading and found.get("raw"):
+                remedy = (
+                    f"The input has {found.get('raw')}, which `{spreading}` spreads. Put "
+                    "`fill_missing` before that step."
+                )
+            yield f"Feature {name!r} has {loaded}, which can make a loss NaN. {remedy}"
         elif found.get("raw"):
             yield f"Feature {name!r} has {found['raw']} in the input, and none once transformed."
 

@@ -35,14 +35,12 @@ def _all_finite(samples: Samples) -> bool:
 
 def _check_steps(name: str, chain: list[Link], raw: Values, result: Values, first_row: int) -> None:
     """Value by value, so that one NaN in a sample does not excuse a log(0) beside it."""
-    excused = _missing(raw)
-    for link in chain:
-        excused = link.step.carry_missing(excused)
-    made = _missing(result) & ~excused
+    made = _missing(result) & ~_carried(_missing(raw), chain)
     if not made.any():
         return
     place = np.unravel_index(made.argmax(), made.shape)
-    source = f"the value {raw[place]!s}" if raw.shape == result.shape else "a finite value"
+    is_in_place = raw.shape == result.shape and all(link.step.is_pointwise for link in chain)
+    source = f"the value {raw[place]!s}" if is_in_place else "a finite value"
     where = f" at {[int(n) for n in place[1:]]}" if len(place) > 1 else ""
     steps = ", ".join(link.step.name for link in chain)
     raise SampleError(
@@ -51,6 +49,19 @@ def _check_steps(name: str, chain: list[Link], raw: Values, result: Values, firs
         f"the steps ({steps}) made {result[place]!s}{where} out of {source}. Give a logarithm a "
         "`floor`, or keep the values within its domain and float32's range with `clip` or `scale`.",
     )
+
+
+def _carried(missing: Values, chain: list[Link]) -> Values:
+    """Where the result may be NaN or infinite because the input was."""
+    for link in chain:
+        if not missing.any():
+            return np.zeros((), bool)
+        missing = link.step.carry_missing(missing)
+        lengths = zip(link.result.shape, missing.shape[1:], strict=True)
+        missing = np.broadcast_to(
+            missing, (len(missing), *(max(n or 0, own) for n, own in lengths))
+        )
+    return missing
 
 
 def _check_function(name: str, result: Samples, sources: list[Samples]) -> None:

@@ -55,6 +55,12 @@ class Graph(Program):
         """The features that enter the graph. The others bypass it."""
         return frozenset(self.saved.layout.inputs if self.folder else ())
 
+    def axis_kinds(self, name: str) -> tuple[str | None, ...]:
+        """Which axes of a transformed feature run over `frames` or `frequencies`."""
+        feature = self.outputs[name].feature
+        chain = self.recipe.chain(feature) if feature else []
+        return tuple(role.kind for role in chain[-1].roles) if chain else ()
+
     @cached_property
     def warnings(self) -> list[str]:
         return [*self._review(), *float32_warnings(self, list(self.raw))]
@@ -123,7 +129,12 @@ class Graph(Program):
                     yield link, constants
 
     def _review(self) -> list[str]:
-        found = []
+        found = [
+            sentence(link.place, link.step, remark)
+            for name in self.raw
+            for link in self.recipe.chain(name)
+            for remark in link.step.remarks(link.given)
+        ]
         for link, constants in self._constants():
             with blame(link.place, link.step):
                 found += [sentence(link.place, link.step, s) for s in link.step.review(constants)]

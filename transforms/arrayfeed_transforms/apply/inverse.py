@@ -1,7 +1,7 @@
 """Undoes features' steps in float64: on arrays with NumPy alone, and on tensors with gradients."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,9 @@ from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, StepId, blame
 from arrayfeed_transforms.steps.base import Constants
+from arrayfeed_transforms.steps.dense import map_samples
 from arrayfeed_transforms.steps.operands import Operand, is_array, widened
+from arrayfeed_transforms.tensor_batch import TensorBatch
 
 _COARSEST = 1e-3
 """The largest gap between float32 values, as a share of the spread, that goes unremarked."""
@@ -66,8 +68,19 @@ class Inverse:
         self.check(name, value.dtype.name, tuple(value.shape))
         if not isinstance(value, tf.RaggedTensor):
             return self.undo(chain, value)
+        if not all(link.step.is_pointwise for link in chain):
+            return self._of_each_sample(name, TensorBatch.from_ragged(value))
         lengths = value.nested_row_lengths()
         return tf.RaggedTensor.from_tensor(self.undo(chain, value.to_tensor()), lengths)
+
+    def _of_each_sample(self, name: str, batch: TensorBatch) -> Tensor:
+        kind, chain = self.result_type(name), self._chain(name)
+        batch = replace(batch, shape=self.types[name].shape)
+        values, sizes = map_samples(
+            batch, lambda run: self.undo(chain, run), tf.as_dtype(kind.dtype)
+        )
+        sizes = tf.reshape(sizes, [-1, len(kind.shape)])
+        return TensorBatch(values, (None, *kind.shape[1:]), sizes).to_ragged()
 
     def check(self, name: str, dtype: str, shape: tuple[int | None, ...]) -> None:
         arguments.check_tensor(name, dtype, shape, self._given_type(name, shape))
@@ -134,6 +147,8 @@ def _is_too_fine(program: Program, feature: str) -> bool:
     converting: list[Link] = []
     for link in program.recipe.chain(feature):
         if link.step.units == "none" or link.step.per_sample:
+            return False
+        if not (link.step.is_pointwise or link.step.only_moves):
             return False
         if scaling := link.step.center_and_spread(program.saved.constants[link.place]):
             center, spread = map(np.ravel, scaling)

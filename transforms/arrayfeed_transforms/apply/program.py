@@ -272,7 +272,7 @@ class Program:
 
 def _assert_none(step: StepNodes, refused: Tensor) -> Tensor:
     name, position = step.place
-    message = f"Feature {name!r}, step {position + 1}: not a known label or id, or NaN:"
+    message = f"Feature {name!r}, step {position + 1} cannot take this label, value or length:"
     return tf.debugging.Assert(tf.size(refused) == 0, [message, refused])
 
 

@@ -107,7 +107,7 @@ class _Trace(Chains):
         owner = min(batch, result, key=lambda side: len(side.shape))  # The mask is shaped like it.
         first = tf.where(refusal.mask)[:1]
         row = first[:, 0]
-        if owner.varies:
+        if owner.varies and not refusal.by_sample:
             row = tf.searchsorted(tf.cumsum(owner.counts()), row, "right", tf.int64)
         return self._keep(row), self._keep(tf.gather_nd(refusal.values, first))
 

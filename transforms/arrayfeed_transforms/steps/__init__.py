@@ -1,6 +1,19 @@
 """The steps. A new one is a subclass of Step in this folder, and a line in STEPS."""
 
-from arrayfeed_transforms.steps import arithmetic, labels, logarithms, missing, pad, parts, scaling
+from arrayfeed_transforms.steps import (
+    arithmetic,
+    arrangement,
+    filters,
+    fourier,
+    labels,
+    logarithms,
+    mel,
+    missing,
+    pad,
+    parts,
+    scaling,
+    stft,
+)
 from arrayfeed_transforms.steps.base import Step
 
 STEPS: tuple[type[Step], ...] = (
@@ -17,6 +30,16 @@ STEPS: tuple[type[Step], ...] = (
     scaling.MinMax,
     missing.FillMissing,
     pad.PadOrCrop,
+    arrangement.Transpose,
+    arrangement.Reshape,
+    fourier.Fft,
+    fourier.Ifft,
+    fourier.Rfft,
+    stft.Stft,
+    mel.Mel,
+    filters.Filter,
+    filters.Resample,
+    labels.Threshold,
     labels.Vocabulary,
     labels.OneHot,
     labels.Argmax,

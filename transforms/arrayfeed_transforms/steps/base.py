@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import FeatureType, Shape, Values
 from arrayfeed_transforms.lazy import Tensor
+from arrayfeed_transforms.steps.roles import Role, Roles
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
@@ -21,6 +22,12 @@ Analyze: TypeAlias = Callable[[type[Summary], Tensor], Tensor]
 """Gives the result of summarizing a tensor over the whole training split."""
 
 
+_FIRST_STEPS = (
+    *("complex", "scale", "divide", "offset", "clip", "log", "log1p", "signed_log1p", "db"),
+    *("standardize", "minmax", "fill_missing", "pad_or_crop", "vocabulary", "one_hot", "argmax"),
+)
+
+
 class StepError(Exception):
     """A step cannot do what was asked. The message follows the step's name in a sentence."""
 
@@ -32,6 +39,8 @@ class Refusal:
     mask: Tensor
     values: Tensor
     """What to show for each place of `mask`."""
+    by_sample: bool = False
+    """The mask has one place for each sample, and not for each value."""
 
 
 class Step(BaseModel):
@@ -42,10 +51,19 @@ class Step(BaseModel):
     name: ClassVar[str]
     example: ClassVar[str]
     shorthand: ClassVar[str | None] = None
-    """The field that `name: value` sets. Without one, the step is written `name: {options}`."""
+    """The field that `name: value` sets. Any others need the form `name: {options}`."""
     takes_complex: ClassVar[bool] = False
     units: ClassVar[Literal["same", "converted", "none"]] = "converted"
     """Whether its results are in its input's units, in others, or in none, as ids are."""
+    is_pointwise: ClassVar[bool] = True
+    """Its inverse takes each value by itself, so padding a batch does no harm."""
+    only_moves: ClassVar[bool] = False
+    """It does no arithmetic, so ids stay ids."""
+
+    @property
+    def format_version(self) -> int:
+        """The dataset format whose first reader knew it. An earlier one must refuse the dataset."""
+        return 1 if self.name in _FIRST_STEPS else 2
 
     @property
     def lender(self) -> str | None:
@@ -61,6 +79,10 @@ class Step(BaseModel):
         """This step, set up to use its lender's constants. Raises StepError if they do not fit."""
         return self
 
+    def placed(self, roles: Roles) -> Self:
+        """This step, with the defaults that follow from the steps before it."""
+        return self
+
     def fit_options(self) -> dict[str, Any]:
         """The options that are reported along with the constants."""
         return {}
@@ -73,6 +95,18 @@ class Step(BaseModel):
         """The type that is stored if this step is the last. Raises StepError for a wrong input."""
         require_numbers(given, allow_complex=self.takes_complex)
         return FeatureType("complex64" if given.is_complex else "float32", given.shape)
+
+    def stretch(self, given: FeatureType) -> float:
+        """How many times longer it makes the axes that vary, all together."""
+        return 1
+
+    def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
+        """By default, a last axis may come or go."""
+        return (*roles, Role())[: len(result.shape)]
+
+    def remarks(self, given: FeatureType) -> Iterator[str]:
+        """Warnings about its options."""
+        yield from ()
 
     def needs_fit(self, earlier: Sequence["Step"]) -> bool:
         return False
@@ -95,7 +129,10 @@ class Step(BaseModel):
         raise NotImplementedError
 
     def carry_missing(self, missing: Values) -> Values:
-        """Where the output may be NaN or infinite, given where the stacked input is."""
+        """Where the output may be NaN or infinite, given where the stacked input is.
+
+        An axis of the result may have the length 1, if all its places are alike.
+        """
         return missing
 
     def inverse(self, values: Any, constants: Constants, given: FeatureType) -> Any:
@@ -104,6 +141,12 @@ class Step(BaseModel):
         They are an array or a tensor, and `operands` has the operations that take either.
         """
         raise StepError("discards information, so it has no inverse")
+
+
+def moved_type(given: FeatureType, shape: Shape) -> FeatureType:
+    """Without arithmetic, ids and text keep their type. The graph gives no float but float32."""
+    dtype = "float32" if given.dtype.startswith("float") else given.dtype
+    return FeatureType("complex64" if given.is_complex else dtype, shape)
 
 
 def require_numbers(given: FeatureType, *, allow_complex: bool = False) -> None:

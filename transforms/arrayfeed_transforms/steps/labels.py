@@ -1,4 +1,4 @@
-"""vocabulary, one_hot and argmax."""
+"""threshold, vocabulary, one_hot and argmax."""
 
 import struct
 import sys
@@ -21,7 +21,6 @@ from arrayfeed_transforms.steps.base import (
     require_numbers,
 )
 from arrayfeed_transforms.steps.operands import Operand, checked, library, widened
-from arrayfeed_transforms.steps.pad import PadOrCrop
 from arrayfeed_transforms.summaries import MAX_LABELS, Extremes, Labels
 from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
 
@@ -29,6 +28,38 @@ MAX_ONE_HOT = 65_536
 _LABELS_SHOWN = 8
 _FLOAT_CODES = {"float16": "<e", "float32": "<f", "float64": "<d"}
 _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4028234e38, "float64": sys.float_info.max}
+
+
+class Threshold(Step):
+    """x > k, as the id 0 or 1."""
+
+    name, units = "threshold", "none"
+    example = "threshold: 0.5"
+    shorthand = "level"
+
+    level: Number
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        require_numbers(given)
+        return FeatureType("int64", given.shape)
+
+    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+        """As in NumPy and in `where`, 0.1 means the float32 that is nearest, for such values."""
+        level, dtype = self.level, batch.values.dtype
+        if dtype.is_floating and abs(level) <= _FLOAT_MAX[dtype.name]:
+            level = float(dtype.as_numpy_dtype(level))
+        ids = tf.cast(batch.real() > tf.constant(level, tf.float64), tf.int64)
+        return replace(batch.with_values(ids), classes=tf.constant(2, tf.int64))
+
+    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
+        is_float = batch.values.dtype.is_floating
+        return Refusal(tf.math.is_nan(batch.values), batch.values) if is_float else None
+
+    def explain(self, value: str, constants: Constants) -> str:
+        return "`threshold` got NaN, which is on neither side. Put `fill_missing` before it."
+
+    def carry_missing(self, missing: Values) -> Values:
+        return np.zeros_like(missing)
 
 
 class Vocabulary(Step):
@@ -138,8 +169,9 @@ class OneHot(Step):
         return FeatureType("float32", (*given.shape, self.size or FITTED))
 
     def needs_fit(self, earlier: Sequence[Step]) -> bool:
-        changes = [step for step in earlier if not isinstance(step, PadOrCrop)]
-        return self.size is None and not (changes and isinstance(changes[-1], Vocabulary))
+        changes = [step for step in earlier if not step.only_moves]
+        has_classes = changes and isinstance(changes[-1], Vocabulary | Threshold)
+        return self.size is None and not has_classes
 
     def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
         if self.size is not None:

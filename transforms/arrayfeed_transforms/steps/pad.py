@@ -1,26 +1,39 @@
 """pad_or_crop."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from arrayfeed.schema import FeatureType, Shape, Values, format_shape
 from arrayfeed_transforms.lazy import Tensor, np, tf
-from arrayfeed_transforms.steps.base import Constants, Step, StepError
-from arrayfeed_transforms.tensor_batch import TensorBatch
+from arrayfeed_transforms.steps.base import Constants, Step, StepError, moved_type
+from arrayfeed_transforms.steps.operands import Operand, is_array, length_of
+from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
 
 
 class PadOrCrop(Step):
-    """Give every sample one shape, with zeros or a cut at the end. null keeps an axis."""
+    """Give every sample one shape, with zeros or a cut at one or both ends. null keeps an axis."""
 
-    name, units = "pad_or_crop", "same"
-    example = "pad_or_crop: [128, null]"
+    name, units, only_moves = "pad_or_crop", "same", True
+    example = "pad_or_crop: [128, null], or pad_or_crop: {shape: [320, 320], align: center}"
     shorthand = "shape"
 
     shape: Annotated[
         tuple[Annotated[int, Field(strict=True, ge=1)] | None, ...], Field(min_length=1)
     ]
+    align: Literal["start", "center"] = "start"
+
+    @property
+    def format_version(self) -> int:
+        return 1 if self.align == "start" else 2
+
+    def _margins(self, old: Any, new: Any) -> tuple[Any, Any]:
+        """What is cut from the start and what is added there. An odd place goes to the end."""
+        if self.align == "start":
+            return 0, 0
+        excess = old - new
+        return (abs(excess) + excess) // 4, (abs(excess) - excess) // 4
 
     def output_type(self, given: FeatureType) -> FeatureType:
         if len(self.shape) != len(given.shape):
@@ -28,9 +41,7 @@ class PadOrCrop(Step):
                 f"has {len(self.shape)} axes, but the samples have the shape "
                 f"{format_shape(given.shape)}. Give a length or null for each axis"
             )
-        # No arithmetic is done, so ids and text keep their type. The graph gives no other float.
-        dtype = "float32" if given.dtype.startswith("float") else given.dtype
-        return FeatureType("complex64" if given.is_complex else dtype, self._apply_to(given.shape))
+        return moved_type(given, self._apply_to(given.shape))
 
     def _apply_to(self, shape: Shape) -> Shape:
         wanted = self.shape + (None,) * (len(shape) - len(self.shape))  # A complex pair stays.
@@ -44,21 +55,35 @@ class PadOrCrop(Step):
         if None in shape:
             result = self._gather(wide, shape)
         else:
-            values = self._fit(_to_dense(wide, shape) if batch.varies else wide.values)
+            if batch.varies and self.align == "center":
+                gathered = self._gather(wide, shape)
+                lengths = (
+                    tf.reduce_max(gathered.lengths(a)) if n == FITTED else n
+                    for a, n in enumerate(shape)
+                )
+                values = tf.reshape(
+                    gathered.values,
+                    [batch.rows, *(tf.maximum(tf.cast(n, tf.int64), 0) for n in lengths)],
+                )
+            else:
+                values = self._fit(_to_dense(wide, shape) if batch.varies else wide.values)
             values.set_shape([None, *(n if n is None or n >= 0 else None for n in shape)])
             result = replace(batch, values=values, shape=shape, sizes=None)
         return replace(result, values=tf.cast(result.values, dtype))
 
-    def _fit(self, values: Tensor) -> Tensor:
-        values = values[(slice(None), *(slice(n) for n in self.shape))]
-        paddings = [[0, 0] for _ in range(values.shape.rank)]
+    def _fit(self, values: Operand) -> Operand:
+        paddings = [[0, 0] for _ in values.shape]
         for axis, length in enumerate(self.shape, 1):
             if length is not None:
-                paddings[axis][1] = length - tf.shape(values)[axis]
+                cut, added = self._margins(length_of(values, axis), length)
+                values = values[(*[slice(None)] * axis, slice(cut, cut + length))]
+                paddings[axis] = [added, length - added - length_of(values, axis)]
+        if is_array(values):
+            return np.pad(values, paddings)
         return tf.pad(values, paddings, constant_values=tf.zeros([], values.dtype))
 
     def _gather(self, batch: TensorBatch, shape: Shape) -> TensorBatch:
-        """For a shape that still varies: finds the source of each value, and pads no batch."""
+        """For a shape that varies: finds the source of each value, and pads no batch."""
         lengths = [batch.lengths(axis) for axis in range(len(shape))]
         wanted = list(lengths)
         for axis, length in enumerate(self.shape):
@@ -72,6 +97,10 @@ class PadOrCrop(Step):
         for old, new in zip(reversed(lengths), reversed(wanted), strict=True):
             old, new = tf.gather(old, owners), tf.gather(new, owners)
             place, rest = rest % new, rest // new
+            if self.align == "center":
+                cut, added = self._margins(old, new)
+                place += cut - added
+                inside &= place >= 0
             inside &= place < old
             source, stride = source + place * stride, stride * old
         padded = tf.concat([batch.values, tf.zeros([1], batch.values.dtype)], axis=0)
@@ -79,9 +108,7 @@ class PadOrCrop(Step):
         return replace(result, values=tf.gather(padded, tf.where(inside, source, zero)))
 
     def carry_missing(self, missing: Values) -> Values:
-        kept = missing[(slice(None), *(slice(n) for n in self.shape))]
-        paddings = [(0, (n or m) - m) for n, m in zip(self.shape, kept.shape[1:], strict=True)]
-        return np.pad(kept, [(0, 0), *paddings])
+        return np.asarray(self._fit(missing))
 
 
 def _to_dense(batch: TensorBatch, shape: Shape) -> Tensor:

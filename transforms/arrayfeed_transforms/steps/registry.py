@@ -39,7 +39,8 @@ def dump_step(step: Step) -> Any:
     options = step.model_dump(mode="json", exclude_defaults=True)
     if not options:
         return step.name
-    return {step.name: options[step.shorthand] if step.shorthand else options}
+    is_short = step.shorthand and list(options) == [step.shorthand]
+    return {step.name: options[str(step.shorthand)] if is_short else options}
 
 
 def suggest(word: object, known: Iterable[str], plural: str) -> str:
@@ -48,10 +49,14 @@ def suggest(word: object, known: Iterable[str], plural: str) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"The {plural} are {', '.join(names)}."
 
 
+def _has_named_form(kind: type[Step]) -> bool:
+    return bool(kind.model_fields.keys() - {kind.shorthand})
+
+
 def _options(kind: type[Step], value: Any) -> Any:
     if value is None:
         return {}
-    if kind.shorthand:
+    if kind.shorthand and not (_has_named_form(kind) and isinstance(value, dict)):
         return {kind.shorthand: value}
     if not kind.model_fields:
         raise ValueError(f"`{kind.name}` takes no options, but got {value!r:.80}")
@@ -63,7 +68,7 @@ def _options(kind: type[Step], value: Any) -> Any:
 
 
 def _explain(kind: type[Step], problem: ErrorDetails) -> str:
-    option = problem["loc"][0] if problem["loc"] and not kind.shorthand else None
+    option = problem["loc"][0] if problem["loc"] and problem["loc"][0] != kind.shorthand else None
     if problem["type"] == "extra_forbidden":
         hint = suggest(option, kind.model_fields, "options")
         return f"`{kind.name}` has no option {option!r}. {hint}"
@@ -84,6 +89,8 @@ def _json_schemas(kind: type[Step]) -> Iterable[dict[str, Any]]:
     options = kind.model_json_schema()
     notes = {"title": kind.name, "description": options.pop("description")}
     value = options["properties"][kind.shorthand] if kind.shorthand else options
+    if kind.shorthand and _has_named_form(kind):
+        value = {"anyOf": [value, options]}
     try:
         kind()
     except ValidationError:

@@ -28,7 +28,7 @@ FOLDS = "folds"
 FOLD_TAGS = f"{FOLDS}/samples.bin"
 FOLD_TAG, NO_FOLD = "<u2", 2**16 - 1
 """For each record of `train`, the fold that has it in `val`. With NO_FOLD, no fold uses it."""
-LABEL_STEPS = ("vocabulary", "one_hot", "argmax")
+LABEL_STEPS = ("vocabulary", "one_hot", "argmax", "threshold")
 STATE = ".arrayfeed"
 """The hidden folder of a run that is under way, or was cut short."""
 

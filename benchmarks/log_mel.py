@@ -1,0 +1,87 @@
+"""Log-mel spectrograms: arrayfeed's recipe, and a script that does the same with SciPy.
+
+python -m benchmarks.log_mel script INPUT OUTPUT    two passes in float32, without a shuffle
+python -m benchmarks.log_mel check INPUT DATASET    arrayfeed's samples against that script's
+"""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from natsort import natsorted
+
+from benchmarks.workloads import FRACTIONS, Array, splits_of
+
+RATE, SIZE, HOP, BINS, LOW, HIGH, FLOOR = 16_000, 400, 160, 40, 20, 7600, 1e-10
+
+
+def config(folder: Path, output: Path) -> dict[str, Any]:
+    steps = [
+        {"divide": 32768},
+        {"stft": {"size": SIZE, "hop": HOP}},
+        {"complex": "power"},
+        {"mel": {"bins": BINS, "rate": RATE, "low": LOW, "high": HIGH}},
+        {"log": {"floor": FLOOR}},
+        {"standardize": {"per": {"axis": -1}}},
+    ]
+    features, split = {"x": {"sample_axis": "none", "steps": steps}}, {"fractions": FRACTIONS}
+    return {"input": str(folder), "output": str(output), "features": features, "split": split}
+
+
+class LogMel:
+    """Strided frames into scipy.fft, which is several times as fast as scipy.signal's STFT."""
+
+    def __init__(self) -> None:
+        import scipy.fft
+        import scipy.signal
+
+        self._rfft = scipy.fft.rfft
+        self._window = (scipy.signal.get_window("hann", SIZE) / 32768).astype(np.float32)
+        mels = np.log1p(scipy.fft.rfftfreq(SIZE, 1 / RATE) / 700)
+        edges = np.linspace(np.log1p(LOW / 700), np.log1p(HIGH / 700), BINS + 2)
+        triangles = [np.interp(mels, edges[n : n + 3], [0, 1, 0]) for n in range(BINS)]
+        self._weights = np.array(triangles, np.float32).T
+
+    def __call__(self, path: Path) -> Array:
+        frames = np.lib.stride_tricks.sliding_window_view(np.load(path), SIZE)[::HOP]
+        spectra = self._rfft(frames * self._window)
+        power = spectra.real**2 + spectra.imag**2
+        return np.asarray(np.log(np.maximum(power @ self._weights, FLOOR)))
+
+
+def script(folder: Path, output: Path) -> None:
+    import tensorflow as tf
+
+    files, log_mel = natsorted(folder.iterdir(), key=str), LogMel()
+    splits = splits_of(np.arange(len(files)))
+    count, sums = 0, np.zeros((2, BINS))
+    for x in (log_mel(file) for file, split in zip(files, splits, strict=True) if split == "train"):
+        count += len(x)
+        sums += x.sum(0, np.float64), np.square(x).sum(0, np.float64)
+    mean, square = sums / count
+    mean, std = mean.astype(np.float32), np.sqrt(square - mean**2).astype(np.float32)
+    output.mkdir(parents=True)
+    with ExitStack() as stack:
+        paths = {split: f"{output}/{split}.tfrecord" for split in FRACTIONS}
+        writers = {name: stack.enter_context(tf.io.TFRecordWriter(p)) for name, p in paths.items()}
+        for file, split in zip(files, splits, strict=True):
+            x, example = (log_mel(file) - mean) / std, tf.train.Example()
+            example.features.feature["x"].bytes_list.value.append(x.tobytes())
+            example.features.feature["x/shape"].int64_list.value.extend(x.shape)
+            writers[split].write(example.SerializeToString())
+
+
+def check(folder: Path, dataset: Path) -> None:
+    import arrayfeed
+
+    data, files, log_mel = arrayfeed.open(dataset), natsorted(folder.iterdir(), key=str), LogMel()
+    [fitted] = data.statistics["fitted"]["x"]
+    for sample in data.arrays("test", with_index=True):
+        found = sample["x"] * fitted["std"] + fitted["mean"]
+        np.testing.assert_allclose(found, log_mel(files[sample["_index"]]), atol=1e-2)
+
+
+if __name__ == "__main__":
+    {"script": script, "check": check}[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -1,0 +1,173 @@
+"""transpose and reshape. They only move values, so ids and text keep their type."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field, StrictInt, field_validator
+
+from arrayfeed.schema import FeatureType, Shape, Values, format_shape
+from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.steps.base import Constants, Refusal, Step, StepError, moved_type
+from arrayfeed_transforms.steps.dense import DenseStep, find_axis
+from arrayfeed_transforms.steps.operands import Operand, length_of, library, move_axes
+from arrayfeed_transforms.steps.roles import Role, Roles
+from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch, decode_batch, encode_batch
+
+
+class Transpose(DenseStep):
+    """np.transpose: the new order of the sample's axes."""
+
+    name, units, only_moves = "transpose", "same", True
+    example = "transpose: [1, 2, 0]"
+    shorthand = "axes"
+
+    axes: Annotated[tuple[StrictInt, ...], Field(min_length=1)]
+
+    def _order(self, shape: Shape) -> list[int]:
+        order = [find_axis(axis, shape) for axis in self.axes]
+        if sorted(order) != list(range(-len(shape), 0)):
+            raise StepError(
+                f"has {list(self.axes)}, but must name each of the {len(shape)} axes of "
+                f"{format_shape(shape)} once"
+            )
+        return order
+
+    def axes_in(self, shape: Shape) -> Sequence[int]:
+        return [axis for place, axis in enumerate(self._order(shape), -len(shape)) if axis != place]
+
+    def lengths_after(self, lengths: list[Any], is_complex: bool) -> list[Any]:
+        return [lengths[axis] for axis in self._order((None,) * len(lengths))]
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        return moved_type(given, tuple(given.shape[axis] for axis in self._order(given.shape)))
+
+    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+        plain = batch
+        if batch.is_complex:
+            plain = decode_batch(batch.with_values(batch.real()), "complex128")
+        return replace(encode_batch(self._apply(plain, plain.values.dtype)), classes=batch.classes)
+
+    def compute(self, values: Operand, shape: Shape) -> Operand:
+        moved, order = self.axes_in(shape), self._order(shape)
+        return move_axes(values, moved, [order.index(axis) - len(shape) for axis in moved])
+
+    def carry_missing(self, missing: Values) -> Values:
+        moved: Values = self.compute(missing, missing.shape[1:])
+        return moved
+
+    def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
+        return tuple(roles[axis] for axis in self._order(given.shape))
+
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return move_axes(values, range(-len(given.shape), 0), self._order(given.shape))
+
+
+class Reshape(Step):
+    """np.reshape: the sample's new shape, in which one -1 stands for the rest."""
+
+    name, units, only_moves = "reshape", "same", True
+    example = "reshape: [3, 32, 32]"
+    shorthand = "shape"
+    is_pointwise = False
+
+    shape: tuple[Annotated[int, Field(strict=True, ge=-1, le=2**30)], ...]
+
+    @field_validator("shape")
+    @classmethod
+    def _has_one_rest(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if shape.count(-1) > 1 or 0 in shape:
+            raise ValueError(f"takes lengths from 1, and -1 once at most, not {list(shape)}")
+        return shape
+
+    @property
+    def _stated(self) -> int:
+        return abs(math.prod(self.shape))
+
+    def _with_rest(self, rest: Any) -> list[Any]:
+        return [rest if n == -1 else n for n in self.shape]
+
+    def _shape_after(self, shape: Shape) -> Shape:
+        size = math.prod(n for n in shape if n is not None)
+        if None in shape or FITTED in shape:
+            if -1 not in self.shape:
+                shown = tuple(None if n == FITTED else n for n in shape)
+                raise StepError(
+                    "needs a -1 in its shape, since the number of values is not known beforehand: "
+                    f"the samples are {format_shape(shown)}. "
+                    "Or put `pad_or_crop` before it, or give `one_hot` its length"
+                )
+            if None not in shape and size % self._stated:
+                raise StepError("would divide the classes of `one_hot`. Give that step its length")
+            return tuple(self._with_rest(None if None in shape else FITTED))
+        if math.prod(result := self._with_rest(size // self._stated)) != size:
+            raise StepError(
+                f"gets {size:,} values, in samples of the shape {format_shape(shape)}, and "
+                f"{list(self.shape)} takes {'a multiple of ' * (-1 in self.shape)}{self._stated:,}"
+            )
+        return tuple(result)
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        return moved_type(given, self._shape_after(given.shape))
+
+    def stretch(self, given: FeatureType) -> float:
+        return abs(given.size) / self._stated if given.varies else 1
+
+    def _counts(self, batch: TensorBatch) -> Tensor | None:
+        """Each sample's number of values, if some might not fit."""
+        known = math.prod(n for n in batch.shape if n is not None) // (1 + batch.is_complex)
+        if not batch.varies or not known % self._stated:
+            return None
+        return batch.counts() // (1 + batch.is_complex)
+
+    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+        pair = (2,) * batch.is_complex
+        shape = (*self._shape_after(batch.shape[: len(batch.shape) - len(pair)]), *pair)
+        if not batch.varies:
+            rest = (
+                tf.reduce_prod(tf.shape(batch.values, tf.int64)[1:])
+                // self._stated
+                // math.prod(pair)
+            )
+            lengths = [rest if n == FITTED else n for n in shape]
+            return replace(
+                batch, values=tf.reshape(batch.values, [batch.rows, *lengths]), shape=shape
+            )
+        values, rest = batch.values, batch.counts() // (self._stated * math.prod(pair))
+        if (counts := self._counts(batch)) is not None:  # What is refused is empty until then.
+            fits = counts % self._stated == 0
+            values = tf.boolean_mask(values, tf.repeat(fits, batch.counts()))
+            rest *= tf.cast(fits, tf.int64)
+        sizes = tf.stack([0 * rest + n for n in (*self._with_rest(rest), *pair)], axis=1)
+        return replace(batch, values=values, shape=shape, sizes=sizes)
+
+    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
+        counts = self._counts(batch)
+        return (
+            None if counts is None else Refusal(counts % self._stated != 0, counts, by_sample=True)
+        )
+
+    def explain(self, value: str, constants: Constants) -> str:
+        return (
+            f"`reshape: {list(self.shape)}` takes a multiple of {self._stated:,} values, but gets "
+            f"{value}. Put `pad_or_crop` before it, or leave such samples out."
+        )
+
+    def carry_missing(self, missing: Values) -> Values:
+        return missing.reshape(len(missing), *self.shape)
+
+    def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
+        """Adding or dropping axes of length 1, as for a channel, keeps the others what they are."""
+        before, after = ([n for n in kind.shape if n != 1] for kind in (given, result))
+        kept = (role for role, n in zip(roles, given.shape, strict=True) if n != 1)
+        return tuple(next(kept) if n != 1 and before == after else Role() for n in result.shape)
+
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        unknown = [n for n in given.shape if n is None or n == FITTED]
+        if unknown[1:]:
+            raise StepError("forgets the lengths of several axes that vary, so it has no inverse")
+        count = math.prod(length_of(values, axis) for axis in range(1, len(values.shape)))
+        rest = count // max(1, abs(given.size))
+        lengths = [rest if n is None or n == FITTED else n for n in given.shape]
+        return library(values).reshape(values, [length_of(values, 0), *lengths])

@@ -1,0 +1,179 @@
+"""filter and resample: windowed-sinc filters without delay.
+
+The taps are SciPy's. They are worked out here because reading a dataset needs no SciPy.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from arrayfeed.schema import FeatureType, Shape, Values
+from arrayfeed_transforms.lazy import Tensor, np, tf
+from arrayfeed_transforms.steps.base import Positive
+from arrayfeed_transforms.steps.dense import AxisStep, Length
+from arrayfeed_transforms.steps.operands import Operand, along, length_of, library
+
+MAX_TAPS, MAX_FACTOR = 65_535, 1000
+_BLOCK = 32
+"""About how many values go in or out in one row of the convolution's matrices."""
+_HAMMING_WIDTH = 3.3
+"""A Hamming window's transition from pass to stop, in units of the rate over the taps."""
+
+
+def _windowed_sinc(low: float, high: float, window: Values) -> Values:
+    """As scipy.signal.firwin, for a band whose ends are shares of half the rate."""
+    places = np.arange(len(window)) - len(window) // 2
+    taps = (high * np.sinc(high * places) - low * np.sinc(low * places)) * window
+    centre = 0 if low == 0 else 1 if high == 1 else (low + high) / 2
+    return np.asarray(taps / (taps * np.cos(np.pi * centre * places)).sum())
+
+
+class _Polyphase(AxisStep):
+    """Output m sums each input j times the tap at `m * down - j * up` from the middle."""
+
+    @property
+    def _ratio(self) -> tuple[int, int]:
+        """`up` and `down`, in lowest terms."""
+        return 1, 1
+
+    @property
+    def _taps(self) -> Values:
+        raise NotImplementedError
+
+    def length_after(self, length: Any) -> Any:
+        up, down = self._ratio
+        return -(-length * up // down)
+
+    def stretch(self, given: FeatureType) -> float:
+        up, down = self._ratio
+        return up / down if given.shape[self.along(given.shape)] is None else 1
+
+    def compute(self, values: Tensor, shape: Shape) -> Tensor:
+        if values.dtype.is_complex:
+            parts = (self.compute(part(values), shape) for part in (tf.math.real, tf.math.imag))
+            return tf.complex(*parts)
+        return along(self.along(shape), self._filter, values)
+
+    def _filter(self, lines: Tensor) -> Tensor:
+        """A NaN spoils only what its taps reach, and not all of the block that it lies in."""
+        finite = tf.math.is_finite(lines)
+        result = self._convolve(tf.where(finite, lines, tf.zeros([], tf.float64)))
+        return tf.where(self._reached(~finite), tf.constant(np.nan, tf.float64), result)
+
+    def _convolve(self, lines: Tensor) -> Tensor:
+        """Blocks of values stand as channels, which makes this a few products of matrices."""
+        (up, down), taps, length = self._ratio, self._taps, length_of(lines)
+        inner, outer = (n * max(1, _BLOCK // max(up, down)) for n in (down, up))
+        half, blocks = len(taps) // 2, length // inner + 1
+        reach = half // (up * inner) + 1
+        inputs = tf.reshape(tf.range(-reach * inner, (reach + 1) * inner), [-1, inner, 1])
+        places = tf.clip_by_value(1 + half + tf.range(outer) * down - inputs * up, 0, len(taps) + 1)
+        flat = tf.reshape(lines, [tf.reduce_prod(tf.shape(lines)[:-1]), length])
+        flat = tf.reshape(tf.pad(flat, [[0, 0], [0, blocks * inner - length]]), [-1, blocks, inner])
+        result = tf.nn.conv1d(flat, tf.gather(np.pad(taps, 1), places), 1, "SAME")
+        result = tf.reshape(result, tf.concat([tf.shape(lines)[:-1], [blocks * outer]], 0))
+        return result[..., : self.length_after(tf.cast(length, tf.int64))]
+
+    def _reached(self, missing: Operand) -> Operand:
+        (up, down), half, own = self._ratio, len(self._taps) // 2, library(missing)
+        length = own.asarray(length_of(missing), np.int64)
+        middles = (np.arange if own is np else tf.range)(self.length_after(length)) * down
+        first = own.maximum(-((half - middles) // up), 0)
+        stop = own.minimum((middles + half) // up + 1, length)
+        counts = own.cumsum(missing, axis=-1, dtype=np.int32)
+        counts = own.concatenate([own.zeros_like(counts[..., :1]), counts], axis=-1)
+        return own.take(counts, stop, axis=-1) > own.take(counts, first, axis=-1)
+
+    def carry_missing(self, missing: Values) -> Values:
+        return np.asarray(along(self.along(missing.shape[1:]), self._reached, missing))
+
+
+class Filter(_Polyphase):
+    """A band-pass with the taps of scipy.signal.firwin; with one bound, a high- or low-pass."""
+
+    name = "filter"
+    example = "filter: {axis: 0, rate: 250, low: 1, high: 40, taps: 825}"
+
+    rate: Positive
+    low: Positive | None = None
+    high: Positive | None = None
+    taps: Annotated[int, Field(strict=True, ge=3, le=MAX_TAPS)] | None = None
+
+    @model_validator(mode="after")
+    def _is_a_band(self) -> Self:
+        if self.low is None and self.high is None:
+            raise ValueError("needs `low`, `high` or both")
+        for key, cutoff in (("low", self.low), ("high", self.high)):
+            if cutoff and cutoff >= self.rate / 2:
+                raise ValueError(
+                    f"has `{key}` {cutoff:g}, which is not below half the rate, {self.rate / 2:g}"
+                )
+        if self.low and self.high and self.low >= self.high:
+            raise ValueError(f"has `low` {self.low:g}, which is not below `high` {self.high:g}")
+        if self.taps and not self.taps % 2:
+            raise ValueError(f"needs an odd number of `taps` to have no delay, not {self.taps}")
+        if not self.taps and self._enough_taps > MAX_TAPS:
+            raise ValueError(
+                f"would need {self._enough_taps:,} taps for so narrow a band, and the limit is "
+                f"{MAX_TAPS:,}. Put `resample` before it, or give `taps`"
+            )
+        return self
+
+    @property
+    def _enough_taps(self) -> int:
+        """For a transition that is no wider than any band, passed or stopped, nor than high / 4."""
+        low, high = self.low or 0, self.high or self.rate / 2
+        widths = (low, high - low, self.rate / 2 - high, (self.high or 0) / 4)
+        return math.ceil(_HAMMING_WIDTH * self.rate / min(filter(None, widths)) - 1e-9) | 1
+
+    @property
+    def _taps(self) -> Values:
+        low, high = (
+            (self.low or 0) / (self.rate / 2),
+            (self.high or self.rate / 2) / (self.rate / 2),
+        )
+        return _windowed_sinc(low, high, np.hamming(self.taps or self._enough_taps))
+
+    def remarks(self, given: FeatureType) -> Iterator[str]:
+        yield from super().remarks(given)
+        if self.low and (gain := abs(self._taps.sum())) > 0.1:
+            yield (
+                f"has too few taps for `low` {self.low:g}: it keeps {gain:.0%} of a constant "
+                f"offset. {self._enough_taps:,} would remove that"
+            )
+
+
+class Resample(_Polyphase):
+    """scipy.signal.resample_poly: the rate times `up`, divided by `down`."""
+
+    name = "resample"
+    example = "resample: {axis: 0, up: 160, down: 441}"
+
+    up: Length = 1
+    down: Length = 1
+
+    @model_validator(mode="after")
+    def _is_a_ratio(self) -> Self:
+        if not self.model_fields_set & {"up", "down"}:
+            raise ValueError("needs `up`, `down` or both")
+        if max(self._ratio) > MAX_FACTOR:
+            raise ValueError(
+                "has the ratio {}/{} in lowest terms, and the limit for each is ".format(
+                    *self._ratio
+                )
+                + f"{MAX_FACTOR:,}. Use two steps, or a ratio near it"
+            )
+        return self
+
+    @property
+    def _ratio(self) -> tuple[int, int]:
+        common = math.gcd(self.up, self.down)
+        return self.up // common, self.down // common
+
+    @property
+    def _taps(self) -> Values:
+        if (most := max(self._ratio)) == 1:
+            return np.ones(1)
+        return self._ratio[0] * _windowed_sinc(0, 1 / most, np.kaiser(20 * most + 1, 5))

@@ -1,0 +1,149 @@
+"""fft, ifft and rfft."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt
+
+from arrayfeed.schema import FeatureType, Shape, Values
+from arrayfeed_transforms.lazy import Tensor, np
+from arrayfeed_transforms.steps import operands
+from arrayfeed_transforms.steps.base import StepError
+from arrayfeed_transforms.steps.dense import AxisStep, DenseStep, find_axis
+from arrayfeed_transforms.steps.operands import Operand, along, fourier, length_of, library
+from arrayfeed_transforms.steps.roles import Role, Roles
+
+Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+Axes: TypeAlias = Annotated[
+    Annotated[tuple[StrictInt, ...], Field(min_length=1)],
+    BeforeValidator(
+        lambda axes: [axes] if type(axes) is int else axes, json_schema_input_type=int | list[int]
+    ),
+]
+_POWERS = {"backward": 0, "ortho": 0.5, "forward": 1}
+"""Of the length, by which the forward transform is divided and the inverse one multiplied."""
+
+
+def _normalized(values: Operand, length: Any, norm: Norm, is_inverse: bool) -> Operand:
+    if norm == "backward":
+        return values
+    return operands.times_power(values, length, _POWERS[norm] * (1 if is_inverse else -1))
+
+
+class Fft(DenseStep):
+    """np.fft.fftn, by default over all axes. `shift` is the centred transform."""
+
+    name = "fft"
+    example = "fft, or fft: {axes: [0, 1], shift: true, norm: ortho}"
+    is_inverse: ClassVar[bool] = False
+
+    axes: Axes | None = None
+    shift: StrictBool = False
+    norm: Norm = "backward"
+
+    @property
+    def shortest(self) -> int:
+        return 1
+
+    def axes_in(self, shape: Shape) -> Sequence[int]:
+        axes = [find_axis(axis, shape) for axis in self.axes or range(max(1, len(shape)))]
+        if len(set(axes)) < len(axes):
+            raise StepError(f"names an axis twice in {list(self.axes or ())}")
+        return axes
+
+    def gives_complex(self, takes_complex: bool) -> bool:
+        return True
+
+    def compute(self, values: Tensor, shape: Shape) -> Tensor:
+        return self._transform(values, shape, self.is_inverse)
+
+    def _transform(self, values: Operand, shape: Shape, is_inverse: bool) -> Operand:
+        def one_axis(lines: Operand) -> Operand:
+            length = length_of(lines)
+            lines = operands.roll(lines, -(length // 2)) if self.shift else lines
+            lines = fourier("ifft" if is_inverse else "fft", lines)
+            lines = _normalized(lines, length, self.norm, is_inverse)
+            return operands.roll(lines, length // 2) if self.shift else lines
+
+        values = operands.to_complex(values)
+        for axis in self.axes_in(shape):
+            values = along(axis, one_axis, values)
+        return values
+
+    def carry_missing(self, missing: Values) -> Values:
+        axes = tuple(self.axes_in(missing.shape[1:]))
+        return np.broadcast_to(missing.any(axes, keepdims=True), missing.shape)
+
+    def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
+        axes, own = self.axes_in(given.shape), Role(None if self.is_inverse else "frequencies")
+        return tuple(own if n in axes else role for n, role in enumerate(roles, -len(roles)))
+
+    def obstacle(self, given: FeatureType) -> None:
+        return None
+
+    def undo(self, values: Operand, given: FeatureType) -> Operand:
+        values = self._transform(values, given.shape, not self.is_inverse)
+        return values if given.is_complex else library(values).real(values)
+
+
+class Ifft(Fft):
+    """np.fft.ifftn, by default over all axes. `shift` is the centred transform."""
+
+    name, is_inverse = "ifft", True
+    example = "ifft, or ifft: {axes: [-2, -1], shift: true, norm: ortho}"
+
+
+class Rfft(AxisStep):
+    """np.fft.rfft: the frequencies from 0 to half the rate."""
+
+    name = "rfft"
+    example = "rfft, or rfft: {axis: 0, norm: forward}"
+
+    norm: Norm = "backward"
+
+    @property
+    def shortest(self) -> int:
+        return 1
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        if given.is_complex:
+            raise StepError(f"needs real numbers, but gets {given.dtype}. `fft` takes those")
+        return super().output_type(given)
+
+    def length_after(self, length: Any) -> Any:
+        return length // 2 + 1
+
+    def stretch(self, given: FeatureType) -> float:
+        return 0.5 if given.shape[self.along(given.shape)] is None else 1
+
+    def gives_complex(self, takes_complex: bool) -> bool:
+        return True
+
+    def compute(self, values: Tensor, shape: Shape) -> Tensor:
+        def transform(lines: Tensor) -> Tensor:
+            return _normalized(fourier("rfft", lines), length_of(lines), self.norm, False)
+
+        return along(self.along(shape), transform, values)
+
+    def carry_missing(self, missing: Values) -> Values:
+        shape = missing.shape[1:]
+        spread = missing.any(self.along(shape), keepdims=True)
+        return np.broadcast_to(spread, (len(missing), *self.lengths_after(list(shape), False)))
+
+    def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
+        axis, changed = self.along(given.shape), list(roles)
+        changed[axis] = Role("frequencies", given.shape[axis])
+        return tuple(changed)
+
+    def obstacle(self, given: FeatureType) -> str | None:
+        if given.shape[self.along(given.shape)] is not None:
+            return None
+        return (
+            "gives as many frequencies for an odd length as for the even one before it, so it has "
+            "no inverse where the length varies. Put `pad_or_crop` before it, or use `fft`"
+        )
+
+    def undo(self, values: Operand, given: FeatureType) -> Operand:
+        length = given.shape[axis := self.along(given.shape)]
+        signal = along(axis, lambda lines: fourier("irfft", lines, length), values)
+        return _normalized(signal, length, self.norm, True)

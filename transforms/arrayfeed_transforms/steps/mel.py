@@ -1,0 +1,103 @@
+"""mel: from evenly spaced frequencies to bands on the mel scale."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from arrayfeed.schema import FeatureType, Shape, Values
+from arrayfeed_transforms.lazy import Tensor, np, tf
+from arrayfeed_transforms.steps.base import Number, Positive, StepError
+from arrayfeed_transforms.steps.dense import AxisStep, Length
+from arrayfeed_transforms.steps.operands import along
+from arrayfeed_transforms.steps.roles import Role, Roles
+
+MAX_WEIGHTS = 2**24
+
+
+class Mel(AxisStep):
+    """Triangular filters on the HTK mel scale, over an axis of one-sided frequencies."""
+
+    name, takes_complex = "mel", False
+    example = "mel: {bins: 64, rate: 16000, low: 20, high: 7600}"
+
+    bins: Length
+    rate: Positive
+    low: Annotated[Number, Field(ge=0)] = 0
+    high: Positive | None = None
+    size: Length | None = None
+
+    @model_validator(mode="after")
+    def _is_a_band(self) -> Self:
+        if self._high > self.rate / 2:
+            raise ValueError(f"has `high` {self._high:g}, above half the rate, {self.rate / 2:g}")
+        if self.low >= self._high:
+            raise ValueError(f"has `low` {self.low:g}, which is not below {self._high:g}")
+        return self
+
+    @property
+    def _high(self) -> float:
+        return self.high or self.rate / 2
+
+    def placed(self, roles: Roles) -> Self:
+        """After `stft` or `rfft`, their axis and their length are the defaults."""
+        known = [axis for axis, role in enumerate(roles) if role.transformed]
+        step = self
+        if self.axis is None and known:
+            step = self.model_copy(update={"axis": known[-1]})
+        own = roles[step.along((None,) * len(roles))]
+        if known and not own.transformed:
+            raise StepError(f"has `axis: {self.axis}`, but the frequencies are on axis {known[-1]}")
+        return step.model_copy(update={"size": self.size or own.transformed})
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        result, count = super().output_type(given), given.shape[self.along(given.shape)]
+        if count is None:
+            raise StepError(
+                "needs the same frequencies in every sample, but their number varies. Use `stft`, "
+                "or put `pad_or_crop` before `rfft`"
+            )
+        if self.size and count > self.size // 2 + 1:
+            raise StepError(
+                f"gets {count:,} frequencies, and a transform of {self.size:,} values has "
+                f"{self.size // 2 + 1:,}"
+            )
+        if count * self.bins > MAX_WEIGHTS:
+            raise StepError(
+                f"would have {count * self.bins:,} weights, and the limit is {MAX_WEIGHTS:,}"
+            )
+        return result
+
+    @property
+    def shortest(self) -> int:
+        return 2
+
+    def length_after(self, length: Any) -> Any:
+        return self.bins
+
+    def _weights(self, count: Any) -> Values:
+        """`[frequency, bin]`. Each triangle peaks at 1, and is straight on the mel scale."""
+        mels = np.log1p(np.arange(count) * self.rate / (self.size or 2 * (count - 1)) / 700)
+        edges = np.linspace(np.log1p(self.low / 700), np.log1p(self._high / 700), self.bins + 2)
+        distances = abs(mels[:, np.newaxis] - edges[1:-1]) / (edges[1] - edges[0])
+        return np.asarray(np.where(distances < 1 - 1e-12, 1 - distances, 0))
+
+    def remarks(self, given: FeatureType) -> Iterator[str]:
+        weights = self._weights(given.shape[self.along(given.shape)])
+        if empty := int((~weights.any(axis=0)).sum()):
+            yield (
+                f"has {empty:,} of {self.bins:,} bins that cover no frequency, and so are always "
+                "0. Use fewer bins, a higher `low`, or longer frames"
+            )
+
+    def compute(self, values: Tensor, shape: Shape) -> Tensor:
+        weights = self._weights(shape[axis := self.along(shape)])
+        return along(axis, lambda lines: tf.tensordot(lines, tf.constant(weights), 1), values)
+
+    def carry_missing(self, missing: Values) -> Values:
+        return np.asarray(missing.any(self.along(missing.shape[1:]), keepdims=True))
+
+    def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
+        changed = list(roles)
+        changed[self.along(given.shape)] = Role("frequencies")
+        return tuple(changed)
