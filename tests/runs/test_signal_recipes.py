@@ -49,14 +49,14 @@ def test_speech(tmp_path, rng):
         )
         np.save(word / f"{number}.npy", clip)
     data = arrayfeed.run(write_recipe(tmp_path, "speech"), quiet=True)
-    train = {sample["_index"] for sample in data.arrays("train", raw=True, with_index=True)}
+    train = {int(sample["_index"]) for sample in data.arrays("train", raw=True, with_index=True)}
     splits = ["train" if index in train else "test" for index in range(10)]
     log_mels = reference.apply(clips, steps_of("speech", "audio")[:-1])
     transformed = data.transform({"audio": clips})["audio"]
     reference.assert_close(transformed, standardized(log_mels, splits, -1), 1e-9)
     assert (data.manifest.format_version, data.manifest.features["audio"].dtype) == (2, "int16")
     for sample in data.load(["train", "test"], with_index=True).as_numpy_iterator():
-        np.testing.assert_array_equal(sample["audio"], transformed[sample["_index"]])
+        np.testing.assert_array_equal(sample["audio"], transformed[int(sample["_index"])])
 
     waveform = keras.Input((None,), dtype="int16")
     model = keras.Model(waveform, data.layer("audio")(waveform))
