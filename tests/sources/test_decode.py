@@ -3,6 +3,7 @@
 import base64
 import itertools
 import random
+import re
 import warnings
 
 import h5py
@@ -168,3 +169,18 @@ def test_a_value_that_was_never_written_is_noticed_without_any_attribute(years, 
     write(tmp_path / "a.cdf", np.float32([1, 2, netCDF4.default_fillvals["f4"]]), "NETCDF3_CLASSIC")
     [warning] = years("a.cdf", {"path": "x", "sample_axis": 0}).manifest.warnings
     assert "9.97e+36" in warning and "`decode: true`" in warning
+
+
+@pytest.mark.parametrize("variant", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_units_and_axes_that_differ_between_files_are_noticed(years, tmp_path, variant):
+    for name, units, axes in [("a", "K", "txy"), ("b", "K", "txy"), ("c", "degC", "tyx")]:
+        with netCDF4.Dataset(tmp_path / f"{name}.cdf", "w", format=variant) as file:
+            for axis in axes:
+                file.createDimension(axis, 2)
+            variable = file.createVariable("v", "f8", tuple(axes))
+            variable.units, variable[:] = units, KELVIN[:2, :, :2]
+    feature = {"path": "v", "sample_axis": 0}
+    assert not years("[ab].cdf", feature).manifest.warnings
+    axes, units = years("*.cdf", feature).manifest.warnings
+    assert re.search(r"axes .* t, x, y in .*a\.cdf, but t, y, x in .*c\.cdf", axes)
+    assert re.search(r"units .* K in .*a\.cdf, but degC in .*c\.cdf", units)

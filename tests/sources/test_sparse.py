@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse
 import zarr
 
+import arrayfeed
 from arrayfeed.sources import memory
 from tests.sources.reading import assert_holds, opened, refusal, run_and_read
 
@@ -80,6 +81,33 @@ def test_anndatas_categories_are_their_names(tmp_path):
         file["kind/codes"], file["kind/categories"] = np.int8([1, -1, 0]), [b"B", b"T"]
         file["kind"].attrs["encoding-type"] = "categorical"
     assert_holds(tmp_path / "a.h5ad", "kind", [["T", "", "B"]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "expected"),
+    [
+        ("integer", [7, 0, 0], [7, np.nan, 0]),
+        ("boolean", [True, False, False], [1, np.nan, 0]),
+        ("string-array", [b"a", b"NA", b"c"], ["a", "", "c"]),
+    ],
+)
+def test_anndatas_missing_values(tmp_path, tiny_slabs, kind, values, expected):
+    with h5py.File(tmp_path / "a.h5ad", "w") as file:
+        file["n/values"], file["n/mask"] = values * 9, [False, True, False] * 9
+        file["n"].attrs["encoding-type"] = f"nullable-{kind}"
+    assert_holds(tmp_path / "a.h5ad", "n", [expected * 9])
+
+
+@pytest.mark.parametrize(("genes", "count"), [([b"A", b"B"], 0), ([b"B", b"A"], 1)])
+def test_genes_in_another_order_are_noticed(tmp_path, genes, count):
+    for name, own in (("a", [b"A", b"B"]), ("b", genes)):
+        with h5py.File(tmp_path / f"{name}.h5ad", "w") as file:
+            file["X"], file["var/gene"], file["obs/n"] = DENSE[:, :2], own, np.arange(12)
+            file["var"].attrs["_index"] = "gene"
+    features = {"x": {"path": "X", "sample_axis": 0}}
+    config = {"input": tmp_path / "*.h5ad", "output": tmp_path / "out", "features": features}
+    warnings = arrayfeed.run(config, quiet=True).manifest.warnings
+    assert sum("genes of feature 'x' differ" in warning for warning in warnings) == count
 
 
 @pytest.mark.parametrize(("key", "value"), [("indices", 8), ("indices", -1), ("indptr", 900)])

@@ -58,6 +58,15 @@ class Column:
         parts = list(map(one, paths, memo or [None] * len(paths)))
         return StackedSelection(str(file_set.files[self.input]), paths, parts)
 
+    def meaning(self, source: Source, file_set: FileSet) -> tuple[tuple[str, str], ...]:
+        """From `Source.meaning`. For stacked paths, each key says which path it is about."""
+        paths = self.path if isinstance(self.path, tuple) else (self.path,)
+        return tuple(
+            (f"{key} of {path}" if paths[1:] else key, value)
+            for path in paths
+            for key, value in source.meaning(file_set.fill(path)).items()
+        )
+
     def warnings(self, array: Array, axis: int | None) -> Iterator[str]:
         """The array's own, and one for all arrays that want decoding."""
         yield from array.warnings(axis)

@@ -20,6 +20,7 @@ from arrayfeed.inputs.events import measure_events
 from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
+from arrayfeed.inputs.meanings import Meaning, Meanings
 from arrayfeed.inputs.recordings import Recordings
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
@@ -33,6 +34,7 @@ _FILE_SETS_AT_ONCE = 256
 class _Surveyed(NamedTuple):
     infos: tuple[ColumnInfo, ...]
     rows: Values
+    meanings: tuple[Meaning, ...] = ()
 
 
 _Outcome = _Surveyed | InputError
@@ -83,7 +85,7 @@ def survey(
             progress(len(results))
     types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
     end = np.zeros((1, 2 + (config.window.rank if config.window else 1)), np.int64)
-    infos, rows, skipped = [], [], []
+    infos, rows, skipped, meanings = [], [], [], Meanings(columns)
     for number, (file_set, result) in enumerate(zip(file_sets, results, strict=True)):
         try:
             if isinstance(result, InputError):
@@ -94,7 +96,7 @@ def survey(
                 raise
             skipped.append(Skipped(number, None, str(error)))
             result = _Surveyed((), end[:0])
-        infos.append(result.infos)
+        infos.append(meanings.compare(file_set, result.meanings, result.infos))
         rows.append(result.rows)
     catalog = Catalog(
         columns,
@@ -127,6 +129,8 @@ class _Surveyor:
         self.lenient = config.on_error == "skip"
         self.linked: set[storage.FileInfo] = set()
         self._config, self._trial = config, trial
+        self._has_several = len(file_sets) > 1
+        self._meanings: dict[tuple[Meaning, ...], tuple[Meaning, ...]] = {}
         self._values = [
             FileValues(column, config.features[column.name], file_sets)
             for column in self.columns
@@ -167,7 +171,9 @@ class _Surveyor:
             return _Surveyed((), rows[:0])
         infos = [describe_column(one, samples) for one in found]
         infos += [values.describe(file_set, source) for values in self._values]
-        return _Surveyed(tuple(infos), rows)
+        compared = [one.column for one in found] * self._has_several
+        meanings = tuple(own.meaning(source(own.input), file_set) for own in compared)
+        return _Surveyed(tuple(infos), rows, self._meanings.setdefault(meanings, meanings))
 
 
 def _reference(

@@ -188,6 +188,10 @@ class Source(ABC):
             f"{self.format}. For a variable, write `from: {{path: NAME}}`."
         )
 
+    def meaning(self, path: str | None) -> dict[str, str]:
+        """What the file says about these values that other files must say too, such as `units`."""
+        return {}
+
     def warnings(self) -> Iterable[str]:
         """What only reading its arrays has shown, as whole sentences."""
         return ()

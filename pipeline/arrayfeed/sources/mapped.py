@@ -53,6 +53,45 @@ class CategoryArray(MappedArray):
         return np.asarray(self._names[places], object)
 
 
+class NullableArray(Array):
+    """Values beside a mask of the missing ones, which become NaN or the empty text."""
+
+    def __init__(self, origin: ArrayOrigin, values: Array, mask: Array) -> None:
+        if values.shape != mask.shape or not values.shape or mask.dtype != "bool":
+            raise Damage("its mask does not fit its values")
+        self._origin, self._values, self._mask = origin, values, mask
+        self.shape, self.label = values.shape, origin.label
+        self.dtype = TEXT if values.dtype == TEXT else "float64"
+
+    def read(self) -> Values:
+        return self._filled(self._values.read(), self._mask.read())
+
+    def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
+        for slab in self._values.slabs(axis, start, stop):
+            mask = np.concatenate(list(self._mask.slabs(axis, start, start + len(slab))))
+            start += len(slab)
+            yield self._filled(slab, mask)
+
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        slabs = self._mask.slabs(0, 0, self.shape[0]) if self.dtype == TEXT else ()
+        count = sum(int(np.count_nonzero(slab)) for slab in slabs)
+        return (*self._values.warnings(axis), *missing_texts(self._origin, count, "string"))
+
+    def grain(self, axis: int) -> int:
+        return self._values.grain(axis)
+
+    def _filled(self, values: Values, mask: Values) -> Values:
+        if self.dtype == TEXT:
+            return np.where(mask, "", values)
+        filled = np.where(mask, np.nan, values.astype(np.float64))
+        if values.dtype.kind in "iu" and (abs(filled) >= 2**53).any():
+            raise self._origin.error(
+                "holds integers from 2**53 on, which a float with its NaN cannot keep apart. "
+                "Read its `values` and its `mask` as two features."
+            )
+        return filled
+
+
 def missing_texts(origin: ArrayOrigin, count: int, noun: str) -> list[str]:
     values = f"{count:,} values that are" if count > 1 else "a value that is"
     return [f"{origin} has {values} a missing {noun}, read as the empty text."] if count else []

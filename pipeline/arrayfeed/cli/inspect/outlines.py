@@ -38,6 +38,8 @@ class Family:
                 for name, value in {name: v for own in values for name, v in own.items()}.items()
             )
             summary = with_ranges([entry.summary for entry in alike])
+            if len({entry.axes for entry in alike}) > 1:
+                attributes = (("names of the axes", "differ by file"), *attributes)
             yield replace(alike[0], summary=summary, attributes=attributes)
 
 

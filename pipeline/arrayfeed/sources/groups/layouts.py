@@ -6,21 +6,27 @@ from arrayfeed.sources.base import Array
 from arrayfeed.sources.faults import Damage
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.impostors import READER_ADVICE
-from arrayfeed.sources.mapped import CategoryArray
+from arrayfeed.sources.mapped import CategoryArray, NullableArray
 from arrayfeed.sources.sparse import CompressedArray, compressed_axis
 
 _SPARSE_PARTS = ("indptr", "indices", "data")
-_PARTS = {"sparse": (*_SPARSE_PARTS, "shape", "format"), "categorical": ("codes", "categories")}
+_PARTS = {
+    "sparse": (*_SPARSE_PARTS, "shape", "format"),
+    "categorical": ("codes", "categories"),
+    "nullable": ("values", "mask"),
+}
 PANDAS = f"in pandas' own layout. {READER_ADVICE}, with pandas.read_hdf."
 
 
 def layout_of(group: Member, names: list[str]) -> str | None:
-    """`sparse`, `categorical`, `pandas`, or None for a plain group. `names` are its members."""
+    """`pandas`, a key of `_PARTS`, or None for a plain group. `names` are its members."""
     if all(part in names for part in _SPARSE_PARTS):
         is_sized = "shape" in names or any(key.endswith("shape") for key in group.attributes)
         return "sparse" if is_sized else None
     if "pandas_type" in group.attributes:
         return "pandas"
+    if "mask" in names and _encoding(group).startswith("nullable-"):
+        return "nullable"
     return "categorical" if "codes" in names and _encoding(group) == "categorical" else None
 
 
@@ -38,6 +44,8 @@ def whole_array(group: Member) -> Array:
             case "categorical":
                 categories = [str(name) for name in group.part("categories").read().flat]
                 return CategoryArray(group.origin, group.part("codes"), categories, first=0)
+            case "nullable":
+                return NullableArray(group.origin, group.part("values"), group.part("mask"))
             case "pandas":
                 raise group.origin.error(f"is {PANDAS}")
     raise group.origin.missing("dataset", None, (f"{group.origin.label}/{n}" for n in names))

@@ -12,6 +12,7 @@ from arrayfeed.schema import MAX_NESTING, TEXT
 from arrayfeed.sources import packing
 from arrayfeed.sources.base import Entry
 from arrayfeed.sources.groups.layouts import PANDAS, layout_of, parts_of, whole_array
+from arrayfeed.sources.groups.meaning import ANNDATA_AXES, is_anndata_matrix
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.names import pattern
 from arrayfeed.sources.outlines import compare, limited
@@ -28,7 +29,11 @@ def outline(top: Member) -> Iterator[Entry]:
         yield first
         yield from entries
     else:
-        yield from (replace(entry, depth=entry.depth - 1) for entry in entries)
+        for entry in entries:
+            is_matrix = is_anndata_matrix(top, (entry.path or "").split("/")[1:])
+            yield replace(
+                entry, depth=entry.depth - 1, axes=ANNDATA_AXES if is_matrix else entry.axes
+            )
 
 
 def _outline(member: Member, name: str, path: str, above: tuple[Hashable, ...]) -> Iterator[Entry]:

@@ -10,6 +10,7 @@ from arrayfeed.schema import MAX_NESTING, Values
 from arrayfeed.sources.base import Array, Entry, Selection, SimpleSelection, Source, single
 from arrayfeed.sources.faults import NAMES_SHOWN
 from arrayfeed.sources.groups.layouts import whole_array
+from arrayfeed.sources.groups.meaning import meaning_of
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.groups.outline import outline
 from arrayfeed.sources.names import decode_name, encode_name, pattern
@@ -126,6 +127,9 @@ class GroupSource(Source):
             if (value := attributes[name]) is None:
                 raise own.error("has no value. Give it one, or leave the file out of `input`.")
             return LoadedArray(own, as_values(value, own))
+
+    def meaning(self, path: str | None) -> dict[str, str]:
+        return {} if "*" in (path or "") else dict(meaning_of(self.top, self._parts(path)))
 
     def outline(self) -> Iterator[Entry]:
         return outline(self.top)
