@@ -1,5 +1,7 @@
 """`inspect --config` on the layouts that researchers use. Each config is run as it is printed."""
 
+import re
+
 import h5py
 import netCDF4
 import numpy as np
@@ -191,6 +193,45 @@ def noisy_and_clean(folder):
             np.save(folder / name / f"{number}.npy", x)
 
 
+def an_unnamed_target(folder):
+    names = ["RUL", *(f"sensor {n}" for n in range(5))]
+    save_objects(folder / "a.mat", "v7", t=pandas.DataFrame(noise(20, 6), columns=names))
+
+
+def numbered_columns(folder):
+    with h5py.File(folder / "a.h5", "w") as file:
+        for name, column in zip(["price", *(f"f{n}" for n in range(8))], noise(9, 20), strict=True):
+            file[name] = column
+
+
+def ratings_of_trials(folder):
+    save(folder / "a.mat", "v7", data=noise(20, 20, 2016), labels=noise(20, 4))
+
+
+def cells_stored_by_genes(folder):
+    matrix = scipy.sparse.csc_array(noise(20, 900))
+    with h5py.File(folder / "a.h5ad", "w") as file:
+        for name in ("data", "indices", "indptr"):
+            file[f"X/{name}"] = getattr(matrix, name)
+        file["X"].attrs.update({"encoding-type": "csc_matrix", "shape": [20, 900]})
+        file["var/kind"], file["obs/_index"] = classes(900), np.arange(20)
+
+
+def numbered_training_files(folder):
+    for name in ("train_1", "train_2", "test"):
+        np.savez(folder / f"{name}.npz", x=noise(20, 5), y=classes(20))
+
+
+def batches(folder):
+    for name in ("data_batch_1", "data_batch_2", "test_batch"):
+        np.savez(folder / f"{name}.npz", x=noise(20, 5), y=classes(20))
+
+
+def unused_twins(folder):
+    own = {"x_train": noise(30, 5), "x_test": noise(9, 5), "w_train": [1, 2], "w_test": [3, 4]}
+    np.savez(folder / "a.npz", **own)
+
+
 TWENTY = {"train": 16, "val": 2, "test": 2}
 FOLDER = "my données: #1"
 
@@ -240,6 +281,11 @@ def run(tmp_path, config):
         (packed_fields, TWENTY, {"sst": (30, 40)}),
         (cells_in_a_store, TWENTY, {"X": (90,), "batch": ()}),
         (a_table, TWENTY, {"x": (5,), "state": ()}),
+        (an_unnamed_target, TWENTY, {"RUL": (), "x": (5,)}),
+        (numbered_columns, TWENTY, {"x": (8,), "price": ()}),
+        (ratings_of_trials, TWENTY, {"data": (20, 2016), "labels": (4,)}),
+        (cells_stored_by_genes, TWENTY, {"X": (900,)}),
+        (numbered_training_files, {"train": 40, "test": 20}, {"x": (5,), "y": ()}),
         (noisy_and_clean, TWENTY, {"noisy": (4, 3), "clean": (4, 3)}),
     ],
 )
@@ -264,11 +310,17 @@ def test_the_config_points_to_a_table_of_labels(tmp_path):
         (unrelated_recordings, "2 files (motor.mat, other.mat)"),
         (one_is_broken, "scan_20.npy is an HTML page"),
         (held_out_without_labels, "Left out: the split test"),
+        (batches, "Pooled with the rest: test_batch.npz"),
     ],
 )
 def test_what_is_left_out_is_said(tmp_path, write, words):
     config, notes = guess(tmp_path, write)
     assert words in config and words in notes
+
+
+def test_an_unused_array_is_named_for_each_split(tmp_path):
+    config, _ = guess(tmp_path, unused_twins)
+    assert re.findall(r"left out: (\w+)", config) == ["w_train", "w_test"]
 
 
 def test_a_reading_that_is_about_as_likely_is_a_comment_that_runs(tmp_path):

@@ -2,14 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from arrayfeed import storage
 from arrayfeed.cli.inspect.guess.choice import Guess, Guesser
 from arrayfeed.cli.inspect.guess.draft import flow
+from arrayfeed.cli.inspect.guess.given import says_held_out
 from arrayfeed.cli.inspect.guess.inputs import group_files
 from arrayfeed.cli.inspect.listing import Listing, describe_unread, list_all
 from arrayfeed.cli.inspect.outlines import unreadable_in
+from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.locations import absolute
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import without_extension
@@ -35,8 +37,8 @@ def suggest_config(paths: list[str], tell: Callable[[str], object] = lambda note
             )
         )
     best, *others = guesses
-    _add_hints(best, guesser.held_out)
-    notes = list(_left_out(best, listing, grouping.failures))
+    _add_hints(best)
+    notes = [*_left_out(best, listing, grouping.failures), *_pooled(best, listing)]
     lines = ["# From `arrayfeed inspect --config`. Check each line that is marked as a guess."]
     lines += [*(f"# {note}" for note in notes), *best.draft.lines()]
     for other in others:
@@ -64,7 +66,18 @@ def _left_out(guess: Guess, listing: Listing, failures: Sequence[str]) -> Iterat
     yield from (f"Not read: {line}" for line in describe_unread(listing.unread))
 
 
-def _add_hints(guess: Guess, held_out: Collection[str]) -> None:
+def _pooled(guess: Guess, listing: Listing) -> Iterator[str]:
+    """Files that seem to be held out, though no name marks the others as training data."""
+    names = [file.name for file in listing.files if file.path in guess.files]
+    held_out = list(filter(says_held_out, names))
+    if not guess.spellings and 0 < len(held_out) < len(names):
+        yield (
+            f"Pooled with the rest: {some_of(held_out, NAMES_SHOWN)}. To hold such files out, "
+            "write {split} in `input`, with `method: given` and `spelled`."
+        )
+
+
+def _add_hints(guess: Guess) -> None:
     """Where labels may be found, and which arrays are not used."""
     hints, lead = guess.draft.fields["features"].hints, guess.cut.lead
     beside = sorted(info.path for info in storage.walk(lead.input_.files[0].root, 0))
@@ -72,11 +85,13 @@ def _add_hints(guess: Guess, held_out: Collection[str]) -> None:
         hints.append("If this table has the labels, add, with the names of its columns:")
         hints.append(f"class: {flow({'from': {'table': table, 'key': 'file', 'value': 'label'}})}")
     used = [*(use.candidate for use in guess.uses), *filter(None, [guess.cut.events])]
-    taken = {*held_out, *(one.entry.path for one in used)}
-    for input_ in dict.fromkeys(one.input_ for one in used):
+    taken = {one.entry.path for one in used}
+    taken |= {o.path.replace(SPLIT_PLACEHOLDER, s) for o in used for s in guess.spellings.values()}
+    for input_ in (inputs := dict.fromkeys(one.input_ for one in used)):
+        where = f" of {input_.files[0].name}" * (len(inputs) > 1)
         unused = [e for e in input_.outline if e.is_unread or (e.path and e.path not in taken)]
         unused.sort(key=lambda entry: (not entry.is_unread, -size_in(entry.summary)))
-        hints += [f"left out: {e.path or e.name}, {e.summary}" for e in unused[:NAMES_SHOWN]]
+        hints += [f"left out: {e.path or e.name}{where}, {e.summary}" for e in unused[:NAMES_SHOWN]]
         if unused[NAMES_SHOWN:]:
             hints.append(f"left out: {counted(len(unused) - NAMES_SHOWN, 'smaller array')}")
         if len(input_.outline) == MAX_ENTRIES:

@@ -30,6 +30,8 @@ class Guess:
     draft: Draft
     files: set[str]
     """Those that it reads."""
+    spellings: dict[str, str]
+    """Of the given splits that it uses."""
     unused_splits: list[str]
     """Those that the names give, but whose arrays do not fit."""
 
@@ -37,8 +39,6 @@ class Guess:
 class Guesser:
     def __init__(self, grouping: Grouping, output: str) -> None:
         self._output, self._spellings = output, grouping.spellings
-        self.held_out: set[str] = set()
-        """The paths that {split} stands for beside those of `train`."""
         self._candidates: list[Candidate] = []
         for input_ in grouping.inputs:
             self._candidates += self._look_at(input_, grouping.inputs)
@@ -67,7 +67,6 @@ class Guesser:
             return find_candidates(input_, _compared(input_, inputs), generic, frozenset())
         given = find_splits(paths)
         self._spellings = self._spellings or given.spellings
-        self.held_out |= given.held_out
         return find_candidates(input_, _compared(input_, inputs), given.generic, given.held_out)
 
     def _refuse_eeglab(self) -> None:
@@ -91,7 +90,7 @@ class Guesser:
             unused = [
                 own for name, own in self._spellings.items() if spellings and name not in spellings
             ]
-            return Guess(cut, uses, draft, files, unused)
+            return Guess(cut, uses, draft, files, spellings, unused)
         return None
 
     def _attempts(self, cut: Cut) -> Iterator[tuple[list[Use], dict[str, str]]]:

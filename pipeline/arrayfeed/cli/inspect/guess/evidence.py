@@ -70,7 +70,13 @@ def _support(use: Use, cut: Cut) -> float:
     if not cut.axes:  # Only a mask goes with a whole array; a vector of labels goes with its rows.
         is_mask = one.rank > 1 and not Counter(n for n in one.shape if n > 1) - Counter(lead.shape)
         return _points((2.5, is_mask and one.is_label))
-    return 2.5 if one.is_label else _points((0.75, one.shape != lead.shape))
+    if one.is_label:  # A few for each sample, or else a mask.
+        return 4.5 if one.rank == 2 < lead.rank and len(cut.axes) == 1 and _is_few(use) else 2.5
+    return _points((0.75, one.shape != lead.shape))
+
+
+def _is_few(use: Use) -> bool:
+    return math.prod(use.sample) <= min(10, use.candidate.shape[use.axes[0]] // 4)
 
 
 def _whole_arrays(cut: Cut) -> float:

@@ -68,6 +68,10 @@ def find_splits(names: Iterable[str], key: Callable[[str], str] = str) -> GivenS
     return GivenSplits(spellings, generic, held_out - generic.keys())
 
 
+def says_held_out(name: str) -> bool:
+    return bool(re.search(r"(?i)(?<![a-z])(test(ing)?|valid(ation)?)(?![a-z])", name))
+
+
 def _generic(name: str, spelling: str) -> str:
     """Two letters may occur by chance, so only their last place counts."""
     return SPLIT_PLACEHOLDER.join(name.rsplit(spelling, 1 if len(spelling) < 3 else -1))

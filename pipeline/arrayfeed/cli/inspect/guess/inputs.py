@@ -90,7 +90,7 @@ def group_files(patterns: Sequence[str], files: Sequence[InputFile]) -> Grouping
 
 def _up_to_the_split(name: str) -> str:
     """Below a split's folder the names may be any; beside it they differ only in numbers."""
-    return re.sub(r"\d+", "", "".join(re.split(r"(\{split\}[^/]*)", name)[:2]))
+    return re.sub(r"[_-]?\d+", "", "".join(re.split(r"(\{split\}[^/]*)", name)[:2]))
 
 
 @dataclass(frozen=True)
@@ -196,5 +196,6 @@ def _glob(paths: list[str]) -> str:
     head = re.sub(r"\d+$", "", paths[0][: shared_length(paths)])
     ends = [path[len(head) :][::-1] for path in paths]
     tail = re.sub(r"^\d+", "", ends[0][: shared_length(ends)][::-1])
+    head = head.rstrip("_-") if SPLIT_PLACEHOLDER in head else head  # test.npy has no number.
     nested = any("/" in path[len(head) : len(path) - len(tail)] for path in paths)
     return f"{head}{'**' if nested else '*'}{tail}"

@@ -38,7 +38,8 @@ def find_candidates(
         looker = _Looker(input_, files, sources, len(entries) <= SOME)
         for entry in filter(largest.__contains__, entries):
             found += looker.candidates(entry, generic.get(entry.path or ""))
-    return found
+        vectors = {one.shape for one in found if one.rank == 1 and not one.many}
+        return [own for one in found for own in looker.as_columns(one, vectors) or [one]]
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,18 @@ class _Looker:
             for index in (f"{{{n + 1}}}" for n in range(min(found.counts))):
                 if element := self._look(entry, found.path.replace("{:}", index)):
                     yield replace(element, path=path.replace("{:}", index), is_element=True)
+
+    def as_columns(self, one: Candidate, vectors: set[tuple[int, ...]]) -> list[Candidate]:
+        """`/f1`, `/f2` and so on are a table's columns, if another vector is as long as each."""
+        is_family = one.many and one.path == one.entry.path and "*" in one.name
+        if not (is_family and set(one.shapes) <= vectors and not one.varying_axes):
+            return []
+        if max(one.counts) > min(MAX_CANDIDATES, max(one.shape) - 1):
+            return []
+        members = self.sources[0].select(one.path)
+        paths = (one.path.replace("*", members.identity(n) or "") for n in range(len(members)))
+        columns = [self._look(one.entry, path) for path in paths]
+        return list(filter(None, columns)) if all(columns) else []
 
     def _paths(self, entry: Entry) -> list[str]:
         """A variable's name may have the file's number in it, or be the file's name."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -99,7 +100,8 @@ class Proposal:
         if use.each == "file":
             feature.put("from", {"path": path}, "guess: one value for each file")
         elif path:
-            feature.put("path", path)
+            advice = "guess: inputs. Make any target among them a feature of its own"
+            feature.put("path", path, advice if stack[1:] else "")
         if use.axes:
             axes = list(use.axes) if use.axes[1:] else use.axes[0]
             feature.put("sample_axis", axes, self._axis_comment(use))
@@ -222,17 +224,28 @@ def _likely_steps(one: Candidate, is_single: bool) -> list[str]:
 def _stacked(uses: Sequence[Use]) -> list[list[Use]]:
     """The columns of a table become one feature, if they are many and of one type."""
     stacks: dict[object, list[Use]] = {}
+    target = _unnamed_target(uses)
     for use in uses:
         one = use.candidate
         is_column = use.is_scalar and use.axes and one.path and not use.each
-        # A table's last column is often its label, whatever it is called.
-        is_apart = one.is_label or one.dtype == TEXT or (one.classes and use is uses[-1])
+        is_apart = one.is_label or one.dtype == TEXT or one is target
         key = one.input_, one.dtype, one.shape, use.axes, one.is_packed
         stacks.setdefault(key if is_column and not is_apart else one, []).append(use)
     found: list[list[Use]] = []
     for stack in stacks.values():
         found += [stack] if len(stack) >= LEAST_STACKED else [[use] for use in stack]
     return found
+
+
+def _unnamed_target(uses: Sequence[Use]) -> Candidate | None:
+    """A table's target is often its last column, or the only one that is not numbered."""
+    columns = [use.candidate for use in uses]
+    if columns[-1].classes:
+        return columns[-1]
+    if any(one.is_label or one.dtype == TEXT for one in columns):
+        return None
+    names = Counter(tuple(one.own_words) for one in columns)
+    return next((one for one in reversed(columns) if names[tuple(one.own_words)] == 1), None)
 
 
 def _names(stacks: Sequence[Sequence[Use]]) -> Iterator[str]:

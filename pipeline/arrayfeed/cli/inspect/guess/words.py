@@ -35,7 +35,7 @@ SAMPLE_AXIS = TIME | _set(
     "n sample samples obs observation record index example case trial epoch event profile prof cell"
 )
 SPACE_AXIS = _set("x y lat lon latitude longitude rlat rlon nx ny xc yc south west row col")
-INNER_AXIS = SPACE_AXIS | _set("z level lev plev depth height band channel feature wavelength")
+INNER_AXIS = SPACE_AXIS | _set("z level lev plev depth height band channel feature wavelength var")
 
 
 def words_in(name: str) -> list[str]:
