@@ -1,11 +1,14 @@
-"""Log-mel spectrograms: arrayfeed's recipe, and a script that does the same with SciPy.
+"""Log-mel spectrograms: arrayfeed's recipe, and two scripts that do the same with SciPy.
 
 python -m benchmarks.log_mel script INPUT OUTPUT    two passes in float32, without a shuffle
-python -m benchmarks.log_mel check INPUT DATASET    arrayfeed's samples against that script's
+python -m benchmarks.log_mel tuned INPUT OUTPUT     the same, with an STFT of its own
+python -m benchmarks.log_mel check INPUT DATASET    arrayfeed's samples against both
 """
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,30 +34,37 @@ def config(folder: Path, output: Path) -> dict[str, Any]:
 
 
 class LogMel:
-    """Strided frames into scipy.fft, which is several times as fast as scipy.signal's STFT."""
-
-    def __init__(self) -> None:
+    def __init__(self, tuned: bool) -> None:
         import scipy.fft
         import scipy.signal
 
-        self._rfft = scipy.fft.rfft
-        self._window = (scipy.signal.get_window("hann", SIZE) / 32768).astype(np.float32)
+        self._scipy, self._transform = scipy, self._strided if tuned else self._stft
+        self._window = scipy.signal.get_window("hann", SIZE).astype(np.float32)
         mels = np.log1p(scipy.fft.rfftfreq(SIZE, 1 / RATE) / 700)
         edges = np.linspace(np.log1p(LOW / 700), np.log1p(HIGH / 700), BINS + 2)
         triangles = [np.interp(mels, edges[n : n + 3], [0, 1, 0]) for n in range(BINS)]
-        self._weights = np.array(triangles, np.float32).T
+        gain = (1 if tuned else SIZE / 2) / 32768  # scipy.signal divides by the window's sum.
+        self._weights = np.array(triangles, np.float32).T * gain**2
+
+    def _stft(self, clip: Array) -> Any:
+        """ShortTimeFFT, its successor, loops over the frames in Python and is slower."""
+        frames = {"nperseg": SIZE, "noverlap": SIZE - HOP, "boundary": None, "padded": False}
+        return self._scipy.signal.stft(clip, window=self._window, **frames)[2].T
+
+    def _strided(self, clip: Array) -> Any:
+        frames = np.lib.stride_tricks.sliding_window_view(clip, SIZE)[::HOP]
+        return self._scipy.fft.rfft(frames * self._window)
 
     def __call__(self, path: Path) -> Array:
-        frames = np.lib.stride_tricks.sliding_window_view(np.load(path), SIZE)[::HOP]
-        spectra = self._rfft(frames * self._window)
+        spectra = self._transform(np.load(path))
         power = spectra.real**2 + spectra.imag**2
         return np.asarray(np.log(np.maximum(power @ self._weights, FLOOR)))
 
 
-def script(folder: Path, output: Path) -> None:
+def script(folder: Path, output: Path, tuned: bool = False) -> None:
     import tensorflow as tf
 
-    files, log_mel = natsorted(folder.iterdir(), key=str), LogMel()
+    files, log_mel = natsorted(folder.iterdir(), key=str), LogMel(tuned)
     splits = splits_of(np.arange(len(files)))
     count, sums = 0, np.zeros((2, BINS))
     for x in (log_mel(file) for file, split in zip(files, splits, strict=True) if split == "train"):
@@ -76,12 +86,15 @@ def script(folder: Path, output: Path) -> None:
 def check(folder: Path, dataset: Path) -> None:
     import arrayfeed
 
-    data, files, log_mel = arrayfeed.open(dataset), natsorted(folder.iterdir(), key=str), LogMel()
-    [fitted] = data.statistics["fitted"]["x"]
+    data, files = arrayfeed.open(dataset), natsorted(folder.iterdir(), key=str)
+    [fitted], peers = data.statistics["fitted"]["x"], (LogMel(False), LogMel(True))
     for sample in data.arrays("test", with_index=True):
         found = sample["x"] * fitted["std"] + fitted["mean"]
-        np.testing.assert_allclose(found, log_mel(files[sample["_index"]]), atol=1e-2)
+        for log_mel in peers:
+            np.testing.assert_allclose(found, log_mel(files[sample["_index"]]), atol=1e-2)
 
 
 if __name__ == "__main__":
-    {"script": script, "check": check}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    commands: dict[str, Callable[[Path, Path], None]] = {"script": script, "check": check}
+    commands["tuned"] = partial(script, tuned=True)
+    commands[sys.argv[1]](*map(Path, sys.argv[2:]))

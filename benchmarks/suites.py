@@ -178,17 +178,19 @@ def append(bench: Bench) -> None:
 
 
 def signals(bench: Bench) -> None:
-    """The log-mel recipe on clips of varying length, in turn with a SciPy script."""
+    """The log-mel recipe on clips of varying length, in turn with two SciPy scripts."""
     source, peer = bench.input("speech"), [*_PYTHON, "benchmarks.log_mel"]
-    ours, theirs = list[Measured](), list[Measured]()
+    ours, theirs = list[Measured](), {name: list[Measured]() for name in ("script", "tuned")}
     for _ in range(bench.repeats):
-        shutil.rmtree(bench.output, ignore_errors=True)
-        theirs.append(measure([*peer, "script", source, bench.output]))
+        for name, runs in theirs.items():
+            shutil.rmtree(bench.output, ignore_errors=True)
+            runs.append(measure([*peer, name, source, bench.output]))
         ours.append(_run(bench, log_mel.config(source, bench.output)))
     measure([*peer, "check", source, bench.output])
-    ratio = f"{_seconds(theirs) / _seconds(ours):.2f}x"
+    ratios = [f"{_seconds(runs) / _seconds(ours):.2f}x" for runs in theirs.values()]
     print_table(
-        ["arrayfeed", "script", "speed over the script"], [[_cell(ours), _cell(theirs), ratio]]
+        ["arrayfeed", *theirs, *(f"speed over {name}" for name in theirs)],
+        [[_cell(ours), *map(_cell, theirs.values()), *ratios]],
     )
 
 

@@ -5,7 +5,7 @@ docs/graph.md states the encoding for the graph's other users.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from arrayfeed.schema import FeatureType, Samples, Shape, Values
@@ -27,6 +27,9 @@ class TensorBatch:
     """Whether the last axis, which `shape` and `sizes` include, is a (real, imaginary) pair."""
     classes: Tensor | None = None
     """If the values are a vocabulary's ids, its length."""
+    unpaired: "TensorBatch | None" = field(default=None, init=False)
+    """The complex tensor that the pairs were made from. Making them costs more than an FFT, and
+    the graph skips that if the next step takes this instead. `replace` does not carry it over."""
 
     @classmethod
     def from_ragged(cls, ragged: Tensor) -> Self:
@@ -182,7 +185,9 @@ def encode_batch(plain: TensorBatch) -> TensorBatch:
     values = plain.values
     if values.dtype.is_complex:
         pairs = tf.stack([tf.math.real(values), tf.math.imag(values)], axis=-1)
-        return replace(plain.with_last_axis(pairs, tf.constant(2)), is_complex=True)
+        batch = replace(plain.with_last_axis(pairs, tf.constant(2)), is_complex=True)
+        object.__setattr__(batch, "unpaired", plain)
+        return batch
     if values.dtype == tf.bool:  # The cast copies each byte, and True may be any byte but 0.
         return plain.with_values(tf.minimum(tf.cast(values, tf.uint8), 1))
     return plain
@@ -190,10 +195,11 @@ def encode_batch(plain: TensorBatch) -> TensorBatch:
 
 def decode_batch(batch: TensorBatch, dtype: str) -> TensorBatch:
     """The reverse of `encode_batch`, with values of the type `dtype`."""
-    if batch.is_complex:
+    if batch.unpaired:
+        batch = batch.unpaired
+    elif batch.is_complex:
         real, imaginary = tf.unstack(batch.vectors(), 2, axis=-1)
-        plain = batch.without_last_axis(tf.complex(real, imaginary))
-        return plain.with_values(tf.cast(plain.values, dtype))
+        batch = batch.without_last_axis(tf.complex(real, imaginary))
     return batch.with_values(tf.cast(batch.values, dtype))
 
 

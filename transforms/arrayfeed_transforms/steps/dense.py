@@ -108,8 +108,7 @@ class DenseStep(Step):
         return FeatureType(dtype, tuple(self.lengths_after(list(given.shape), given.is_complex)))
 
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        wide = batch.with_values(batch.real())
-        plain = decode_batch(wide, "complex128") if batch.is_complex else wide
+        plain = decode_batch(batch, "complex128" if batch.is_complex else "float64")
         dtype = tf.complex128 if self.gives_complex(batch.is_complex) else tf.float64
         return encode_batch(self._apply(plain, dtype))
 

@@ -7,7 +7,7 @@ from arrayfeed.schema import FeatureType, Values
 from arrayfeed_transforms.lazy import np, tf
 from arrayfeed_transforms.steps.base import Constants, Step, StepError
 from arrayfeed_transforms.steps.operands import Operand, as_complex, library
-from arrayfeed_transforms.tensor_batch import TensorBatch
+from arrayfeed_transforms.tensor_batch import TensorBatch, decode_batch
 
 
 class Complex(Step):
@@ -32,12 +32,13 @@ class Complex(Step):
         pairs = replace(batch.with_values(batch.real()), is_complex=False)
         if self.form == "real_imag":
             return pairs
-        real, imaginary = tf.unstack(pairs.vectors(), 2, axis=-1)
+        plain = decode_batch(batch, "complex128")
+        real, imaginary = tf.math.real(plain.values), tf.math.imag(plain.values)
         if self.form == "power":
-            return pairs.without_last_axis(tf.square(real) + tf.square(imaginary))
-        magnitude = tf.abs(tf.complex(real, imaginary))  # Unlike the squares, cannot overflow.
+            return plain.with_values(tf.square(real) + tf.square(imaginary))
+        magnitude = tf.abs(plain.values)  # Unlike the squares, cannot overflow.
         if self.form == "magnitude":
-            return pairs.without_last_axis(magnitude)
+            return plain.with_values(magnitude)
         return pairs.with_values(tf.stack([magnitude, tf.atan2(imaginary, real)], axis=-1))
 
     def carry_missing(self, missing: Values) -> Values:

@@ -95,6 +95,8 @@ def spread(constant: Tensor, batch: TensorBatch, per: Per) -> Tensor:
     """A constant of each group, so that it broadcasts against the values."""
     if per in ("global", "element"):
         return constant
+    if batch.varies and isinstance(per, int) and _is_last(batch, per):
+        return tf.tile(constant, tf.shape(batch.vectors(), tf.int64)[:1])
     if batch.varies:
         places = _places_along(batch, per) if isinstance(per, int) else batch.owners()
         return tf.gather(constant, places)
@@ -124,9 +126,6 @@ def _is_last(batch: TensorBatch, axis: int) -> bool:
 
 def _places_along(batch: TensorBatch, axis: int) -> Tensor:
     """For each value of a varying shape, its place along a fixed axis."""
-    if _is_last(batch, axis):
-        rows, length = tf.unstack(tf.shape(batch.vectors(), tf.int64))
-        return tf.tile(tf.range(length), [rows])
     owners = batch.owners()
     strides = tf.math.cumprod(batch.sizes, axis=1, exclusive=True, reverse=True)[:, axis]
     return batch.places(owners) // tf.gather(strides, owners) % batch.shape[axis]
