@@ -13,6 +13,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe
 from arrayfeed_transforms.apply.finite import _carried
+from arrayfeed_transforms.chains import Chains
 from arrayfeed_transforms.steps.base import StepError
 from arrayfeed_transforms.tensor_batch import encode_samples, make_batch, narrow
 from tests.transforms import reference
@@ -99,6 +100,32 @@ def test_a_traced_step_gives_each_sample_what_it_gives_alone(step):
     alone = [traced(*encode_samples([sample], link.given)) for sample in samples]
     np.testing.assert_array_equal(traced(values, sizes), np.concatenate(alone))
     assert not np.size(traced(values[:0], sizes[:0]))
+
+
+@pytest.mark.parametrize("form", ["power", "real_imag", "mag_phase"])
+@pytest.mark.parametrize("first", [ANY_INPUT[n] for n in (0, 5, 7, 8, 13)], ids=str)
+def test_steps_that_share_a_loop_give_what_they_give_apart(first, form):
+    samples, shape = draw(5, (True, False, True), is_complex=True)
+    steps = [first, {"complex": form}]
+    if "stft" not in first:
+        steps.append({"mel": {"axis": 1 + ("transpose" in first), "bins": 2, "rate": 8000}})
+    recipe = Recipe(
+        {"x": FeatureRecipe(FeatureType("complex64", shape), STEPS.validate_python(steps))}
+    )
+    assert len(recipe.joined(("x", 0))) == len(steps) - 1
+    kind = recipe.features["x"].raw
+    raw = make_batch(*map(tf.constant, encode_samples(samples, kind)), kind)
+    joined, apart = Chains(recipe, {"x": raw}).result("x"), raw
+    for link in recipe.chain("x"):
+        apart = link.step.forward(apart, {})
+    assert joined.shape == apart.shape
+    np.testing.assert_array_equal(joined.sizes, apart.sizes)
+    np.testing.assert_allclose(joined.values, apart.values, rtol=1e-12, atol=1e-9)
+
+
+def test_many_samples_of_one_length_are_taken_in_parts():
+    samples = list(np.random.default_rng(0).normal(size=(7, 50_000)))
+    assert_matches(samples, (None,), [{"stft": {"size": 64}}])
 
 
 @pytest.mark.parametrize("length", [1, 2, 97, 1000, 4099])

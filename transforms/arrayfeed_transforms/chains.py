@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import cast
 
 from arrayfeed.schema import Values
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants
+from arrayfeed_transforms.steps.dense import DenseStep
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
@@ -59,6 +61,11 @@ class Chains:
     ) -> tuple[TensorBatch, Constants]:
         if constants is None:
             constants = link.step.fit(batch, partial(self._summary, link.place))
+        if self._recipe.is_joined(link.place):  # It has run.
+            return batch, constants
+        if later := self._recipe.joined(link.place):
+            steps, shape = [own.step for own in later], later[-1].result.shape
+            return cast(DenseStep, link.step).forward_with(batch, steps, shape), constants
         return link.step.forward(batch, constants), constants
 
     def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:

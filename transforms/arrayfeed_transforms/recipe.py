@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import TypeAlias
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.steps.base import Step, StepError
+from arrayfeed_transforms.steps.dense import DenseStep
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
 from arrayfeed_transforms.steps.roles import Role, Roles
+from arrayfeed_transforms.tensor_batch import FITTED
 
 StepId: TypeAlias = tuple[str, int]
 """A feature's name, and a 0-based position among its steps."""
@@ -93,6 +96,18 @@ class Recipe:
         chain = self.chain(name)
         return chain[-1].result if chain else self.features[name].raw
 
+    def joined(self, place: StepId) -> list[Link]:
+        """The steps after this one that run within its loop over the samples."""
+        first, *later = self.chain(place[0])[place[1] :]
+        step, shape = first.step, first.given.shape
+        if FITTED in shape or not (isinstance(step, DenseStep) and step.loops(shape)):
+            return []
+        return list(takewhile(lambda link: link.step.can_join_loop(link.given), later))
+
+    def is_joined(self, place: StepId) -> bool:
+        name, position = place
+        return any(n + len(self.joined((name, n))) >= position for n in range(position))
+
     def stretch(self, name: str) -> float:
         """How many times longer a feature's steps make the axes that vary."""
         return math.prod(link.step.stretch(link.given) for link in self.chain(name))
@@ -108,7 +123,8 @@ class Recipe:
         varying, counts = raw_values / max(1, raw.size), [max(1, raw_values)]
         for link in chain:
             varying = varying * link.step.stretch(link.given) if link.result.varies else 1
-            counts.append(varying * abs(link.result.size) * (1 + link.result.is_complex))
+            if not self.is_joined((name, link.place[1] + 1)):  # Else no whole batch has that form.
+                counts.append(varying * abs(link.result.size) * (1 + link.result.is_complex))
         return max(counts) / counts[0]
 
     def link(self, place: StepId, waiting: tuple[StepId, ...] = ()) -> Link:

@@ -44,9 +44,7 @@ class Transpose(DenseStep):
         return moved_type(given, tuple(given.shape[axis] for axis in self._order(given.shape)))
 
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        plain = batch
-        if batch.is_complex:
-            plain = decode_batch(batch.with_values(batch.real()), "complex128")
+        plain = decode_batch(batch, "complex128") if batch.is_complex else batch
         return replace(encode_batch(self._apply(plain, plain.values.dtype)), classes=batch.classes)
 
     def compute(self, values: Operand, shape: Shape) -> Operand:

@@ -121,6 +121,14 @@ class Step(BaseModel):
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
         raise NotImplementedError
 
+    def can_join_loop(self, given: FeatureType) -> bool:
+        """Whether it can run within the loop of the step before it, as `DenseStep.forward_with`.
+
+        For that it must give floats, have no constants or refusals, and leave alone the axes that
+        vary.
+        """
+        return False
+
     def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
         return None
 

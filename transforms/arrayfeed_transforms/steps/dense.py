@@ -1,6 +1,7 @@
 """Steps that work across the values of a sample, and so need each sample as a dense tensor."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field, StrictInt
@@ -12,6 +13,8 @@ from arrayfeed_transforms.steps.operands import Operand, is_array
 from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch, decode_batch, encode_batch
 
 Length: TypeAlias = Annotated[int, Field(strict=True, ge=1, le=2**30)]
+_RUN_VALUES = 2**17
+"""About the most in one run of samples, so that what the steps make of it stays in the cache."""
 
 
 def map_samples(
@@ -24,11 +27,13 @@ def map_samples(
     """
     assert batch.sizes is not None
     sizes, rows = batch.sizes, batch.rows
-    is_first = tf.concat([[True], tf.reduce_any(sizes[1:] != sizes[:-1], axis=1)], 0)[:rows]
+    starts = tf.concat([[0], tf.cumsum(batch.counts())], 0)
+    keys = tf.concat([sizes, starts[:-1, None] // _RUN_VALUES], 1)
+    is_first = tf.concat([[True], tf.reduce_any(keys[1:] != keys[:-1], axis=1)], 0)[:rows]
     firsts = tf.where(is_first)[:, 0]
     runs = tf.stack([firsts, tf.concat([firsts, [rows]], 0)[1:]], axis=1)
     runs = tf.boolean_mask(runs, tf.gather(is_first & wanted, firsts))
-    starts, count = tf.concat([[0], tf.cumsum(batch.counts())], 0), tf.shape(runs)[0]
+    count = tf.shape(runs)[0]
 
     def one_run(number: Tensor, values: Any, shapes: Any) -> tuple[Tensor, Any, Any]:
         first, stop = tf.unstack(runs[number], 2)
@@ -48,6 +53,14 @@ def map_samples(
     ]
     _, values, shapes = tf.while_loop(lambda n, *_: n < count, one_run, [0, *gathered])
     return values.concat(), shapes.concat()
+
+
+def _widened(batch: TensorBatch) -> TensorBatch:
+    return decode_batch(batch, "complex128" if batch.is_complex else "float64")
+
+
+def _as_sizes(lengths: Sequence[Any], batch: TensorBatch) -> Tensor:
+    return tf.stack([tf.zeros([batch.rows], tf.int64) + n for n in lengths], axis=1)
 
 
 def find_axis(axis: int, shape: Shape) -> int:
@@ -108,31 +121,55 @@ class DenseStep(Step):
         return FeatureType(dtype, tuple(self.lengths_after(list(given.shape), given.is_complex)))
 
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        plain = decode_batch(batch, "complex128" if batch.is_complex else "float64")
         dtype = tf.complex128 if self.gives_complex(batch.is_complex) else tf.float64
-        return encode_batch(self._apply(plain, dtype))
+        return encode_batch(self._apply(_widened(batch), dtype))
+
+    def loops(self, shape: Shape) -> bool:
+        """Whether it takes samples one by one. Axes that vary before its own are as more batch."""
+        return None in shape and not all(n is not None and n > 0 for n in self._inner(shape))
+
+    def forward_with(self, batch: TensorBatch, later: Sequence[Step], shape: Shape) -> TensorBatch:
+        """Where it `loops`, with `later` steps in the same loop, after which samples have `shape`.
+
+        That spares writing a whole batch of complex spectra to memory, and reading it back.
+        """
+        plain = _widened(batch)
+        sizes = self._sizes_after(plain)
+
+        def all_steps(run: Tensor) -> Tensor:
+            own = encode_batch(self._apply(TensorBatch(run, plain.shape), run.dtype))
+            for step in later:
+                own = step.forward(own, {})
+            return own.values
+
+        values, _ = map_samples(plain, all_steps, tf.float64, tf.reduce_all(sizes > 0, axis=1))
+        lengths = [sizes[:, axis] if n is None else n for axis, n in enumerate(shape)]
+        return TensorBatch(values, shape, _as_sizes(lengths, batch))
 
     def _apply(self, batch: TensorBatch, dtype: Tensor) -> TensorBatch:
-        is_complex = batch.values.dtype.is_complex
-        shape = tuple(self.lengths_after(list(batch.shape), is_complex))
+        shape = tuple(self.lengths_after(list(batch.shape), batch.values.dtype.is_complex))
+        compute = partial(self.compute, shape=batch.shape)
         if not batch.varies:
             known = [None, *(None if n == FITTED else n for n in shape)]
-            return TensorBatch(
-                tf.ensure_shape(self.compute(batch.values, batch.shape), known), shape
-            )
-        lengths = self.lengths_after(tf.unstack(batch.sizes, len(batch.shape), axis=1), is_complex)
-        sizes = tf.stack([tf.zeros([batch.rows], tf.int64) + n for n in lengths], axis=1)
-        if (short := self._short(batch)) is not None:  # It is refused, and empty until then.
-            sizes *= 1 - tf.cast(short[:, None] & [n is None for n in shape], tf.int64)
-        inner = batch.shape[min(self.axes_in(batch.shape), default=-1) :]
-        if all(n is not None and n > 0 for n in inner):  # The axes that vary are as more batch.
-            values = self.compute(tf.reshape(batch.values, [-1, *inner]), batch.shape)
+            return TensorBatch(tf.ensure_shape(compute(batch.values), known), shape)
+        sizes = self._sizes_after(batch)
+        if self.loops(batch.shape):
+            values, _ = map_samples(batch, compute, dtype, tf.reduce_all(sizes > 0, axis=1))
         else:
-            has_values = tf.reduce_all(sizes > 0, axis=1)
-            values, _ = map_samples(
-                batch, lambda run: self.compute(run, batch.shape), dtype, has_values
-            )
+            values = compute(tf.reshape(batch.values, [-1, *self._inner(batch.shape)]))
         return TensorBatch(tf.reshape(values, [-1]), shape, sizes)
+
+    def _inner(self, shape: Shape) -> Shape:
+        return shape[min(self.axes_in(shape), default=-1) :]
+
+    def _sizes_after(self, batch: TensorBatch) -> Tensor:
+        is_complex, lengths = batch.values.dtype.is_complex, list(batch.shape)
+        own = self.lengths_after(tf.unstack(batch.sizes, len(lengths), axis=1), is_complex)
+        sizes = _as_sizes(own, batch)
+        if (short := self._short(batch)) is not None:  # It is refused, and empty until then.
+            varying = [n is None for n in self.lengths_after(lengths, is_complex)]
+            sizes *= 1 - tf.cast(short[:, None] & varying, tf.int64)
+        return sizes
 
     def _least_lengths(self, batch: TensorBatch) -> Tensor | None:
         """Each sample's, along the axes that vary and that have a least length."""

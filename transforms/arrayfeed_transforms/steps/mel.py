@@ -94,6 +94,9 @@ class Mel(AxisStep):
         weights = self._weights(shape[axis := self.along(shape)])
         return along(axis, lambda lines: tf.tensordot(lines, tf.constant(weights), 1), values)
 
+    def can_join_loop(self, given: FeatureType) -> bool:
+        return True
+
     def carry_missing(self, missing: Values) -> Values:
         return np.asarray(missing.any(self.along(missing.shape[1:]), keepdims=True))
 

@@ -41,6 +41,9 @@ class Complex(Step):
             return plain.with_values(magnitude)
         return pairs.with_values(tf.stack([magnitude, tf.atan2(imaginary, real)], axis=-1))
 
+    def can_join_loop(self, given: FeatureType) -> bool:
+        return True
+
     def carry_missing(self, missing: Values) -> Values:
         return np.stack([missing, missing], axis=-1) if self.gives_pair else missing
 
