@@ -11,7 +11,7 @@ import pytest
 
 from arrayfeed import ArrayfeedError, storage
 from arrayfeed.samples import spans
-from arrayfeed.sources import npz
+from arrayfeed.sources import zips
 from arrayfeed.stages.scan import ScanPlan
 from arrayfeed.stages.select import SelectPlan
 from arrayfeed.stages.write import WritePlan
@@ -210,7 +210,7 @@ def test_a_defect_of_arrayfeed_is_not_taken_for_damage(config, monkeypatch, defe
     def broken(pieces, expected):
         raise defect("a slip")
 
-    monkeypatch.setattr(npz, "_checked", broken)
+    monkeypatch.setattr(zips, "_checked", broken)
     with pytest.raises(
         ArrayfeedError, match=rf"0\.npz.*{defect.__name__}.*never skipped"
     ) as caught:
