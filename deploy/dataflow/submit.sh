@@ -49,7 +49,9 @@ image=$REGION-docker.pkg.dev/$PROJECT/${REPOSITORY:-arrayfeed}/worker:$tag
 
 if ! gcloud artifacts docker images describe "$image" --project "$PROJECT" >/dev/null 2>&1; then
   echo "Building $image" >&2
-  gcloud builds submit "$context" --tag "$image" --project "$PROJECT" --timeout 30m >&2
+  # Only a viewer of the whole project may read Cloud Build's own bucket of logs.
+  gcloud builds submit "$context" --tag "$image" --project "$PROJECT" --timeout 30m \
+    --gcs-log-dir "${bucket%/}/build/logs" --gcs-source-staging-dir "${bucket%/}/build/source" >&2
 fi
 
 "$(dirname "$python")/arrayfeed" run "$1" --runner DataflowRunner --project "$PROJECT" \

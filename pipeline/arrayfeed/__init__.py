@@ -37,6 +37,7 @@ def run(
         quiet: Show no progress and no warnings on stderr.
         beam_args: Beam's options, such as `["--runner", "FlinkRunner", ...]`.
     """
+    from arrayfeed.api.dataset import open_built
     from arrayfeed.config.load import load_config
     from arrayfeed.job.request import RunOptions
     from arrayfeed.job.run import run_and_report
@@ -45,7 +46,7 @@ def run(
     loaded = load_config(config, arrays=arrays if isinstance(arrays, Mapping) else ())
     options = RunOptions(choose_runner(beam_args), arrays, sample, overwrite, append=append)
     run_and_report(loaded, options, quiet)
-    return open(loaded.output)
+    return open_built(loaded.output)
 
 
 def open(path: str | os.PathLike[str]) -> "Dataset":

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from arrayfeed.api.dataset import Dataset, open_dataset
+from arrayfeed.api.dataset import Dataset, open_built
 from arrayfeed.config.load import ConfigSource, load_config
 from arrayfeed.job.request import RunOptions
 from arrayfeed.job.run import run_job
-from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder
+from arrayfeed.progress import Emit
+from arrayfeed.runners.base import Build, Runner
 from arrayfeed.stages.fit import Fit
 from arrayfeed.stages.read import Read
 from arrayfeed.stages.scan import ReadSamples, Scan
@@ -36,7 +37,7 @@ def run_stages(
         _CallersRunner(execute=execute), overwrite=overwrite, append=append, isolated=False
     )
     run_job(loaded, options, lambda event: None)
-    return open_dataset(loaded.output)
+    return open_built(loaded.output)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +46,11 @@ class _CallersRunner(Runner):
 
     execute: Callable[[Any], object]
 
-    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
-        if has_graph:
-            check_graph_folder(work)
+    def check(self, inputs: list[str], output: str, work: str) -> None:
+        """Only the caller knows what its workers can reach."""
 
     def activate(self) -> None:
         """The caller's pipelines set Beam's options."""
 
-    def _run(self, stage: str, build: Build, notify: Notify) -> None:
+    def _run(self, stage: str, build: Build, emit: Emit) -> None:
         self.execute(build)

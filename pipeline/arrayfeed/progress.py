@@ -30,7 +30,14 @@ class Note:
     text: str
 
 
-Event: TypeAlias = Progress | Note
+@dataclass(frozen=True, slots=True)
+class Liability:
+    """What the user must be told if the run ends now, even a quiet one. It replaces the last."""
+
+    text: str
+
+
+Event: TypeAlias = Progress | Note | Liability
 Emit: TypeAlias = Callable[[Event], None]
 
 
@@ -55,6 +62,24 @@ def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
     finally:
         over.set()
         thread.join()
+
+
+@contextmanager
+def disclosing(emit: Emit) -> Iterator[Emit]:
+    """Passes events on. An exception gets the liability that stands by then as a note."""
+    standing = [""]
+
+    def remember(event: Event) -> None:
+        if isinstance(event, Liability):
+            standing[0] = event.text
+        emit(event)
+
+    try:
+        yield remember
+    except BaseException as error:
+        if standing[0]:
+            error.add_note(standing[0])
+        raise
 
 
 @contextmanager
@@ -104,6 +129,7 @@ class _LogDisplay:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Note):
             self._print(printable(event.text))
+        if not isinstance(event, Progress):
             return
         clock = self._clocks.setdefault(event.title, _Clock(event))
         if event.ended or time.monotonic() - self._last_line > _LINE_SECONDS:
@@ -137,6 +163,7 @@ class _TerminalDisplay:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Note):
             self._bars.console.out(printable(event.text), highlight=False)
+        if not isinstance(event, Progress):
             return
         if event.title not in self._rows:
             row = self._bars.add_task(event.title, total=event.total or None, counts="", pace="")

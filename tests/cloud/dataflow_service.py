@@ -1,47 +1,116 @@
-"""Submits four jobs to a stand-in for Dataflow's REST API, and prints what each side saw."""
+"""`dataflow_service.py PORT FOLDER`: a stand-in for Dataflow's REST API that runs its jobs.
+
+Each job's staged pipeline runs in a fresh process, on Beam's own engine. As the service does, it
+refuses a second living job of one name, and a cancel while a job is only starting.
+
+FOLDER/rules.json says how jobs go, and FOLDER/jobs.json lists them:
+
+    starting: Seconds for which a new job cannot be cancelled.
+    hold: Jobs do not end, unless they are cancelled.
+    deaf: Seconds for which questions about a new job fail.
+    deny, fail: A submission is refused; a job fails.
+"""
 
 import json
-import os
-import signal
+import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-from apache_beam.internal.gcp import auth
-
-from arrayfeed import storage
-from arrayfeed.beam_internals import beam
-from arrayfeed.errors import ArrayfeedError
-from arrayfeed.runners import choose_runner
+from pathlib import Path
 
 TRACE = 'Traceback (most recent call last):\n  File "x.py", line 1\nMemoryError: no room'
-submitted, cancelled = [], []
+LIVING = ("JOB_STATE_PENDING", "JOB_STATE_RUNNING", "JOB_STATE_CANCELLING")
+WORKER = """
+import sys, fsspec
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability import python_urns
+from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+with fsspec.open(sys.argv[1]) as file:
+    pipeline = beam_runner_api_pb2.Pipeline.FromString(file.read())
+for environment in pipeline.components.environments.values():
+    environment.urn, environment.payload = python_urns.EMBEDDED_PYTHON, b""
+FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([])).wait_until_finish()
+__import__("os")._exit(0)
+"""
+jobs = {}
+
+
+def rules():
+    return json.loads((folder / "rules.json").read_text())
+
+
+def change(job, **fields):
+    with saving:
+        job.update(fields)
+        (folder / "new.json").write_text(json.dumps(list(jobs.values())))
+        (folder / "new.json").replace(folder / "jobs.json")
+
+
+def work(job):
+    time.sleep(rules().get("starting", 0))
+    change(job, currentState="JOB_STATE_RUNNING")
+    while rules().get("hold") and job["currentState"] == "JOB_STATE_RUNNING":
+        time.sleep(0.1)
+    if job["currentState"] == "JOB_STATE_CANCELLING":
+        time.sleep(1)
+        return change(job, currentState="JOB_STATE_CANCELLED")
+    error = TRACE
+    if not rules().get("fail"):
+        url = job["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]
+        done = subprocess.run([sys.executable, "-P", "-c", WORKER, url], capture_output=True)
+        error = done.stderr.decode() if done.returncode else ""
+    return change(job, currentState=f"JOB_STATE_{'FAILED' if error else 'DONE'}", error=error)
+
+
+def shown(job):
+    return {key: job[key] for key in ("id", "name", "currentState", "clientRequestId")}
 
 
 class Service(BaseHTTPRequestHandler):
-    """A job's id is its stage, and the stage says how the job goes."""
-
     def do_POST(self):
         job = self.body()
-        stage = job["name"].split("-")[1]
-        if stage == "denied":
-            return self.answer({"error": {"message": "Permission denied"}}, 403)
-        submitted.append(job)
-        return self.answer({"id": stage, "currentState": "JOB_STATE_RUNNING"})
+        if rules().get("deny"):
+            return self.refuse(403, "Permission denied")
+        if any(
+            job["name"] == own["name"] and own["currentState"] in LIVING for own in jobs.values()
+        ):
+            return self.refuse(409, "There is already an active job of this name.")
+        jobs[job_id := f"job{len(jobs)}"] = job
+        change(job, id=job_id, currentState="JOB_STATE_PENDING", born=time.time(), cancels=0)
+        threading.Thread(target=work, args=[job], daemon=True).start()
+        return self.answer(shown(job))
 
     def do_GET(self):
-        stage, _, rest = self.path.partition("?")[0].partition("/jobs/")[2].partition("/")
+        job_id, _, rest = self.path.partition("?")[0].partition("/jobs/")[2].partition("/")
+        if not job_id:
+            living = [shown(job) for job in jobs.values() if job["currentState"] in LIVING]
+            return self.answer({"jobs": living})
+        job = jobs[job_id]
+        if time.time() < job["born"] + rules().get("deaf", 0):
+            return self.refuse(403, "Quota exceeded for requests a minute.")
         if rest == "messages":
-            error = {"messageImportance": "JOB_MESSAGE_ERROR", "messageText": TRACE, "time": "1"}
-            return self.answer({"jobMessages": [error] if stage == "failed" else []})
-        return self.answer({"id": stage, "currentState": f"JOB_STATE_{stage.upper()}"})
+            error = {"messageImportance": "JOB_MESSAGE_ERROR", "time": "1"}
+            messages = [error | {"messageText": job["error"]}] if job.get("error") else []
+            return self.answer({"jobMessages": messages})
+        return self.answer(shown(job))
 
     def do_PUT(self):
-        cancelled.append([self.path.partition("?")[0], self.body()["requestedState"]])
-        self.answer({})
+        job = jobs[self.path.partition("?")[0].rpartition("/")[2]]
+        assert self.body()["requestedState"] == "JOB_STATE_CANCELLED"
+        change(job, cancels=job["cancels"] + 1)
+        if job["currentState"] != "JOB_STATE_RUNNING":
+            return self.refuse(400, "Workflow modification failed: it has not started.")
+        change(job, currentState="JOB_STATE_CANCELLING")
+        return self.answer(shown(job))
 
     def body(self):
         return json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+
+    def refuse(self, status, message):
+        self.answer({"error": {"code": status, "message": message}}, status)
 
     def answer(self, content, status=200):
         self.send_response(status)
@@ -49,32 +118,8 @@ class Service(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(content).encode())
 
 
-def outcome(runner, stage):
-    said = []
-
-    def notify(message):
-        said.append(message)
-        if stage == "running":
-            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-
-    try:
-        runner.run(stage, lambda pipeline: pipeline | beam.Create([1]) | beam.Map(abs), notify)
-    except (ArrayfeedError, KeyboardInterrupt) as error:
-        said.append(f"{type(error).__name__}: {error}")
-    return said
-
-
-def main():
-    auth._Credentials._credentials_init = True  # Anonymous, with no search for credentials.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Service)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    endpoint = f"--dataflow_endpoint=http://localhost:{server.server_port}"
-    runner = choose_runner([*sys.argv[1:], "--no_auth", endpoint])
-    said = {stage: outcome(runner, stage) for stage in ("done", "failed", "denied", "running")}
-    staged = [info.path for info in storage.walk(runner.given["temp_location"])]
-    print(json.dumps({"said": said, "jobs": submitted, "cancelled": cancelled, "staged": staged}))
-
-
 if __name__ == "__main__":
-    main()
+    folder, saving = Path(sys.argv[2]), threading.Lock()
+    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Service)
+    change({})
+    server.serve_forever()

@@ -21,12 +21,15 @@ def translate(config, folder, *flags):
         def check(self, *places):
             """The folders are local ones, which a real submission refuses."""
 
-        def _run(self, stage, build, notify):
+        def living_jobs(self):
+            return []
+
+        def _run(self, stage, build, emit):
             pipeline = self.pipeline(stage)
             copy.deepcopy(build)(pipeline)  # A transform can join only one pipeline.
             job = pipeline.run().job
             Path(folder, f"{stage}.pb").write_bytes(job.proto_pipeline.SerializeToString())
-            choose_runner([]).run(stage, build, notify)
+            choose_runner([]).run(stage, build, emit)
 
     runner = Rehearsal((*flags, "--dry_run=true"), choose_runner(flags).given)
     run_job(load_config(config), RunOptions(runner, isolated=False), lambda event: None)

@@ -17,6 +17,23 @@ EVERY_STAGE = {
     "shard_mb": 1,
 }
 
+FEW_ERRANDS = (
+    sys.executable,
+    "-c",
+    "from arrayfeed.job import output; output.MANY_ERRANDS = 1\n"
+    "from arrayfeed.cli.main import main; main()",
+)
+"""The command, with even the smallest commit left to a cluster's workers."""
+
+
+def copy_command(source, target):
+    """Copies a folder to or from a bucket, with fsspec alone."""
+    script = (
+        "import fsspec, sys; a, b = map(fsspec.get_mapper, sys.argv[1:]);"
+        "b.setitems(a.getitems(list(a)))"
+    )
+    return sys.executable, "-W", "ignore", "-c", script, str(source), str(target)
+
 
 def write_job(folder, files=8, rows=400, **changes):
     """Compressed files of 1,024 values a row, and their config. Returns its path and all `x`."""

@@ -1,26 +1,33 @@
 """Bucket emulators on loopback, and a network in which nothing else can be reached."""
 
+import json
 import os
 import socket
-import socketserver
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager, suppress
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 BUCKET = "bucket"
-_REFUSAL = b"HTTP/1.1 %d No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-_WAIT_THEN_MAKE_BUCKET = """
-import http.client, sys, time
-port, method, path, body = sys.argv[1:]
-for attempt in range(600):
-    try:
-        connection = http.client.HTTPConnection("127.0.0.1", int(port))
-        connection.request(method, path, body, {"Content-Type": "application/json"})
-        sys.exit(connection.getresponse().status != 200)
-    except ConnectionError:
-        time.sleep(0.1)
-sys.exit("the emulator did not start")
+PATIENCE = 600
+_WAIT_THEN_MAKE_BUCKETS = """
+import http.client, json, sys, time
+scheme, host, port, upstream, *buckets = sys.argv[1:]
+
+def ask(host, port, *request):
+    for attempt in range(600):
+        try:
+            connection = http.client.HTTPConnection(host, int(port))
+            connection.request(*request, headers={"Content-Type": "application/json"})
+            return connection.getresponse().status
+        except ConnectionError:
+            time.sleep(0.1)
+
+for name in buckets:
+    on_gcs = "POST", "/storage/v1/b?project=test", json.dumps({"name": name})
+    assert ask("127.0.0.1", upstream, *(on_gcs if scheme == "gs" else ("PUT", f"/{name}"))) == 200
+assert ask(host, port, "GET", "/token") == 200
 """
 
 
@@ -28,6 +35,16 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def wait_for(condition, run=None):
+    """Its result, once that is true. `run` is a process that must not end meanwhile."""
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert run is None or run.poll() is None, run.communicate()[1]
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
 
 
 def client_settings(folder, **ports):
@@ -84,72 +101,85 @@ def loopback_only():
 
 
 @contextmanager
-def emulator(scheme, folder, prefix=()):
-    """The port of a running server that holds one empty bucket."""
-    port = str(free_port())
-    if scheme == "s3":
-        command = ["moto.server", "--host", "127.0.0.1", "--port", port]
-        creation = ["PUT", f"/{BUCKET}", ""]
-    else:
-        command = ["gcp_storage_emulator", "start", "--host", "127.0.0.1", "--port", port]
-        command += ["--in-memory", "--quiet"]
-        creation = ["POST", "/storage/v1/b?project=test", f'{{"name": "{BUCKET}"}}']
-    with open(folder / f"{scheme}.log", "w") as log:
-        server = subprocess.Popen(
-            [*prefix, sys.executable, "-m", *command],
-            cwd=folder,
-            env=clean_environment(client_settings(folder)),
-            stdout=log,
-            stderr=log,
-        )
+def running(command, folder, name, settings=None):
+    with open(folder / f"{name}.log", "w") as log:
+        environment = clean_environment(settings or client_settings(folder))
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
-        wait = [*prefix, sys.executable, "-c", _WAIT_THEN_MAKE_BUCKET, port, *creation]
-        subprocess.run(wait, check=True)
-        yield int(port)
+        yield
     finally:
         server.kill()
         server.wait()
 
 
-class Meter(socketserver.ThreadingTCPServer):
-    """A relay in front of an emulator that counts what crosses the wire, and can refuse it."""
+@contextmanager
+def emulator(scheme, folder, prefix=(), host="127.0.0.1"):
+    """A running emulator behind its gate, with the empty buckets `bucket`, `public` and `paid`."""
+    gate, upstream = Gate(folder / f"{scheme}-gate", free_port()), str(free_port())
+    if scheme == "s3":
+        command = ["moto.server", "--host", "127.0.0.1", "--port", upstream]
+    else:
+        command = ["gcp_storage_emulator", "start", "--host", "127.0.0.1", "--port", upstream]
+        command += ["--in-memory", "--quiet"]
+    python, where = [*prefix, sys.executable, "-P"], [scheme, host, str(gate.port), upstream]
+    script = Path(__file__).with_name("gate.py")
+    with ExitStack() as stack:
+        stack.enter_context(running([*python, "-m", *command], folder, scheme))
+        stack.enter_context(running([*python, script, *where, gate.folder], gate.folder, "gate"))
+        buckets = BUCKET, "public", "paid"
+        subprocess.run([*python, "-c", _WAIT_THEN_MAKE_BUCKETS, *where, *buckets], check=True)
+        yield gate
 
-    daemon_threads = True
-    request_queue_size = 64
 
-    def __init__(self, upstream):
-        super().__init__(("127.0.0.1", 0), None)
-        self.upstream, self.port = upstream, self.server_address[1]
+class Gate:
+    """The tests' side of gate.py."""
+
+    def __init__(self, folder, port):
+        self.folder, self.port, self._seen = folder, port, 0
+        folder.mkdir()
+        self.set()
+
+    def set(self, **rules):
+        """Replace the rules that hold beside the permanent ones.
+
+        delay: Seconds that each request takes.
+        faults: The share of requests, seeded, that get a 429, a 503 or a dropped connection.
+        busy_until: The time until which every request gets a 503.
+        refuse: A name and a status, with which to answer requests for that object's bytes.
+        old: As an older S3 store, reject the newer checksums and conditional writes.
+        token: On GCS, require the token that /token hands out.
+        preparing: Let anyone write to any bucket.
+        """
+        (self.folder / "new.json").write_text(json.dumps(rules))
+        (self.folder / "new.json").replace(self.folder / "rules.json")
+
+    @contextmanager
+    def under(self, **rules):
+        """These rules for a while, and a count of requests that starts now."""
         self.reset()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        self.set(**rules)
+        try:
+            yield
+        finally:
+            self.set()
 
     def reset(self):
-        self._sizes, self._gets = [], []
-        self.refusal = None
-        """A name and an HTTP status, with which to answer requests for that object's bytes."""
+        self._seen = (self.folder / "requests.jsonl").stat().st_size
+
+    @property
+    def requests(self):
+        with open(self.folder / "requests.jsonl") as log:
+            log.seek(self._seen)
+            return [json.loads(line) for line in log]
 
     @property
     def fetched(self):
-        return sum(self._sizes)
+        return sum(request["bytes"] for request in self.requests)
 
     @property
     def gets(self):
-        return sum(self._gets)
+        return sum(request["method"] == "GET" for request in self.requests)
 
-    def finish_request(self, client, address):
-        with socket.create_connection(("127.0.0.1", self.upstream)) as server:
-            threading.Thread(target=self._requests, args=(client, server), daemon=True).start()
-            with suppress(OSError):
-                while chunk := server.recv(2**20):
-                    self._sizes.append(len(chunk))
-                    client.sendall(chunk)
-
-    def _requests(self, client, server):
-        with suppress(OSError):
-            while chunk := client.recv(2**20):
-                self._gets.append(chunk.startswith(b"GET "))
-                if self.refusal and self.refusal[0] in chunk and b"\nrange:" in chunk.lower():
-                    client.sendall(_REFUSAL % self.refusal[1])
-                    break  # Google's emulator serves one connection at a time.
-                server.sendall(chunk)
-            server.shutdown(socket.SHUT_WR)
+    @property
+    def most_at_once(self):
+        return max(request["with"] for request in self.requests)

@@ -16,7 +16,6 @@ from tests.support import everything
 
 pytestmark = pytest.mark.slow
 
-# The tests' own side goes through fsspec, which shares no code with the pipeline's clients.
 FSSPEC = """
 import json, sys, fsspec
 scheme, method, *paths = sys.argv[1:]
@@ -43,8 +42,8 @@ np.savez(
 @pytest.fixture(scope="module", params=["gs", "s3"])
 def bucket(request, tmp_path_factory):
     scheme, folder = request.param, tmp_path_factory.mktemp("bucket")
-    with servers.loopback_only() as prefix, servers.emulator(scheme, folder, prefix) as port:
-        settings = servers.client_settings(folder, **{scheme: port})
+    with servers.loopback_only() as prefix, servers.emulator(scheme, folder, prefix) as gate:
+        settings = servers.client_settings(folder, **{scheme: gate.port})
 
         def run(*command, status=0, **variables):
             env = servers.clean_environment(settings | variables)
@@ -56,7 +55,7 @@ def bucket(request, tmp_path_factory):
         def files(*call):
             return json.loads(run(sys.executable, "-c", FSSPEC, scheme, *call).stdout)
 
-        yield SimpleNamespace(url=f"{scheme}://{servers.BUCKET}", run=run, files=files)
+        yield SimpleNamespace(url=f"{scheme}://{servers.BUCKET}", run=run, files=files, gate=gate)
 
 
 def test_a_reader_gets_a_local_copy_under_the_files_own_name(bucket, tmp_path):
@@ -113,3 +112,18 @@ def test_a_dataset_with_folds_is_appended_to_and_applied(bucket, tmp_path):
     bucket.files("get", url, str(tmp_path / "copy"))
     assert_same_dataset(tmp_path / "copy", tmp_path / "local")
     assert_same_dataset(tmp_path / "held", tmp_path / "local_held")
+
+
+def test_a_run_outlasts_refusals_and_dropped_connections(bucket, tmp_path):
+    local, _ = write_job(tmp_path / "local", files=6, rows=400)
+    bucket.run(ARRAYFEED, "run", local)
+    data, out = f"{bucket.url}/stormy/data", f"{bucket.url}/stormy/out"
+    config, _ = write_job(tmp_path, files=6, rows=400, input=data, output=out)
+    bucket.files("put", tmp_path / "data", data)
+    with bucket.gate.under(faults=0.05):
+        bucket.run(ARRAYFEED, "run", config)
+        bucket.run(ARRAYFEED, "verify", out)
+    assert len({request["fault"] for request in bucket.gate.requests} - {None}) == 5
+    assert bucket.files("find", f"{out}/.arrayfeed") == []
+    bucket.files("get", out, tmp_path / "copy")
+    assert_same_dataset(tmp_path / "copy", tmp_path / "local/out")

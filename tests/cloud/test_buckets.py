@@ -17,7 +17,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.runners import choose_runner
 from arrayfeed.samples import spans
 from arrayfeed.stages.scan import ScanPlan
-from arrayfeed.storage.buckets import bucket_system
+from arrayfeed.storage import drivers
 from tests.cloud import servers
 from tests.runs import test_reruns
 from tests.runs.test_reruns import run
@@ -31,21 +31,20 @@ calls = test_reruns.calls
 def server(request, tmp_path_factory):
     scheme, folder = request.param, tmp_path_factory.mktemp("emulator")
     with (
-        servers.emulator(scheme, folder) as port,
-        servers.Meter(port) as meter,
+        servers.emulator(scheme, folder) as gate,
         pytest.MonkeyPatch.context() as patch,
     ):
         for name in filter(servers.is_cloud_setting, list(os.environ)):
             patch.delenv(name)
-        for name, value in servers.client_settings(folder, **{scheme: meter.port}).items():
+        for name, value in servers.client_settings(folder, **{scheme: gate.port}).items():
             patch.setenv(name, value)
         choose_runner([]).activate()
-        yield SimpleNamespace(scheme=scheme, meter=meter)
-        meter.shutdown()
+        yield SimpleNamespace(scheme=scheme, gate=gate)
 
 
 @pytest.fixture
 def folder(server):
+    server.gate.set()
     return f"{server.scheme}://{servers.BUCKET}/{uuid.uuid4().hex}"
 
 
@@ -109,7 +108,7 @@ def test_what_is_missing_is_a_file_not_found_error(server, folder):
         with pytest.raises(FileNotFoundError, match=path):
             storage.open_read(path)
         with pytest.raises(FileNotFoundError, match=path):
-            storage.read_ranges(path, [(0, memoryview(bytearray(1)))])
+            storage.fill({path: [(0, memoryview(bytearray(1)))]})
     with pytest.raises(FileNotFoundError, match="no-such-bucket"):
         storage.write_bytes(f"{server.scheme}://no-such-bucket/file", b"x")
 
@@ -131,25 +130,24 @@ def test_seeks_and_reads_agree_with_bytes_in_memory(noise):
 
 def test_a_stream_of_small_reads_takes_few_requests(server, noise):
     path, content = noise
-    server.meter.reset()
+    server.gate.reset()
     with storage.open_read(path) as file:
         assert b"".join(iter(lambda: file.read(8192), b"")) == content
-    assert server.meter.gets < 20
-    assert server.meter.fetched < 1.01 * len(content)
+    assert server.gate.gets < 20
+    assert server.gate.fetched < 1.01 * len(content)
 
 
 def test_ranges_may_overlap_and_come_in_any_order(noise):
     path, content = noise
     wanted = [(9 * MB, 10), (5, 9 * MB), (0, 0), (100, 50), (120, 5), (len(content) - 3, 3)]
     ranges = [(offset, memoryview(bytearray(size))) for offset, size in wanted]
-    storage.read_ranges(path, ranges)
+    storage.fill({path: ranges})
     assert all(buffer == content[offset : offset + len(buffer)] for offset, buffer in ranges)
     for offset in (len(content) - 3, len(content) + 10):
         with pytest.raises(EOFError):
-            storage.read_ranges(path, [(offset, memoryview(bytearray(4)))])
+            storage.fill({path: [(offset, memoryview(bytearray(4)))]})
 
 
-@pytest.mark.parametrize("server", ["s3"], indirect=True)  # The other ignores preconditions.
 def test_a_file_replaced_under_a_reader_is_an_error(server, folder):
     storage.write_bytes(f"{folder}/file", bytes(MB))
     with storage.open_read(f"{folder}/file") as file:
@@ -164,13 +162,11 @@ def test_rows_of_a_npy_file_cost_about_their_size(server, folder):
     with storage.create(f"{folder}/x.npy") as file:
         np.save(file, array)
     rows = np.empty((8, 8192))
-    server.meter.reset()
-    storage.read_ranges(
-        f"{folder}/x.npy",
-        [(128 + 61 * i * row.nbytes, memoryview(row).cast("B")) for i, row in enumerate(rows)],
-    )
+    server.gate.reset()
+    ranges = [(128 + 61 * i * row.nbytes, memoryview(row).cast("B")) for i, row in enumerate(rows)]
+    storage.fill({f"{folder}/x.npy": ranges})
     np.testing.assert_array_equal(rows, array[::61][:8])
-    assert server.meter.fetched < 1.05 * rows.nbytes
+    assert server.gate.fetched < 1.05 * rows.nbytes
 
 
 @pytest.mark.parametrize("chunks", [None, (4, 8192)])
@@ -179,11 +175,11 @@ def test_rows_of_an_hdf5_file_cost_about_their_size(server, folder, tmp_path, ch
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file.create_dataset("x", data=array, chunks=chunks)
     storage.copy_tree(str(tmp_path), folder)
-    server.meter.reset()
+    server.gate.reset()
     with storage.open_read(f"{folder}/x.h5") as raw, h5py.File(raw) as file:
         for start in (400, 100):
             np.testing.assert_array_equal(file["x"][start : start + 16], array[start : start + 16])
-    assert server.meter.fetched < 1.5 * array[:32].nbytes
+    assert server.gate.fetched < 1.5 * array[:32].nbytes
 
 
 @pytest.mark.parametrize(("suffix", "status"), [("npz", 403), ("h5", 401)])
@@ -199,13 +195,12 @@ def test_access_that_a_bucket_withdraws_in_mid_scan_skips_nothing(
     config = {"input": f"{folder}/*.{suffix}", "output": tmp_path / "out", "on_error": "skip"}
     config["features"] = {"x": {"path": "x", "sample_axis": 0}}
     monkeypatch.setattr(spans, "_FILE_COST", spans._TASK_BYTES)
-    monkeypatch.setattr(server.meter, "refusal", None)
-    refuse = partial(setattr, server.meter, "refusal", (b"part2", status))
+    refuse = partial(server.gate.set, refuse=["part2", status])
     scanned = calls(ScanPlan, "run", 1, refuse)
     with pytest.raises(ArrayfeedError, match=rf"part2\.{suffix}.*same command again") as caught:
         run(config)
     assert caught.value.exit_status == 1
-    server.meter.refusal = None
+    server.gate.set()
     assert_same_bits(everything(run(config))["x"], x.reshape(12, 5))
     assert len(scanned) == 5
 
@@ -215,7 +210,7 @@ def test_beam_options_choose_the_s3_endpoint(server, folder, monkeypatch):
     storage.write_bytes(f"{folder}/file", b"found")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{servers.free_port()}")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    choose_runner([f"--s3_endpoint_url=http://127.0.0.1:{server.meter.port}"]).activate()
+    choose_runner([f"--s3_endpoint_url=http://127.0.0.1:{server.gate.port}"]).activate()
     assert storage.read_bytes(f"{folder}/file") == b"found"
     choose_runner([]).activate()
     with pytest.raises(ConnectionError, match="Could not connect"):
@@ -227,11 +222,12 @@ def test_beam_options_choose_the_s3_endpoint(server, folder, monkeypatch):
 
 def test_other_schemes_and_missing_extras_name_the_remedy(monkeypatch):
     with pytest.raises(UsageError, match=r"hdfs:// paths are not supported.*gs:// or s3://"):
-        bucket_system("hdfs")
-    monkeypatch.delitem(sys.modules, "arrayfeed.storage.s3", raising=False)
-    monkeypatch.setitem(sys.modules, "boto3", None)
-    with pytest.raises(UsageError, match=r"boto3.*`s3` extra"):
-        bucket_system("s3")
+        storage.stat("hdfs://host/file")
+    drivers._connect.cache_clear()
+    monkeypatch.delitem(sys.modules, "arrayfeed.storage.drivers.s3", raising=False)
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    with pytest.raises(UsageError, match="pip install s3fs"):
+        storage.stat("s3://bucket/file")
 
 
 def test_a_workers_copy_of_the_graph_goes_when_it_exits(folder, tmp_path):

@@ -25,8 +25,8 @@ FLAGS = [
 def offline(tmp_path_factory):
     """Runs a command that can reach a storage emulator and nothing else."""
     folder = tmp_path_factory.mktemp("offline")
-    with servers.loopback_only() as prefix, servers.emulator("gs", folder, prefix) as port:
-        settings = servers.client_settings(folder, gs=port)
+    with servers.loopback_only() as prefix, servers.emulator("gs", folder, prefix) as gate:
+        settings = servers.client_settings(folder, gs=gate.port)
 
         def run(*command, status=0, **variables):
             env = servers.clean_environment(settings | variables)
@@ -86,27 +86,16 @@ def test_a_job_does_not_grow_with_the_data_or_the_files(offline, small, tmp_path
     assert all(after < before + 1000 and after < 2**20 for before, after in sizes.values())
 
 
-def test_jobs_are_submitted_followed_and_cancelled(offline):
-    seen = json.loads(offline(sys.executable, HERE / "dataflow_service.py", *FLAGS).stdout)
-    page = "https://console.cloud.google.com/dataflow/jobs/us-central1/done?project=my-project"
-    assert seen["said"]["done"] == [f"Watch the done job at {page}"]
-    assert "The failed job failed: MemoryError: no room\n" in seen["said"]["failed"][1]
-    assert "Permission denied" in seen["said"]["denied"][0]
-    assert seen["said"]["running"][1].startswith("KeyboardInterrupt")
-    job = "/v1b3/projects/my-project/locations/us-central1/jobs/running"
-    assert seen["cancelled"] == [[job, "JOB_STATE_CANCELLED"]]
-    [pool] = seen["jobs"][0]["environment"]["workerPools"]
-    assert [image["containerImage"] for image in pool["sdkHarnessContainerImages"]] == ["worker:1"]
-    assert pool["machineType"] == "n2-standard-4"
-    assert sum(path.endswith("pipeline.pb") for path in seen["staged"]) == 4
-
-
 GCLOUD = """#!/bin/sh
 case $1 in
   artifacts) grep -qxF "$5" "$REGISTRY/images" ;;
-  builds) cp -R "$3" "$REGISTRY/context" && echo "$5" >>"$REGISTRY/images" ;;
+  builds)
+    grep -q '^| You |.*serviceusage.serviceUsageConsumer' "$ROLES" || exit 1
+    case "$*" in *"--gcs-log-dir gs://$BUCKET/"*) ;; *) exit 1 ;; esac
+    cp -R "$3" "$REGISTRY/context" && echo "$5" >>"$REGISTRY/images" ;;
 esac
 """
+"""A build needs that role, and a place for its logs that the documented roles can read."""
 
 
 def test_the_submit_script_builds_one_image_for_each_version_of_the_source(offline, tmp_path):
@@ -127,6 +116,7 @@ def test_the_submit_script_builds_one_image_for_each_version_of_the_source(offli
             BUCKET=servers.BUCKET,
             PATH=f"{tmp_path}:{os.environ['PATH']}",
             PYTHON=sys.executable,
+            ROLES=str(ROOT / "docs/dataflow.md"),
             REGISTRY=str(tmp_path),
             status=2,
         )

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -20,6 +19,7 @@ from arrayfeed.runners import choose_runner
 from arrayfeed.runners.flink import Cluster
 from tests.cloud import servers
 from tests.cloud.datasets import ARRAYFEED, EVERY_STAGE, ROOT, assert_same_dataset, write_job
+from tests.cloud.servers import PATIENCE, wait_for
 from tests.runs.recipes import write_clips, write_deap, write_recipe
 from tests.support import build, command, everything
 
@@ -29,7 +29,6 @@ pytestmark = [
     pytest.mark.skipif(bool(MISSING), reason=f"Flink needs a JDK and Maven; missing: {MISSING}"),
 ]
 SCRIPT = ROOT / "deploy/flink/cluster.sh"
-PATIENCE = 600
 NO_STEPS = {"features": {"x": {"path": "x"}}, "split": {"fractions": {"train": 0.75, "test": 0.25}}}
 FLAT = NO_STEPS | {"input": "x.npy", "features": {"x": {}}}
 """Needs the write job alone."""
@@ -73,15 +72,6 @@ def family(processes):
         except psutil.NoSuchProcess:
             pass
     return members
-
-
-def wait_for(condition, run=None):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert run is None or run.poll() is None, run.communicate()[1]
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 @contextmanager
@@ -206,8 +196,8 @@ def test_s3_options_reach_the_workers(flink, tmp_path, monkeypatch):
     run_to_end(config, tmp_path / "local")
     for name, value in servers.client_settings(tmp_path).items():
         monkeypatch.setenv(name, value)
-    with servers.emulator("s3", tmp_path) as port:
-        endpoint = f"--s3_endpoint_url=http://127.0.0.1:{port}"
+    with servers.emulator("s3", tmp_path) as gate:
+        endpoint = f"--s3_endpoint_url=http://127.0.0.1:{gate.port}"
         run_to_end(config, f"s3://{servers.BUCKET}/out", [endpoint, *flink.flags])
         choose_runner([endpoint]).activate()
         storage.copy_tree(f"s3://{servers.BUCKET}/out", str(tmp_path / "copy"))

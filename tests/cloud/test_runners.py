@@ -6,12 +6,14 @@ import subprocess
 import sys
 import threading
 import weakref
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
 
 from arrayfeed.beam_internals import beam
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.job.child import Outcome
 from arrayfeed.runners import choose_runner, flink
 from arrayfeed.runners.base import job_failure
 from arrayfeed.runners.flink import own_disk_type
@@ -28,7 +30,7 @@ MEETING = threading.Barrier(3, timeout=60)
 def test_the_default_runner_is_chosen_without_beam():
     script = (
         "import sys; from arrayfeed.runners import choose_runner; runner = choose_runner([]);"
-        "runner.check(['in'], 'out', 'work', True); runner.activate();"
+        "runner.check(['in'], 'out', 'work'); runner.activate();"
         "assert runner.is_local and 1 <= runner.workers <= 8;"
         "assert 'apache_beam' not in sys.modules"
     )
@@ -102,12 +104,11 @@ def test_a_failed_stage_raises_and_lets_go_of_its_pipeline():
         (("/data/x.npy", "gs://b/out", "gs://b/work"), "`input` is /data/x.npy"),
         (("gs://b/x.npy", "/out", "gs://b/work"), "`output` is /out"),
         (("gs://b/x.npy", "gs://b/out", "/work"), "`work_dir` is /work"),
-        (("s3://b/x.npy", "s3://b/out", "s3://b/work"), "TensorFlow cannot open s3://"),
     ],
 )
 def test_dataflow_refuses_what_its_workers_cannot_reach(paths, message):
     with pytest.raises(UsageError, match=message):
-        choose_runner(DATAFLOW.split()).check([paths[0]], *paths[1:], has_graph=True)
+        choose_runner(DATAFLOW.split()).check([paths[0]], *paths[1:])
 
 
 def test_flink_elsewhere_refuses_this_machines_disk_unless_vouched_for(monkeypatch):
@@ -116,9 +117,46 @@ def test_flink_elsewhere_refuses_this_machines_disk_unless_vouched_for(monkeypat
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(flink, "own_disk_type", {"/out": "ext4"}.get)
     with pytest.raises(UsageError, match=r"`output` is /out, on this machine's own disk \(ext4\)"):
-        choose_runner(args).check(["/nfs/in"], "/out", "/nfs/work", True)
+        choose_runner(args).check(["/nfs/in"], "/out", "/nfs/work")
     with pytest.raises(UsageError, match="No Flink cluster answers at"):
-        choose_runner([*args, "--experiments=shared_disk"]).check([], "/out", "/nfs/work", True)
+        choose_runner([*args, "--experiments=shared_disk"]).check([], "/out", "/nfs/work")
+
+
+@pytest.mark.parametrize("flags", ["", "--flink_job_server_jar https://host/server.jar"])
+def test_a_flink_that_beam_does_not_support_is_refused(flags):
+    class Overview(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"slots-total": 2, "flink-version": "2.1.0"}')
+
+    with HTTPServer(("127.0.0.1", 0), Overview) as server:
+        threading.Thread(target=server.handle_request).start()
+        args = f"{FLINK} 127.0.0.1:{server.server_port} --flink_submit_uber_jar {flags}"
+        with pytest.raises(UsageError, match=r"runs Flink 2\.1, .* supports Flink .*1\.19, 1\.20"):
+            choose_runner(args.split()).check([], "/out", "/work")
+
+
+@pytest.mark.parametrize("flags", ["--environment_type DOCKER", "--environment_config image"])
+def test_docker_workers_need_bucket_paths_even_on_this_machine(flags):
+    runner = choose_runner(f"--runner FlinkRunner --flink_master localhost:1 {flags}".split())
+    with pytest.raises(UsageError, match=r"`work_dir` is /work, but Beam mounts no folder"):
+        runner.check(["s3://b/in"], "s3://b/out", "/work")
+
+
+def test_a_library_that_exits_is_an_error_with_a_cause():
+    with pytest.raises(ArrayfeedError, match=r"called sys\.exit\(2\)"):
+        Outcome.of(lambda: sys.exit(2)).unwrap()
+
+
+@pytest.mark.parametrize(
+    ("flags", "disk"),
+    [("", "pd-ssd"), ("--machine_type n4-standard-4", None), ("--worker_disk_type mine", "mine")],
+)
+def test_dataflows_disk_is_fast_where_the_machine_takes_it(flags, disk, monkeypatch):
+    monkeypatch.setattr(beam, "Pipeline", lambda runner, options: options.get_all_options())
+    found = choose_runner(f"{DATAFLOW} {flags}".split()).pipeline("write")["disk_type"]
+    assert (found and found.rpartition("/")[2]) == disk
 
 
 def test_the_deepest_mount_decides_whether_a_disk_is_shared(tmp_path):

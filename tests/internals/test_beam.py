@@ -27,12 +27,11 @@ def test_beams_options_can_be_declared_on_our_parser():
 
 
 def test_the_file_systems_give_back_their_options():
-    before, options = beam_internals.file_system_options(), PipelineOptions([])
-    FileSystems.set_options(options)
+    FileSystems.set_options(PipelineOptions(["--s3_region_name=there", "--project=mine"]))
     try:
-        assert beam_internals.file_system_options() is options
+        assert dict(beam_internals.bucket_flags()) == {"s3_region_name": "there", "project": "mine"}
     finally:
-        FileSystems.set_options(before)
+        FileSystems.set_options(PipelineOptions([]))
 
 
 def note_thread(_):

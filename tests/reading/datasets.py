@@ -59,7 +59,7 @@ def as_batch(features, samples):
 
 
 def write_shard(folder, split, number, features, samples, indexes):
-    path, index = shard_path(split, number), index_path(split, number)
+    path, index = shard_path(split, number, 1), index_path(split, number, 1)
     (folder / split).mkdir(parents=True, exist_ok=True)
     with open(folder / path, "wb") as file:
         writer = ShardWriter(file, features, split)

@@ -65,13 +65,8 @@ def test_a_bucket_reads_like_a_local_folder(scheme, tmp_path):
     with servers.loopback_only() as prefix:
         if not prefix:
             pytest.skip("needs a network namespace, to be sure that no client reaches outside")
-        with servers.emulator(scheme, tmp_path, prefix) as port:
-            settings = servers.client_settings(tmp_path, **{scheme: port})
-            settings |= {
-                "FSSPEC_GS_TOKEN": "anon",
-                "FSSPEC_GCS_TOKEN": "anon",
-                "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
-            }
+        with servers.emulator(scheme, tmp_path, prefix) as gate:
+            settings = servers.client_settings(tmp_path, **{scheme: gate.port})
             printed = run_python(
                 READER,
                 tmp_path / "data",

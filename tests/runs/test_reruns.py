@@ -145,7 +145,9 @@ def test_a_commit_that_stops_at_any_step_is_finished(config, monkeypatch, tmp_pa
     old = run(config, seed=1, split={"fractions": {"train": 0.5, "old": 0.5}}).manifest
     with monkeypatch.context() as patch:
         patch.setattr(
-            OutputFolder, "finish_commit", lambda self: storage.stat(self._journal) and disk_full()
+            OutputFolder,
+            "finish_commit",
+            lambda self, _: storage.stat(self._journal) and disk_full(),
         )
         with pytest.raises(ArrayfeedError):
             run(config, overwrite=True)

@@ -47,11 +47,11 @@ def test_a_zarr_folder_is_listed_as_one_file_and_read_by_the_chunk(
     )
     storage.copy_tree(str(tmp_path), folder)
     [file] = list_input(folder)
-    server.meter.reset()
+    server.gate.reset()
     with remote(file.path) as source:
         assert [entry.path for entry in source.outline()] == ["/x"]
         assert_same(next(source.select("x")[0].slabs(0, 8, 12)), noise[8:12])
-    assert server.meter.fetched < 0.2 * noise.nbytes
+    assert server.gate.fetched < 0.2 * noise.nbytes
 
 
 def test_a_folder_that_acts_as_a_file(folder):
@@ -89,9 +89,9 @@ def test_a_tenth_of_a_file_costs_about_a_tenth(server, folder, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", data=noise, chunks=(4, 64, 100), compression="lzf")
     storage.copy_tree(str(tmp_path), folder)
-    server.meter.reset()
+    server.gate.reset()
     with remote(f"{folder}/a.mat") as cells, remote(f"{folder}/a.h5") as chunks:
         selection = cells.select("c{:}")
         assert_same(np.array([selection[i].read() for i in range(200, 240)]), noise[200:240])
         assert_same(next(chunks.select("x")[0].slabs(0, 200, 240)), noise[200:240])
-    assert server.meter.fetched < 2 * 0.2 * noise.nbytes
+    assert server.gate.fetched < 2 * 0.2 * noise.nbytes

@@ -11,6 +11,7 @@ from arrayfeed.dataset.read.folder import Folder, folder_at
 from arrayfeed.dataset.read.selection import Names
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
+from arrayfeed.storage import Flags, run_flags
 
 if TYPE_CHECKING:
     import keras
@@ -24,10 +25,15 @@ if TYPE_CHECKING:
 _REMEMBERED_PICKS = 4
 
 
-def open_dataset(path: str | os.PathLike[str]) -> "Dataset":
+def open_dataset(path: str | os.PathLike[str], flags: Flags = ()) -> "Dataset":
     """Open the output folder of a finished run: local, gs:// or s3://."""
-    contents = Contents.of(folder_at(path))
+    contents = Contents.of(folder_at(path, flags))
     return Dataset(contents.folder, contents.manifest, contents.fold)
+
+
+def open_built(path: str) -> "Dataset":
+    """The dataset of the run that just ended. It keeps that run's way to reach the bucket."""
+    return open_dataset(path, run_flags())
 
 
 class Dataset:
@@ -199,7 +205,7 @@ class Dataset:
         self._contents.check_unchanged()
         options = RunOptions(choose_runner(beam_args), overwrite=overwrite, append=append)
         run_and_report(config, options, quiet)
-        return open_dataset(config.output)
+        return open_built(config.output)
 
     def read(
         self,

@@ -212,6 +212,11 @@ def _interrupt(*_: object) -> None:
     raise _Interrupted
 
 
+def _print_notes(error: BaseException) -> None:
+    for note in getattr(error, "__notes__", ()):
+        print(printable(f"Warning: {note}"), file=sys.stderr)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # A name may not fit the terminal's encoding.
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")
@@ -219,10 +224,11 @@ def main() -> None:
         signal.signal(number, _interrupt)
     try:
         app(prog_name="arrayfeed")
-    except _Interrupted:
+    except _Interrupted as interrupt:
         builds = sys.argv[1:2] in (["run"], ["apply"])
         resume = " The same command continues from here." if builds else ""
         print(f"Interrupted.{resume}", file=sys.stderr)
+        _print_notes(interrupt)
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:
         os._exit(1)
@@ -231,4 +237,5 @@ def main() -> None:
             traceback.print_exc()
         expected = as_expected(error)
         print(printable(f"Error: {expected}"), file=sys.stderr)
+        _print_notes(error)
         sys.exit(expected.exit_status)

@@ -130,6 +130,7 @@ def _matches(
 ) -> list[InputFile]:
     regex, found = _translate(glob), {standing: list[InputFile]() for standing in Standing}
     kept = (info for info in listing if not info.path.startswith(excluded))
+    undecided = []
     for info, own in _fold(root, list(kept), regex, bool(glob)):
         if info.path == root and own:
             found[own].append(_named(info, posixpath.dirname(root)))
@@ -138,8 +139,13 @@ def _matches(
             file = _named(info, root)
             if not below and _EXTENSION.search(glob):
                 found[Standing.INPUT].append(replace(file, varying="/".join(wildcards)))
+            elif own == Standing.INPUT:
+                found[own].append(file)
             else:
-                found[own if own == Standing.INPUT else max(own, accepts(info.path))].append(file)
+                undecided.append((file, own))
+    standings = storage.each(accepts, (file.path for file, _ in undecided), root)
+    for (file, own), standing in zip(undecided, standings, strict=True):
+        found[max(own, standing)].append(file)
     files, yielding = found[Standing.INPUT], found[Standing.YIELDS]
     if files and yielding:
         files[0] = replace(files[0], displaced=tuple(sorted(file.path for file in yielding)))

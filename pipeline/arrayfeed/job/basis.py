@@ -28,7 +28,6 @@ class Basis:
 
     @classmethod
     def at(cls, path: str) -> Self:
-        """It is read with the run's own bucket clients, and not through fsspec."""
         return cls(Contents.of(Folder(path)))
 
     @property

@@ -18,10 +18,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from arrayfeed.errors import ArrayfeedError, InputError, as_expected
-from arrayfeed.progress import Emit, Event
+from arrayfeed.progress import Emit, Event, Progress
 from arrayfeed.sources.hdf5 import watchdog
 
 _T = TypeVar("_T")
@@ -51,6 +52,9 @@ class Outcome(Generic[_T]):
             return cls(work())
         except Exception as error:
             return cls(error=as_expected(error), trace=traceback.format_exc())
+        except SystemExit as error:  # As from an argument parser, or from the user's own code.
+            message = f"The run called sys.exit({error.code!r}). Run it with --debug to see where."
+            return cls(error=ArrayfeedError(message), trace=traceback.format_exc())
 
     def unwrap(self) -> _T:
         if self.error:
@@ -79,7 +83,7 @@ class _ChildLog:
 def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how: Isolation) -> _T:
     """`function(argument, emit)`, where all three and the result can be pickled."""
     log = _ChildLog()
-    with _started(how, log) as (process, messages):
+    with _started(how, log, emit) as (process, messages):
         assert process.stdin
         with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
             pickle.dump((function, argument), process.stdin)
@@ -95,7 +99,7 @@ def call(function: Callable[[Any, Emit], _T], argument: object, emit: Emit, how:
 
 @contextmanager
 def _started(
-    how: Isolation, log: _ChildLog
+    how: Isolation, log: _ChildLog, emit: Emit
 ) -> Iterator[tuple["subprocess.Popen[bytes]", IO[bytes]]]:
     reader, writer = os.pipe()
     with open(reader, "rb") as messages:
@@ -115,20 +119,28 @@ def _started(
         try:
             yield process, messages
         finally:
-            _stop(process, how)
+            _stop(process, how, partial(_pass_on, messages, emit))
             drain.join(1)
             if process.stdout and not drain.is_alive():
                 process.stdout.close()
 
 
-def _stop(process: "subprocess.Popen[bytes]", how: Isolation) -> None:
+def _pass_on(messages: IO[bytes], emit: Emit) -> None:
+    """What a child says while it stops, such as whether its job has been cancelled."""
+    with suppress(Exception):  # The interrupt may have come in the middle of a message.
+        while not isinstance(message := pickle.load(messages), Outcome):
+            if not isinstance(message, Progress):
+                emit(message)
+
+
+def _stop(process: "subprocess.Popen[bytes]", how: Isolation, listen: Callable[[], None]) -> None:
     assert process.stdin
     try:
         with suppress(BrokenPipeError):
             process.stdin.close()  # This tells the child to stop, as the caller's death would.
         if how.grace:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(how.grace)
+            (listener := threading.Thread(target=listen, daemon=True)).start()
+            listener.join(how.grace)
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -161,7 +173,7 @@ def serve() -> NoReturn:
 
     def work() -> object:
         function, argument = pickle.load(sys.stdin.buffer)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         threading.Thread(target=_follow_caller, args=[float(sys.argv[2])], daemon=True).start()
         return function(argument, send)
 

@@ -99,7 +99,8 @@ def changed_files(old: Sequence[SourceFile], new: Sequence[SourceFile]) -> list[
 
 def changed_links(linked: Sequence[FileInfo | SourceFile]) -> list[str]:
     """Only reading an input shows what it points to, so those files are not in the fingerprint."""
-    paths = [file.path for file in linked if storage.stat(file.path) != FileInfo(*astuple(file))]
+    now = storage.each(storage.stat, (f.path for f in linked), linked[0].path if linked else "")
+    paths = [f.path for f, info in zip(linked, now, strict=True) if info != FileInfo(*astuple(f))]
     return [f"linked input changed: {some_of(paths, _SHOWN)}"] if paths else []
 
 

@@ -169,12 +169,15 @@ class _Staging:
         return [task.shards[split] for task in self._built.outputs if split in task.shards]
 
     def _split(self, name: str) -> SplitEntry:
-        shards = list(self._old.splits[name].shards if self._old else ())
-        for entry in (entry for shard in shards for entry in (shard, shard.index)):
-            self._moves[entry.path] = storage.join(self._request.config.output, entry.path)
-        for number, staged in enumerate(self._shards(name), len(shards)):
-            records = self._enter(staged.records, shard_path(name, number))
-            index = self._enter(staged.index, index_path(name, number))
+        output, added, shards = self._request.config.output, self._shards(name), list[Shard]()
+        earlier = [
+            StagedShard(shard.count, _in_place(shard, output), _in_place(shard.index, output))
+            for shard in (self._old.splits[name].shards if self._old else ())
+        ]
+        total = len(earlier) + len(added)
+        for number, staged in enumerate([*earlier, *added]):
+            records = self._enter(staged.records, shard_path(name, number, total))
+            index = self._enter(staged.index, index_path(name, number, total))
             shards.append(Shard(**dict(records), count=staged.count, index=index))
         return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
 
@@ -221,3 +224,7 @@ class _Staging:
         }
         lists = {name: self._earlier(name) + lines for name, lines in added.items()}
         return {name: lines for name, lines in lists.items() if lines}
+
+
+def _in_place(entry: FileEntry, output: str) -> Written:
+    return Written(storage.join(output, entry.path), entry.bytes, entry.checksum)

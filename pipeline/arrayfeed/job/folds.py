@@ -86,7 +86,8 @@ def write_tags(
     """Joins the tags of the shards of `train`. Also gives the size of each fold's `val`."""
     counts = np.zeros(NO_FOLD + 1, np.int64)
     with storage.create(path) as file:
-        for content in chain([earlier], (storage.read_bytes(part.path) for part in parts)):
+        added = storage.each(storage.read_bytes, (part.path for part in parts), path)
+        for content in chain([earlier], added):
             counts += np.bincount(np.frombuffer(content, FOLD_TAG), minlength=len(counts))
             file.write(content)
     return Written.of(path), counts[:folds].tolist()

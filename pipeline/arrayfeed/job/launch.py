@@ -10,10 +10,12 @@ from typing import Any
 from arrayfeed import storage
 from arrayfeed.job import child
 from arrayfeed.job.output import Moves
-from arrayfeed.job.request import Request
+from arrayfeed.job.request import Request, RunOptions
 from arrayfeed.progress import Emit
+from arrayfeed.runners import Runner
+from arrayfeed.stages.errands import Errand
+from arrayfeed.stages.work_folder import WorkFolder
 
-_CANCEL_SECONDS = 4
 _OPTIONAL = ("apitools.", "boto3.", "google.auth.", "google.cloud.", "pymongo.", "scipy.")
 """Beam and TensorFlow import these if they can. docs/performance.md has what that costs."""
 _CHILD_ENVIRONMENT = {
@@ -47,12 +49,31 @@ def build_apart(request: Request, emit: Emit) -> Moves:
         storage.remove_tree(parent)
         os.makedirs(parent)
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as temp:
-        grace = 0 if request.options.runner.is_local else _CANCEL_SECONDS
-        environment = {**_CHILD_ENVIRONMENT, "TMPDIR": temp}
         build = _build_lean if _is_self_contained(request) else build_here
-        return child.call(
-            build, request, emit, child.Isolation(environment, grace, request.options.debug)
-        )
+        return child.call(build, request, emit, _isolation(request.options, TMPDIR=temp))
+
+
+def commit_on_cluster(request: Request, emit: Emit, errands: list[Errand]) -> None:
+    order = request.options.runner, request.work_folder, errands
+    if request.options.isolated:
+        child.call(_commit_here, order, emit, _isolation(request.options))
+    else:
+        _commit_here(order, emit)
+
+
+def _commit_here(order: tuple[Runner, WorkFolder, list[Errand]], emit: Emit) -> None:
+    from arrayfeed.stages.commit import run_commit
+    from arrayfeed.stages.executor import Executor
+
+    runner, work_folder, errands = order
+    runner.activate()
+    runner.wait_for_earlier_jobs(emit)
+    run_commit(Executor(runner, work_folder, emit), errands)
+
+
+def _isolation(options: RunOptions, **variables: str) -> child.Isolation:
+    grace = options.runner.cancel_seconds * 1.25
+    return child.Isolation(_CHILD_ENVIRONMENT | variables, grace, options.debug)
 
 
 def _build_lean(request: Request, emit: Emit) -> Moves:

@@ -6,10 +6,10 @@ All that is not yet part of the dataset lives in its hidden folder `.arrayfeed`.
 import json
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
 from arrayfeed import storage
@@ -17,15 +17,20 @@ from arrayfeed.dataset.format.manifest import MANIFEST, STATE, Manifest
 from arrayfeed.dataset.format.sources import from_lines
 from arrayfeed.errors import UsageError
 from arrayfeed.job.fingerprint import digest
-from arrayfeed.job.lock import locked
+from arrayfeed.job.lock import Hold, locked
+from arrayfeed.stages.errands import Errand, do_errands
 from arrayfeed.stages.work_folder import WorkFolder
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore")
 """What file browsers and git leave in any folder. It is left alone."""
-_THREADS = 16
+MANY_ERRANDS = 20_000
+"""The driver does these in a minute or two. For more, it pays to start a job."""
 
 Moves = dict[str, str]
 """For each file of the finished dataset, by its name there, the staged file or the file itself."""
+
+Delegate = Callable[[list[Errand]], None]
+"""Has a cluster's workers do errands."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,10 @@ class OutputFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.state = storage.join(path, STATE)
-        self._run = storage.join(self.state, "run.json")
-        self._journal = storage.join(self.state, "commit.json")
+        self._run = self._hidden("run.json")
+        self._journal = self._hidden("commit.json")
+        self.tag = digest(path)[:12]
+        self.hold = Hold()
 
     def manifest(self) -> Manifest | None:
         path = storage.join(self.path, MANIFEST)
@@ -87,10 +94,9 @@ class OutputFolder:
 
     def check_only_own_files(self, manifest: Manifest | None) -> None:
         own = {MANIFEST, *(entry.path for entry in manifest.entries())} if manifest else set()
-        for info in storage.walk(self.path):
-            name = storage.relative(info.path, self.path)
+        for name, _ in self._files():
             base = posixpath.basename(name)
-            if not (name in own or name.startswith(STATE + "/") or _is_litter(base)):
+            if not (name in own or _is_litter(base)):
                 cause = "its manifest does not list it" if manifest else f"there is no {MANIFEST}"
                 raise UsageError(
                     f"The output folder {self.path} holds {name}, which may not be arrayfeed's "
@@ -99,15 +105,21 @@ class OutputFolder:
 
     def damaged_files(self, manifest: Manifest) -> list[str]:
         """Those that are missing or have another size. Only `verify` reads their content."""
-        sizes = {storage.relative(i.path, self.path): i.size for i in storage.walk(self.path)}
+        sizes = dict(self._files())
         return [entry.path for entry in manifest.entries() if sizes.get(entry.path) != entry.bytes]
+
+    def _files(self) -> Iterator[tuple[str, int]]:
+        """Each one's name and size. The hidden folder may hold millions, and is not listed."""
+        below = (storage.walk(own) for own in storage.folders(self.path) if own != self.state)
+        for info in chain(storage.walk(self.path, 0), *below):
+            yield storage.relative(info.path, self.path), info.size
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other runs out. Folders that were made for this and stay empty are removed."""
         made = list(_missing_folders(self.path))
         try:
-            with locked(storage.join(self.state, "lock"), self.path):
+            with locked(self._hidden("lock"), self.path) as self.hold:
                 yield
         finally:
             _remove_if_empty([self.state, *made])
@@ -119,38 +131,49 @@ class OutputFolder:
             return None
 
     def begin(self, run: Unfinished) -> None:
+        self.hold.check()
         storage.write_bytes(self._run, json.dumps(asdict(run)).encode())
 
     def discard_work(self) -> None:
-        run = self.unfinished()
-        # The state may have been copied here from another output, whose `work_dir` is its own.
-        if run and posixpath.basename(run.work).startswith(self._work_name):
-            storage.remove_tree(run.work)
-        for name in ("work", "staged"):
-            storage.remove_tree(storage.join(self.state, name))
+        for folder in (*self._recorded_work(), *map(self._hidden, ("work", "staged"))):
+            self.hold.check()
+            storage.remove_tree(folder)
         for info in list(storage.walk(self.state, 0)):
             if info.path.endswith(".partial"):
                 storage.remove(info.path)
         storage.remove(self._run)
 
+    def _hidden(self, name: str) -> str:
+        return storage.join(self.state, name)
+
+    def _recorded_work(self) -> list[str]:
+        """The state may have been copied here from another output, whose `work_dir` is its own."""
+        run = self.unfinished()
+        return (
+            [run.work] if run and posixpath.basename(run.work).startswith(self._work_name) else []
+        )
+
     def work_folder(self, work_dir: str | None) -> WorkFolder:
-        work = storage.join(work_dir or storage.join(self.state, "work"), self._work_name)
-        return WorkFolder(work, storage.join(self.state, "staged"))
+        work = storage.join(work_dir or self._hidden("work"), self._work_name)
+        return WorkFolder(work, self._hidden("staged"))
 
     @property
     def _work_name(self) -> str:
         """Each output has its own. It is hidden, in case `work_dir` is within the input."""
-        return f"{STATE}-{digest(self.path)[:12]}"
+        return f"{STATE}-{self.tag}"
 
-    def commit(self, moves: Moves, old: Manifest | None) -> None:
+    def commit(self, moves: Moves, old: Manifest | None, delegate: Delegate | None) -> None:
         """Write down what is to be done, and do it. From here on, a rerun finishes the commit."""
-        stale = [entry.path for entry in old.entries() if entry.path not in moves] if old else []
         staged = {name: storage.relative(path, self.path) for name, path in moves.items()}
+        kept = {*staged, *staged.values()}  # An append may give an old shard a longer number.
+        stale = [entry.path for entry in old.entries() if entry.path not in kept] if old else []
         staged = {name: path for name, path in staged.items() if path != name}
-        storage.write_bytes(self._journal, json.dumps({"moves": staged, "stale": stale}).encode())
-        self.finish_commit()
+        journal = json.dumps({"moves": staged, "stale": stale}).encode()
+        self.hold.check(ask=True)
+        storage.write_bytes(self._journal, journal)
+        self.finish_commit(delegate)
 
-    def finish_commit(self) -> bool:
+    def finish_commit(self, delegate: Delegate | None) -> bool:
         """Carry out the journal, if there is one. Every step can be repeated."""
         if not storage.stat(self._journal):
             return False
@@ -159,27 +182,27 @@ class OutputFolder:
         manifest = self._within(MANIFEST)
         staged_manifest = moves.pop(manifest)
         if storage.stat(staged_manifest):
+            self.hold.check()
             storage.remove(manifest)  # First, so that a mix of two datasets never opens.
             stale = [self._within(name) for name in journal["stale"]]
-            with ThreadPoolExecutor(_THREADS if storage.is_remote(self.path) else 1) as pool:
-                list(pool.map(storage.remove, stale))
-                list(pool.map(_move_if_staged, moves.values(), moves))
+            errands: list[Errand] = [(path, None) for path in stale]
+            errands += [(source, target) for target, source in moves.items()]
+            if delegate and len(errands) >= MANY_ERRANDS:
+                work = (file for folder in self._recorded_work() for file in storage.walk(folder))
+                delegate([*errands, *((file.path, None) for file in work)])
+            else:
+                do_errands(errands, self.hold.check)
             parents = {folder for path in stale for folder in _parents(path, self.path)}
             _remove_if_empty(sorted(parents, reverse=True))
+            self.hold.check(ask=True)
             storage.move(staged_manifest, manifest)
         self.discard_work()
+        self.hold.check()
         storage.remove(self._journal)
         return True
 
     def _within(self, name: str) -> str:
         return storage.join(self.path, name)
-
-
-def _move_if_staged(source: str, target: str) -> None:
-    if storage.stat(source):
-        storage.move(source, target)
-    elif not storage.stat(target):
-        raise FileNotFoundError(f"{source} is gone before it could become {target}")
 
 
 def _is_litter(name: str) -> bool:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.manifest import LINKED, SKIPPED, SOURCES, Manifest
@@ -14,9 +15,9 @@ from arrayfeed.inputs.catalog import NothingLeftError
 from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
 from arrayfeed.job.append import CannotAppendError, Extension
-from arrayfeed.job.output import Moves, OutputFolder, Unfinished
+from arrayfeed.job.output import Delegate, Moves, OutputFolder, Unfinished
 from arrayfeed.job.request import Request, RunOptions
-from arrayfeed.progress import Emit, Note, display
+from arrayfeed.progress import Emit, Event, Note, Progress, disclosing, display
 from arrayfeed.sources import memory
 
 _OVERWRITE = "Pass --overwrite (overwrite=True in Python) to replace it, or choose another output."
@@ -34,13 +35,14 @@ def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
     output = OutputFolder(config.output)
     inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
     work = config.work_dir or config.output
-    fits = config.has_graph and not config.reuse_fit
+    options = replace(options, runner=replace(options.runner, output_tag=output.tag))
     try:
         options.runner.activate()
-        options.runner.check(inputs, config.output, work, fits)
+        options.runner.check(inputs, config.output, work)
         output.check_places(inputs, config.work_dir)
         request = Request.of(config, options, output.work_folder(config.work_dir))
-        return _Run(request, options, output, emit).complete()
+        with disclosing(emit) as emit:
+            return _Run(request, options, output, emit).complete()
     except OSError as error:
         raise as_expected(error) from error
 
@@ -60,7 +62,7 @@ class _Run:
                 return old
             output.check_only_own_files(old)
         with output.held():
-            recovered = output.finish_commit()
+            recovered = output.finish_commit(self._delegate)
             old = output.manifest()
             if old and recovered and old.fingerprint == self.request.fingerprint:
                 self.emit(Note("Finished the commit of an interrupted run."))
@@ -72,10 +74,21 @@ class _Run:
             run._begin()
             moves = run._build()
             output.check_only_own_files(old)
-            output.commit(moves, old)
+            output.commit(moves, old, self._delegate)
         manifest = output.manifest()
         assert manifest
         return manifest
+
+    @property
+    def _delegate(self) -> Delegate | None:
+        is_cluster = self.options.runner.is_cluster
+        return partial(launch.commit_on_cluster, self.request, self.emit) if is_cluster else None
+
+    def _emit_and_check(self, event: Event) -> None:
+        """A run that has lost its hold stops its child at the next sign of life."""
+        self.emit(event)
+        if isinstance(event, Progress):
+            self.output.hold.check()
 
     def _stands(self, old: Manifest) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
@@ -170,7 +183,7 @@ class _Run:
             if request.stash and self.options.arrays:
                 memory.stash(self.options.arrays, request.stash.path, request.config.windowed_paths)
             build = launch.build_apart if self.options.isolated else launch.build_here
-            moves = build(request, self.emit)
+            moves = build(request, self._emit_and_check if self.options.isolated else self.emit)
         except BaseException as error:
             if isinstance(error, ArrayfeedError):  # A changed input would explain any failure.
                 self._check_unchanged()

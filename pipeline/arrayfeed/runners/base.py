@@ -4,7 +4,6 @@ import os
 import re
 import sys
 import traceback
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,11 +12,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.progress import Emit
 from arrayfeed.runners import flags
 
 Build = Callable[[Any], None]
 """Adds a stage's transforms to a `beam.Pipeline`."""
-Notify = Callable[[str], None]
 
 MAX_THREADS = 8
 """Each thread holds a task's samples, so this bounds the memory of a run with default options."""
@@ -41,10 +40,15 @@ class Runner(ABC):
 
     name: ClassVar[str]
     is_local: ClassVar[bool] = False
+    is_cluster: ClassVar[bool] = False
+    cancel_seconds: ClassVar[float] = 0
+    """For how long it tries to cancel a job."""
 
     # Either may hold a secret key.
     args: tuple[str, ...] = field(default=(), repr=False)
     given: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    output_tag: str = ""
+    """Marks the jobs that write one output, so that a later run can find them."""
 
     @property
     def workers(self) -> int:
@@ -68,8 +72,11 @@ class Runner(ABC):
                     )
 
     @abstractmethod
-    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
+    def check(self, inputs: list[str], output: str, work: str) -> None:
         """Refuse, with the remedy, a job whose files the workers could not reach."""
+
+    def wait_for_earlier_jobs(self, emit: Emit) -> None:  # noqa: B027
+        """Only a cluster's jobs outlive their run."""
 
     def activate(self) -> None:
         """Hand the options, such as an S3 endpoint, to this process's bucket clients."""
@@ -87,32 +94,17 @@ class Runner(ABC):
         added.append("--experiments=disable_logging_submission_environment")
         return beam.options.pipeline_options.PipelineOptions([*added, *self.args], **fixed)
 
-    def run(self, stage: str, build: Build, notify: Notify) -> None:
+    def run(self, stage: str, build: Build, emit: Emit) -> None:
         """Run one stage as a Beam job, to its end. An interrupt cancels a remote job."""
         try:
-            self._run(stage, build, notify)
+            self._run(stage, build, emit)
         except BaseException as error:
             # A tf.Transform pipeline that is still referenced at exit crashes protobuf.
             traceback.clear_frames(error.__traceback__)
             raise
 
     @abstractmethod
-    def _run(self, stage: str, build: Build, notify: Notify) -> None: ...
-
-    def job_name(self, stage: str) -> str:
-        """Unique, so that a job can be found by it, and in the alphabet that Dataflow allows."""
-        name = f"{self.given.get('job_name', 'arrayfeed')}-{stage}-{uuid.uuid4().hex[:8]}"
-        return re.sub(r"[^a-z0-9]+", "-", name.lower())
-
-
-def check_graph_folder(work: str) -> None:
-    """Remote workers exchange tf.Transform's files through the work folder, with tf.io.gfile."""
-    if "://" in work and not work.startswith("gs://"):
-        raise UsageError(
-            f"The work folder is {work}, but on a cluster tf.Transform must reach it, and "
-            f"TensorFlow cannot open {work.partition('://')[0]}:// paths. Set `work_dir` to a "
-            "gs:// folder or to one that every worker mounts. Input and output can stay."
-        )
+    def _run(self, stage: str, build: Build, emit: Emit) -> None: ...
 
 
 def job_failure(stage: str, page: str, report: str) -> ArrayfeedError:

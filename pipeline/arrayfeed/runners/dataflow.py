@@ -1,9 +1,16 @@
 """Google Cloud Dataflow, with workers from an image that holds this arrayfeed."""
 
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from arrayfeed.errors import ArrayfeedError, UsageError
-from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder, job_failure
+from arrayfeed.progress import Emit, Note
+from arrayfeed.runners import jobs
+from arrayfeed.runners.base import Build, job_failure
+from arrayfeed.runners.jobs import ClusterJob, ClusterRunner
 
 _REQUIRED = {
     "project": "PROJECT",
@@ -18,10 +25,15 @@ _DEFAULTS = {
     "number_of_worker_harness_threads": 1,
     "disk_size_gb": 50,  # The default of 25 GB is tight once the image is unpacked.
 }
+_SSD = {"disk_type": "compute.googleapis.com/projects//zones//diskTypes/pd-ssd"}
+"""Spools and shards pass through the disk, and a standard one of 50 GB sustains about 6 MB/s."""
+_TAKE_SSD = ("n1", "n2", "n2d", "e2", "c2", "c2d", "c3", "c3d", "t2d", "m1", "m2", "m3", "custom")
+"""Newer families of machines take only Hyperdisk, which is fast enough."""
 
 
-class DataflowRunner(Runner):
+class DataflowRunner(ClusterRunner):
     name = "DataflowRunner"
+    cancel_seconds = 120
 
     def check_flags(self) -> None:
         super().check_flags()
@@ -35,7 +47,7 @@ class DataflowRunner(Runner):
             if not self.given.get(flag, "gs://").startswith("gs://"):
                 raise UsageError(f"--{flag} is {self.given[flag]}; Dataflow needs a gs:// folder.")
 
-    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
+    def check(self, inputs: list[str], output: str, work: str) -> None:
         places = [*(("input", path) for path in inputs), ("output", output), ("work_dir", work)]
         for key, path in places:
             if "://" not in path:
@@ -43,51 +55,78 @@ class DataflowRunner(Runner):
                     f"`{key}` is {path}, on this machine, where Dataflow's workers cannot reach "
                     "it. Use a gs:// path."
                 )
-        if has_graph:
-            check_graph_folder(work)
 
     def pipeline(self, stage: str) -> Any:
         """An empty `beam.Pipeline` with the options of this stage's job."""
         from arrayfeed.beam_internals import beam
 
+        family = self.given.get("machine_type", _DEFAULTS["machine_type"]).partition("-")[0]
+        defaults = _DEFAULTS | (_SSD if family in _TAKE_SSD else {})
         try:
-            return beam.Pipeline(self.name, self.options(_DEFAULTS, job_name=self.job_name(stage)))
+            # The service refuses a job with the name of a living one.
+            return beam.Pipeline(self.name, self.options(defaults, job_name=self.job_name(stage)))
         except ValueError as error:
             raise UsageError(str(error)) from error
 
-    def _run(self, stage: str, build: Build, notify: Notify) -> None:
-        pipeline = self.pipeline(stage)
+    def _run(self, stage: str, build: Build, emit: Emit) -> None:
+        pipeline, name = self.pipeline(stage), self.job_name(stage)
         build(pipeline)
-        try:
-            job = pipeline.run()
-        except Exception as error:
-            raise ArrayfeedError(
-                f"Could not submit the {stage} job to Dataflow: {error}\n"
-                "Check the credentials and the roles that docs/dataflow.md lists."
-            ) from error
-        self.follow(stage, job, notify)
+        with self.owning(name, emit):
+            try:
+                job = pipeline.run()
+            except Exception as error:
+                raise ArrayfeedError(
+                    f"Could not submit the {stage} job to Dataflow: {error}\n"
+                    "Check the credentials and the roles that docs/dataflow.md lists."
+                ) from error
+            emit(self.liability(job.job_id(), name))
+            report = self._follow(stage, job, emit)
+        if report:
+            raise job_failure(stage, self._page(job.job_id()), report)
 
-    def follow(self, stage: str, job: Any, notify: Notify) -> None:
-        """Wait for a submitted job. One that nobody waits for any more must stop costing money."""
-        page = (
+    def _follow(self, stage: str, job: Any, emit: Emit) -> str:
+        """Gives what went wrong, once the job has ended. Failing to ask is no fault of the job."""
+        emit(Note(f"Watch the {stage} job at {self._page(job.job_id())}"))
+        told = False
+        while True:
+            try:
+                state = job.wait_until_finish()
+                return "" if state == "DONE" else f"it ended as {state}"
+            except Exception as error:
+                if job.is_in_terminal_state():
+                    return str(error)
+            if not told:
+                emit(Note(f"Dataflow does not say how the {stage} job is doing. Asking again."))
+            told = True
+            time.sleep(jobs.POLL_SECONDS)
+
+    def _page(self, job_id: str) -> str:
+        return (
             "https://console.cloud.google.com/dataflow/jobs/"
-            f"{self.given['region']}/{job.job_id()}?project={self.given['project']}"
+            f"{self.given['region']}/{job_id}?project={self.given['project']}"
         )
+
+    def living_jobs(self) -> list[ClusterJob]:
+        with self._service() as service:
+            found = list(service.active())
+        ending = ("JOB_STATE_CANCELLING", "JOB_STATE_RESOURCE_CLEANING_UP")
+        return [ClusterJob(job_id, name, state in ending) for job_id, name, state in found]
+
+    def request_cancel(self, job: ClusterJob) -> None:
+        with self._service() as service:
+            service.cancel(job.id)
+
+    def how_to_cancel(self, job_id: str | None, name: str) -> str:
+        where = shlex.join(["--project", self.given["project"], "--region", self.given["region"]])
+        listing = f"gcloud dataflow jobs list {where} --status active --filter name={name}"
+        which = shlex.quote(job_id) if job_id else f"$({listing} --format 'value(id)')"
+        return f"To cancel it: gcloud dataflow jobs cancel {which} {where}"
+
+    @contextmanager
+    def _service(self) -> Iterator[Any]:
+        from arrayfeed.beam_internals import DataflowJobs
+
         try:
-            notify(f"Watch the {stage} job at {page}")
-            state = job.wait_until_finish()
-        except BaseException as error:
-            if not job.is_in_terminal_state():
-                _cancel(job, page, notify)
-            if isinstance(error, Exception):
-                raise job_failure(stage, page, str(error)) from error
-            raise
-        if state != "DONE":
-            raise job_failure(stage, page, f"it ended as {state}")
-
-
-def _cancel(job: Any, page: str, notify: Notify) -> None:
-    try:
-        job.cancel()
-    except Exception as error:
-        notify(f"Could not cancel the job ({error}). Cancel it at {page}")
+            yield DataflowJobs(self.options({}))
+        except Exception as error:  # Of three libraries, with no base class in common.
+            raise OSError(str(error)) from error

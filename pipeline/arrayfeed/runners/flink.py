@@ -5,14 +5,16 @@ import os
 import shutil
 import urllib.parse
 import urllib.request
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from arrayfeed.errors import ArrayfeedError, UsageError
-from arrayfeed.progress import repeating
-from arrayfeed.runners.base import Build, Notify, Runner, check_graph_folder, job_failure
+from arrayfeed.progress import Emit, Note, repeating
+from arrayfeed.runners.base import Build, job_failure
+from arrayfeed.runners.jobs import ClusterJob, ClusterRunner
 
 SHARED_DISK = "shared_disk"
 """The experiment by which a user vouches that the workers mount this machine's disk."""
@@ -29,6 +31,7 @@ _DEFAULTS = {
     "expansion_port": -1,  # Unused, and it would listen on every interface.
     "job_server_jvm_properties": "-XX:TieredStopAtLevel=1",  # Too short-lived to optimize.
 }
+_ENDED = ("FINISHED", "FAILED", "CANCELED")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -55,6 +58,10 @@ class Cluster:
         jobs = self.call("jobs/overview")["jobs"]
         return next((job["jid"] for job in jobs if job["name"] == name), None)
 
+    def living_jobs(self) -> list[ClusterJob]:
+        jobs = (job for job in self.call("jobs/overview")["jobs"] if job["state"] not in _ENDED)
+        return [ClusterJob(job["jid"], job["name"], job["state"] == "CANCELLING") for job in jobs]
+
     def page(self, job_id: str | None) -> str:
         return f"{self.url}/#/job/{job_id}/overview" if job_id else self.url
 
@@ -76,8 +83,9 @@ class Cluster:
                 raise OSError("the answer is not Flink's") from error
 
 
-class FlinkRunner(Runner):
+class FlinkRunner(ClusterRunner):
     name = "FlinkRunner"
+    cancel_seconds = 20
 
     @property
     def cluster(self) -> Cluster:
@@ -100,15 +108,14 @@ class FlinkRunner(Runner):
         if jar and "://" not in jar and not Path(jar).is_file():
             raise UsageError(f"--flink_job_server_jar is {jar}, which does not exist.")
 
-    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
-        if has_graph:
-            check_graph_folder(work)
-        vouched = SHARED_DISK in ",".join(self.given.get("experiments", ())).split(",")
-        if not (self.cluster.is_on_this_machine or vouched):
-            for path in inputs:
-                _check_shared("input", path)
-            _check_shared("output", output)
-            _check_shared("work_dir", work)
+    def check(self, inputs: list[str], output: str, work: str) -> None:
+        if SHARED_DISK not in ",".join(self.given.get("experiments", ())).split(","):
+            places = [*(("input", path) for path in inputs), ("output", output), ("work_dir", work)]
+            for key, path in places:
+                if self.given.get("environment_type", "DOCKER") == "DOCKER":
+                    _check_in_bucket(key, path)
+                elif not self.cluster.is_on_this_machine:
+                    _check_shared(key, path)
         java = self.given.get("job_server_java_launcher", "java")
         if not (
             self.given.keys() & {"job_endpoint", "flink_submit_uber_jar"} or shutil.which(java)
@@ -132,14 +139,28 @@ class FlinkRunner(Runner):
                 f"The Flink cluster at {self.cluster.url} has no task slots. Start a TaskManager, "
                 "or pass --parallelism if the cluster starts them on demand."
             )
+        self._check_version(version)
         if self.given.keys() & {"flink_job_server_jar", "job_endpoint"}:
             return {"parallelism": slots}
         return {"parallelism": slots, "flink_version": version}
 
-    def _run(self, stage: str, build: Build, notify: Notify) -> None:
+    def _check_version(self, version: str) -> None:
+        """A job server that the user chose may suit another release of Flink 1."""
+        from arrayfeed.beam_internals import beam
+
+        known = beam.options.pipeline_options.FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS
+        chosen = self.given.keys() & {"flink_job_server_jar", "flink_version"}
+        may_suit = "job_endpoint" in self.given or (chosen and version.startswith("1."))
+        if version not in known and not may_suit:
+            raise UsageError(
+                f"The cluster at {self.cluster.url} runs Flink {version}, and Beam "
+                f"{beam.__version__} supports Flink {', '.join(known)}. Use one of those."
+            )
+
+    def _run(self, stage: str, build: Build, emit: Emit) -> None:
         from arrayfeed.beam_internals import beam, own_job_server
 
-        name = self.job_name(stage)
+        name = f"{self.job_name(stage)}-{uuid.uuid4().hex[:8]}"  # Flink lists ended jobs too.
         options = self.options(_DEFAULTS | self._cluster_defaults(), job_name=name)
         pipeline = beam.Pipeline(self.name, options)
         build(pipeline)
@@ -149,30 +170,40 @@ class FlinkRunner(Runner):
             """Beam does not tell Flink's id of a job, so look for its name while it runs."""
             if not found and (job_id := self.cluster.job_id(name)):
                 found.append(job_id)
-                notify(f"Watch the {stage} job at {self.cluster.page(job_id)}")
+                emit(Note(f"Watch the {stage} job at {self.cluster.page(job_id)}"))
 
         try:
-            with repeating(announce, 0.25), own_job_server(pipeline):
+            # The job server stops first, so that it cannot submit the job after the cancel.
+            with self.owning(name, emit), repeating(announce, 0.25), own_job_server(pipeline):
                 pipeline.run().wait_until_finish()
-        except BaseException as error:
-            job_id = self._cancel(name)  # The job server is gone, and cannot submit it after this.
-            if isinstance(error, Exception):
-                raise self._failure(stage, job_id, error) from error
-            raise
+        except Exception as error:
+            raise self._failure(stage, name, error) from error
 
-    def _cancel(self, name: str) -> str | None:
+    def living_jobs(self) -> list[ClusterJob]:
+        return self.cluster.living_jobs()
+
+    def request_cancel(self, job: ClusterJob) -> None:
         """Through Flink itself: Beam's cancel only stops the job server's wait for the job."""
-        job_id = None
-        with suppress(OSError):  # Also what cancelling a job that has ended gives.
-            if job_id := self.cluster.job_id(name):
-                self.cluster.cancel(job_id)
-        return job_id
+        self.cluster.cancel(job.id)
 
-    def _failure(self, stage: str, job_id: str | None, error: Exception) -> ArrayfeedError:
-        report = str(error)
+    def how_to_cancel(self, job_id: str | None, name: str) -> str:
+        return f"You can cancel it at {self.cluster.page(job_id)}"
+
+    def _failure(self, stage: str, name: str, error: Exception) -> ArrayfeedError:
+        job_id, report = None, str(error)
         with suppress(OSError):
+            job_id = self.cluster.job_id(name)
             report = (job_id and self.cluster.failure(job_id)) or report
         return job_failure(stage, self.cluster.page(job_id), report)
+
+
+def _check_in_bucket(key: str, path: str) -> None:
+    if "://" not in path:
+        raise UsageError(
+            f"`{key}` is {path}, but Beam mounts no folder into Docker workers. Use a gs:// or "
+            "s3:// path, or a worker pool with --environment_type EXTERNAL. If the image does "
+            f"mount that folder, pass --experiments {SHARED_DISK}."
+        )
 
 
 def _check_shared(key: str, path: str) -> None:

@@ -1,7 +1,8 @@
 """Threads of this process, scheduled by the batch engine of Beam's direct runner."""
 
 from arrayfeed.errors import UsageError
-from arrayfeed.runners.base import Build, Notify, Runner
+from arrayfeed.progress import Emit
+from arrayfeed.runners.base import Build, Runner
 
 
 class LocalRunner(Runner):
@@ -19,10 +20,10 @@ class LocalRunner(Runner):
         if self.workers < 1:
             raise UsageError(f"--direct_num_workers is {self.workers}; expected 1 or more.")
 
-    def check(self, inputs: list[str], output: str, work: str, has_graph: bool) -> None:
+    def check(self, inputs: list[str], output: str, work: str) -> None:
         """Threads reach whatever their process does."""
 
-    def _run(self, stage: str, build: Build, notify: Notify) -> None:
+    def _run(self, stage: str, build: Build, emit: Emit) -> None:
         from arrayfeed.beam_internals import beam, local_engine
 
         # With no running mode, each worker is a thread that the engine calls directly. The mode

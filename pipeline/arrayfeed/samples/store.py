@@ -80,7 +80,7 @@ class Store:
         found, filled = list[Samples](), 0
         for number, start, stop in pieces:
             if isinstance(extent := self.extents[number], Ragged):
-                found.append(extent.read(start, stop))
+                found.append(extent.fetch(start, stop, reads))
             elif stack is None:
                 found.append(places := np.empty((stop - start, *extent.shape), self.dtype))
                 extent.fetch(start, places, reads)

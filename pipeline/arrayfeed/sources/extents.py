@@ -7,7 +7,6 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -16,9 +15,8 @@ import numpy as np
 from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.schema import TEXT, FeatureType, Values, canonical
-from arrayfeed.storage import ByteRange
+from arrayfeed.storage.base import ByteRange, ShortFileError
 
-_REMOTE_FILES_AT_ONCE = 16
 _BETWEEN_STRINGS = b"\xff"
 """No UTF-8 text has this byte."""
 
@@ -40,21 +38,19 @@ class Reads:
         self._then.append(finish)
 
     def run(self) -> None:
-        remote = len(self._ranges) > 1 and any(map(storage.is_remote, self._ranges))
-        with ThreadPoolExecutor(_REMOTE_FILES_AT_ONCE) as pool:
-            list((pool.map if remote else map)(_read_ranges, self._ranges, self._ranges.values()))
-        for finish in self._then:
-            finish()
-
-
-def _read_ranges(path: str, ranges: list[ByteRange]) -> None:
-    try:
-        storage.read_ranges(path, ranges)
-    except (EOFError, FileNotFoundError) as error:
-        raise ArrayfeedError(
-            f"{path} was cut short or removed during the run, or a worker cannot reach it. "
-            "Run again when the input is at rest."
-        ) from error
+        """What waited for the ranges may add more, as a table of places does."""
+        while self._ranges or self._then:
+            ranges, waiting = self._ranges, self._then
+            self._ranges, self._then = defaultdict(list), []
+            try:
+                storage.fill(ranges)
+            except (ShortFileError, FileNotFoundError) as error:
+                raise ArrayfeedError(
+                    f"{error.filename} was cut short or removed during the run, or a worker cannot "
+                    "reach it. Run again when the input is at rest."
+                ) from error
+            for finish in waiting:
+                finish()
 
 
 def _bytes_of(values: Values) -> memoryview:
@@ -117,22 +113,36 @@ class Ragged:
         fill(self.table + start * 8 * self._row_values, _bytes_of(rows))
         return list(rows.tolist())
 
-    def read(self, start: int, stop: int, fill: Fill | None = None) -> list[Values]:
-        """`fill` reads from the file, for a caller that has it open."""
-        fill = fill or self._fill
+    def read(self, start: int, stop: int, fill: Fill) -> list[Values]:
+        """For a caller that has the file open: `fill` reads from it."""
         rows = self.rows(start, stop, fill)
-        first, last = rows[0][0], rows[-1]
-        size = (
-            last[1] if self.dtype == TEXT else np.dtype(self.dtype).itemsize * math.prod(last[1:])
-        )
-        content = np.empty(last[0] + size - first, np.uint8)
-        fill(first, content.data)
+        content = self._room_for(rows)
+        fill(rows[0][0], content.data)
+        return self._places(rows, content)
+
+    def fetch(self, start: int, stop: int, reads: Reads) -> list[Values]:
+        """A list that `reads` fills with the places, once it has read their rows of the table."""
+        table, places = np.empty((stop - start, self._row_values), "<i8"), list[Values]()
+
+        def fetch_places() -> None:
+            content = self._room_for(rows := table.tolist())
+            reads.add(self.path, rows[0][0], content)
+            reads.then(lambda: places.extend(self._places(rows, content)))
+
+        reads.add(self.path, self.table + start * 8 * self._row_values, table)
+        reads.then(fetch_places)
+        return places
+
+    def _room_for(self, rows: list[list[int]]) -> Values:
+        at, *last = rows[-1]
+        size = last[0] if self.dtype == TEXT else np.dtype(self.dtype).itemsize * math.prod(last)
+        return np.empty(at + size - rows[0][0], np.uint8)
+
+    def _places(self, rows: list[list[int]], content: Values) -> list[Values]:
+        first = rows[0][0]
         if self.dtype != TEXT:
             return [np.ndarray(shape, self.dtype, content, at - first) for at, *shape in rows]
         return [_decode_text(content[at - first :][:size], shape) for at, size, *shape in rows]
-
-    def _fill(self, offset: int, buffer: memoryview) -> None:
-        _read_ranges(self.path, [(offset, buffer)] if buffer else [])
 
 
 class RaggedTable:

@@ -4,14 +4,17 @@ import io
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, cast
 
 from isal import isal_zlib
 
 from arrayfeed import storage
 from arrayfeed.sources import base
 from arrayfeed.sources.faults import Damage
+
+if TYPE_CHECKING:
+    from arrayfeed.storage.remote_file import RemoteFile
 
 PIECE_BYTES = 2**18
 """Decoded at a time: small enough to stay in the processor's cache."""
@@ -87,6 +90,10 @@ class FileBytes(Bytes):
         self.file.seek(offset)
         if self.file.readinto(buffer) != len(buffer):
             raise Damage("the file shrank while it was being read")
+
+    def expect(self, runs: Sequence[range]) -> None:
+        """Of a file in a bucket: fetch these bytes together, as they will be read next."""
+        cast("RemoteFile", self.file).expect(runs)
 
     def head(self, count: int) -> bytes:
         return self.read(0, min(count, self.size))

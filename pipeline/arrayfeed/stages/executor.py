@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from arrayfeed import storage
@@ -37,16 +38,20 @@ class Executor:
             self.run(stage(Handle.of(plan, checkpoint)))
         return self.receipts(plan, checkpoint)
 
-    def reuse(self, plan: Plan, checkpoint: Checkpoint) -> int:
-        """How many tasks an earlier run has finished. Damaged work is forgotten."""
-        kept = sum(bool(checkpoint.reusable(n, plan.result_type)) for n in checkpoint.finished())
+    def reuse(self, plan: Plan, checkpoint: Checkpoint, *, check: bool = True) -> int:
+        """How many tasks an earlier run has finished. Damaged work is forgotten, if `check`ed."""
+        kept = len(finished := checkpoint.finished())
+        if check:
+            reusable = partial(checkpoint.reusable, result_type=plan.result_type)
+            kept = sum(map(bool, storage.each(reusable, finished, checkpoint.work)))
         if kept:
             self.emit(Note(f"{plan.title}: reused {kept:,} of {plan.tasks:,} tasks."))
         return kept
 
     def receipts(self, plan: Plan, checkpoint: Checkpoint) -> Iterator[Receipt[Any]]:
-        for task in range(plan.tasks):
-            if not (receipt := checkpoint.receipt(task, plan.result_type)):
+        read = partial(checkpoint.receipt, result_type=plan.result_type)
+        for task, receipt in enumerate(storage.each(read, range(plan.tasks), checkpoint.work)):
+            if not receipt:
                 raise ArrayfeedError(
                     f"The {plan.stage} job ended, but task {task} left no result in "
                     f"{self.work_folder.work}. Every worker must see that folder at the same path."
@@ -58,7 +63,7 @@ class Executor:
         plan = stage.handle.plan
         try:
             with self._watching(title or plan.title, plan, stage.handle.checkpoint):
-                self.runner.run(plan.stage, stage, lambda text: self.emit(Note(text)))
+                self.runner.run(plan.stage, stage, self.emit)
         except Exception as error:
             if failure := stage.handle.failure():
                 raise failure from error

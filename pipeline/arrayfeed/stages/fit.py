@@ -2,10 +2,11 @@
 
 import math
 import pickle
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from arrayfeed.beam_internals import beam
 from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Note
+from arrayfeed.runners.local import LocalRunner
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES
@@ -35,6 +37,8 @@ _MAX_RECEIPTS = 100
 _GRAPH = "graph"
 _ANALYZED = "analyzed-folds"
 _METADATA = "transformed_metadata"
+_WORKERS_TEMP = "/tmp"
+"""The path is part of the job, so it must be one that every worker has."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,12 @@ class FitPlan(Plan):
     partition: Partition
     overwrite: bool
     """With a preprocessing_fn, adding --overwrite fits again, as its imports may have changed."""
+    reads: bool
+    """Whether any step needs the samples."""
 
     @property
     def tasks(self) -> int:
-        return self.partition.tasks if self.recipe.is_fitted else 0
+        return self.partition.tasks if self.reads else 0
 
     @property
     def samples(self) -> int:
@@ -119,12 +125,16 @@ class Fit(Stage[FitPlan]):
     With folds, the same job makes their first pass. Given a `fold`, it fits the rest of that one.
     """
 
-    def __init__(self, handle: Handle[FitPlan], folder: str, fold: int | None = None) -> None:
+    def __init__(
+        self, handle: Handle[FitPlan], folder: str, fold: int | None = None, upload: str = ""
+    ) -> None:
+        """The workers share `folder`, unless the graph is to go from there to `upload`."""
         super().__init__(handle)
-        self._folder, self._fold = folder, fold
+        self._folder, self._fold, self._upload = folder, fold, upload
 
     def expand(self, begin: Any) -> Any:
         from arrayfeed_transforms.fit.analyze import FitGraph  # Imports TensorFlow.
+        from arrayfeed_transforms.fit.unshared import WithoutSharedFolder
 
         plan, read = self.handle.plan, ReadTrainingBatch(self.handle, self._fold)
         numbers, known = begin | TaskNumbers(self.handle.tasks), None
@@ -133,7 +143,12 @@ class Fit(Stage[FitPlan]):
         elif plan.folds:
             self._analyze_folds(numbers, 0)
         temp, output = (storage.join(self._folder, name) for name in ("temp", _GRAPH))
-        return numbers | FitGraph(plan.recipe, read, temp, output, known)
+        fit = FitGraph(plan.recipe, read, temp, output, known)
+        if not self._upload:
+            return numbers | fit
+        exported = numbers | WithoutSharedFolder(fit)
+        shutil.rmtree(self._folder)  # Workers on this machine may be another user's.
+        return exported | "Upload" >> beam.Map(_upload, output, self._upload)
 
     def _analyze_folds(self, numbers: Any, passes: int) -> Any:
         from arrayfeed_transforms.fit.folds import AnalyzeFolds
@@ -157,6 +172,10 @@ class FitFolds(Fit):
 
 def _save(content: bytes, path: str) -> None:
     storage.write_bytes(path, content)
+
+
+def _upload(_: None, folder: str, target: str) -> None:
+    storage.copy_tree(folder, target)
 
 
 def _analyzed(handle: Handle[FitPlan], passes: int) -> list[Any]:
@@ -185,10 +204,14 @@ def run_fit(
     swollen = read * swelling(recipe, assignment.table, recipe.fit_features)
     sample_bytes = np.maximum(swollen.astype(np.int64), 4 * max(sizes, default=0))
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
-    folds = folds if recipe.is_fitted else None
-    plan = FitPlan(recipe, assignment, folds, partition, overwrite and bool(recipe.function))
-    checkpoint = executor.checkpoint(plan)
     ensure_tensorflow(TO_FIT, executor.emit)
+    reads = recipe.is_fitted
+    if executor.runner.is_cluster and not (reads := _has_analyzers(recipe)):
+        # Only tracing is left, which is not worth starting workers for.
+        executor = replace(executor, runner=LocalRunner(executor.runner.args))
+    folds, again = folds if recipe.is_fitted else None, overwrite and bool(recipe.function)
+    plan = FitPlan(recipe, assignment, folds, partition, again, reads)
+    checkpoint = executor.checkpoint(plan)
     if receipt := checkpoint.reusable(_GRAPH, None):
         executor.emit(Note("Reused the fitted graph."))
         return FittedGraph(recipe, checkpoint.staged, receipt.files)
@@ -202,11 +225,25 @@ def run_fit(
     return FittedGraph(recipe, checkpoint.staged, files)
 
 
+def _has_analyzers(recipe: Recipe) -> bool:
+    from arrayfeed_transforms.fit.analyze import has_analyzers
+
+    return has_analyzers(recipe)
+
+
 def _fit(executor: Executor, handle: Handle[FitPlan], fold: int | None, target: str) -> None:
-    # TensorFlow reaches few kinds of bucket, so threads of this machine get a folder on its disk.
-    with tempfile.TemporaryDirectory() as local:
-        shared = local if executor.runner.is_local else handle.checkpoint.path(attempt_name(0))
-        executor.run(Fit(handle, shared, fold), None if fold is None else f"Fitting fold {fold}")
+    """TensorFlow is only ever given a folder on a disk, since it has bucket clients of its own."""
+    title = None if fold is None else f"Fitting fold {fold}"
+    shared = handle.checkpoint.path(attempt_name(0))
+    with ExitStack() as stack:
+        if executor.runner.is_local:
+            shared = stack.enter_context(tempfile.TemporaryDirectory())
+        stage = Fit(handle, shared, fold)
+        if storage.is_remote(shared):
+            own = storage.join(_WORKERS_TEMP, f"arrayfeed-fit-{attempt_name(0)}")
+            stack.callback(shutil.rmtree, own, ignore_errors=True)
+            stage = Fit(handle, own, fold, upload=storage.join(shared, _GRAPH))
+        executor.run(stage, title)
         storage.copy_tree(storage.join(shared, _GRAPH), target)
 
 

@@ -101,12 +101,19 @@ class Handle(Generic[SomePlan]):
         return UsageError(message) if is_usage else ArrayfeedError(message)
 
     def run_task(
-        self, task: int, work: Callable[[SomePlan, int, Checkpoint], Receipt[Result]]
+        self,
+        task: int,
+        work: Callable[[SomePlan, int, Checkpoint], Receipt[Result]],
+        *,
+        check: bool = False,
     ) -> Iterator[Result]:
-        """Gives a task's result. `work` is called unless an earlier run or attempt has it."""
+        """Gives a task's result. `work` is called unless an earlier run or attempt has it.
+
+        With `check`, such a result counts only if its files are intact.
+        """
         with self.working() as plan:
             receipt = self.checkpoint.receipt(task, plan.result_type)
-            if receipt is None:
+            if receipt is None or (check and not receipt.still_holds()):
                 receipt = work(plan, task, self.checkpoint)
                 self.checkpoint.publish(task, receipt)
         count(**{f"{plan.stage}_tasks": 1})

@@ -118,8 +118,9 @@ class WorkFolder:
 
     def finished_tasks(self, stage: str = "") -> int:
         """Of any plan of a stage, or of all stages."""
-        found = storage.walk(self.path(stage), 2 if stage else 3)
-        return sum(info.path.split("/")[-2] == "done" for info in found)
+        stages = [self.path(stage)] if stage else storage.folders(self.work)
+        plans = (plan for own in stages for plan in storage.folders(own))
+        return sum(1 for plan in plans for _ in storage.walk(storage.join(plan, "done"), 0))
 
     def linked(self) -> list[FileInfo]:
         """The files that inputs point to, as they were when the last scan ended."""

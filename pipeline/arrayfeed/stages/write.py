@@ -131,6 +131,11 @@ class _Writer:
         return raw if self._plan.store_raw else transformed
 
 
+def _workers_check(checkpoint: Checkpoint) -> bool:
+    """Whether an earlier run's shards are still there. In a bucket, each takes a request."""
+    return storage.is_remote(checkpoint.staged)
+
+
 class WriteShards(beam.DoFn):
     """Writes a task's shards, and emits their statistics."""
 
@@ -138,7 +143,8 @@ class WriteShards(beam.DoFn):
         self._handle = handle
 
     def process(self, task: int) -> Iterator[Statistics]:
-        for output in self._handle.run_task(task, WritePlan.run):
+        check = _workers_check(self._handle.checkpoint)
+        for output in self._handle.run_task(task, WritePlan.run, check=check):
             count(
                 samples=sum(shard.count for shard in output.shards.values()),
                 bytes=sum(shard.records.size for shard in output.shards.values()),
@@ -181,7 +187,7 @@ class Write(Stage[WritePlan]):
 def run_write(executor: Executor, plan: WritePlan) -> tuple[list[TaskOutput], Statistics]:
     """The job runs even if every task is finished, since it also merges the statistics."""
     checkpoint = executor.checkpoint(plan)
-    executor.reuse(plan, checkpoint)
+    executor.reuse(plan, checkpoint, check=not _workers_check(checkpoint))
     executor.run(Write(Handle.of(plan, checkpoint)))
     outputs = [receipt.result for receipt in executor.receipts(plan, checkpoint)]
     return outputs, pickle.loads(storage.read_bytes(checkpoint.path(_MERGED)))

@@ -1,19 +1,22 @@
-"""Files by absolute path or bucket URL, as the pipeline reaches them."""
+"""Files by absolute path or bucket URL. The pipeline and the readers both go through here."""
 
 import atexit
-import functools
 import os
 import posixpath
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
-from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem
+from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem, Flags, Readable
 from arrayfeed.storage.local import LocalFileSystem
 
-__all__ = ["ByteRange", "FileInfo"]
+__all__ = ["ByteRange", "FileInfo", "Flags"]
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _LOCAL = LocalFileSystem()
 COPY_BYTES = 8 * 2**20
@@ -23,15 +26,42 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
-def _system(path: str) -> FileSystem:
-    return _bucket_system(path.partition("://")[0]) if is_remote(path) else _LOCAL
+def run_flags() -> Flags:
+    """From the options that Beam's file systems were last given, as they are on every worker."""
+    if "apache_beam" not in sys.modules:
+        return ()
+    from arrayfeed.beam_internals import bucket_flags
+
+    return bucket_flags()
 
 
-@functools.cache
-def _bucket_system(scheme: str) -> FileSystem:
-    from arrayfeed.storage.buckets import bucket_system  # Imports Beam.
+def _system(path: str, flags: Flags | None = None) -> FileSystem:
+    if not is_remote(path):
+        return _LOCAL
+    from arrayfeed.storage.buckets import BucketFileSystem
 
-    return bucket_system(scheme)
+    return BucketFileSystem(run_flags() if flags is None else flags)
+
+
+def readable(folder: str, flags: Flags | None) -> Readable:
+    """For the files in a folder, on any storage that fsspec knows. None stands for `run_flags`."""
+    if is_remote(folder):
+        from arrayfeed.storage.drivers import SCHEMES
+
+        if folder.partition("://")[0] not in SCHEMES:
+            from arrayfeed.storage.others import OtherFiles
+
+            return OtherFiles(folder)
+    return _system(folder, flags)
+
+
+def each(call: Callable[[_Item], _Result], items: Iterable[_Item], near: str) -> Iterator[_Result]:
+    """As `map`, for calls on files near a path. In a bucket, they wait for it together."""
+    if not is_remote(near):
+        return map(call, items)
+    from arrayfeed.storage.parallel import overlapped
+
+    return overlapped(call, items)
 
 
 def join(folder: str, *names: str) -> str:
@@ -56,6 +86,10 @@ def is_folder(path: str) -> bool:
     return _system(path).is_folder(path)
 
 
+def folders(folder: str) -> list[str]:
+    return _system(folder).folders(folder)
+
+
 def walk(folder: str, depth: int | None = None) -> Iterator[FileInfo]:
     return _system(folder).walk(folder, depth)
 
@@ -64,8 +98,11 @@ def open_read(path: str) -> BinaryIO:
     return _system(path).open(path)
 
 
-def read_ranges(path: str, ranges: Sequence[ByteRange]) -> None:
-    _system(path).read_ranges(path, ranges)
+def fill(ranges: Mapping[str, Sequence[ByteRange]]) -> None:
+    """The files may be both on disks and in buckets."""
+    _LOCAL.fill({path: own for path, own in ranges.items() if not is_remote(path)})
+    if remote := {path: own for path, own in ranges.items() if is_remote(path)}:
+        _system(next(iter(remote))).fill(remote)
 
 
 def create(path: str) -> AbstractContextManager[BinaryIO]:
@@ -85,13 +122,15 @@ def remove_tree(folder: str) -> None:
 
 
 def read_bytes(path: str) -> bytes:
-    with open_read(path) as file:
-        return file.read()
+    return _system(path).read_bytes(path)
 
 
 def write_bytes(path: str, content: bytes) -> None:
-    with create(path) as file:
-        file.write(content)
+    _system(path).write_bytes(path, content)
+
+
+def write_if(path: str, content: bytes, version: str | None) -> None:
+    _system(path).write_if(path, content, version)
 
 
 def chunks(path: str) -> Iterator[bytes]:
@@ -111,5 +150,4 @@ def copy_tree(source: str, target: str) -> None:
     """Copy a folder's files, also from one file system to another."""
     for info in walk(source):
         with create(join(target, relative(info.path, source))) as file:
-            for chunk in chunks(info.path):
-                file.write(chunk)
+            file.writelines(chunks(info.path))

@@ -1,19 +1,15 @@
-"""What the pipeline asks of a file system, and of a kind of bucket that stands in for one."""
+"""What arrayfeed asks of a file system."""
 
-import errno
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, BinaryIO, Protocol
-
-CONNECTIONS = 32
-"""Kept open by each client: enough for the shared request threads and their callers."""
-
-_ERRNO = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT}
+from typing import BinaryIO, Protocol
 
 ByteRange = tuple[int, memoryview]
 """An offset in a file, and the buffer that is to be filled from there."""
+
+Flags = tuple[tuple[str, str | bool], ...]
+"""Those of Beam's options that say how to reach a bucket, such as `s3_endpoint_url`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +20,19 @@ class FileInfo:
     """Changes whenever the content does: a modification time, a generation or an ETag."""
 
 
-class FileSystem(Protocol):
-    """Failures are OSErrors, and a missing file is a FileNotFoundError."""
+class ShortFileError(EOFError):
+    """A file ends before the bytes that were asked for."""
+
+    def __init__(self, filename: str) -> None:
+        super().__init__(filename)
+        self.filename = filename
+
+    def __str__(self) -> str:
+        return f"{self.filename} ends early"
+
+
+class Readable(Protocol):
+    """Failures are OSErrors that name the file, and a missing one is a FileNotFoundError."""
 
     def stat(self, path: str) -> FileInfo | None:
         """The file at `path`; None if there is nothing, or a folder."""
@@ -38,11 +45,27 @@ class FileSystem(Protocol):
     def open(self, path: str) -> BinaryIO:
         """A seekable reader that fetches little more than what is read from it."""
 
-    def read_ranges(self, path: str, ranges: Sequence[ByteRange]) -> None:
-        """Fill each buffer of bytes from its offset. Raises EOFError if the file ends first."""
+    def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
+        """Fill each buffer from its offset in its file, or raise ShortFileError."""
+
+
+class FileSystem(Readable, Protocol):
+    def folders(self, folder: str) -> list[str]:
+        """Those directly in `folder`; none if it is missing."""
+
+    def read_bytes(self, path: str) -> bytes: ...
 
     def create(self, path: str) -> AbstractContextManager[BinaryIO]:
         """A writer whose file appears whole on a clean exit, or not at all. Makes its folders."""
+
+    def write_bytes(self, path: str, content: bytes) -> None: ...
+
+    def write_if(self, path: str, content: bytes, version: str | None) -> None:
+        """Write only over this version of the file or, given None, only where there is no file.
+
+        It does not tell whether it wrote, since a request that is sent again after a lost answer
+        is refused for its own first attempt. Read the file to find out.
+        """
 
     def move(self, source: str, target: str) -> None:
         """Replace `target`, which is never seen half-written. A crash may leave `source` too."""
@@ -52,38 +75,3 @@ class FileSystem(Protocol):
 
     def remove_tree(self, folder: str) -> None:
         """Delete a folder and all in it, if it exists."""
-
-
-class ObjectStore(Protocol):
-    """Objects by URL. Failures are OSErrors, and a missing object is a FileNotFoundError."""
-
-    def head(self, url: str) -> FileInfo: ...
-
-    def list(self, prefix: str, *, deep: bool, page: int = 1000) -> Iterator[FileInfo | str]:
-        """The objects that start with `prefix`. Unless `deep`, subfolders come as prefixes."""
-
-    def get(self, url: str, start: int, stop: int, version: str | None = None) -> bytes:
-        """One request's worth of bytes, fewer if the object ends first."""
-
-    def put(self, url: str, content: IO[bytes], size: int) -> None:
-        """Replace the object, all at once."""
-
-    def copy(self, source: str, target: str) -> None: ...
-
-    def delete(self, url: str) -> None: ...
-
-
-def split(url: str) -> tuple[str, str]:
-    """The bucket and the key. Not urllib's, since `?` and `#` are ordinary in a key."""
-    bucket, _, key = url.partition("://")[2].partition("/")
-    return bucket, key
-
-
-def failure(url: str, status: int | None, detail: object) -> OSError:
-    """The OSError for an HTTP status, or for no answer at all."""
-    if status == 412:
-        return OSError(errno.ESTALE, "The file changed while it was being read", url)
-    if code := _ERRNO.get(status or 0):
-        advice = "; docs/buckets.md explains credentials" if code == errno.EACCES else ""
-        return OSError(code, f"{os.strerror(code)} ({detail}){advice}", url)
-    return ConnectionError(errno.EIO, f"The bucket request failed ({detail})", url)

@@ -4,11 +4,11 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from arrayfeed.storage.base import ByteRange, FileInfo
+from arrayfeed.storage.base import ByteRange, FileInfo, ShortFileError
 
 
 class LocalFileSystem:
@@ -25,6 +25,11 @@ class LocalFileSystem:
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
+
+    def folders(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as listing:
+            return [entry.path for entry in listing if entry.is_dir()]
+        return []
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileInfo]:
         return self._walk(folder, depth, frozenset())
@@ -50,18 +55,17 @@ class LocalFileSystem:
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
 
-    def read_ranges(self, path: str, ranges: Sequence[ByteRange]) -> None:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            for offset, buffer in ranges:
-                filled = 0
-                while filled < len(buffer):
-                    count = os.preadv(descriptor, [buffer[filled:]], offset + filled)
-                    if not count:
-                        raise EOFError(f"{path} ends at byte {offset + filled}")
-                    filled += count
-        finally:
-            os.close(descriptor)
+    def read_bytes(self, path: str) -> bytes:
+        with open(path, "rb") as file:
+            return file.read()
+
+    def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
+        for path, own in ranges.items():
+            try:
+                _fill(path, own)
+            except OSError as error:
+                error.filename = path
+                raise
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -74,6 +78,16 @@ class LocalFileSystem:
         finally:
             self.remove(partial)
 
+    def write_bytes(self, path: str, content: bytes) -> None:
+        with self.create(path) as file:
+            file.write(content)
+
+    def write_if(self, path: str, content: bytes, version: str | None) -> None:
+        """A disk cannot compare and write at once, so two that try together may both write."""
+        info = self.stat(path)
+        if (info and info.version) == version:
+            self.write_bytes(path, content)
+
     def move(self, source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.replace(source, target)
@@ -85,3 +99,17 @@ class LocalFileSystem:
     def remove_tree(self, folder: str) -> None:
         if os.path.isdir(folder):
             shutil.rmtree(folder)
+
+
+def _fill(path: str, ranges: Sequence[ByteRange]) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        for offset, buffer in ranges:
+            filled = 0
+            while filled < len(buffer):
+                count = os.preadv(descriptor, [buffer[filled:]], offset + filled)
+                if not count:
+                    raise ShortFileError(path)
+                filled += count
+    finally:
+        os.close(descriptor)

@@ -29,8 +29,6 @@ class RangeRequest:
     ranges: Sequence[ByteRange]
 
     def fill(self, answer: bytes) -> None:
-        if len(answer) < self.stop - self.start:
-            raise EOFError(f"the object ends before byte {self.stop}")
         for offset, buffer in self.ranges:
             buffer[:] = memoryview(answer)[offset - self.start :][: len(buffer)]
 

@@ -1,17 +1,52 @@
-"""A seekable reader of one object, for callers that jump about as well as for those that stream."""
+"""Reading parts of objects: ranges that are known beforehand, and a file that can be sought in."""
 
+import bisect
 import errno
 import io
 from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from arrayfeed.storage.base import FileInfo, ObjectStore
+import numpy as np
+
+from arrayfeed.storage.base import ByteRange, FileInfo, ShortFileError
+from arrayfeed.storage.drivers.base import BucketDriver
+from arrayfeed.storage.parallel import overlapped
+from arrayfeed.storage.ranges import RangeRequest, merge_nearby, plan_requests
 
 MIN_FETCH_BYTES = 64 * 2**10
 MAX_FETCH_BYTES = 8 * 2**20
+MAX_GAP_BYTES = 32 * 2**10
+"""Ranges closer than this share a request: the bytes between cost less than another one."""
 KEPT_BYTES = 12 * 2**20
 KEPT_ANSWERS = 64
+MAX_EXPECTED_BYTES = 64 * 2**20
+_RANGES_AT_ONCE = 32
+
+
+def fill_from(
+    get: Callable[[str, int, int], bytes],
+    ranges: Mapping[str, Sequence[ByteRange]],
+    *,
+    in_turn: bool = False,
+) -> None:
+    """`get` gives an object's bytes from a start to a stop."""
+
+    def fetch(wanted: tuple[str, RangeRequest]) -> None:
+        path, request = wanted
+        answer = get(path, request.start, request.stop)
+        if len(answer) != request.stop - request.start:
+            raise ShortFileError(path)
+        request.fill(answer)
+
+    requests = [
+        (path, request)
+        for path, own in ranges.items()
+        for request in plan_requests(own, MAX_GAP_BYTES, MAX_FETCH_BYTES)
+    ]
+    in_turn = in_turn or len(requests) < 2
+    list(map(fetch, requests) if in_turn else overlapped(fetch, requests, _RANGES_AT_ONCE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +67,12 @@ class RemoteFile(io.RawIOBase):
     Beam's streams fetch 16 MiB at every jump, and HDF5 jumps between its index and its chunks.
     """
 
-    def __init__(self, store: ObjectStore, info: FileInfo) -> None:
+    def __init__(self, driver: BucketDriver, info: FileInfo) -> None:
         self.name = info.path
-        self._store, self._info = store, info
+        self._driver, self._info = driver, info
         self._position = 0
         self._fetched: deque[_Fetched] = deque(maxlen=KEPT_ANSWERS)  # The last used comes first.
+        self._expected: list[_Fetched] = []  # In the file's order.
 
     def readable(self) -> bool:
         return True
@@ -65,35 +101,75 @@ class RemoteFile(io.RawIOBase):
         wanted = max(min(target.nbytes, self._info.size - self._position), 0)
         filled = 0
         while filled < wanted:
-            fetched = self._kept() or self._fetch(wanted - filled)
-            part = memoryview(fetched.content)[self._position - fetched.start :][: wanted - filled]
+            at = self._position
+            fetched = self._held(at) or self._read_ahead(at, wanted - filled)
+            part = memoryview(fetched.content)[at - fetched.start :][: wanted - filled]
             target.cast("B")[filled : filled + len(part)] = part
             filled += len(part)
             self._position += len(part)
         return filled
 
+    def expect(self, runs: Sequence[range]) -> None:
+        """Fetch these bytes now and together, and hold them until the next call.
+
+        This only spares later reads their wait, so what exceeds the file or the limit is left out.
+        """
+        held: dict[int, _Fetched] = {}
+        missing, room = [], MAX_EXPECTED_BYTES
+        for run in runs:
+            start, stop = run.start, min(run.stop, self._info.size)
+            while start < stop and (fetched := self._held(start)):
+                held[id(fetched)], start = fetched, fetched.stop
+            if 0 <= start < stop and (room := room - (stop - start) - MAX_GAP_BYTES // 8) >= 0:
+                missing.append((start, stop))
+        self._expected = []
+        self._expected = sorted([*held.values(), *self._fetch_all(missing)], key=_start)
+
     def close(self) -> None:
         self._fetched.clear()
+        self._expected.clear()
         super().close()
 
-    def _kept(self) -> _Fetched | None:
+    def _held(self, position: int) -> _Fetched | None:
         for place, fetched in enumerate(self._fetched):
-            if fetched.start <= self._position < fetched.stop:
+            if fetched.start <= position < fetched.stop:
                 del self._fetched[place]
                 self._fetched.appendleft(fetched)
                 return fetched
-        return None
+        after = bisect.bisect(self._expected, position, key=_start)
+        nearest = self._expected[max(0, after - 4) : after]  # They may overlap.
+        return next((fetched for fetched in nearest if position < fetched.stop), None)
 
-    def _fetch(self, wanted: int) -> _Fetched:
-        start = self._position
+    def _fetch_all(self, missing: list[tuple[int, int]]) -> list[_Fetched]:
+        if not missing:
+            return []
+        starts, stops = np.array(sorted(missing)).T
+        merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), MAX_GAP_BYTES // 8)
+        parts = [
+            range(start, min(start + MAX_FETCH_BYTES, stop))
+            for first, stop in merged.tolist()
+            for start in range(first, stop, MAX_FETCH_BYTES)
+        ]
+        if len(parts) == 1:
+            return [self._read_ahead(parts[0].start, len(parts[0]))]
+        return list(overlapped(self._fetch, parts, _RANGES_AT_ONCE))
+
+    def _read_ahead(self, start: int, wanted: int) -> _Fetched:
         runs = (kept.run for kept in self._fetched if 0 <= start - kept.stop < MIN_FETCH_BYTES)
         run = max(runs, default=0)
         size = min(max(wanted, run // 2, MIN_FETCH_BYTES), MAX_FETCH_BYTES, self._info.size - start)
-        content = self._store.get(self.name, start, start + size, self._info.version)
-        if len(content) != size:
-            raise OSError(errno.ESTALE, "The file changed while it was being read", self.name)
-        fetched = _Fetched(start, content, run + size)
+        fetched = self._fetch(range(start, start + size), run)
         self._fetched.appendleft(fetched)
         while sum(len(kept.content) for kept in self._fetched) > KEPT_BYTES:
             self._fetched.pop()
         return fetched
+
+    def _fetch(self, part: range, run: int = 0) -> _Fetched:
+        content = self._driver.get(self.name, part.start, part.stop, self._info.version)
+        if len(content) != len(part):
+            raise OSError(errno.ESTALE, "The file changed while it was being read", self.name)
+        return _Fetched(part.start, content, run + len(part))
+
+
+def _start(fetched: _Fetched) -> int:
+    return fetched.start

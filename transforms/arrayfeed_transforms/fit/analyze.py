@@ -10,14 +10,18 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
-from tensorflow_transform import TFTransformOutput
+from tensorflow_transform import TFTransformOutput, get_analyze_input_columns
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from arrayfeed.schema import Batch, FeatureType, Values
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.chains import Analyzed
 from arrayfeed_transforms.fit.preprocess import preprocess
-from arrayfeed_transforms.fit.tft_internals import LazyRecordBatch, SkipMeasuring
+from arrayfeed_transforms.fit.tft_internals import (
+    LazyRecordBatch,
+    SkipMeasuring,
+    analyzers_are_pending,
+)
 from arrayfeed_transforms.tensor_batch import encode_samples, varying_keys, wire_type
 
 Read = Callable[[int], Batch]
@@ -72,6 +76,21 @@ def export_graph(recipe: Recipe, known: Analyzed, output_dir: str) -> None:
     function = tf.function(lambda inputs: preprocess(recipe, known, inputs), autograph=False)
     module.transform_fn = function.get_concrete_function(_input_specs(recipe))
     tf.saved_model.save(module, f"{output_dir}/{TFTransformOutput.TRANSFORM_FN_DIR}", signatures={})
+
+
+def has_analyzers(recipe: Recipe) -> bool:
+    """Whether fitting has to read any sample. For a preprocessing_fn, only tracing it can tell."""
+    if not recipe.function or recipe.fit_places:
+        return recipe.is_fitted
+    pending = []
+
+    def traced(inputs: dict[str, Any]) -> Any:
+        outputs = preprocess(recipe, {}, inputs)
+        pending.append(analyzers_are_pending())
+        return outputs
+
+    get_analyze_input_columns(traced, _input_specs(recipe), force_tf_compat_v1=False)
+    return any(pending)
 
 
 def _input_specs(recipe: Recipe) -> dict[str, tf.TypeSpec]:

@@ -20,14 +20,18 @@ MAX_RECORD_BYTES = 2**31 - 1
 _Encoded: TypeAlias = "Sequence[bytes | Values]"
 """One run of bytes for each record."""
 
-
-def shard_path(split: str, number: int) -> str:
-    """Relative to the dataset's folder. TFDS needs a split's numbers to be 0, 1, 2 and so on."""
-    return f"{split}/{split}-{number:05d}.tfrecord"
+LEAST_DIGITS = 5
 
 
-def index_path(split: str, number: int) -> str:
-    return f"{split}/{split}-{number:05d}.index"
+def shard_path(split: str, number: int, shards: int) -> str:
+    """Relative to the dataset's folder. TFDS numbers a split's shards from 0, and pads each number
+    to the digits of their count, or to five.
+    """
+    return f"{split}/{split}-{number:0{max(LEAST_DIGITS, len(str(shards)))}d}.tfrecord"
+
+
+def index_path(split: str, number: int, shards: int) -> str:
+    return shard_path(split, number, shards).removesuffix(".tfrecord") + ".index"
 
 
 class ShardWriter:

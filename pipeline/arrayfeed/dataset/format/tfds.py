@@ -41,8 +41,8 @@ def _dataset_info(manifest: Manifest) -> dict[str, object]:
 
 def _split(name: str, split: SplitEntry) -> dict[str, object]:
     for number, shard in enumerate(split.shards):
-        if shard.path != shard_path(name, number):
-            raise ValueError(f"TFDS would look for {shard.path} at {shard_path(name, number)}")
+        if shard.path != (expected := shard_path(name, number, len(split.shards))):
+            raise ValueError(f"TFDS would look for {shard.path} at {expected}")
     return {
         "name": name,
         "filepathTemplate": _SHARD_TEMPLATE,

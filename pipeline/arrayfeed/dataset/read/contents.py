@@ -81,7 +81,7 @@ class Contents:
 
     def check_unchanged(self) -> None:
         """For what goes by the dataset's path, and must not find another fit there."""
-        if Contents.of(type(self.folder)(self.path)).graph_files != self.graph_files:
+        if Contents.of(Folder(self.path, self.folder.flags)).graph_files != self.graph_files:
             raise UsageError(
                 f"{self.path} has been rebuilt since it was opened. Open it again with "
                 "`arrayfeed.open`."

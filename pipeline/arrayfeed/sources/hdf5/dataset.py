@@ -17,7 +17,8 @@ from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, flat_index, read
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_of, field_type
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.hdf5.file import ExternalBytes, Handle, Hdf5File, require_filters
-from arrayfeed.sources.hdf5.heaps import check_lengths
+from arrayfeed.sources.hdf5.heaps import checked_heaps
+from arrayfeed.sources.hdf5.prefetch import Prefetcher
 from arrayfeed.sources.hdf5.virtual import Virtual
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import Bytes
@@ -167,12 +168,17 @@ class Hdf5Dataset:
             return 0 if self.handle.get_storage_size() else length
         chunk = self._properties.get_chunk()
         grid = [-(-n // size) for n, size in zip(self.shape, chunk, strict=True)]
-        if self.handle.get_num_chunks() >= math.prod(grid):
+        if self._count_chunks() >= math.prod(grid):
             return 0
         found: Counter[int] = Counter()
         self.handle.chunk_iter(lambda info: found.update([info.chunk_offset[axis]]))
         filled = (start for start, n in found.items() if n * grid[axis] == math.prod(grid))
         return length - sum(min(chunk[axis], length - start) for start in filled)
+
+    def _count_chunks(self) -> int:
+        if self.file.prefetch:
+            self.file.prefetch.chunk_index(self.handle, self._properties.get_chunk())
+        return int(self.handle.get_num_chunks())
 
     def _check_claim(self, origin: ArrayOrigin, layout: int) -> None:
         """What was never written reads as the fill value, so a tiny file can claim any size."""
@@ -182,7 +188,7 @@ class Hdf5Dataset:
         written = 0
         if layout == h5d.CHUNKED:
             chunk = math.prod(self._properties.get_chunk())
-            written = self.handle.get_num_chunks() * chunk * self.type.record.itemsize
+            written = self._count_chunks() * chunk * self.type.record.itemsize
         elif self.handle.get_storage_size() <= self.file.content.size:
             written = self.handle.get_storage_size()
         if claimed > max(MAX_UNWRITTEN_BYTES, MAX_UNWRITTEN_RATIO * written):
@@ -198,7 +204,11 @@ class Hdf5Dataset:
             return values
         if self.type.in_heaps and self.file.has_wide_addresses and (offset := self._offset()):
             first, last = (flat_index([run[end] for run in box], self.shape) for end in (0, -1))
-            check_lengths(self.file.content, offset, range(first, last + 1))
+            heaps = checked_heaps(self.file.content, offset, range(first, last + 1))
+            if self.file.prefetch:
+                self.file.prefetch.heaps(heaps)
+        elif self.file.prefetch and values.size:
+            self._prefetch(self.file.prefetch, box)
         if box_shape(box) == self.shape:
             wanted = space = h5s.ALL
         else:
@@ -206,6 +216,15 @@ class Hdf5Dataset:
             wanted.select_hyperslab(tuple(run.start for run in box), box_shape(box))
         self._readable.read(space, wanted, values, self.type.memory)
         return values
+
+    def _prefetch(self, prefetch: Prefetcher, box: Box) -> None:
+        if self._properties.get_layout() == h5d.CHUNKED:
+            prefetch.chunks(self.handle, self._properties.get_chunk(), box)
+        elif offset := self._offset():
+            first, last = (flat_index([run[end] for run in box], self.shape) for end in (0, -1))
+            size = self.handle.get_type().get_size()
+            if last - first < 2 * math.prod(box_shape(box)):  # Or it would be mostly gaps.
+                self.file.content.expect([range(offset + first * size, offset + (last + 1) * size)])
 
     def read_flat(self, run: range) -> Values:
         """Consecutive values in C order, whatever the shape."""

@@ -19,6 +19,7 @@ from arrayfeed.sources.base import OpenOptions
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import CheckedHeaps
+from arrayfeed.sources.hdf5.prefetch import Prefetcher
 from arrayfeed.sources.hdf5.watchdog import watching
 from arrayfeed.sources.names import decode_name, encode_name
 from arrayfeed.sources.streams import Bytes, FileBytes
@@ -62,6 +63,9 @@ class Hdf5File:
         self.user_block: int = self._file.userblock_size
         self.headers = Headers(content, self.user_block)
         self.has_wide_addresses: bool = self.id.get_create_plist().get_sizes() == (8, 8)
+        self.prefetch: Prefetcher | None = None
+        if storage.is_remote(content.path) and self.has_wide_addresses:
+            self.prefetch = Prefetcher(content, self.headers, self.user_block)
         self.cache_bytes = 0
         self.enlarge_cache(METADATA_CACHE_BYTES)
         self.names_of_scales: dict[Handle, str] = {}
@@ -100,13 +104,15 @@ class Hdf5File:
         encoded = encode_name(name)
         if not group.links.exists(encoded):
             return None
-        kind = group.links.get_info(encoded).type
-        if kind == h5l.TYPE_HARD:
+        link = group.links.get_info(encoded)
+        if link.type == h5l.TYPE_HARD:
+            if self.prefetch:
+                self.prefetch.header(link.u)
             return self, h5o.open(group, encoded)
         if hops > MAX_NESTING:
             raise origin.error("is a link that leads back to itself. Name the data it stands for.")
         file, target = self, group.links.get_val(encoded)
-        if kind == h5l.TYPE_EXTERNAL:
+        if link.type == h5l.TYPE_EXTERNAL:
             file, target = self.linked(os.fsdecode(target[0]), origin), b"/" + target[1]
         return file.follow(group, decode_name(target), origin, hops)
 
@@ -177,7 +183,7 @@ class ExternalBytes(Bytes):
             low, high = max(offset, run.start), min(offset + len(buffer), run.stop)
             if low < high:
                 part = buffer[low - offset : high - offset]
-                storage.read_ranges(path, [(start + low - run.start, part)])
+                storage.fill({path: [(start + low - run.start, part)]})
 
 
 def require_filters(properties: Handle, origin: ArrayOrigin) -> None:

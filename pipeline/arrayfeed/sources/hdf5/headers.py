@@ -21,7 +21,7 @@ _SYMBOLS = struct.Struct("<4s2xH")
 _SYMBOL = struct.Struct("<QQI20x")
 _DATASPACE, _DATATYPE, _EXTERNAL, _LAYOUT, _ATTRIBUTE, _MORE, _SYMBOL_TABLE = 1, 3, 7, 8, 12, 16, 17
 _SHARED, _SOFT_LINK = 2, 2
-_COMPACT, _CONTIGUOUS = b"\x03\x00", b"\x03\x01"
+_COMPACT, _CONTIGUOUS, _CHUNKED = b"\x03\x00", b"\x03\x01", b"\x03\x02"
 _MAX_BLOCKS, _MAX_BLOCK_BYTES = 8, 2**17
 
 
@@ -84,6 +84,14 @@ class Headers:
         except (ValueError, LookupError, struct.error):
             return None
         return PlainDataset(datatype, tuple(attributes), shape, offset, size)
+
+    def chunk_tree(self, address: int) -> int | None:
+        """The address of the B-tree that lists a dataset's chunks."""
+        try:
+            layout = self._header(address).messages[_LAYOUT][1]
+        except (ValueError, LookupError, struct.error):
+            return None
+        return int.from_bytes(layout[3:11], "little") if layout.startswith(_CHUNKED) else None
 
     def _read(self, address: int, count: int) -> bytes:
         if count > _MAX_BLOCK_BYTES:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayfeed.schema import Values
 from arrayfeed.sources.boxes import cut
 from arrayfeed.sources.faults import Damage
 from arrayfeed.sources.streams import FileBytes
@@ -53,9 +54,13 @@ class CheckedHeaps(io.RawIOBase):
             raise Damage("a heap of variable-length data is corrupt")
 
 
-def check_lengths(content: FileBytes, offset: int, items: range) -> None:
-    """For pointers into heaps that lie from `offset` on. The library allocates what they claim."""
+def checked_heaps(content: FileBytes, offset: int, items: range) -> Values:
+    """The heaps that pointers from `offset` on lead to. The library allocates what they claim."""
+    heaps = [np.empty(0, np.uint64)]
     for run in cut(items, 2**16):
-        pointers = content.read(offset + run[0] * _POINTER.itemsize, len(run) * _POINTER.itemsize)
-        if int(np.frombuffer(pointers, _POINTER)["length"].max()) > content.size:
+        stored = content.read(offset + run[0] * _POINTER.itemsize, len(run) * _POINTER.itemsize)
+        pointers = np.frombuffer(stored, _POINTER)
+        if int(pointers["length"].max()) > content.size:
             raise Damage("an item claims to be longer than the file")
+        heaps.append(np.unique(pointers["heap"]))
+    return np.concatenate(heaps)

@@ -152,27 +152,33 @@ class _V73Cell(tree.Cell):
             dataset, ArrayOrigin(dataset.file.content.path), REFERENCES_AT_ONCE
         )
 
+    @functools.cached_property
+    def _addresses(self) -> Items | None:
+        file, handle = self._dataset.file, self._dataset.handle
+        if not (file.has_wide_addresses and handle.get_type().equal(h5t.STD_REF_OBJ)):
+            return None
+        origin = ArrayOrigin(file.content.path)
+        return Items(Hdf5Dataset(file, handle, ADDRESSES), origin, REFERENCES_AT_ONCE)
+
     def address(self) -> Hashable:
         return hash(self._dataset.handle)
 
     def item(self, index: int) -> Node:
         file = self._dataset.file
+        if file.prefetch and self._addresses:
+            file.prefetch.header(int(self._addresses[index]))
         return _node(file, h5r.dereference(self._references[index], file.id))
 
     def shortcut(self, fields: tuple[str, ...]) -> tree.Finder | None:
-        file, handle = self._dataset.file, self._dataset.handle
-        if self.count < LEAST_FOR_SHORTCUT or not file.has_wide_addresses:
+        if self.count < LEAST_FOR_SHORTCUT or not self._addresses:
             return None
-        if not handle.get_type().equal(h5t.STD_REF_OBJ):
-            return None
-        origin = ArrayOrigin(file.content.path)
-        addresses = Items(Hdf5Dataset(file, handle, ADDRESSES), origin, REFERENCES_AT_ONCE)
+        file, origin = self._dataset.file, ArrayOrigin(self._dataset.file.content.path)
 
         def plain_type(index: int) -> "DType | None":
             element = h5r.dereference(self._references[index], file.id)
             return _plain_type(Hdf5Dataset(*file.follow(element, "/".join(fields), origin, 0)))
 
-        return Shortcut(file, addresses, fields, plain_type)
+        return Shortcut(file, self._addresses, fields, plain_type)
 
 
 class _V73Struct(tree.Struct):
