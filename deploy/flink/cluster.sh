@@ -5,6 +5,7 @@
 #   arrayfeed run CONFIG $flags
 #   deploy/flink/cluster.sh stop
 #
+# `fetch` only gets Flink and the job server, and prints their folders.
 # docs/flink.md lists the variables that it reads.
 set -euo pipefail
 
@@ -62,6 +63,16 @@ build_job_server() {
     bind_to_loopback "$server.building"
     mv "$server.building" "$server"
   fi
+}
+
+fetch() {
+  command -v java >/dev/null || fail "Flink needs Java 11 or 17, and java was not found."
+  [[ -x $python ]] || fail "$python is missing. Run ./run_local.sh once, or set PYTHON."
+  mkdir -p "$cache"
+  if command -v flock >/dev/null; then exec 9>"$cache/lock" && flock 9; fi
+  fetch_flink
+  build_job_server
+  exec 9>&-
 }
 
 configure() {
@@ -132,17 +143,13 @@ start() {
     cat "$state/flags"
     return
   fi
-  command -v java >/dev/null || fail "Flink needs Java 11 or 17, and java was not found."
-  [[ -x $python ]] || fail "$python is missing. Run ./run_local.sh once, or set PYTHON."
   stop
   for port in "$rest_port" "$rpc_port" "$pool_port"; do
     if listening "$port"; then
       fail "Port $port is in use. Set FLINK_PORT, FLINK_RPC_PORT or FLINK_POOL_PORT to a free one."
     fi
   done
-  mkdir -p "$cache"
-  fetch_flink
-  build_job_server
+  fetch
   configure
   trap stop EXIT
   launch worker-pool "$python" "$here/worker_pool.py" "$pool_port"
@@ -174,5 +181,6 @@ parts=(taskmanager-1 taskmanager-2 jobmanager worker-pool)
 case ${1:-} in
   start) start ;;
   stop) stop ;;
-  *) say "Usage: $0 start|stop"; exit 2 ;;
+  fetch) fetch; printf '%s\n' "$flink" "$server" ;;
+  *) say "Usage: $0 start|stop|fetch"; exit 2 ;;
 esac

@@ -30,7 +30,7 @@ def copy_command(source, target):
     """Copies a folder to or from a bucket, with fsspec alone."""
     script = (
         "import fsspec, sys; a, b = map(fsspec.get_mapper, sys.argv[1:]);"
-        "b.setitems(a.getitems(list(a)))"
+        "b.update(a.getitems(list(a)))"
     )
     return sys.executable, "-W", "ignore", "-c", script, str(source), str(target)
 

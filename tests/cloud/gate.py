@@ -24,6 +24,7 @@ from yarl import URL
 
 TOKEN = "federated-token"
 _OWN_HEADERS = ("connection", "content-length", "transfer-encoding", "expect", "date", "server")
+_SIGNATURE = "AWS4-HMAC-SHA256 Credential=a/20260101/us-east-1/s3/aws4_request, Signature=0"
 _FAULTS = ("429", "503", "request lost", "answer lost", "answer cut")
 
 
@@ -93,8 +94,10 @@ class Gatekeeper:
             raise Refused(403, "AccessDenied", "Access Denied")
 
     async def as_s3(self, request, body):
-        headers = request.headers
-        self.check_access(request, request.path.split("/")[1], "x-amz-request-payer" in headers)
+        headers, bucket = request.headers.copy(), request.path.split("/")[1]
+        self.check_access(request, bucket, "x-amz-request-payer" in headers)
+        if bucket == "public":  # The emulator keeps out whoever does not sign.
+            headers.setdefault("Authorization", _SIGNATURE)
         if self.rules.get("old"):
             if any(re.match("x-amz-(sdk-checksum|checksum|trailer)", n.lower()) for n in headers):
                 raise Refused(400, "InvalidArgument", "Unsupported checksum header.")

@@ -92,6 +92,13 @@ def test_a_file_appears_whole_or_not_at_all(folder):
     assert storage.stat(path).version != before.version
 
 
+@pytest.mark.parametrize("end", [b"\r", b"\r\n", b"\n--==0==--", b""])
+def test_no_ending_is_taken_for_part_of_the_request(folder, end):
+    with storage.create(f"{folder}/file") as file:
+        file.write(end)
+    assert storage.read_bytes(f"{folder}/file") == end
+
+
 def test_move_replaces_and_remove_may_be_repeated(folder):
     storage.write_bytes(f"{folder}/a", b"a")
     storage.write_bytes(f"{folder}/b", b"old")

@@ -150,7 +150,8 @@ def test_what_fits_nothing_needs_no_job_and_a_silent_service_cancels_none(case):
 def test_a_refusal_and_a_failure_are_one_message_each(case):
     case.prepare(**ONE_JOB)
     case.set(deny=True)
-    assert "Permission denied" in (messages := case.run(status=1))
+    messages = case.run(status=1)
+    assert "Permission denied" in messages
     case.set(fail=True)
     messages += case.run(status=1)
     assert "The scan job failed: MemoryError: no room\n" in messages

@@ -75,7 +75,7 @@ def test_a_run_that_slept_through_its_lease_changes_nothing(config, calls, monke
                 patch.setattr(lock, "_is_live", lambda holder: False)
                 other.enter_context(lock.locked(path, "out"))
 
-        calls(WritePlan, "run", 1, take_over)
+        calls(WritePlan, "run", 0, take_over)
         with pytest.raises(ArrayfeedError, match="took over"):
             run(config, overwrite=True, seed=5)
         assert arrayfeed.open(config["output"]).manifest == old

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from arrayfeed import ArrayfeedError
+from arrayfeed.dataset.format import records
 from arrayfeed.dataset.read.verify import verify
 from arrayfeed.splits.shares import top_up
 from tests.experiments.recordings import (
@@ -24,7 +25,7 @@ from tests.experiments.recordings import (
     windows,
     write,
 )
-from tests.support import assert_same_bits, build
+from tests.support import assert_same_bits, build, everything, shard_checksums
 
 FRACTIONS = {"train": 0.7, "val": 0.1, "test": 0.2}
 HALVES = {"train": 0.5, "test": 0.5}
@@ -271,3 +272,18 @@ def test_old_files_are_not_read(tmp_path):
     [second] = write(tmp_path / "in", [1])
     data = build(tmp_path, PLAIN, input="in", options=APPEND)
     assert_same_bits(table(data)["x"], np.r_[first, second])
+
+
+def test_old_shards_get_a_digit_more_when_their_count_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "LEAST_DIGITS", 1)
+    x = np.random.default_rng(0).random((2, 60, 128))
+    keys = {"input": "*.npy", "sample_axis": 0, "shard_mb": 0.01}
+    np.save(tmp_path / "0.npy", x[0])
+    old = shard_checksums(build(tmp_path, {"x": {}}, **keys))
+    np.save(tmp_path / "1.npy", x[1])
+    new = shard_checksums(data := build(tmp_path, {"x": {}}, options={"append": True}, **keys))
+    assert len(old) < 10 <= len(new)
+    assert list(new) == [f"train/train-{n:02d}.tfrecord" for n in range(len(new))]
+    assert list(new.values())[: len(old)] == list(old.values())
+    assert len(list((tmp_path / "out/train").iterdir())) == 2 * len(new)
+    assert_same_bits(everything(data)["x"], x.reshape(120, 128))

@@ -1,12 +1,17 @@
-"""Each test fails on the upgrade of tf.Transform that breaks one part of `tft_internals`."""
+"""Each test fails on the upgrade of tf.Transform that breaks `tft_internals` or `unshared`."""
 
 import pickle
+import shutil
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from arrayfeed_transforms.fit import tft_internals
+from arrayfeed_transforms.fit.analyze import FitGraph
+from arrayfeed_transforms.fit.unshared import WithoutSharedFolder
+from tests.transforms import fitting
 from tests.transforms.fitting import fit
 
 PENDING = """
@@ -59,3 +64,32 @@ def test_a_stand_in_is_pickled_without_the_data_that_it_has_read():
     content = pickle.dumps(batch)
     assert len(content) < 1000
     assert len(pickle.loads(content).column(0)) == 100_000
+
+
+VOCABULARIES = """
+import tensorflow_transform as tft
+
+def fn(inputs):
+    own = {"text": "a", "tfrecord_gzip": "b"}
+    return {
+        name: tft.compute_and_apply_vocabulary(inputs["x"], vocab_filename=name, file_format=kind)
+        for kind, name in own.items()
+    } | {"z": tft.scale_to_z_score(tft.scale_to_0_1(inputs["x"]))}
+"""
+
+
+def test_every_file_that_its_steps_exchange_travels_with_an_element(tmp_path, monkeypatch):
+    """Each stage of Beam's engine starts without the temporary files, as a new worker would."""
+    run_stage = FnApiRunner._run_bundle
+
+    def on_a_new_worker(*arguments, **options):
+        for name in ("temp", "transform_tmp"):
+            shutil.rmtree(tmp_path / name, ignore_errors=True)
+        return run_stage(*arguments, **options)
+
+    monkeypatch.setattr(FnApiRunner, "_run_bundle", on_a_new_worker)
+    monkeypatch.setattr(fitting, "FitGraph", lambda *own: WithoutSharedFolder(FitGraph(*own)))
+    x = np.repeat([5, 9, 7], [3, 4, 2])
+    found = fit(tmp_path, {"x": x}, {}, source=VOCABULARIES, workers=1).apply({"x": x})
+    assert found["a"].tolist() == found["b"].tolist() == np.repeat([1, 0, 2], [3, 4, 2]).tolist()
+    np.testing.assert_allclose(found["z"], (x - x.mean()) / x.std(), atol=1e-6)

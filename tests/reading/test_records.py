@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 from arrayfeed.dataset.format import records
-from arrayfeed.dataset.format.manifest import describe_file
-from arrayfeed.dataset.format.records import ShardWriter
+from arrayfeed.dataset.format.manifest import Manifest, SplitEntry, describe_file
+from arrayfeed.dataset.format.records import ShardWriter, shard_path
+from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import FeatureType
 from tests.reading.datasets import (
@@ -112,3 +113,18 @@ def test_tfds_gives_the_same_values(tmp_path):
         sample["uint32"] = np.frombuffer(sample["uint32"], "<u4").reshape(2, 3)
         for name, expected in samples[sample["_index"]].items():
             assert_same(sample[name], expected)
+
+
+@pytest.mark.parametrize("shards", [99_999, 100_000])
+def test_tfds_finds_the_last_of_very_many_shards(tmp_path, shards):
+    tfds = pytest.importorskip("tensorflow_datasets")
+    samples = write_dataset(tmp_path, {"x": EVERY_KIND["float32"]}, {"train": [1]})
+    manifest = Manifest.parse((tmp_path / "manifest.json").read_bytes(), "")
+    [shard] = manifest.splits["train"].shards
+    own = (shard.model_copy(update={"path": shard_path("train", n, shards)}) for n in range(shards))
+    split = SplitEntry(count=shards, shards=tuple(own))
+    (tmp_path / shard.path).rename(tmp_path / split.shards[-1].path)
+    for name, text in tfds_files(manifest.model_copy(update={"splits": {"train": split}})).items():
+        (tmp_path / name).write_bytes(text)
+    [found] = tfds.builder_from_directory(tmp_path).as_dataset("train[-1:]").as_numpy_iterator()
+    assert_same(found["x"], samples[0]["x"])

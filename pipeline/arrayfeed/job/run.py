@@ -192,7 +192,8 @@ class _Run:
             refused = isinstance(error, UsageError)
             decoded = folder.finished_tasks("read") + folder.finished_tasks("scan")
             keep = decoded > 1 if refused else folder.finished_tasks()
-            if not (resumed or keep):
+            job_may_live = self.options.runner.is_cluster and not isinstance(error, Exception)
+            if not (resumed or keep or job_may_live):
                 self.output.discard_work()
             elif refused:
                 self._record(refused=True)

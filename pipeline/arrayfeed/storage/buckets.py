@@ -1,5 +1,6 @@
 """gs:// and s3:// as file systems."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -71,8 +72,12 @@ class BucketFileSystem:
     def create(self, path: str) -> Iterator[BinaryIO]:
         with tempfile.NamedTemporaryFile() as file:
             yield cast(BinaryIO, file)
-            file.flush()
-            driver_for(path, self.flags).put_file(path, file.name)
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            if size <= _SMALL_BYTES:
+                self.write_bytes(path, file.read())
+            else:
+                driver_for(path, self.flags).put_file(path, file.name)
 
     def write_bytes(self, path: str, content: bytes) -> None:
         if len(content) <= _SMALL_BYTES:

@@ -22,6 +22,8 @@ MAX_GAP_BYTES = 32 * 2**10
 KEPT_BYTES = 12 * 2**20
 KEPT_ANSWERS = 64
 MAX_EXPECTED_BYTES = 64 * 2**20
+_EXPECTED_GAP_BYTES = 4 * 2**10
+"""Smaller, since these gaps are kept in memory."""
 _RANGES_AT_ONCE = 32
 
 
@@ -72,7 +74,7 @@ class RemoteFile(io.RawIOBase):
         self._driver, self._info = driver, info
         self._position = 0
         self._fetched: deque[_Fetched] = deque(maxlen=KEPT_ANSWERS)  # The last used comes first.
-        self._expected: list[_Fetched] = []  # In the file's order.
+        self._expected: list[_Fetched] = []  # In order of both their starts and their stops.
 
     def readable(self) -> bool:
         return True
@@ -120,10 +122,12 @@ class RemoteFile(io.RawIOBase):
             start, stop = run.start, min(run.stop, self._info.size)
             while start < stop and (fetched := self._held(start)):
                 held[id(fetched)], start = fetched, fetched.stop
-            if 0 <= start < stop and (room := room - (stop - start) - MAX_GAP_BYTES // 8) >= 0:
+            if 0 <= start < stop and (room := room - (stop - start) - _EXPECTED_GAP_BYTES) >= 0:
                 missing.append((start, stop))
         self._expected = []
-        self._expected = sorted([*held.values(), *self._fetch_all(missing)], key=_start)
+        for fetched in sorted([*held.values(), *self._fetch_all(missing)], key=_start):
+            if not self._expected or fetched.stop > self._expected[-1].stop:
+                self._expected.append(fetched)
 
     def close(self) -> None:
         self._fetched.clear()
@@ -137,14 +141,14 @@ class RemoteFile(io.RawIOBase):
                 self._fetched.appendleft(fetched)
                 return fetched
         after = bisect.bisect(self._expected, position, key=_start)
-        nearest = self._expected[max(0, after - 4) : after]  # They may overlap.
-        return next((fetched for fetched in nearest if position < fetched.stop), None)
+        is_held = after and position < self._expected[after - 1].stop
+        return self._expected[after - 1] if is_held else None
 
     def _fetch_all(self, missing: list[tuple[int, int]]) -> list[_Fetched]:
         if not missing:
             return []
         starts, stops = np.array(sorted(missing)).T
-        merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), MAX_GAP_BYTES // 8)
+        merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), _EXPECTED_GAP_BYTES)
         parts = [
             range(start, min(start + MAX_FETCH_BYTES, stop))
             for first, stop in merged.tolist()

@@ -25,7 +25,8 @@ _NODE = struct.Struct("<4sBBH16x")
 _MOST_CHILDREN = 64
 """Of a node of a chunk index, unless the file's writer chose otherwise."""
 _MAX_LEVELS = 8
-_HEAP_BYTES = 4096
+_HEAP_BYTES = 2**16
+"""The most that a heap of many items has."""
 _HEADER_BYTES = 1024
 
 

@@ -90,7 +90,8 @@ class BucketDriver(ABC):
     def _get(self, at: Address, byte_range: str | None, version: str | None) -> bytes: ...
 
     @abstractmethod
-    def _put_if(self, at: Address, content: bytes, version: str | None) -> None: ...
+    def _put(self, at: Address, content: bytes, version: str | None) -> None:
+        """In one request. Only over `version`, if one is given; the empty one means no object."""
 
     def head(self, url: str) -> FileInfo:
         return self._persist(url, self._head, Address.of(url))
@@ -121,14 +122,14 @@ class BucketDriver(ABC):
         return content
 
     def put(self, url: str, content: bytes) -> None:
-        self._persist(url, self._files.pipe_file, Address.of(url).name, content)
+        self._persist(url, self._put, Address.of(url), content, None)
 
     def put_file(self, url: str, local: str) -> None:
         self._persist(url, lambda: self._files.put_file(local, Address.of(url).name, **self.upload))
 
     def put_if(self, url: str, content: bytes, version: str | None) -> None:
         try:
-            self._persist(url, self._put_if, Address.of(url), content, version)
+            self._persist(url, self._put, Address.of(url), content, version or "")
         except OSError as error:
             if error.errno == errno.ENOSYS:  # An older S3 store. The caller reads the file back.
                 self.put(url, content)

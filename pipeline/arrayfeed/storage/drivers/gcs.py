@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import aiohttp
 import google.auth
 from fsspec.config import apply_config
+from gcsfs.checkers import get_consistency_checker
 from gcsfs.core import GCSFileSystem
 from gcsfs.retry import HttpError, NonRetryableError
 from google.auth import exceptions, impersonated_credentials
@@ -83,10 +84,15 @@ class GcsDriver(BucketDriver):
         url = self._files.url(at.name)
         return bytes(self._files.call("GET", url, headers=headers, ifGenerationMatch=version)[1])
 
-    def _put_if(self, at: Address, content: bytes, version: str | None) -> None:
+    def _put(self, at: Address, content: bytes, version: str | None) -> None:
+        """Not by `pipe_file`, whose MIME form lets a last byte of 13 pass for a line's end."""
         url = self._files.base.replace("/storage/v1/", "/upload/storage/v1/") + "b/{}/o"
-        query = {"uploadType": "media", "name": at.key, "ifGenerationMatch": version or "0"}
-        self._files.call("POST", url, at.bucket, data=content, **query)
+        query = {"uploadType": "media", "name": at.key}
+        query |= {} if version is None else {"ifGenerationMatch": version or "0"}
+        stored = self._files.call("POST", url, at.bucket, data=content, json_out=True, **query)
+        checker = get_consistency_checker(self._files.consistency)
+        checker.update(content)
+        checker.validate_json_response(stored)
 
 
 def _info(at: Address, item: Mapping[str, Any]) -> FileInfo:

@@ -88,8 +88,8 @@ class S3Driver(BucketDriver):
         body = self._files.call_s3("get_object", Bucket=at.bucket, Key=at.key, **query)["Body"]
         return bytes(sync(self._files.loop, _read_all, body))
 
-    def _put_if(self, at: Address, content: bytes, version: str | None) -> None:
-        condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+    def _put(self, at: Address, content: bytes, version: str | None) -> None:
+        condition = {"IfNoneMatch": "*"} if version == "" else _given(IfMatch=version)
         self._files.pipe_file(at.name, content, **condition)
 
 
