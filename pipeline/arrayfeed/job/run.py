@@ -36,15 +36,15 @@ def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
     inputs = [pattern for patterns in distinct_inputs(config) for pattern in patterns]
     work = config.work_dir or config.output
     options = replace(options, runner=replace(options.runner, output_tag=output.tag))
-    try:
-        options.runner.activate()
-        options.runner.check(inputs, config.output, work)
-        output.check_places(inputs, config.work_dir)
-        request = Request.of(config, options, output.work_folder(config.work_dir))
-        with disclosing(emit) as emit:
+    with disclosing(emit) as emit:
+        try:
+            options.runner.activate()
+            options.runner.check(inputs, config.output, work)
+            output.check_places(inputs, config.work_dir)
+            request = Request.of(config, options, output.work_folder(config.work_dir))
             return _Run(request, options, output, emit).complete()
-    except OSError as error:
-        raise as_expected(error) from error
+        except OSError as error:
+            raise as_expected(error) from error
 
 
 @dataclass(frozen=True)

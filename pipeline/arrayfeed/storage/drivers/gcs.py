@@ -8,7 +8,7 @@ import google.auth
 from fsspec.config import apply_config
 from gcsfs.checkers import get_consistency_checker
 from gcsfs.core import GCSFileSystem
-from gcsfs.retry import HttpError, NonRetryableError
+from gcsfs.retry import HttpError
 from google.auth import exceptions, impersonated_credentials
 
 from arrayfeed.storage.base import FileInfo
@@ -60,7 +60,7 @@ class GcsDriver(BucketDriver):
                 return 412
             case exceptions.TransportError():
                 return None
-            case exceptions.GoogleAuthError() | NonRetryableError():
+            case _ if isinstance(error.__cause__ or error, exceptions.GoogleAuthError):
                 return 401
             case OSError() if str(error).startswith("Forbidden"):
                 return 403
