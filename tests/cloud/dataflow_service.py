@@ -1,7 +1,7 @@
 """`dataflow_service.py PORT FOLDER`: a stand-in for Dataflow's REST API that runs its jobs.
 
 Each job's staged pipeline runs in a fresh process, on Beam's own engine. As the service does, it
-refuses a second living job of one name, and a cancel while a job is only starting.
+refuses a cancel while a job is only starting.
 
 FOLDER/rules.json says how jobs go, and FOLDER/jobs.json lists them:
 
@@ -74,10 +74,6 @@ class Service(BaseHTTPRequestHandler):
         job = self.body()
         if rules().get("deny"):
             return self.refuse(403, "Permission denied")
-        if any(
-            job["name"] == own["name"] and own["currentState"] in LIVING for own in jobs.values()
-        ):
-            return self.refuse(409, "There is already an active job of this name.")
         jobs[job_id := f"job{len(jobs)}"] = job
         change(job, id=job_id, currentState="JOB_STATE_PENDING", born=time.time(), cancels=0)
         threading.Thread(target=work, args=[job], daemon=True).start()

@@ -25,7 +25,7 @@ def translate(config, folder, *flags):
             return []
 
         def _run(self, stage, build, emit):
-            pipeline = self.pipeline(stage)
+            pipeline = self.pipeline(self.job_name(stage))
             copy.deepcopy(build)(pipeline)  # A transform can join only one pipeline.
             job = pipeline.run().job
             Path(folder, f"{stage}.pb").write_bytes(job.proto_pipeline.SerializeToString())

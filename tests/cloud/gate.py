@@ -101,7 +101,9 @@ class Gatekeeper:
         if self.rules.get("old"):
             if any(re.match("x-amz-(sdk-checksum|checksum|trailer)", n.lower()) for n in headers):
                 raise Refused(400, "InvalidArgument", "Unsupported checksum header.")
-            if request.method == "PUT" and {"If-Match", "If-None-Match"} & set(headers):
+            if request.method == "PUT" and '"' in headers.get("If-Match", ""):
+                raise Refused(412, "PreconditionFailed", "Ceph compares an ETag with its quotes.")
+            if request.method == "PUT" and "If-None-Match" in headers:
                 raise Refused(501, "NotImplemented", "A header implies what is not implemented.")
         return await self.forward(request.method, request.raw_path, headers, body)
 

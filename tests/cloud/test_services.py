@@ -1,5 +1,6 @@
 """What real buckets do and emulators do not: rate limits, races, old protocols and latency."""
 
+import gc
 import json
 import os
 import pickle
@@ -24,6 +25,7 @@ from arrayfeed.stages.write import WritePlan
 from arrayfeed.storage import drivers
 from arrayfeed.storage.drivers.base import BucketDriver
 from tests.cloud import test_buckets
+from tests.cloud.servers import wait_for
 from tests.runs import test_reruns
 from tests.runs.test_reruns import run
 from tests.sources.matfiles import put, put_cell, tagged, v73
@@ -33,6 +35,7 @@ from tests.support import assert_same_bits, everything
 pytestmark = pytest.mark.slow
 server, folder, calls = test_buckets.server, test_buckets.folder, test_reruns.calls
 ONLY_S3 = pytest.mark.parametrize("server", ["s3"], indirect=True)
+LAPSED = json.dumps({"run": "old", "host": "other", "time": 0}).encode()
 X = np.random.default_rng(0).random((30, 5))
 
 
@@ -48,7 +51,7 @@ def test_of_runs_that_start_together_one_gets_the_lease(server, folder, monkeypa
     monkeypatch.setattr(lock, "_SETTLE_SECONDS", 0)
     paths = [f"{folder}/{trial}/lock" for trial in range(5)]
     for path in paths * lapsed:
-        storage.write_bytes(path, json.dumps({"run": "old", "host": "other", "time": 0}).encode())
+        storage.write_bytes(path, LAPSED)
     together = threading.Barrier(3 * len(paths), timeout=120)
 
     def contend(path):
@@ -109,6 +112,8 @@ def test_an_older_s3_store_takes_a_run_and_a_large_file(server, config):
     content = np.random.default_rng(1).bytes(20 * 2**20)
     with server.gate.under(old=True):
         assert_same_bits(everything(run(config))["x"], X)
+        storage.write_bytes(f"{config['output']}/.arrayfeed/lock", LAPSED)
+        assert_same_bits(everything(run(config, overwrite=True))["x"], X)
         storage.write_bytes(path := f"{config['output']}-large", content)
         assert storage.read_bytes(path) == content
     assert 400 not in {request["status"] for request in server.gate.requests}
@@ -153,6 +158,9 @@ def test_a_dataset_is_read_with_the_flags_that_it_was_written_with(server, confi
         arrayfeed.open(config["output"])
     choose_runner([]).activate()
     assert_same_bits(everything(pickle.loads(pickle.dumps(data)))["x"], X)
+    held = data.apply(config["input"], output=f"{config['output']}-held", quiet=True)
+    assert_same_bits(everything(held)["x"], X)
+    choose_runner([]).activate()
     assert "hush" not in repr(data._contents.folder)
 
 
@@ -210,6 +218,21 @@ def test_hdf5_waits_for_a_bucket_outside_its_lock(folder, tmp_path, monkeypatch,
             np.testing.assert_array_equal(np.concatenate([*array.slabs(0, 7, 140)]), values[7:140])
             np.testing.assert_array_equal(array.read(), values)
     assert len(locked) > 2 and sum(locked) <= most
+
+
+def test_the_network_thread_collects_no_garbage_while_hdf5_may_wait_for_it(folder, tmp_path):
+    path, _ = write_hdf5(tmp_path / "a.h5", "latest")
+    storage.copy_tree(str(tmp_path), folder)
+    threads, threshold = set(), gc.get_threshold()
+    with ExitStack() as stack, remote(f"{folder}/a.h5") as source:
+        gc.callbacks.append(lambda *_: threads.add(threading.current_thread().name))
+        gc.set_threshold(1)
+        stack.callback(gc.set_threshold, *threshold)
+        stack.callback(gc.callbacks.pop)
+        for array in source.select(path):
+            array.read()
+        seen = wait_for(threads.copy)
+    assert "fsspecIO" not in seen and gc.isenabled()
 
 
 @pytest.mark.parametrize("kind", ["ragged", "text"])

@@ -11,7 +11,7 @@ from arrayfeed.dataset.read.folder import Folder, folder_at
 from arrayfeed.dataset.read.selection import Names
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
-from arrayfeed.storage import Flags, run_flags
+from arrayfeed.storage import Flags, as_arguments, run_flags
 
 if TYPE_CHECKING:
     import keras
@@ -203,6 +203,8 @@ class Dataset:
 
         config = config_for(self._contents, inputs, output, split, features, reader, allow_pickle)
         self._contents.check_unchanged()
+        if not isinstance(beam_args, str):  # Which `choose_runner` explains.
+            beam_args = [*as_arguments(self._contents.folder.flags or ()), *beam_args]
         options = RunOptions(choose_runner(beam_args), overwrite=overwrite, append=append)
         run_and_report(config, options, quiet)
         return open_built(config.output)

@@ -43,7 +43,6 @@ from arrayfeed_transforms import FeatureRecipe, Recipe
 def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     config, extension = request.config, request.extension
     request.options.runner.activate()
-    request.options.runner.wait_for_earlier_jobs(emit)
     executor = Executor(request.options.runner, request.work_folder, emit)
 
     if may_fork and _has_later_steps(request):

@@ -53,7 +53,7 @@ def build_apart(request: Request, emit: Emit) -> Moves:
         return child.call(build, request, emit, _isolation(request.options, TMPDIR=temp))
 
 
-def commit_on_cluster(request: Request, emit: Emit, errands: list[Errand]) -> None:
+def commit_on_cluster(request: Request, errands: list[Errand], emit: Emit) -> None:
     order = request.options.runner, request.work_folder, errands
     if request.options.isolated:
         child.call(_commit_here, order, emit, _isolation(request.options))
@@ -67,7 +67,6 @@ def _commit_here(order: tuple[Runner, WorkFolder, list[Errand]], emit: Emit) -> 
 
     runner, work_folder, errands = order
     runner.activate()
-    runner.wait_for_earlier_jobs(emit)
     run_commit(Executor(runner, work_folder, emit), errands)
 
 

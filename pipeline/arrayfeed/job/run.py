@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.manifest import LINKED, SKIPPED, SOURCES, Manifest
@@ -19,6 +18,7 @@ from arrayfeed.job.output import Delegate, Moves, OutputFolder, Unfinished
 from arrayfeed.job.request import Request, RunOptions
 from arrayfeed.progress import Emit, Event, Note, Progress, disclosing, display
 from arrayfeed.sources import memory
+from arrayfeed.stages.errands import Errand
 
 _OVERWRITE = "Pass --overwrite (overwrite=True in Python) to replace it, or choose another output."
 
@@ -62,6 +62,7 @@ class _Run:
                 return old
             output.check_only_own_files(old)
         with output.held():
+            self.options.runner.wait_for_earlier_jobs(self.emit)
             recovered = output.finish_commit(self._delegate)
             old = output.manifest()
             if old and recovered and old.fingerprint == self.request.fingerprint:
@@ -81,13 +82,18 @@ class _Run:
 
     @property
     def _delegate(self) -> Delegate | None:
-        is_cluster = self.options.runner.is_cluster
-        return partial(launch.commit_on_cluster, self.request, self.emit) if is_cluster else None
+        return self._commit_on_cluster if self.options.runner.is_cluster else None
+
+    def _commit_on_cluster(self, errands: list[Errand]) -> None:
+        self.output.hold.check(ask=True)
+        launch.commit_on_cluster(self.request, errands, self._emit_and_check)
+        self.output.hold.check()
+        self.request.work_folder.discard("commit")
 
     def _emit_and_check(self, event: Event) -> None:
         """A run that has lost its hold stops its child at the next sign of life."""
         self.emit(event)
-        if isinstance(event, Progress):
+        if self.options.isolated and isinstance(event, Progress):
             self.output.hold.check()
 
     def _stands(self, old: Manifest) -> bool:
@@ -183,7 +189,7 @@ class _Run:
             if request.stash and self.options.arrays:
                 memory.stash(self.options.arrays, request.stash.path, request.config.windowed_paths)
             build = launch.build_apart if self.options.isolated else launch.build_here
-            moves = build(request, self._emit_and_check if self.options.isolated else self.emit)
+            moves = build(request, self._emit_and_check)
         except BaseException as error:
             if isinstance(error, ArrayfeedError):  # A changed input would explain any failure.
                 self._check_unchanged()

@@ -56,20 +56,19 @@ class DataflowRunner(ClusterRunner):
                     "it. Use a gs:// path."
                 )
 
-    def pipeline(self, stage: str) -> Any:
-        """An empty `beam.Pipeline` with the options of this stage's job."""
+    def pipeline(self, name: str) -> Any:
+        """An empty `beam.Pipeline` with the options of a job."""
         from arrayfeed.beam_internals import beam
 
         family = self.given.get("machine_type", _DEFAULTS["machine_type"]).partition("-")[0]
         defaults = _DEFAULTS | (_SSD if family in _TAKE_SSD else {})
         try:
-            # The service refuses a job with the name of a living one.
-            return beam.Pipeline(self.name, self.options(defaults, job_name=self.job_name(stage)))
+            return beam.Pipeline(self.name, self.options(defaults, job_name=name))
         except ValueError as error:
             raise UsageError(str(error)) from error
 
     def _run(self, stage: str, build: Build, emit: Emit) -> None:
-        pipeline, name = self.pipeline(stage), self.job_name(stage)
+        pipeline = self.pipeline(name := self.job_name(stage))
         build(pipeline)
         with self.owning(name, emit):
             try:

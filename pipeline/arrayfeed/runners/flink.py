@@ -5,7 +5,6 @@ import os
 import shutil
 import urllib.parse
 import urllib.request
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -160,7 +159,7 @@ class FlinkRunner(ClusterRunner):
     def _run(self, stage: str, build: Build, emit: Emit) -> None:
         from arrayfeed.beam_internals import beam, own_job_server
 
-        name = f"{self.job_name(stage)}-{uuid.uuid4().hex[:8]}"  # Flink lists ended jobs too.
+        name = self.job_name(stage)
         options = self.options(_DEFAULTS | self._cluster_defaults(), job_name=name)
         pipeline = beam.Pipeline(self.name, options)
         build(pipeline)

@@ -2,6 +2,7 @@
 
 import re
 import time
+import uuid
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,14 +39,15 @@ class ClusterRunner(Runner):
         """A sentence for the user. The id is not known until the job has been accepted."""
 
     def job_name(self, stage: str) -> str:
-        """In the alphabet that Dataflow allows."""
-        name = f"{self.given.get('job_name', 'arrayfeed')}-{stage}-{self.output_tag}"
-        return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+        """Unique, so that no other run's job is taken for it, and in Dataflow's alphabet."""
+        prefix = self.given.get("job_name", "arrayfeed")
+        name = f"{prefix}-{stage}-{self.output_tag}-{uuid.uuid4().hex[:8]}"
+        return re.sub(r"[^a-z0-9]+", "-", name.lower())
 
     def wait_for_earlier_jobs(self, emit: Emit) -> None:
         """Their finished tasks are kept, so waiting loses nothing."""
         told = set[str]()
-        while jobs := [job for job in self._living() if f"-{self.output_tag}" in job.name]:
+        while jobs := [job for job in self._living() if f"-{self.output_tag}-" in job.name]:
             for job in (job for job in jobs if job.id not in told):
                 told.add(job.id)
                 advice = "" if job.is_cancelling else f" {self.how_to_cancel(job.id, job.name)}"

@@ -65,4 +65,3 @@ def run_commit(executor: Executor, errands: Sequence[Errand]) -> None:
 
     list(storage.each(hand_out, range(plan.tasks), checkpoint.work))
     list(executor.results(Commit, plan))
-    executor.work_folder.discard(plan.stage)

@@ -35,6 +35,10 @@ def run_flags() -> Flags:
     return bucket_flags()
 
 
+def as_arguments(flags: Flags) -> list[str]:
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in flags]
+
+
 def _system(path: str, flags: Flags | None = None) -> FileSystem:
     if not is_remote(path):
         return _LOCAL

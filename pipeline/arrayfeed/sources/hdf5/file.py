@@ -17,6 +17,7 @@ from arrayfeed import storage
 from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import OpenOptions
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.hdf5.garbage import collecting_apart
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import CheckedHeaps
 from arrayfeed.sources.hdf5.prefetch import Prefetcher
@@ -45,6 +46,8 @@ class Hdf5File:
         """An input itself. The watchdog covers the files that it points to as well."""
         with ExitStack() as stack:
             stack.enter_context(watching(printable_name(content.path), content.size))
+            if storage.is_remote(content.path):
+                stack.enter_context(collecting_apart())
             file = cls(content, options)
             file._watch = stack.pop_all()
         return file

@@ -18,7 +18,7 @@ ANONYMOUS, REQUESTER_PAYS = "anonymous", "requester-pays"
 UNCACHED = {"skip_instance_cache": True, "use_listings_cache": False}
 """Other processes write where this one lists, and the user's own fsspec keeps its settings."""
 PATIENCE_SECONDS = 300
-"""For a service that is busy or down. The libraries' own retries end within half a minute."""
+"""For a service that is busy or down. The libraries' own retries end much sooner."""
 _LONGEST_PAUSE_SECONDS = 15
 _PASSING = (None, 408, 409, 429, 500, 502, 503, 504)
 """HTTP statuses after which to try again. None stands for no answer, or a broken one."""
@@ -131,10 +131,17 @@ class BucketDriver(ABC):
         try:
             self._persist(url, self._put, Address.of(url), content, version or "")
         except OSError as error:
-            if error.errno == errno.ENOSYS:  # An older S3 store. The caller reads the file back.
-                self.put(url, content)
-            elif not (error.errno == errno.ESTALE or (version and error.errno == errno.ENOENT)):
+            was_refused = error.errno == errno.ESTALE or (version and error.errno == errno.ENOENT)
+            if not (was_refused or error.errno == errno.ENOSYS):
                 raise
+            # Older S3 stores lack conditions, and Ceph refuses even an ETag that matches.
+            if not was_refused or (version and self._version(url) == version):
+                self.put(url, content)
+
+    def _version(self, url: str) -> str | None:
+        with suppress(FileNotFoundError):
+            return self.head(url).version
+        return None
 
     def copy(self, source: str, target: str) -> None:
         self._persist(source, self._files.cp_file, Address.of(source).name, Address.of(target).name)

@@ -86,6 +86,9 @@ class GcsDriver(BucketDriver):
 
     def _put(self, at: Address, content: bytes, version: str | None) -> None:
         """Not by `pipe_file`, whose MIME form lets a last byte of 13 pass for a line's end."""
+        if not content and version is None:  # Emulators fail on a request without a body.
+            self._files.pipe_file(at.name, content)
+            return
         url = self._files.base.replace("/storage/v1/", "/upload/storage/v1/") + "b/{}/o"
         query = {"uploadType": "media", "name": at.key}
         query |= {} if version is None else {"ifGenerationMatch": version or "0"}

@@ -57,6 +57,8 @@ class S3Driver(BucketDriver):
 
     def _status(self, error: Exception) -> int | None:
         match error.__cause__ if isinstance(error.__cause__, exceptions.ClientError) else error:
+            case exceptions.ClientError() as answer if "BadDigest" in str(answer):
+                return None
             case exceptions.ClientError() as answer:
                 return int(answer.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400))
             case FileNotFoundError():
