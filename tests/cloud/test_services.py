@@ -86,6 +86,21 @@ def test_a_run_that_slept_through_its_lease_changes_nothing(config, calls, monke
     assert run(config, overwrite=True, seed=5).manifest.config["seed"] == 5
 
 
+def test_a_rerun_writes_again_a_shard_that_the_bucket_has_lost(config, calls):
+    config["shard_mb"] = 0.0005
+    written = calls(WritePlan, "run", 2, test_reruns.disk_full)
+    with pytest.raises(Exception, match="No space left"):
+        run(config)
+    staged = storage.walk(f"{config['output']}/.arrayfeed/staged")
+    storage.remove(next(file.path for file in staged if "/train-0-" in file.path))
+    before = len(written)
+    data = run(config)
+    again = [task for _, task, _ in written[before:]]
+    assert 0 in again and 1 not in again
+    assert verify(data.path) == []
+    assert_same_bits(everything(data)["x"], X)
+
+
 def test_every_kind_of_request_outlasts_a_busy_spell(server, folder):
     for name in "abc":
         storage.write_bytes(f"{folder}/in/{name}", name.encode())

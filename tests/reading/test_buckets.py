@@ -2,8 +2,13 @@
 
 import importlib.util
 
+import fsspec
+import numpy as np
 import pytest
 
+import arrayfeed
+from arrayfeed.dataset.read.verify import verify
+from arrayfeed.errors import DamagedDatasetError
 from tests.cloud import servers
 from tests.reading.datasets import EVERY_KIND, run_python, write_dataset
 
@@ -76,3 +81,17 @@ def test_a_bucket_reads_like_a_local_folder(scheme, tmp_path):
             )
     problems = ["train/train-00000.tfrecord is cut short", "train/train-00001.tfrecord is missing"]
     assert printed == f"{problems} False\n"
+
+
+def test_a_dataset_opens_on_any_other_storage_that_fsspec_knows(tmp_path):
+    write_dataset(tmp_path, EVERY_KIND, {"train": [5, 4]})
+    url, memory = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
+    for path in tmp_path.rglob("*.*"):
+        memory.pipe_file(f"{url}/{path.relative_to(tmp_path)}", path.read_bytes())
+    here, there = (arrayfeed.open(place).arrays() for place in (tmp_path, url))
+    np.testing.assert_equal(there[[7, 0, 4]], here[[7, 0, 4]])
+    assert verify(url) == []
+    memory.rm_file(f"{url}/train/train-00001.tfrecord")
+    with pytest.raises(DamagedDatasetError, match=r"1\.tfrecord is missing"):
+        there[7]
+    memory.rm(url, recursive=True)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
 from arrayfeed.sources.readings import ReadingSource
+from arrayfeed.storage.parallel import overlapped
 
 _REMOTE_THREADS = 32
 _FILE_SETS_AT_ONCE = 256
@@ -78,11 +79,10 @@ def survey(
     columns, lenient = surveyor.columns, surveyor.lenient
     results: list[_Outcome] = []
     remote = any(storage.is_remote(file.path) for file in file_sets[0].files)
-    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
-        for start in range(0, len(file_sets), _FILE_SETS_AT_ONCE):
-            some = file_sets[start : start + _FILE_SETS_AT_ONCE]
-            results += (pool.map if remote else map)(surveyor.attempt, some)
-            progress(len(results))
+    attempts = partial(overlapped, threads=_REMOTE_THREADS) if remote else map
+    for start in range(0, len(file_sets), _FILE_SETS_AT_ONCE):
+        results += attempts(surveyor.attempt, file_sets[start : start + _FILE_SETS_AT_ONCE])
+        progress(len(results))
     types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
     end = np.zeros((1, 2 + (config.window.rank if config.window else 1)), np.int64)
     infos, rows, skipped, meanings = [], [], [], Meanings(columns)

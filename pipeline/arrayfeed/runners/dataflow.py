@@ -8,9 +8,8 @@ from typing import Any
 
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.progress import Emit, Note
-from arrayfeed.runners import jobs
 from arrayfeed.runners.base import Build, job_failure
-from arrayfeed.runners.jobs import ClusterJob, ClusterRunner
+from arrayfeed.runners.jobs import POLL_SECONDS, ClusterJob, ClusterRunner, places
 
 _REQUIRED = {
     "project": "PROJECT",
@@ -48,8 +47,7 @@ class DataflowRunner(ClusterRunner):
                 raise UsageError(f"--{flag} is {self.given[flag]}; Dataflow needs a gs:// folder.")
 
     def check(self, inputs: list[str], output: str, work: str) -> None:
-        places = [*(("input", path) for path in inputs), ("output", output), ("work_dir", work)]
-        for key, path in places:
+        for key, path in places(inputs, output, work):
             if "://" not in path:
                 raise UsageError(
                     f"`{key}` is {path}, on this machine, where Dataflow's workers cannot reach "
@@ -97,7 +95,7 @@ class DataflowRunner(ClusterRunner):
             if not told:
                 emit(Note(f"Dataflow does not say how the {stage} job is doing. Asking again."))
             told = True
-            time.sleep(jobs.POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def _page(self, job_id: str) -> str:
         return (

@@ -13,7 +13,7 @@ from typing import Any
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.progress import Emit, Note, repeating
 from arrayfeed.runners.base import Build, job_failure
-from arrayfeed.runners.jobs import ClusterJob, ClusterRunner
+from arrayfeed.runners.jobs import ClusterJob, ClusterRunner, places
 
 SHARED_DISK = "shared_disk"
 """The experiment by which a user vouches that the workers mount this machine's disk."""
@@ -109,8 +109,7 @@ class FlinkRunner(ClusterRunner):
 
     def check(self, inputs: list[str], output: str, work: str) -> None:
         if SHARED_DISK not in ",".join(self.given.get("experiments", ())).split(","):
-            places = [*(("input", path) for path in inputs), ("output", output), ("work_dir", work)]
-            for key, path in places:
+            for key, path in places(inputs, output, work):
                 if self.given.get("environment_type", "DOCKER") == "DOCKER":
                     _check_in_bucket(key, path)
                 elif not self.cluster.is_on_this_machine:

@@ -15,6 +15,11 @@ from arrayfeed.runners.base import Runner
 POLL_SECONDS = 5.0
 
 
+def places(inputs: list[str], output: str, work: str) -> list[tuple[str, str]]:
+    """The paths that the workers must reach, each with its key in the config."""
+    return [*(("input", path) for path in inputs), ("output", output), ("work_dir", work)]
+
+
 @dataclass(frozen=True)
 class ClusterJob:
     """One that has not ended."""

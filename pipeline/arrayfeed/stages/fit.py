@@ -205,8 +205,10 @@ def run_fit(
     sample_bytes = np.maximum(swollen.astype(np.int64), 4 * max(sizes, default=0))
     partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
     ensure_tensorflow(TO_FIT, executor.emit)
+    from arrayfeed_transforms.fit.analyze import has_analyzers
+
     reads = recipe.is_fitted
-    if executor.runner.is_cluster and not (reads := _has_analyzers(recipe)):
+    if executor.runner.is_cluster and not (reads := has_analyzers(recipe)):
         # Only tracing is left, which is not worth starting workers for.
         executor = replace(executor, runner=LocalRunner(executor.runner.args))
     folds, again = folds if recipe.is_fitted else None, overwrite and bool(recipe.function)
@@ -223,12 +225,6 @@ def run_fit(
     files = tuple(map(Written.of, sorted(info.path for info in storage.walk(checkpoint.staged))))
     checkpoint.publish(_GRAPH, Receipt(None, files))
     return FittedGraph(recipe, checkpoint.staged, files)
-
-
-def _has_analyzers(recipe: Recipe) -> bool:
-    from arrayfeed_transforms.fit.analyze import has_analyzers
-
-    return has_analyzers(recipe)
 
 
 def _fit(executor: Executor, handle: Handle[FitPlan], fold: int | None, target: str) -> None:

@@ -75,7 +75,7 @@ class BucketFileSystem:
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             if size <= _SMALL_BYTES:
-                self.write_bytes(path, file.read())
+                driver_for(path, self.flags).put(path, file.read())
             else:
                 driver_for(path, self.flags).put_file(path, file.name)
 

@@ -89,7 +89,7 @@ class Prefetcher:
                 elif box:
                     wanted = entries[_touch(corners, chunk, box)][["at", "size"]]
                     chunks += (self._run(*own) for own in wanted.tolist())
-                elif len(level) > 1:  # Leaves have nothing more to give.
+                else:  # Leaves have nothing more to give.
                     break
             if not (level := below[: self._content.size // size]):
                 break
