@@ -145,6 +145,18 @@ def numbered_variables(folder):
         save(folder / f"{number}.mat", "v7", **own)
 
 
+def a_sensor_that_one_file_lacks(folder):
+    for number in range(20):
+        fan = {} if number == 4 else {f"X{number}_FE": noise(4, 3)}
+        save(folder / f"{number}.mat", "v7", **{f"X{number}_DE": NOISE[number]}, **fan)
+
+
+def a_partner_of_another_type(folder):
+    for number, x in enumerate(NOISE):
+        np.save(folder / f"image_{number}.npy", x)
+        np.savez(folder / f"mask_{number}.npz", mask=x > 0, by="me" if number == 4 else number)
+
+
 def cube_and_map(folder):
     save(folder / "scene.mat", "v7", scene=noise(20, 20, 20))
     save(folder / "scene_gt.mat", "v7", scene_gt=(np.arange(400) % 4).reshape(20, 20).astype("u1"))
@@ -274,6 +286,8 @@ def run(tmp_path, config):
         (held_out_without_labels, TWENTY, {"x": (5,), "y": ()}),
         (unrelated_recordings, 32, {"ecg": (256, 2)}),
         (numbered_variables, 96, {"X_DE_time": (256, 1), "XRPM": ()}),
+        (a_sensor_that_one_file_lacks, TWENTY, {"X_DE": (4, 3)}),
+        (a_partner_of_another_type, TWENTY, {"image": (4, 3), "mask": (4, 3)}),
         (cube_and_map, 300, {"scene": (20,), "scene_gt": ()}),
         (runs_with_events, 26, {"X": (256, 3), "y": ()}),
         (a_label_for_each_step, 100, {"emg": (64, 8), "stimulus": ()}),

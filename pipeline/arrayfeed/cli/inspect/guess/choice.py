@@ -121,10 +121,14 @@ def _has_split(one: Candidate) -> bool:
 
 
 def _compared(input_: GuessedInput, inputs: Sequence[GuessedInput]) -> list[InputFile]:
-    """A few files from all over. Inputs that may be paired compare the same places."""
-    may_pair = sum(len(other.files) == len(input_.files) for other in inputs) > 1
-    files = list(input_.files if may_pair and not input_.has_strays else input_.outlines)
-    return [files[number] for number in spread(len(files), FILES_COMPARED)]
+    """A few files from all over, and the odd ones. Possible partners compare the same places."""
+    alike = [other for other in inputs if len(other.files) == len(input_.files)]
+    listed = {
+        own: list(own.outlines if own.has_strays or not alike[1:] else own.files) for own in alike
+    }
+    odd = {n for own in alike for n, file in enumerate(listed[own]) if file.path in own.odd_files}
+    places = {*spread(len(listed[input_]), FILES_COMPARED), *odd}
+    return [file for n, file in enumerate(listed[input_]) if n in places]
 
 
 def _is_same(cut: Cut, best: Cut) -> bool:

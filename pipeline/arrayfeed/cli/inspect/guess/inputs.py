@@ -48,6 +48,16 @@ class GuessedInput:
         folders = Counter(posixpath.dirname(file.path) for file in self.files)
         return len(folders) > 1 and min(folders.values()) > 1
 
+    @cached_property
+    def odd_files(self) -> set[str]:
+        """For each array of the first file, one that lacks it or has it in another type."""
+        arrays = {
+            file.path: {(re.sub(r"\d+", "#", e.path or ""), without_sizes(e.summary)) for e in own}
+            for file, own in self.outlines.items()
+        }
+        first = next(iter(arrays.values()))
+        return set({lost: path for path, own in arrays.items() for lost in first - own}.values())
+
     @property
     def name(self) -> str:
         """What sets these files apart from the others."""
