@@ -1,3 +1,5 @@
+import tracemalloc
+
 import h5py
 import hdf5plugin
 import numpy as np
@@ -206,3 +208,18 @@ def test_octaves_own_layout_is_not_read_transposed(file):
         handle["x/type"], handle["x/value"] = "matrix", GRID.T
         handle["x"].attrs["OCTAVE_NEW_FORMAT"] = np.uint8(1)
     assert "save('-v7'" in refusal(file, "/x/value")
+
+
+def test_a_few_columns_of_text_take_no_memory_for_those_between(file):
+    with h5py.File(file, "w") as handle:
+        handle.create_dataset("t", (4, 500_000), h5py.string_dtype())[:, 0] = list("abcd")
+    with opened(file) as source:
+        array = source.select("t")[0]
+        tracemalloc.start()
+        try:
+            [slab] = array.slabs(1, 0, 2)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert slab.tolist() == [list("abcd"), [""] * 4]
+    assert peak < 8e6  # The pointers between the first and the last take 24 MB.

@@ -55,12 +55,12 @@ class CheckedHeaps(io.RawIOBase):
 
 
 def checked_heaps(content: FileBytes, offset: int, items: range) -> Values:
-    """The heap of each pointer from `offset` on. The library allocates what they claim."""
-    heaps: list[Values] = [np.empty(0, np.uint64)]
+    """The heaps that pointers from `offset` on lead to. The library allocates what they claim."""
+    heaps = [np.empty(0, np.uint64)]
     for run in cut(items, 2**16):
         stored = content.read(offset + run[0] * _POINTER.itemsize, len(run) * _POINTER.itemsize)
         pointers = np.frombuffer(stored, _POINTER)
         if int(pointers["length"].max()) > content.size:
             raise Damage("an item claims to be longer than the file")
-        heaps.append(pointers["heap"])
+        heaps.append(np.unique(pointers["heap"]))  # `items` may span the whole dataset.
     return np.concatenate(heaps)
