@@ -15,8 +15,11 @@ from arrayfeed_transforms.tensor_batch import TensorBatch
 Analyzed = Mapping[StepId, Values]
 """For some steps, the result of summarizing their training values."""
 
+Waiting = dict[StepId, tuple[type[Summary], Tensor]]
+"""For some steps, the summary that they need, and of which values."""
 
-class UnfittedError(Exception):
+
+class _UnfittedError(Exception):
     """A step asked for a summary that is not known. The `args` are its place, kind and values."""
 
 
@@ -34,7 +37,8 @@ class Chains:
         fitted: Mapping[StepId, Constants] | None = None,
         known: Analyzed | None = None,
     ) -> None:
-        self._recipe, self._raw, self._fitted, self._known = recipe, raw, fitted or {}, known or {}
+        self._recipe, self._raw, self._fitted = recipe, raw, fitted or {}
+        self._known: dict[StepId, Tensor] = dict(known or {})
         self._built: dict[StepId, tuple[TensorBatch, Constants]] = {}
 
     def result(self, name: str) -> TensorBatch:
@@ -43,6 +47,16 @@ class Chains:
     def input(self, place: StepId) -> TensorBatch:
         name, position = place
         return self._build((name, position - 1))[0] if position else self._raw[name]
+
+    def waiting(self) -> Waiting:
+        """The steps that lack their fit, and wait for no other: what the next pass is to find."""
+        found: Waiting = {}
+        for place in (own for own in self._recipe.fit_places if own not in self._known):
+            try:
+                self._build(place)
+            except _UnfittedError as error:
+                found.setdefault(error.args[0], error.args[1:])
+        return found
 
     def _build(self, place: StepId) -> tuple[TensorBatch, Constants]:
         if place not in self._built:
@@ -70,5 +84,5 @@ class Chains:
 
     def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
         if place not in self._known:
-            raise UnfittedError(place, kind, values)
-        return tf.constant(self._known[place], values.dtype)
+            raise _UnfittedError(place, kind, values)
+        return tf.convert_to_tensor(self._known[place], values.dtype)

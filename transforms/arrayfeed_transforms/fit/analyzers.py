@@ -1,72 +1,94 @@
-"""Runs a summary over the training split, as a tf.Transform analyzer."""
+"""Summaries over the training split, as one tf.Transform analyzer for each pass.
 
+An analyzer for each step would be simpler, but each adds a dozen transforms to the Beam job.
+"""
+
+import pickle
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
+import numpy as np
+import tensorflow as tf
 import tensorflow_transform as tft
 from apache_beam.transforms.window import GlobalWindows
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
+from arrayfeed_transforms.chains import Waiting
 from arrayfeed_transforms.lazy import Tensor
+from arrayfeed_transforms.recipe import StepId
 from arrayfeed_transforms.summaries import Summary
 
+_Key = TypeVar("_Key")
 
-def analyze(kind: type[Summary], values: Tensor) -> Tensor:
-    (result,) = tft.experimental.ptransform_analyzer(
-        [values], _Summarize(kind), [values.dtype], [list(kind.result_shape)], name=kind.__name__
-    )
-    return result
+
+def analyze(waiting: Waiting) -> dict[StepId, Tensor]:
+    """Each step's result. Until the pass has run, it is a stand-in that depends on the pass."""
+    kinds, inputs = zip(*waiting.values(), strict=True)
+    with tf.name_scope("summaries"):
+        (pickled,) = tft.experimental.ptransform_analyzer(
+            list(inputs), _Summarize(kinds), [tf.string], [[1]]
+        )
+        if (known := tf.get_static_value(pickled)) is None:
+            results = [
+                tf.ensure_shape(tf.io.parse_tensor(pickled, values.dtype), kind.result_shape)
+                for kind, values in waiting.values()
+            ]
+        else:
+            results = list(map(tf.constant, pickle.loads(known[0]), (v.dtype for v in inputs)))
+    return dict(zip(waiting, results, strict=True))
+
+
+def merge_summaries(parts: Iterable[dict[_Key, Any]]) -> dict[_Key, Any]:
+    total: dict[_Key, Any] = {}
+    for key, summary in (item for part in parts for item in part.items()):
+        total[key] = total[key].merge(summary) if key in total else summary
+    return total
+
+
+class SummarizeBundle(beam.DoFn):
+    """Reduces before the combiner, which a runner is free to put wholly behind a shuffle."""
+
+    def summaries(self, element: Any) -> dict[Any, Summary]:
+        raise NotImplementedError
+
+    def start_bundle(self) -> None:
+        self._total: dict[Any, Summary] = {}
+
+    def process(self, element: Any) -> None:
+        self._total = merge_summaries([self._total, self.summaries(element)])
+
+    def finish_bundle(self) -> Iterator[Any]:
+        total, self._total = self._total, {}
+        yield GlobalWindows.windowed_value(total)
+
+
+class _SummarizeInputs(SummarizeBundle):
+    def __init__(self, kinds: tuple[type[Summary], ...]) -> None:
+        self._kinds = kinds
+
+    def summaries(self, element: Any) -> dict[int, Summary]:
+        return {n: self._kinds[n].of(values) for n, values in enumerate(element) if values.size}
 
 
 class _Summarize(beam.PTransform):
-    def __init__(self, kind: type[Summary]) -> None:
+    def __init__(self, kinds: tuple[type[Summary], ...]) -> None:
         super().__init__()
-        self._kind = kind
+        self._kinds = kinds
 
     def expand(self, batches: Any) -> Any:
         return (
             batches
-            | "Summarize" >> beam.ParDo(_SummarizeBundle(self._kind)).with_output_types(Any)
-            | "Merge" >> beam.CombineGlobally(_merge).with_output_types(Any)
-            | "Finish" >> beam.Map(_finish).with_output_types(Any),
+            | "Summarize" >> beam.ParDo(_SummarizeInputs(self._kinds)).with_output_types(Any)
+            | "Merge" >> beam.CombineGlobally(merge_summaries).with_output_types(Any)
+            | "Finish" >> beam.Map(_finish, len(self._kinds)).with_output_types(Any),
         )
 
 
-class _SummarizeBundle(beam.DoFn):
-    """Reduces before the combiner, which a runner is free to put wholly behind a shuffle."""
-
-    def __init__(self, kind: type[Summary]) -> None:
-        self._kind = kind
-        self._total: Summary | None = None
-
-    def start_bundle(self) -> None:
-        self._total = None
-
-    def process(self, inputs: Any) -> None:
-        (values,) = inputs
-        if values.size:
-            self._total = _merge([self._total, self._kind.of(values)])
-
-    def finish_bundle(self) -> Iterator[Any]:
-        total, self._total = self._total, None
-        if total is not None:
-            yield GlobalWindows.windowed_value(total)
-
-
-def _merge(summaries: Iterable[Any]) -> Any:
-    total = None
-    for summary in summaries:
-        if summary is not None:
-            total = summary if total is None else total.merge(summary)
-    return total
-
-
-def _finish(total: Any) -> Values:
-    if total is None:
+def _finish(totals: dict[int, Summary], count: int) -> Values:
+    if len(totals) < count:
         raise UsageError(
             "A fitted step found no values in the split `train`. Give that split some samples."
         )
-    result: Values = total.result()
-    return result
+    return np.array([pickle.dumps([totals[n].result() for n in range(count)])], object)

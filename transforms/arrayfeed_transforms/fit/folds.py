@@ -13,11 +13,11 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import tensorflow as tf
-from apache_beam.transforms.window import GlobalWindows
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch
-from arrayfeed_transforms.chains import Analyzed, Chains, UnfittedError
+from arrayfeed_transforms.chains import Analyzed, Chains
+from arrayfeed_transforms.fit.analyzers import SummarizeBundle, merge_summaries
 from arrayfeed_transforms.recipe import Recipe, StepId
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import encode_samples, make_batch
@@ -46,55 +46,39 @@ class AnalyzeFolds(beam.PTransform):
         return (
             numbers
             | "Summarize" >> summarize.with_output_types(Any)
-            | "Merge" >> beam.CombineGlobally(_merge).with_output_types(Any)
+            | "Merge" >> beam.CombineGlobally(merge_summaries).with_output_types(Any)
             | "Finish" >> beam.Map(_finish, self._known)
         )
 
 
-class _SummarizeFolds(beam.DoFn):
+class _SummarizeFolds(SummarizeBundle):
     def __init__(
         self, recipe: Recipe, read: ReadFolds, known: Callable[[], Sequence[Analyzed]]
     ) -> None:
         self._recipe, self._read, self._load = recipe, read, known
-        self._total: _Summaries = {}
         self._known: Sequence[Analyzed] = ()
 
-    def start_bundle(self) -> None:
-        self._total, self._known = {}, self._load()
+    def setup(self) -> None:
+        self._known = self._load()
 
-    def process(self, number: int) -> None:
-        for fold, batch in self._read(number, any(self._known)):
-            found = _summaries(self._recipe, batch, self._known[fold])
-            self._total = _merge([self._total, {(place, fold): own for place, own in found}])
-
-    def finish_bundle(self) -> Iterator[Any]:
-        total, self._total = self._total, {}
-        yield GlobalWindows.windowed_value(total)
+    def summaries(self, element: int) -> _Summaries:
+        return {
+            (place, fold): summary
+            for fold, batch in self._read(element, any(self._known))
+            for place, summary in _summaries(self._recipe, batch, self._known[fold])
+        }
 
 
 def _summaries(recipe: Recipe, batch: Batch, known: Analyzed) -> Iterator[tuple[StepId, Summary]]:
-    """Of each step that lacks its fit, and waits for no other."""
     raw = {}
     for name, samples in batch.items():
         kind = recipe.features[name].raw
         values, sizes = encode_samples(samples, kind)
         tensor = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
         raw[name] = make_batch(tensor, None if sizes is None else tf.constant(sizes), kind)
-    chains = Chains(recipe, raw, known=known)
-    for name, position in (place for place in recipe.fit_places if place not in known):
-        try:
-            chains.input((name, position + 1))
-        except UnfittedError as error:
-            place, summary, values = error.args
-            if place == (name, position) and (values := np.asarray(values)).size:
-                yield place, summary.of(values)
-
-
-def _merge(parts: Iterable[_Summaries]) -> _Summaries:
-    total: _Summaries = {}
-    for key, summary in (item for part in parts for item in part.items()):
-        total[key] = total[key].merge(summary) if key in total else summary
-    return total
+    for place, (summary, tensor) in Chains(recipe, raw, known=known).waiting().items():
+        if (values := np.asarray(tensor)).size:
+            yield place, summary.of(values)
 
 
 def _finish(summaries: _Summaries, load: Callable[[], Sequence[Analyzed]]) -> bytes:

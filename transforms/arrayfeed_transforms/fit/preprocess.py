@@ -11,9 +11,8 @@ from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import Link, Recipe, StepId, check_dtype
+from arrayfeed_transforms.recipe import Link, Recipe, check_dtype
 from arrayfeed_transforms.steps.base import Constants, Refusal
-from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import (
     FITTED,
     TensorBatch,
@@ -50,6 +49,8 @@ class _Trace(Chains):
         self._steps: list[StepNodes] = []
 
     def outputs(self) -> dict[str, Tensor]:
+        while waiting := self.waiting():
+            self._known |= analyze(waiting)
         results = {name: self._result(name) for name in self._raw}
         if self._recipe.function:
             results = _apply_function(self._recipe, self._recipe.function, results)
@@ -95,10 +96,6 @@ class _Trace(Chains):
             )
         self._steps.append(nodes)
         return result, constants
-
-    def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
-        is_known = place in self._known
-        return super()._summary(place, kind, values) if is_known else analyze(kind, values)
 
     def _keep_first(
         self, refusal: Refusal, batch: TensorBatch, result: TensorBatch
