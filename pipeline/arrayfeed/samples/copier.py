@@ -1,7 +1,7 @@
 """Copying one column of one file set to its spool, and checking each array on the way."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +21,7 @@ from arrayfeed.sources.places import ArrayPlaces
 
 _FILLER_BYTES = 2**12
 _EVENTS_AT_ONCE = 2**16
+_KINDS_KEPT = 4096
 
 
 @dataclass
@@ -53,9 +54,20 @@ class Copier:
         self._spooled = decoded.spooled[number] = []
         self._open: tuple[int, int] | None = None
         self._checked: tuple[str, tuple[int, ...]] | None = None
+        self._kept: set[tuple[object, tuple[int, ...]]] = set()
+        """Some of the types that have been checked, and entered in `decoded`."""
         self._new_raw: dict[str, FeatureType] = {}
 
+    @property
+    def records(self) -> Hashable:
+        """The array of records that the column is a field of, if any."""
+        return None if self.selection.many else self.selection[0].records
+
     def read_whole(self, position: int) -> Values:
+        values = self.selection.plain_values(position) if self._kept else None
+        if values is not None and (values.dtype, values.shape) in self._kept:
+            self._new_raw, self._checked = {}, None
+            return values
         array = self.selection[position]
         if not array.untyped:
             self._check(array.dtype, array.shape, array)
@@ -66,8 +78,8 @@ class Copier:
         self._check(expected.dtype, empty.shape, array)
         return empty
 
-    def copy_places(self, ranges: Values, *, apart: bool) -> None:
-        """`apart` gives each range an extent of its own."""
+    def copy_places(self, ranges: Values, *, apart: bool) -> Iterator[None]:
+        """Pauses after each slab. `apart` gives each range an extent of its own."""
         for array, first, own in self._by_array(ranges):
             places = ArrayPlaces(array, axes_in(array, self.info.axes, self.column, self._path))
             self._check(array.dtype, places.shape, array)
@@ -77,6 +89,7 @@ class Copier:
             for start, stop in own:
                 for at, slab in cursor.read(start, stop):
                     self.append(first + at, slab)
+                    yield
                 if apart:
                     self.close()
         self.close()
@@ -129,6 +142,9 @@ class Copier:
         self._open = (self._open[0] if self._open else start, start + len(places))
         # A type counts once its sample is kept. A skipped cell must not make the shapes vary.
         if self._new_raw:
+            # An empty array may not have been read.
+            if places.size and len(self._kept) < _KINDS_KEPT:
+                self._kept.add((places.dtype, places.shape[1:]))
             self._decoded.raw, self._new_raw = merge_types([self._decoded.raw, self._new_raw]), {}
 
     def close(self) -> None:

@@ -1,8 +1,10 @@
 """Decoding what some spans of one file set need into spools."""
 
+import itertools
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -27,12 +29,18 @@ read take over twice as long as one, so only one thread decodes such cells at a 
 
 
 def decode_task(
-    catalog: Catalog, spans: list[Span], following: Span | None, folder: str, linked: set[FileInfo]
+    catalog: Catalog,
+    spans: list[Span],
+    following: Span | None,
+    folder: str,
+    linked: set[FileInfo],
+    watch: Callable[[Callable[[], float]], AbstractContextManager[object]] = nullcontext,
 ) -> tuple[list[Decoded], list[Spool]]:
     """Decode spans into one spool in `folder` for each column that needs it.
 
     The places that the last windows share with the `following` span are left to its task.
-    `linked` receives the other files that the inputs point to.
+    `linked` receives the other files that the inputs point to, and `watch` a function that
+    gives the share of the work that is done.
     """
     wanted = {number: own for number, own in by_file_set(spans) if catalog.needs_scan(number)}
     dtypes = {
@@ -41,12 +49,21 @@ def decode_task(
         if any(catalog.infos[number][column].extent is None for number in wanted)
     }
     after = {following.file_set: following} if following else {}
-    with spooling(folder, dtypes) as spools:
+    with spooling(folder, dtypes) as spools, watch(lambda: _share_done(catalog, spans, spools)):
         decoded = [
             _decode_spans(catalog, own, after.get(number), spools, linked)
             for number, own in wanted.items()
         ]
     return decoded, list(spools.values())
+
+
+def _share_done(catalog: Catalog, spans: list[Span], spools: Mapping[int, Spool]) -> float:
+    ranges = np.array(
+        [np.add((s.start, s.stop), catalog.first(s.file_set, "sample")) for s in spans]
+    )
+    needed = (catalog.recordings.needed(ranges, catalog.columns[n].unit) for n in spools)
+    total = sum(int(np.diff(own).sum()) for own in needed)
+    return sum(spool.places for spool in spools.values()) / max(1, total)
 
 
 def _decode_spans(
@@ -101,11 +118,18 @@ class _Decoding:
             if whole := [n for n in own if infos[n].sizes is None]:
                 with _interpreter if self._has_small_cells() else nullcontext():
                     self._copy_whole_arrays(list(map(copier, whole)), unit)
+        together: dict[Hashable, list[Copier]] = defaultdict(list)
         for number in scanned:
             if catalog.columns[number].each == "event":
                 self._copy_events(copier(number))
             elif infos[number].sizes is not None:
-                self._copy_places(copier(number))
+                one = copier(number)
+                if one.records:
+                    together[one.records, one.column.unit, one.info.axes].append(one)
+                else:
+                    self._copy_in_step([one])
+        for fields in together.values():
+            self._copy_in_step(fields)
         if self._lost:
             starts, stops = np.array(sorted(self._lost)).T
             merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), 0)
@@ -157,12 +181,15 @@ class _Decoding:
             )
         return ranges
 
-    def _copy_places(self, copier: Copier) -> None:
+    def _copy_in_step(self, copiers: list[Copier]) -> None:
+        """A slab of each in turn, so that the fields of one table decode its records once."""
+        deque(itertools.zip_longest(*map(self._copy_places, copiers)), maxlen=0)
+
+    def _copy_places(self, copier: Copier) -> Iterator[None]:
         # The average length of an extent's text sizes the tasks, and so decides a seed's order.
         if copier.column.window and copier.info.type and copier.info.type.is_text:
-            copier.copy_places(self._needed(self._by_array(), "place"), apart=True)
-        else:
-            copier.copy_places(self._wanted(copier.column.unit), apart=False)
+            return copier.copy_places(self._needed(self._by_array(), "place"), apart=True)
+        return copier.copy_places(self._wanted(copier.column.unit), apart=False)
 
     def _copy_events(self, copier: Copier) -> None:
         for sample, fault in copier.copy_events(self._ranges):

@@ -26,7 +26,7 @@ class Spool:
     def __init__(self, path: str, local_path: str, dtype: str) -> None:
         self.path, self._local_path, self._dtype = path, local_path, dtype
         self._buffer = bytearray()
-        self.bytes = self._crc = 0
+        self.places = self.bytes = self._crc = 0
         self.drop_extent()
 
     def drop_extent(self) -> None:
@@ -36,6 +36,7 @@ class Spool:
 
     @property
     def checksum(self) -> str:
+        """Of all that has been flushed."""
         return format_checksum(self._crc)
 
     @property
@@ -50,6 +51,7 @@ class Spool:
 
     def append(self, places: Values) -> None:
         """Add a stack of places to the open extent."""
+        self.places += len(places)
         if self._dtype == TEXT:
             for place in places[:, np.newaxis]:
                 # Sizes decide which samples share a shard. Counting text in another way than as
@@ -80,11 +82,12 @@ class Spool:
 
     def flush(self, content: bytes | memoryview = b"") -> None:
         with open(self._local_path, "ab") as file:
-            file.writelines([self._buffer, content])
+            for part in (bytes(self._buffer), content):
+                self._crc = google_crc32c.extend(self._crc, part)
+                file.write(part)
         self._buffer.clear()
 
     def write(self, content: bytes | memoryview) -> None:
-        self._crc = google_crc32c.extend(self._crc, content)
         self.bytes += len(content)
         if len(self._buffer) + len(content) > _BUFFER_BYTES:
             self.flush(content)

@@ -9,7 +9,7 @@ names the file, the variable, the cause and the remedy; a failing disk or networ
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -60,6 +60,8 @@ class Array(ABC):
     """The axis along which a sparse matrix is stored: 0 for CSR, and 1 for CSC."""
     packings: tuple["Packing", ...] = ()
     """What `decode` would apply: one at most, unless the array is stacked from several."""
+    records: Hashable = None
+    """Equal for the fields of one array of records, which are decoded once if read in step."""
 
     @abstractmethod
     def read(self) -> Values:
@@ -113,6 +115,13 @@ class Selection(ABC):
         Callers go upwards, through all selections of a source in step, and use each array before
         they move on. Going back is allowed, and may be slow.
         """
+
+    def plain_values(self, position: int) -> "Values | None":
+        """What reading that array would give, if there is a quicker way and no warning or packing.
+
+        It is asked only after an earlier array has been read, and so has passed any checksum.
+        """
+        return None
 
     def identity(self, position: int) -> str | None:
         """What `*` matched, or a cell's subscripts, so that features can be checked to line up."""

@@ -160,7 +160,8 @@ class RaggedTable:
             content = _BETWEEN_STRINGS.join(map(str.encode, places.flat))
             entry = (len(content), len(content), *places.shape[1:])
         else:
-            content = _bytes_of(np.ascontiguousarray(places))
+            is_small = places.nbytes < 2**12  # Then a copy is quicker than a view.
+            content = places.tobytes() if is_small else _bytes_of(np.ascontiguousarray(places))
             entry = (len(content) // len(places), *places.shape[1:])
         if entry != self._last:
             self._entries.extend((0, *entry))

@@ -24,12 +24,15 @@ class NpzSource(Source):
             if info.filename.endswith(".npy")
         }
         self._matrices = scipy_sparse.find_matrices(self._members)
+        self._tables: dict[str, Npy] = {}
 
     def select(self, path: str | None) -> Selection:
         if (path or "") in self._matrices:
             return single(self._matrix(path or ""))
         key, field = split_key(path, self._members, self._origin)
-        return self._open(key).select(field)
+        if field and key not in self._tables:  # The fields of its records share one stream.
+            self._tables[key] = self._open(key)
+        return (self._tables[key] if field else self._open(key)).select(field)
 
     def outline(self) -> Iterator[Entry]:
         for path in self._matrices:

@@ -192,5 +192,8 @@ class DecodedSelection(Selection):
         array = self._stored[position]
         return array.packings[0].decoded(array) if array.packings else array
 
+    def plain_values(self, position: int) -> "Values | None":
+        return self._stored.plain_values(position)
+
     def identity(self, position: int) -> str | None:
         return self._stored.identity(position)

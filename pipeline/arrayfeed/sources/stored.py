@@ -46,6 +46,7 @@ class StoredArray(BoxedArray):
     ) -> None:
         content.require(layout.offset, layout.nbytes)
         self._content, self._layout, self._field = content, layout, field
+        self.records = (content, layout) if field else None
         plain, self._inner = field_type(layout.record, field)
         fortran = layout.order == "F"
         self._outer = layout.shape[::-1] if fortran else layout.shape
@@ -85,9 +86,15 @@ class StoredArray(BoxedArray):
         self._content.verify()
 
     def _read_box(self, box: Box) -> Values:
-        box, record = box[: len(self._outer)], self._layout.record
+        box = box[: len(self._outer)]
+        if not self._field:
+            return self._read_records(box)
+        records = self._content.shared((self._layout, box), lambda: self._read_records(box))
+        return np.asarray(field_of(records, self._field))
+
+    def _read_records(self, box: Box) -> Values:
+        record, starts = self._layout.record, run_starts(box, self._outer)
         raw = np.empty(math.prod(box_shape(box)) * record.itemsize, np.uint8)
-        starts = run_starts(box, self._outer)
         for start, part in zip(starts, raw.reshape(len(starts), -1), strict=True):
             self._content.read_into(self._layout.offset + start * record.itemsize, part.data)
-        return np.asarray(field_of(np.ndarray(box_shape(box), record, raw), self._field))
+        return np.ndarray(box_shape(box), record, raw)

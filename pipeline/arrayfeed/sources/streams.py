@@ -4,12 +4,13 @@ import io
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 from isal import isal_zlib
 
 from arrayfeed import storage
+from arrayfeed.schema import Values
 from arrayfeed.sources import base
 from arrayfeed.sources.faults import Damage
 
@@ -35,9 +36,17 @@ class Bytes:
     """The file and offset at which these very bytes lie, if they are not compressed."""
     is_seekable = False
     """Reaching an offset does not mean decoding what lies before it."""
+    _latest: "tuple[Hashable, Values] | None" = None
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         raise NotImplementedError
+
+    def shared(self, key: Hashable, decode: Callable[[], Values]) -> Values:
+        """Keeps the latest records that were decoded from it, as their other fields come next."""
+        if self._latest is None or self._latest[0] != key:
+            self._latest = None
+            self._latest = key, decode()
+        return self._latest[1]
 
     def read(self, offset: int, count: int) -> bytes:
         self.require(offset, count)

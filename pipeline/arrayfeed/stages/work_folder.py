@@ -4,8 +4,8 @@ import dataclasses
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -16,10 +16,13 @@ from pydantic import BaseModel, TypeAdapter
 
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import describe_file
+from arrayfeed.progress import repeating
 from arrayfeed.storage import FileInfo
 from arrayfeed.version import code_digest
 
 Result = TypeVar("Result")
+
+_LOCAL_REPORT_SECONDS, _BUCKET_REPORT_SECONDS = 0.25, 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +91,23 @@ class Checkpoint:
     def finished(self) -> set[int]:
         names = (info.path.rpartition("/")[2] for info in storage.walk(self.path("done")))
         return {int(name) for name in names if name.isdecimal()}
+
+    @contextmanager
+    def advancing(self, task: int, share: Callable[[], float]) -> Iterator[None]:
+        """Meanwhile, a task that takes long leaves word of how much of it is done."""
+        path = self.path("under-way", str(task))
+        seconds = _BUCKET_REPORT_SECONDS if storage.is_remote(path) else _LOCAL_REPORT_SECONDS
+        with repeating(lambda: storage.write_bytes(path, b"%.4f" % share()), seconds):
+            yield
+
+    def done(self) -> float:
+        """The finished tasks, and the finished shares of those that are under way."""
+        finished, total = self.finished(), 0.0
+        for file in storage.walk(self.path("under-way")):
+            with suppress(ValueError):  # It is being written.
+                if int(file.path.rpartition("/")[2]) not in finished:
+                    total += min(1, float(storage.read_bytes(file.path)))
+        return len(finished) + total
 
     def reusable(self, task: int | str, result_type: Any) -> Receipt[Any] | None:
         """An earlier run's receipt. One that no longer holds is removed."""

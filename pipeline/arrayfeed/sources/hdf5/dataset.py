@@ -9,7 +9,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s, h5t
+from h5py import h5d, h5o, h5s, h5t
 
 from arrayfeed.schema import MAX_NESTING, Values
 from arrayfeed.sources.base import Array
@@ -252,6 +252,8 @@ class _LibraryArray(BoxedArray):
                 "Name the datasets that they point to, or save it as plain arrays."
             )
         self._dataset, self._record, self._field = dataset, record, field
+        self._address = h5o.get_info(dataset.handle).addr if field else None
+        self.records = (dataset.file, self._address) if field else None
         self._chunk_shape, self._varying_text = dataset.prepare(origin), plain.hasobject
         itemsize = record.itemsize // max(1, math.prod(self._inner))
         super().__init__(
@@ -277,10 +279,14 @@ class _LibraryArray(BoxedArray):
         return min(self._chunk()[stored_axis], self._stored_shape[stored_axis])
 
     def _read_box(self, box: Box) -> Values:
-        values = self._dataset.read_box(box[: len(self._dataset.shape)])
-        if self._record != self._dataset.type.record:
-            values = values.view(self._record)
-        return np.asarray(field_of(values, self._field))
+        dataset, box = self._dataset, box[: len(self._dataset.shape)]
+        if self._field:
+            records = dataset.file.content.shared(
+                (self._address, box), lambda: dataset.read_box(box)
+            )
+            return np.asarray(field_of(records, self._field))
+        values = dataset.read_box(box)
+        return values if self._record == dataset.type.record else values.view(self._record)
 
 
 class Items:

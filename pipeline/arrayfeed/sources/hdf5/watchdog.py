@@ -27,6 +27,9 @@ _SLOWEST_BYTES_PER_SECOND = 2**20
 
 _files: dict[threading.Thread, list[tuple[str, int]]] = {}
 _lock = threading.Lock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 @contextmanager

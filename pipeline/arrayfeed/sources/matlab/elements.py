@@ -1,13 +1,18 @@
 """The tagged elements that a version 5 or 7 file is made of."""
 
+import math
 import struct
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from arrayfeed.schema import Values
+from arrayfeed.sources.boxes import Box
 from arrayfeed.sources.dtypes import DType
-from arrayfeed.sources.faults import Damage
+from arrayfeed.sources.faults import ArrayOrigin, Damage
+from arrayfeed.sources.matlab.tree import Dims
+from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import Bytes
 
 MATRIX, COMPRESSED, UTF8 = 14, 15, 16
@@ -80,3 +85,21 @@ class DataElement:
 
     def text(self) -> str:
         return self.metadata().decode(errors="replace")
+
+
+class ElementValues(StoredArray):
+    """The values in one element, converted from the narrowest type that held them."""
+
+    def __init__(
+        self, origin: ArrayOrigin, part: DataElement, dims: Dims | None, dtype: str | None
+    ) -> None:
+        layout = ArrayLayout(
+            part.offset, part.dtype, dims or (part.size // part.dtype.itemsize,), "F"
+        )
+        if layout.nbytes != part.size:
+            raise Damage(f"it has {part.size:,} bytes for {math.prod(layout.shape):,} values")
+        super().__init__(origin, part.content, layout, dtype=dtype)
+
+    def _read_box(self, box: Box) -> Values:
+        self._verify()  # One checksum covers all cells of the variable, so it must pass first.
+        return super()._read_box(box)

@@ -10,12 +10,13 @@ from contextlib import suppress
 import numpy as np
 
 from arrayfeed.errors import InputError
+from arrayfeed.schema import Values
 from arrayfeed.sources.base import Array, Entry, Selection, Source, single
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.matlab.objects import Objects
 from arrayfeed.sources.matlab.outline import outline
 from arrayfeed.sources.matlab.path import Field, Index, PathStep, parse, picks_many
-from arrayfeed.sources.matlab.tree import Container, Finder, Opaque, Workspace, is_blank, kind
+from arrayfeed.sources.matlab.tree import Container, Opaque, Shortcut, Workspace, is_blank, kind
 from arrayfeed.sources.matlab.walk import MatValue, Picked
 from arrayfeed.sources.names import only_match
 
@@ -59,7 +60,7 @@ class _Elements(Selection):
         self._value = walker.follow(start, steps[:at])
         self._picked, self._above = Picked((0,), ((),)), above
         self._grid: list[int] = []
-        self._shortcut: Finder | None = None
+        self._shortcut: Shortcut | None = None
         if not is_blank(self._value.node):
             with self._value.origin:
                 container = self._value.container(colon)
@@ -92,7 +93,7 @@ class _Elements(Selection):
             index_text = f"{{{index + 1}}}" if self._braces else f"({index + 1})"
             origin = self._value.origin.at(self._value.origin.label + index_text + self._suffix)
             with origin:
-                if found := self._shortcut(index, origin):
+                if found := self._shortcut.array(index, origin):
                     return found
         element = self._element(position)
         try:
@@ -100,6 +101,9 @@ class _Elements(Selection):
         except InputError:
             self._refuse_mixture(element)
             raise
+
+    def plain_values(self, position: int) -> "Values | None":
+        return self._shortcut.values(self._picked[position]) if self._shortcut else None
 
     def identity(self, position: int) -> str | None:
         """The 1-based subscripts, slowest first. Elements of one vector need none to line up."""

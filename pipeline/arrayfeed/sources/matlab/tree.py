@@ -6,12 +6,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from arrayfeed.schema import Values
 from arrayfeed.sources.base import Array
 from arrayfeed.sources.faults import ArrayOrigin
 
 Dims: TypeAlias = tuple[int, ...]
-Finder: TypeAlias = Callable[[int, ArrayOrigin], Array | None]
-"""From an element's index to its array, or to None if that must be found the long way."""
 
 DTYPES = {
     "double": "float64",
@@ -40,6 +39,17 @@ class Opaque:
     reference: "Node | None" = None
 
 
+class Shortcut(ABC):
+    """From an element's index to its array. None means that it must be found the long way."""
+
+    @abstractmethod
+    def array(self, index: int, origin: ArrayOrigin) -> Array | None: ...
+
+    def values(self, index: int) -> "Values | None":
+        """As `Selection.plain_values`."""
+        return None
+
+
 class Container(ABC):
     """A cell or struct array. Its elements are numbered in column-major order."""
 
@@ -58,7 +68,7 @@ class Container(ABC):
         """Equal for two nodes that are the same object in the file."""
         return self
 
-    def shortcut(self, fields: tuple[str, ...]) -> "Finder | None":
+    def shortcut(self, fields: tuple[str, ...]) -> Shortcut | None:
         """A quicker way, if the version has one, to the array under `fields` in each element."""
         return None
 

@@ -11,18 +11,24 @@ from typing import Self
 
 import numpy as np
 
-from arrayfeed.schema import Values
 from arrayfeed.sources import base, streams
 from arrayfeed.sources.base import Array
-from arrayfeed.sources.boxes import Box, check_size
+from arrayfeed.sources.boxes import check_size
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.matlab import tree
 from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix, part_dtype
-from arrayfeed.sources.matlab.elements import COMPRESSED, MATRIX, TAG_BYTES, UTF8, DataElement
+from arrayfeed.sources.matlab.elements import (
+    COMPRESSED,
+    MATRIX,
+    TAG_BYTES,
+    UTF8,
+    DataElement,
+    ElementValues,
+)
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
+from arrayfeed.sources.matlab.v5_shortcut import RealMatrix, V5Shortcut
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.sparse import CompressedArray, values_between
-from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes, SpilledBytes
 
 _FILE_HEADER_BYTES = 128
@@ -123,34 +129,33 @@ def _is_octaves_sparse_logical(header: _MatrixHeader) -> bool:
     )
 
 
-class _Values(StoredArray):
-    """The values in one element, converted from the narrowest type that held them."""
-
-    def __init__(
-        self, origin: ArrayOrigin, part: DataElement, dims: Dims | None, dtype: str | None
-    ) -> None:
-        layout = ArrayLayout(
-            part.offset, part.dtype, dims or (part.size // part.dtype.itemsize,), "F"
-        )
-        if layout.nbytes != part.size:
-            raise Damage(f"it has {part.size:,} bytes for {math.prod(layout.shape):,} values")
-        super().__init__(origin, part.content, layout, dtype=dtype)
-
-    def _read_box(self, box: Box) -> Values:
-        self._verify()  # One checksum covers all cells of the variable, so it must pass first.
-        return super()._read_box(box)
-
-
 def _numbers(
     header: _MatrixHeader, skip: int, dims: Dims | None, name: str, origin: ArrayOrigin
 ) -> Array:
     if not header.flags & _COMPLEX:
-        return _Values(origin, header.parts(skip + 1)[-1], dims, DTYPES[name])
+        return ElementValues(origin, header.parts(skip + 1)[-1], dims, DTYPES[name])
     dtype = part_dtype(name, origin)
-    real, imaginary = (_Values(origin, part, dims, dtype) for part in header.parts(skip + 2)[-2:])
+    real, imaginary = (
+        ElementValues(origin, part, dims, dtype) for part in header.parts(skip + 2)[-2:]
+    )
     if real.shape != imaginary.shape:
         raise Damage("its real and imaginary parts differ in length")
     return ComplexArray(real, imaginary)
+
+
+def _real_matrix(element: DataElement) -> RealMatrix | None:
+    """If it is dense, has values, and they need no more than a cast."""
+    header = _MatrixHeader.of(element)
+    if (
+        header.matlab_class not in DTYPES
+        or header.flags & (_COMPLEX | _LOGICAL)
+        or 0 in header.dims
+    ):
+        return None
+    [part] = header.parts(1)
+    is_whole = part.size == math.prod(header.dims) * part.dtype.itemsize
+    dtype = DTYPES[header.matlab_class]
+    return RealMatrix(part, part.dtype, header.dims, dtype) if is_whole else None
 
 
 def _code_units(header: _MatrixHeader, origin: ArrayOrigin) -> Array:
@@ -159,9 +164,9 @@ def _code_units(header: _MatrixHeader, origin: ArrayOrigin) -> Array:
         check_size(count, 2**10, origin)
         return LoadedArray(origin, np.full(header.dims, ord(" "), np.uint8))
     if part.type != UTF8 or part.size == count:
-        return _Values(origin, part, header.dims, f"uint{8 * min(part.dtype.itemsize, 4)}")
+        return ElementValues(origin, part, header.dims, f"uint{8 * min(part.dtype.itemsize, 4)}")
     # The size counts UTF-16 units if MATLAB wrote it, and characters if SciPy did.
-    text = _Values(origin, part, None, None).read().tobytes().decode()
+    text = ElementValues(origin, part, None, None).read().tobytes().decode()
     encoding, unit = ("utf-32-le", "<u4") if len(text) == count else ("utf-16-le", "<u2")
     units = np.frombuffer(text.encode(encoding), unit)
     if len(units) != count:
@@ -170,14 +175,14 @@ def _code_units(header: _MatrixHeader, origin: ArrayOrigin) -> Array:
 
 
 def _sparse(header: _MatrixHeader, name: str, origin: ArrayOrigin) -> Array:
-    rows, starts = (_Values(origin, part, None, None) for part in header.parts(2))
+    rows, starts = (ElementValues(origin, part, None, None) for part in header.parts(2))
     if starts.shape[0] != header.dims[1] + 1:
         raise Damage("a sparse matrix does not list all of its columns")
     part = header.parts(3)[-1]
     stored = int(values_between(starts, header.dims[1], header.dims[1] + 1)[0])
     if name == "logical" and part.size < stored * part.dtype.itemsize:
         # MATLAB tags these as doubles, but writes a byte for each.
-        values: Array = _Values(origin, replace(part, type=UTF8), None, "bool")
+        values: Array = ElementValues(origin, replace(part, type=UTF8), None, "bool")
     else:
         values = _numbers(header, 2, None, name, origin)
     return CompressedArray(origin, header.dims, 1, (starts, rows, values))
@@ -198,6 +203,11 @@ class _Children:
         if not self._parent.content.is_seekable:
             count = min(count, max(least, count * _NEAR_BYTES // max(1, self._parent.size)))
         return min(count, _NEAR_ELEMENTS)
+
+    def shortcut(self, wanted: range) -> tree.Shortcut | None:
+        if len(wanted) <= _NEAR_ELEMENTS:
+            return None
+        return V5Shortcut(self._parent, self._start, wanted, _real_matrix)
 
     def node(self, index: int) -> Node:
         if index < self._first:
@@ -221,6 +231,9 @@ class _V5Cell(tree.Cell):
 
     def item(self, index: int) -> Node:
         return self._children.node(index)
+
+    def shortcut(self, fields: tuple[str, ...]) -> tree.Shortcut | None:
+        return None if fields else self._children.shortcut(range(self.count))
 
 
 class _V5Struct(tree.Struct):
@@ -246,6 +259,12 @@ class _V5Struct(tree.Struct):
         if name not in self._fields:
             return None
         return self._children.node(index * len(self._fields) + self._fields.index(name))
+
+    def shortcut(self, fields: tuple[str, ...]) -> tree.Shortcut | None:
+        if len(fields) != 1 or fields[0] not in self._fields:
+            return None
+        first, width = self._fields.index(fields[0]), len(self._fields)
+        return self._children.shortcut(range(first, self.count * width, width))
 
 
 class V5Workspace(tree.Workspace):

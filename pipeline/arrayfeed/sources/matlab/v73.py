@@ -13,8 +13,8 @@ from arrayfeed.sources.hdf5.dataset import ADDRESSES, Hdf5Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.matlab import tree
 from arrayfeed.sources.matlab.arrays import CharArray, ComplexArray, empty_matrix, part_dtype
-from arrayfeed.sources.matlab.shortcut import Shortcut
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix, Node, Opaque
+from arrayfeed.sources.matlab.v73_shortcut import V73Shortcut
 from arrayfeed.sources.objects import LoadedArray
 from arrayfeed.sources.sparse import CompressedArray
 from arrayfeed.sources.streams import FileBytes
@@ -169,7 +169,7 @@ class _V73Cell(tree.Cell):
             file.prefetch.header(int(self._addresses[index]))
         return _node(file, h5r.dereference(self._references[index], file.id))
 
-    def shortcut(self, fields: tuple[str, ...]) -> tree.Finder | None:
+    def shortcut(self, fields: tuple[str, ...]) -> tree.Shortcut | None:
         if self.count < LEAST_FOR_SHORTCUT or not self._addresses:
             return None
         file, origin = self._dataset.file, ArrayOrigin(self._dataset.file.content.path)
@@ -178,7 +178,7 @@ class _V73Cell(tree.Cell):
             element = h5r.dereference(self._references[index], file.id)
             return _plain_type(Hdf5Dataset(*file.follow(element, "/".join(fields), origin, 0)))
 
-        return Shortcut(file, self._addresses, fields, plain_type)
+        return V73Shortcut(file, self._addresses, fields, plain_type)
 
 
 class _V73Struct(tree.Struct):
@@ -214,7 +214,7 @@ class _V73Struct(tree.Struct):
             return column.item(0) if column.count == 1 else None
         return member
 
-    def shortcut(self, fields: tuple[str, ...]) -> tree.Finder | None:
+    def shortcut(self, fields: tuple[str, ...]) -> tree.Shortcut | None:
         if not fields or self._member(fields[0]) is None or fields[0] not in self._columns:
             return None
         column = self._columns[fields[0]]

@@ -12,6 +12,7 @@ from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.hdf5.dataset import Items
 from arrayfeed.sources.hdf5.file import Hdf5File
 from arrayfeed.sources.hdf5.headers import PlainDataset
+from arrayfeed.sources.matlab.tree import Shortcut
 from arrayfeed.sources.names import encode_name
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
 from arrayfeed.sources.streams import FileBytes
@@ -22,7 +23,7 @@ MAX_BYTES = 2**24
 """Beside a larger array, the time to find it does not count."""
 
 
-class Shortcut:
+class V73Shortcut(Shortcut):
     """Finds an array from headers alone. What a type means is asked of the library, once."""
 
     def __init__(
@@ -38,7 +39,7 @@ class Shortcut:
         self._types: dict[tuple[bytes, ...], tuple[DType, str] | None] = {}
         self._misses = 0
 
-    def __call__(self, index: int, origin: ArrayOrigin) -> Array | None:
+    def array(self, index: int, origin: ArrayOrigin) -> Array | None:
         if self._misses > MAX_MISSES:
             return None
         self._misses += 1
