@@ -43,7 +43,7 @@ from arrayfeed_transforms import FeatureRecipe, Recipe
 def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     config, extension = request.config, request.extension
     request.options.runner.activate()
-    executor = Executor(request.options.runner, request.work_folder, emit)
+    executor = Executor(request.options.runner, request.work_folder, emit, may_fork)
 
     if may_fork and _has_later_steps(request):
         _check_first_file(request)

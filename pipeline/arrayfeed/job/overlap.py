@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from arrayfeed.job.child import Outcome
 from arrayfeed.progress import Emit
+from arrayfeed.stages.forks import end_as, follow_parent
 from arrayfeed.stages.graph import load_tensorflow
 
 _T = TypeVar("_T")
@@ -22,31 +23,22 @@ _T = TypeVar("_T")
 def while_tensorflow_loads(module: str, work: Callable[[], _T], emit: Emit) -> _T:
     """Does `work` in a fork of the child process, which must not have begun any work itself."""
     ours, theirs = multiprocessing.Pipe()
-    fork = multiprocessing.get_context("fork").Process(target=_answer, args=[work, theirs, ours])
+    fork = multiprocessing.get_context("fork").Process(target=_answer, args=[work, theirs])
     fork.start()
     theirs.close()
     threading.Thread(target=importlib.import_module, args=[module], daemon=True).start()
-    with ours:
-        try:
-            outcome: Outcome[_T] = ours.recv()
-        except (EOFError, OSError):  # End as the fork did, since the caller goes by the status.
-            fork.join()
-            if (status := fork.exitcode or 1) < 0:
-                os.kill(os.getpid(), -status)
-            os._exit(status)
-    fork.join()
+    try:
+        outcome: Outcome[_T] = ours.recv()
+    except (EOFError, OSError):
+        fork.join()
+        end_as(fork.exitcode or 1)
     result = outcome.unwrap()
     load_tensorflow(module, emit)  # Two threads that import at once can see half-made modules.
+    fork.join()
     return result
 
 
-def _answer(work: Callable[[], object], own: Connection, parents: Connection) -> None:
-    """The fork ends when its parent closes the pipe, by having the answer or by dying."""
-
-    def follow_parent() -> None:
-        own.poll(None)
-        os._exit(0)
-
-    parents.close()
-    threading.Thread(target=follow_parent, daemon=True).start()
-    own.send(Outcome.of(work))
+def _answer(work: Callable[[], object], parent: Connection) -> None:
+    follow_parent()
+    parent.send(Outcome.of(work))
+    os._exit(0)

@@ -7,9 +7,9 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.progress import Emit
@@ -20,6 +20,8 @@ Build = Callable[[Any], None]
 
 MAX_THREADS = 8
 """Each thread holds a task's samples, so this bounds the memory of a run with default options."""
+_WORKER_BYTES = 256 * 2**20
+"""What a thread or a fork is allowed of a container's memory."""
 
 _NEVER_FINISH = ("streaming", "no_wait_until_finish", "dry_run", "template_location", "update")
 _OWN_FLAGS = {
@@ -53,7 +55,15 @@ class Runner(ABC):
     @property
     def workers(self) -> int:
         """How many threads to work with on this machine."""
-        return int(self.given.get("direct_num_workers") or min(usable_cores(), MAX_THREADS))
+        return int(self.given.get("direct_num_workers") or min(self.processes, MAX_THREADS))
+
+    @property
+    def processes(self) -> int:
+        """How many forks to decode with."""
+        return int(self.given.get("direct_num_workers") or usable_cores())
+
+    def with_workers(self, count: int) -> Self:
+        return replace(self, given={**self.given, "direct_num_workers": count})
 
     def check_flags(self) -> None:
         """Refuse options that this runner would ignore, or could not finish a dataset with."""
@@ -125,10 +135,13 @@ def job_failure(stage: str, page: str, report: str) -> ArrayfeedError:
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, which in a container are fewer than the machine's."""
+    """The cores that this process may use, and that a container's memory can keep at work."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # No cgroup, or the quota is "max".
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, -(-quota // period))
+    with suppress(OSError, ValueError):  # The libraries take as much as four workers.
+        room = int(Path("/sys/fs/cgroup/memory.max").read_text()) // _WORKER_BYTES - 4
+        cores = min(cores, max(2, room))
     return cores

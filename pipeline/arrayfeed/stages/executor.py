@@ -1,8 +1,8 @@
 """The driver's side of a stage: take over finished tasks, run the job, and show its progress."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.progress import Emit, Note, Progress, repeating
 from arrayfeed.runners import Runner
+from arrayfeed.stages import forks
 from arrayfeed.stages.tasks import Handle, Plan, SomePlan, Stage
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, WorkFolder
 
@@ -21,6 +22,7 @@ class Executor:
     runner: Runner
     work_folder: WorkFolder
     emit: Emit
+    may_fork: bool = False
 
     def checkpoint(self, plan: Plan) -> Checkpoint:
         """The plan's folders. What another plan of its stage left is removed."""
@@ -31,10 +33,24 @@ class Executor:
             self.work_folder.discard(plan.stage)
         return checkpoint
 
-    def results(self, stage: type[Stage[SomePlan]], plan: SomePlan) -> Iterator[Receipt[Any]]:
-        """For a stage that leaves nothing but receipts. Its job runs only if one is missing."""
+    def results(
+        self,
+        stage: type[Stage[SomePlan]],
+        plan: SomePlan,
+        in_forks: Callable[..., Any] | None = None,
+    ) -> Iterator[Receipt[Any]]:
+        """For a stage that leaves nothing but receipts. Its job runs only if one is missing.
+
+        `in_forks` is what its DoFn hands to `forks.call`.
+        """
         checkpoint = self.checkpoint(plan)
-        if self.reuse(plan, checkpoint) < plan.tasks:
+        left = plan.tasks - self.reuse(plan, checkpoint)
+        count = min(left, self.runner.processes)
+        if in_forks and self.may_fork and count > 1:
+            with forks.serving(in_forks, count):
+                wider = replace(self, runner=self.runner.with_workers(count))
+                wider.run(stage(Handle.of(plan, checkpoint)))
+        elif left:
             self.run(stage(Handle.of(plan, checkpoint)))
         return self.receipts(plan, checkpoint)
 
@@ -76,7 +92,7 @@ class Executor:
         pause = _BUCKET_POLL_SECONDS if storage.is_remote(checkpoint.work) else _LOCAL_POLL_SECONDS
 
         def report() -> None:
-            share = len(checkpoint.finished()) / max(1, receipts)
+            share = checkpoint.done() / max(1, receipts)
             self.emit(Progress(title, round(total * share), total, plan.counting))
 
         with suppress(OSError):

@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from arrayfeed.beam_internals import beam
@@ -18,6 +19,7 @@ from arrayfeed.samples.decode import decode_task
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import Span, by_file_set, choose_spans, share_out
 from arrayfeed.samples.table import BATCH_BYTES
+from arrayfeed.stages import forks
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
@@ -48,7 +50,10 @@ class ScanPlan(Plan):
         is_last, linked = self.self_contained or task + 1 == self.tasks, set[FileInfo]()
         following = None if is_last else self.spans[task + 1][0]
         folder = checkpoint.path("spool", attempt_name(task))
-        decoded, spools = decode_task(self.catalog, self.spans[task], following, folder, linked)
+        watch = partial(checkpoint.advancing, task)
+        decoded, spools = decode_task(
+            self.catalog, self.spans[task], following, folder, linked, watch
+        )
         files = tuple(Written(spool.path, spool.bytes, spool.checksum) for spool in spools)
         return Receipt(decoded, files, tuple(linked))
 
@@ -67,7 +72,7 @@ class ReadArrays(beam.DoFn):
         yield from self._destination.run_task(task, self._read)
 
     def _read(self, plan: ScanPlan, task: int, checkpoint: Checkpoint) -> Receipt[list[Decoded]]:
-        receipt = plan.run(task, checkpoint)
+        receipt = forks.call(plan.run, task, checkpoint)
         skipped = [entry for decoded in receipt.result for entry in decoded.skipped]
         left_out = {entry.file_set for entry in skipped if entry.place is None}
         planned = sum(span.count for span in plan.spans[task] if span.file_set not in left_out)
@@ -148,7 +153,8 @@ def run_scan(
     executor: Executor, catalog: Catalog, spans: list[Span], features: Iterable[str]
 ) -> Assembled:
     tasks = share_out(catalog, [span for span in spans if catalog.needs_scan(span.file_set)])
-    receipts = list(executor.results(Scan, ScanPlan(catalog.without_from_columns(), tasks)))
+    plan = ScanPlan(catalog.without_from_columns(), tasks)
+    receipts = list(executor.results(Scan, plan, in_forks=plan.run))
     linked = catalog.linked.union(*(receipt.linked for receipt in receipts))
     executor.work_folder.set_linked(linked)
     decoded = (one for receipt in receipts for one in receipt.result)
