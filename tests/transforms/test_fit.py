@@ -138,6 +138,40 @@ def test_a_function_combines_adds_and_drops_features(custom):
     assert vocabulary == [b"b", b"c", b"a"]
 
 
+LOOKS_UP = """
+import tensorflow as tf
+import tensorflow_transform as tft
+
+def fn(inputs):
+    ranks = {}
+    for name, tensor in inputs.items():
+        highest = tf.reduce_max(tf.reshape(tensor, [tf.shape(tensor)[0], -1]), axis=1)
+        text = tf.strings.as_string(tf.cast(highest, tf.int64))
+        ranks[f"{name}_rank"] = tft.compute_and_apply_vocabulary(text, vocab_filename=name)
+    return inputs | ranks
+"""
+
+
+def test_a_function_may_look_up_what_any_fitted_step_gives(tmp_path):
+    steps = {
+        "whole": ["standardize"],
+        "element": [{"standardize": {"per": "element"}}, {"minmax": {"per": {"axis": 0}}}],
+        "filled": [{"fill_missing": "mean"}],
+        "words": ["vocabulary", "one_hot"],
+        "ids": ["one_hot"],
+    }
+    x = np.random.default_rng(0).normal(0, 3, (14, 2, 3))
+    data = {"whole": x, "element": x, "filled": x, "words": np.arange(14) % 3 * 7}
+    data["ids"] = np.arange(14) % 4
+    result = fit(tmp_path, data, steps, source=LOOKS_UP).apply(data)
+    for name, samples in data.items():
+        expected = reference.apply(samples, steps[name])
+        reference.assert_close(result[name], expected, 1e-12)
+        highest = result[name].reshape(14, -1).max(axis=1).astype(int)
+        ranks = result[f"{name}_rank"]
+        np.testing.assert_array_equal(ranks[:, None] == ranks, highest[:, None] == highest)
+
+
 def test_a_functions_outputs_follow_from_their_own_inputs(custom):
     graph = custom.graph
     assert graph.transform({"word": ["c"]})["id"].tolist() == [1]

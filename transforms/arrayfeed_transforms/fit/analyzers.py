@@ -31,13 +31,18 @@ def analyze(waiting: Waiting) -> dict[StepId, Tensor]:
             list(inputs), _Summarize(kinds), [tf.string], [[1]]
         )
         if (known := tf.get_static_value(pickled)) is None:
-            results = [
-                tf.ensure_shape(tf.io.parse_tensor(pickled, values.dtype), kind.result_shape)
-                for kind, values in waiting.values()
-            ]
+            one = tf.minimum(tf.strings.length(pickled)[0], 0) + 1
+            results = [_stand_in(kind, values, one) for kind, values in waiting.values()]
         else:
             results = list(map(tf.constant, pickle.loads(known[0]), (v.dtype for v in inputs)))
     return dict(zip(waiting, results, strict=True))
+
+
+def _stand_in(kind: type[Summary], values: Tensor, one: Tensor) -> Tensor:
+    """It is computed in earlier passes too, if a preprocessing_fn looks it up in a table."""
+    *rows, _ = kind.result_shape
+    has_groups = rows and values.shape[1] != 1
+    return tf.zeros([*rows, one * tf.shape(values)[1] if has_groups else one], values.dtype)
 
 
 def merge_summaries(parts: Iterable[dict[_Key, Any]]) -> dict[_Key, Any]:
