@@ -229,6 +229,15 @@ def cells_stored_by_genes(folder):
         file["var/kind"], file["obs/_index"] = classes(900), np.arange(20)
 
 
+def as_many_genes_as_cells(folder):
+    matrix = scipy.sparse.csc_array(noise(20, 20))
+    with h5py.File(folder / "a.h5", "w") as file:
+        for name in ("data", "indices", "indptr", "shape"):
+            file[f"matrix/{name}"] = getattr(matrix, name)
+        for name in ("barcodes", "features/id"):
+            file[f"matrix/{name}"] = [f"{name} {n}" for n in range(20)]
+
+
 def numbered_training_files(folder):
     for name in ("train_1", "train_2", "test"):
         np.savez(folder / f"{name}.npz", x=noise(20, 5), y=classes(20))
@@ -310,6 +319,13 @@ def test_the_suggested_config_runs_unedited(tmp_path, write, counts, shapes):
     assert counts == (data.counts if isinstance(counts, dict) else sum(data.counts.values()))
     assert all("# guess" in line for line in config.splitlines() if "sample_axis" in line)
     assert ("decode: true" in config) == (write is packed_fields)
+
+
+def test_barcodes_name_the_columns_of_a_square_matrix(tmp_path):
+    config, notes = guess(tmp_path, as_many_genes_as_cells)
+    sample = run(tmp_path, config).arrays("train", with_index=True)[0]
+    np.testing.assert_array_equal(sample["matrix"], noise(20, 20)[:, sample["_index"]])
+    assert sample["barcodes"] == f"barcodes {sample['_index']}" and not notes
 
 
 def test_the_config_points_to_a_table_of_labels(tmp_path):

@@ -108,12 +108,14 @@ def _axis(cut: Cut) -> float:
         habit = 1.5 if is_first else 0 if len(others) == 1 else -1 if is_last else -2.5
     longer = float(np.clip(math.log10(length / max(others, default=1)) / 2, -1, 1))
     leaves_square_images = len(others) > 1 and others[0] == others[1] != length
+    has_barcodes = any(use.candidate.name == "barcodes" for use in cut.others)  # As from 10x.
     return (habit + longer) + _points(
         (1, leaves_square_images),
         (3, cut.axis_says(words.SAMPLE_AXIS)),
         (-3, cut.axis_says(words.INNER_AXIS)),
         (-1.5, cut.has_coordinate(words.SPACE_AXIS) and lead.rank > 1),
         (1.5, lead.by_lines == axis),
+        (3, lead.by_lines == axis and has_barcodes),
         (-2, lead.varying_axes - {axis}),
         (1.5, lead.varying_axes == {axis} and len(others) > 1),
     )
