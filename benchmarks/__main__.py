@@ -4,16 +4,32 @@ import argparse
 import shutil
 from pathlib import Path
 
+from benchmarks import costs, races
+from benchmarks.bench import Bench
 from benchmarks.measure import ROOT
-from benchmarks.suites import CONTENDERS, SUITES, Bench
 from benchmarks.workloads import WORKLOADS
+
+USUAL = races.convert, races.signals, races.read, costs.cliffs, costs.samples
+LONG = costs.growth, costs.answer, costs.folds, costs.append
+SUITES = {suite.__name__: suite for suite in (*USUAL, *LONG)}
+CONTENDERS = "arrayfeed", "script", "two_processes", "tfds"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--scale", type=float, default=1)
 parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+which = parser.add_mutually_exclusive_group()
+which.add_argument("--suites", nargs="+", choices=SUITES, default=[s.__name__ for s in USUAL])
+which.add_argument(
+    "--all", action="store_const", dest="suites", const=list(SUITES), help="add the long suites"
+)
 parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+parser.add_argument(
+    "--contenders",
+    nargs="+",
+    choices=[*CONTENDERS, "tutorial"],
+    default=CONTENDERS,
+    help="for `convert`; the others are compared with the first",
+)
 parser.add_argument(
     "--folder",
     type=Path,
@@ -26,6 +42,7 @@ bench = Bench(
 )
 if bench.output.exists():
     parser.error(f"{bench.output} is in the way: the benchmark writes and deletes that folder")
+bench.folder.mkdir(parents=True, exist_ok=True)
 try:
     for suite in options.suites:
         SUITES[suite](bench)

@@ -6,6 +6,7 @@ differently, so each is compared with the constants of its own training split.
 
 import sys
 import zlib
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,19 +18,28 @@ from benchmarks.workloads import WORKLOADS, Array, Workload
 def _reduce(x: Array) -> Array:
     """Each sample's mean, its mean square, and a mean whose weights depend on the order."""
     x = x.reshape(len(x), -1).astype(np.float64)
-    weights = np.random.default_rng(0).dirichlet(np.full(x.shape[1], 0.01))
-    return np.stack([x.mean(axis=1), np.square(x).mean(axis=1), x @ weights], axis=1)
+    return np.stack([x.mean(axis=1), np.vecdot(x, x) / x.shape[1], x @ _weights(x.shape[1])], 1)
+
+
+@cache
+def _weights(count: int) -> Array:
+    return np.random.default_rng(0).dirichlet(np.full(count, 0.01))
 
 
 def _expected(workload: Workload, folder: Path) -> tuple[Array, list[int]]:
-    reduced, targets = [], list[int]()
-    for block in workload.blocks(folder):
-        reduced.append(_reduce(workload.step(block["x"])))
-        targets += [zlib.crc32(y.tobytes()) for y in block.get("y", np.empty((len(block["x"]), 0)))]
-    return np.concatenate(reduced), targets
+    """It is kept beside the input, since reading that takes as long as a contender's pass."""
+    if not (kept := folder.with_suffix(".expected.npz")).exists():
+        reduced, targets = [], list[int]()
+        for block in workload.blocks(folder):
+            reduced.append(_reduce(workload.step(block["x"])))
+            own = block.get("y", np.empty((len(block["x"]), 0)))
+            targets += [zlib.crc32(y.tobytes()) for y in own]
+        np.savez(kept, reduced=np.concatenate(reduced), targets=targets)
+    with np.load(kept) as found:
+        return found["reduced"], found["targets"].tolist()
 
 
-def _found(output: Path) -> tuple[Array, list[int], Array]:
+def _found(output: Path, sample_bytes: int) -> tuple[Array, list[int], Array]:
     kinds = {
         "x": tf.io.FixedLenFeature([], tf.string),
         "y": tf.io.FixedLenFeature([], tf.string, ""),
@@ -37,7 +47,9 @@ def _found(output: Path) -> tuple[Array, list[int], Array]:
     }
     indexes, reduced, targets, in_training = [], [], list[int](), []
     for path in output.rglob("*.tfrecord*"):
-        batches = tf.data.TFRecordDataset(str(path)).batch(256)
+        batches = (
+            tf.data.TFRecordDataset(str(path)).batch(max(1, 2**22 // sample_bytes)).prefetch(2)
+        )
         for batch in batches.map(lambda records: tf.io.parse_example(records, kinds)):
             indexes.append(batch["_index"].numpy())
             reduced.append(_reduce(tf.io.decode_raw(batch["x"], tf.float32).numpy()))
@@ -49,7 +61,8 @@ def _found(output: Path) -> tuple[Array, list[int], Array]:
 
 def main(name: str, folder: str, output: str, contender: str) -> None:
     expected, expected_targets = _expected(WORKLOADS[name], Path(folder))
-    found, targets, in_training = _found(Path(output))
+    sample = WORKLOADS[name].step(next(WORKLOADS[name].blocks(Path(folder)))["x"][:1])
+    found, targets, in_training = _found(Path(output), sample.nbytes)
     if targets != expected_targets:
         raise SystemExit(f"{contender} has other samples or targets than NumPy on {name}.")
     mean, std = 0.0, 1.0

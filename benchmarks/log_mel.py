@@ -20,7 +20,7 @@ from benchmarks.workloads import FRACTIONS, Array, splits_of
 RATE, SIZE, HOP, BINS, LOW, HIGH, FLOOR = 16_000, 400, 160, 40, 20, 7600, 1e-10
 
 
-def config(folder: Path, output: Path) -> dict[str, Any]:
+def config(folder: Path) -> dict[str, Any]:
     steps = [
         {"divide": 32768},
         {"stft": {"size": SIZE, "hop": HOP}},
@@ -30,7 +30,7 @@ def config(folder: Path, output: Path) -> dict[str, Any]:
         {"standardize": {"per": {"axis": -1}}},
     ]
     features, split = {"x": {"sample_axis": "none", "steps": steps}}, {"fractions": FRACTIONS}
-    return {"input": str(folder), "output": str(output), "features": features, "split": split}
+    return {"input": str(folder), "features": features, "split": split}
 
 
 class LogMel:

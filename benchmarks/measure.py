@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import psutil
 
 ROOT = Path(__file__).parent.parent
 ARRAYFEED = [str(Path(sys.executable).with_name("arrayfeed"))]
+PYTHON = [sys.executable, "-m"]
 _SAMPLE_SECONDS = 0.1
 
 
@@ -27,22 +29,35 @@ class Measured:
 
 def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
     os.sync()  # So that one contender does not pay for the writes of the one before.
-    peak, start = 0, time.perf_counter()
+    most, start = 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(list(map(str, command)), stdout=out, stderr=log, cwd=ROOT)
         status = None
         while status is None:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
+                most = max(most, sum(member.memory_info().rss for member in family))
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 status = process.wait(_SAMPLE_SECONDS)
-        seconds = time.perf_counter() - start
+        elapsed = time.perf_counter() - start
         out.seek(0)
         log.seek(0)
         if status != expected_status:
             raise SystemExit(f"{command} ended with status {status}:\n{log.read()[-3000:]}")
-        return Measured(seconds, peak, out.read())
+        return Measured(elapsed, most, out.read())
+
+
+def seconds(runs: Sequence[Measured]) -> float:
+    return median(run.seconds for run in runs)
+
+
+def peak(runs: Sequence[Measured]) -> float:
+    """In GB."""
+    return max(run.peak_bytes for run in runs) / 1e9
+
+
+def summary(runs: Sequence[Measured]) -> str:
+    return f"{seconds(runs):.1f} s, {peak(runs):.2f} GB"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -1,6 +1,7 @@
-"""Print the samples per second of one reader: `python -m benchmarks.readers NAME FOLDER`.
+"""Time the readers in turn: `python -m benchmarks.readers REPEATS DATASET [W1_INPUT]`.
 
-Every reader shuffles and batches. The first batches, which pay for tracing, are not timed.
+It prints a line of samples per second for each. Every reader shuffles and batches. The first
+batches, which pay for tracing and for filling buffers, are not timed.
 """
 
 import sys
@@ -14,23 +15,37 @@ import tensorflow as tf
 
 import arrayfeed
 
-_BATCH_SIZE = 256
+_BATCH_SIZE = 64
 _BUFFER_BYTES = 64 * 2**20
 """The peers' shuffle buffers are as large as `load`'s default."""
-_SECONDS = 4
+_SECONDS = 2
 
 
 def load(folder: Path) -> Any:
-    return arrayfeed.open(folder).load("train", _BATCH_SIZE, shuffle=True, features=_names(folder))
+    return arrayfeed.open(folder).load("train", _BATCH_SIZE, shuffle=True)
 
 
-def _names(folder: Path) -> list[str]:
-    return list(arrayfeed.open(folder).features)
+def _shuffled(samples: Any, folder: Path) -> Any:
+    size = sum(kind.nbytes for kind in arrayfeed.open(folder).features.values())
+    return samples.shuffle(_BUFFER_BYTES // size).batch(_BATCH_SIZE)
 
 
-def _shuffled(samples: Any) -> Any:
-    size = sum(s.shape.num_elements() * s.dtype.size for s in samples.element_spec.values())
-    return samples.shuffle(_BUFFER_BYTES // size).batch(_BATCH_SIZE).prefetch(tf.data.AUTOTUNE)
+def plain(folder: Path) -> Any:
+    """TFRecordDataset, as TensorFlow's guide has it."""
+    kinds = arrayfeed.open(folder).features
+
+    def parse(records: Any) -> Any:
+        found = tf.io.parse_example(
+            records, dict.fromkeys(kinds, tf.io.FixedLenFeature([], "string"))
+        )
+        return {
+            name: tf.reshape(tf.io.decode_raw(found[name], kind.dtype), [-1, *kind.shape])
+            for name, kind in kinds.items()
+        }
+
+    shards = tf.data.Dataset.list_files(f"{folder}/train/*.tfrecord")
+    records = tf.data.TFRecordDataset(shards, num_parallel_reads=tf.data.AUTOTUNE)
+    return _shuffled(records, folder).map(parse, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
 
 
 def tfds(folder: Path) -> Any:
@@ -38,7 +53,8 @@ def tfds(folder: Path) -> Any:
 
     builder = tensorflow_datasets.builder_from_directory(folder)
     uncached = tensorflow_datasets.ReadConfig(try_autocache=False)
-    return _shuffled(builder.as_dataset(split="train", shuffle_files=True, read_config=uncached))
+    samples = builder.as_dataset(split="train", shuffle_files=True, read_config=uncached)
+    return _shuffled(samples, folder).prefetch(tf.data.AUTOTUNE)
 
 
 def generator(folder: Path) -> Any:
@@ -57,16 +73,24 @@ def generator(folder: Path) -> Any:
     return samples.batch(_BATCH_SIZE).prefetch(tf.data.AUTOTUNE)
 
 
-def main(name: str, folder: str) -> None:
-    batches = iter(
-        {"load": load, "tfds": tfds, "generator": generator}[name](Path(folder)).repeat()
-    )
-    for _ in range(3):
+def _rate(dataset: Any) -> float:
+    batches = iter(dataset.repeat())
+    for _ in range(10):
         next(batches)
     count, start = 0, time.perf_counter()
     while (seconds := time.perf_counter() - start) < _SECONDS:
         count += len(next(batches)["x"])
-    print(count / seconds)
+    return count / seconds
+
+
+def main(repeats: str, dataset: str, *w1_input: str) -> None:
+    readers = [reader(Path(dataset)) for reader in (load, plain, tfds)]
+    readers += [generator(Path(folder)) for folder in w1_input]
+    for shard in Path(dataset).glob("train/*"):  # The first reader should not find them colder.
+        shard.read_bytes()
+    turns = [[_rate(reader) for reader in readers] for _ in range(int(repeats))]
+    for rates in zip(*turns, strict=True):
+        print(*rates)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ Block = dict[str, Array]
 """Some samples: `x` is the main feature, and `y` the target if there is one."""
 
 FRACTIONS = {"train": 0.8, "val": 0.1, "test": 0.1}
+PART_STRIDE = 1_000_003
+"""More than any part's samples, and odd, so that the first samples of parts hash to all splits."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,18 @@ class Workload:
     features: Callable[[Path], dict[str, Any]]
     """For arrayfeed's config."""
 
-    def blocks(self, folder: Path) -> Iterator[Block]:
-        """With each sample's number under `_index`."""
-        first = 0
-        for part in self.parts(folder):
+    def blocks(self, folder: Path, worker: int = 0, workers: int = 1) -> Iterator[Block]:
+        """One worker's share. `_index` rises through the input, with a gap after each part."""
+        for number, part in list(enumerate(self.parts(folder)))[worker::workers]:
+            first = number * PART_STRIDE
             for block in self.read(part):
                 yield {**block, "_index": np.arange(first, first + len(block["x"]))}
                 first += len(block["x"])
 
-    def config(self, folder: Path, output: Path) -> dict[str, Any]:
+    def config(self, folder: Path) -> dict[str, Any]:
         features = self.features(folder)
         features["x"]["steps"] = [*features["x"].get("steps", []), "standardize"]
-        split = {"fractions": FRACTIONS}
-        return {"input": str(folder), "output": str(output), "features": features, "split": split}
+        return {"input": str(folder), "features": features, "split": {"fractions": FRACTIONS}}
 
 
 def splits_of(indexes: Array) -> Array:

@@ -12,14 +12,11 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 
-from benchmarks.workloads import FRACTIONS, WORKLOADS, arguments, splits_of
-
-_PART_STRIDE = 1 << 20
+from benchmarks.workloads import FRACTIONS, PART_STRIDE, WORKLOADS, arguments, splits_of
 
 
 def instances(numbered: tuple[int, Any], name: str) -> Iterator[Any]:
-    """Workers do not know how many samples came before, so `_index` is (part, place)."""
-    workload, index = WORKLOADS[name], numbered[0] * _PART_STRIDE
+    workload, index = WORKLOADS[name], numbered[0] * PART_STRIDE
     for block in workload.read(numbered[1]):
         x = workload.step(block["x"])
         for row, split in enumerate(splits_of(index + np.arange(len(x)))):
