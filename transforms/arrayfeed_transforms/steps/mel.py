@@ -13,6 +13,7 @@ from arrayfeed_transforms.steps.operands import along
 from arrayfeed_transforms.steps.roles import Role, Roles
 
 MAX_WEIGHTS = 2**24
+_BLOCK_BINS, _MAX_BLOCKS = 8, 32
 
 
 class Mel(AxisStep):
@@ -92,7 +93,7 @@ class Mel(AxisStep):
 
     def compute(self, values: Tensor, shape: Shape) -> Tensor:
         weights = self._weights(shape[axis := self.along(shape)])
-        return along(axis, lambda lines: tf.tensordot(lines, tf.constant(weights), 1), values)
+        return along(axis, lambda lines: _banded_product(lines, weights), values)
 
     def can_join_loop(self, given: FeatureType) -> bool:
         return True
@@ -104,3 +105,14 @@ class Mel(AxisStep):
         changed = list(roles)
         changed[self.along(given.shape)] = Role("frequencies")
         return tuple(changed)
+
+
+def _banded_product(lines: Tensor, weights: Values) -> Tensor:
+    """`lines @ weights`. A few bins cover few frequencies, which spares most of the products."""
+    count, bins = weights.shape
+    rows, products = tf.reshape(lines, [-1, count]), []
+    for block in np.array_split(weights, min(_MAX_BLOCKS, -(-bins // _BLOCK_BINS)), axis=1):
+        used = block.any(axis=1)
+        band = slice(int(used.argmax()), count - int(used[::-1].argmax()))
+        products.append(tf.matmul(rows[:, band], block[band]))
+    return tf.reshape(tf.concat(products, 1), tf.concat([tf.shape(lines)[:-1], [bins]], 0))
