@@ -9,6 +9,7 @@ from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants
 from arrayfeed_transforms.steps.dense import DenseStep
+from arrayfeed_transforms.steps.operands import Operand
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
@@ -38,7 +39,7 @@ class Chains:
         known: Analyzed | None = None,
     ) -> None:
         self._recipe, self._raw, self._fitted = recipe, raw, fitted or {}
-        self._known: dict[StepId, Tensor] = dict(known or {})
+        self._known: dict[StepId, Operand] = dict(known or {})
         self._built: dict[StepId, tuple[TensorBatch, Constants]] = {}
 
     def result(self, name: str) -> TensorBatch:
@@ -82,7 +83,7 @@ class Chains:
             return cast(DenseStep, link.step).forward_with(batch, steps, shape), constants
         return link.step.forward(batch, constants), constants
 
-    def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Tensor:
+    def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Operand:
         if place not in self._known:
             raise _UnfittedError(place, kind, values)
-        return tf.convert_to_tensor(self._known[place], values.dtype)
+        return self._known[place]

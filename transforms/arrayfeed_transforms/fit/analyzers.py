@@ -5,6 +5,7 @@ An analyzer for each step would be simpler, but each adds a dozen transforms to 
 
 import pickle
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -18,31 +19,36 @@ from arrayfeed.schema import Values
 from arrayfeed_transforms.chains import Waiting
 from arrayfeed_transforms.lazy import Tensor
 from arrayfeed_transforms.recipe import StepId
+from arrayfeed_transforms.steps.operands import Operand
 from arrayfeed_transforms.summaries import Summary
 
 _Key = TypeVar("_Key")
 
 
-def analyze(waiting: Waiting) -> dict[StepId, Tensor]:
-    """Each step's result. Until the pass has run, it is a stand-in that depends on the pass."""
+def analyze(waiting: Waiting) -> dict[StepId, Operand]:
+    """Each step's result: an array, or until the pass has run a tensor that depends on the pass."""
     kinds, inputs = zip(*waiting.values(), strict=True)
     with tf.name_scope("summaries"):
         (pickled,) = tft.experimental.ptransform_analyzer(
             list(inputs), _Summarize(kinds), [tf.string], [[1]]
         )
         if (known := tf.get_static_value(pickled)) is None:
-            one = tf.minimum(tf.strings.length(pickled)[0], 0) + 1
-            results = [_stand_in(kind, values, one) for kind, values in waiting.values()]
+            results = list(_stand_ins(waiting, pickled))
         else:
-            results = list(map(tf.constant, pickle.loads(known[0]), (v.dtype for v in inputs)))
+            results = pickle.loads(known[0])
     return dict(zip(waiting, results, strict=True))
 
 
-def _stand_in(kind: type[Summary], values: Tensor, one: Tensor) -> Tensor:
-    """It is computed in earlier passes too, if a preprocessing_fn looks it up in a table."""
-    *rows, _ = kind.result_shape
-    has_groups = rows and values.shape[1] != 1
-    return tf.zeros([*rows, one * tf.shape(values)[1] if has_groups else one], values.dtype)
+def _stand_ins(waiting: Waiting, pending: Tensor) -> Iterator[Tensor]:
+    """They are computed in earlier passes too, if a preprocessing_fn looks one up in a table."""
+    one = tf.minimum(tf.strings.length(pending)[0], 0) + 1
+    of_one_group = cache(lambda dtype, *rows: tf.zeros([*rows, one], dtype))
+    for kind, values in waiting.values():
+        *rows, _ = kind.result_shape
+        if rows and values.shape[1] != 1:
+            yield tf.zeros([*rows, one * tf.shape(values)[1]], values.dtype)
+        else:
+            yield of_one_group(values.dtype, *rows)
 
 
 def merge_summaries(parts: Iterable[dict[_Key, Any]]) -> dict[_Key, Any]:

@@ -13,6 +13,7 @@ from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, 
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, check_dtype
 from arrayfeed_transforms.steps.base import Constants, Refusal
+from arrayfeed_transforms.steps.operands import Operand, is_array
 from arrayfeed_transforms.tensor_batch import (
     FITTED,
     TensorBatch,
@@ -51,6 +52,9 @@ class _Trace(Chains):
     def outputs(self) -> dict[str, Tensor]:
         while waiting := self.waiting():
             self._known |= analyze(waiting)
+        if analyzers_are_pending() and not self._recipe.function:
+            # No analyzer follows, and until the last has run, nothing else of a tracing is used.
+            return {"unfitted": tf.zeros([1])}
         results = {name: self._result(name) for name in self._raw}
         if self._recipe.function:
             results = _apply_function(self._recipe, self._recipe.function, results)
@@ -63,7 +67,7 @@ class _Trace(Chains):
         )
         self._kept.append(tf.constant(layout.model_dump_json(), name=LAYOUT_NODE))
         # tf.Transform drops every node that no output depends on.
-        with tf.control_dependencies(self._kept):
+        with tf.control_dependencies([tf.group(self._kept)]):
             return {
                 key: tensor
                 for name, batch in batches.items()
@@ -108,8 +112,8 @@ class _Trace(Chains):
             row = tf.searchsorted(tf.cumsum(owner.counts()), row, "right", tf.int64)
         return self._keep(row), self._keep(tf.gather_nd(refusal.values, first))
 
-    def _keep(self, tensor: Tensor) -> str:
-        self._kept.append(tf.identity(tensor, name="kept"))
+    def _keep(self, values: Operand) -> str:
+        self._kept.append((tf.constant if is_array(values) else tf.identity)(values, name="kept"))
         return str(self._kept[-1].name)
 
 

@@ -16,10 +16,14 @@ Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Positive: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False, gt=0)]
 
 Constants: TypeAlias = dict[str, Any]
-"""A step's constants by name: tensors while the graph is built, and arrays afterwards."""
+"""A step's constants by name: arrays, or tensors while the graph is built."""
 
 Analyze: TypeAlias = Callable[[type[Summary], Tensor], Tensor]
-"""Gives the result of summarizing a tensor over the whole training split."""
+"""Gives the result of summarizing a tensor over the whole training split.
+
+It is an array once it is known. Work on that adds nothing to the graph, where each node costs
+milliseconds to trace, save and load.
+"""
 
 
 _FIRST_STEPS = (

@@ -99,9 +99,9 @@ class Vocabulary(Step):
         return self.values is None
 
     def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
-        if self.values is None:
-            return {"values": analyze(Labels, batch.values)}
         dtype = batch.values.dtype
+        if self.values is None:
+            return {"values": tf.convert_to_tensor(analyze(Labels, batch.values), dtype)}
         return {"values": tf.constant(np.array(self.values, dtype.as_numpy_dtype), dtype)}
 
     def review(self, constants: Constants) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 from arrayfeed.schema import FeatureType, Values, format_shape
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.base import StepError
+from arrayfeed_transforms.steps.operands import Operand, is_array
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 MAX_GROUPS = 2**20
@@ -84,11 +85,12 @@ def grouped(batch: TensorBatch, per: Per) -> Tensor:
     return tf.stack(tf.dynamic_partition(values, groups, batch.shape[per]))[None]
 
 
-def shaped(flat: Tensor, batch: TensorBatch, per: Per) -> Tensor:
+def shaped(flat: Operand, batch: TensorBatch, per: Per) -> Operand:
     """One number for each group, in the shape that `constant_shape` gives."""
     if isinstance(per, int):
         return flat
-    return tf.reshape(flat, tf.constant(batch.shape if per == "element" else (), tf.int64))
+    shape = batch.shape if per == "element" else ()
+    return flat.reshape(shape) if is_array(flat) else tf.reshape(flat, tf.constant(shape, tf.int64))
 
 
 def spread(constant: Tensor, batch: TensorBatch, per: Per) -> Tensor:

@@ -9,7 +9,7 @@ from arrayfeed.schema import FeatureType, format_shape
 from arrayfeed_transforms.lazy import Tensor, np, tf
 from arrayfeed_transforms.steps import per as groups
 from arrayfeed_transforms.steps.base import Analyze, Constants, Step, StepError
-from arrayfeed_transforms.steps.operands import Operand
+from arrayfeed_transforms.steps.operands import Operand, is_array
 from arrayfeed_transforms.steps.per import Per, PerOption
 from arrayfeed_transforms.summaries import Extremes, Moments
 from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
@@ -81,10 +81,12 @@ class Scaler(Step):
             yield "found no spread in the split `train`, so it only centers the values"
 
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        center, spread = self.center_and_spread(constants)
-        factor = 1 / tf.where(_is_real(center, spread), spread, tf.ones_like(spread))
+        with np.errstate(all="ignore"):
+            center, spread = self.center_and_spread(constants)
+            where = np.where if is_array(spread) else tf.where
+            factor = 1 / where(_is_real(center, spread), spread, np.float64(1))
         # A spread that overflowed would silently give zeros, whereas the writer reports a NaN.
-        factor = tf.where(tf.math.is_finite(spread), factor, tf.constant(np.nan, tf.float64))
+        factor = where(abs(spread) < np.inf, factor, np.float64(np.nan))
         centered = batch.real() - groups.spread(center, batch, self.grouping)
         return batch.with_values(centered * groups.spread(factor, batch, self.grouping))
 
@@ -131,8 +133,8 @@ class MinMax(Scaler):
         else:
             extremes = analyze(Extremes, groups.grouped(batch, self.grouping))
             low, high = (groups.shaped(extremes[row], batch, self.grouping) for row in (0, 1))
-        found, zero = low <= high, tf.zeros_like(low)
-        return {"min": tf.where(found, low, zero), "max": tf.where(found, high, zero)}
+        found, zero, where = low <= high, np.float64(0), np.where if is_array(low) else tf.where
+        return {"min": where(found, low, zero), "max": where(found, high, zero)}
 
 
 def _show(shape: tuple[int, ...]) -> str:
