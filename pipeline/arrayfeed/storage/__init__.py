@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, TypeVar
 
+from arrayfeed.storage import local
 from arrayfeed.storage.base import ByteRange, FileInfo, FileSystem, Flags, Readable
-from arrayfeed.storage.local import LocalFileSystem
 
 __all__ = ["ByteRange", "FileInfo", "Flags"]
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_LOCAL = LocalFileSystem()
+_LOCAL = local.LocalFileSystem()
 COPY_BYTES = 8 * 2**20
 
 
@@ -111,6 +111,12 @@ def fill(ranges: Mapping[str, Sequence[ByteRange]]) -> None:
 
 def create(path: str) -> AbstractContextManager[BinaryIO]:
     return _system(path).create(path)
+
+
+def write_behind(path: str, file: BinaryIO) -> None:
+    """For a file that is being created, and that this run will not read again."""
+    if not is_remote(path):
+        local.write_behind(file)
 
 
 def move(source: str, target: str) -> None:

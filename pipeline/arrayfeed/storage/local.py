@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -60,12 +61,11 @@ class LocalFileSystem:
             return file.read()
 
     def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
-        for path, own in ranges.items():
-            try:
-                _fill(path, own)
-            except OSError as error:
-                error.filename = path
-                raise
+        """All ranges are asked for before any is waited for, so the disk works on many at once."""
+        for act in (_read_ahead, _fill):
+            for path, own in ranges.items():
+                with _opened(path) as descriptor:
+                    act(descriptor, own)
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -101,15 +101,40 @@ class LocalFileSystem:
             shutil.rmtree(folder)
 
 
-def _fill(path: str, ranges: Sequence[ByteRange]) -> None:
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        for offset, buffer in ranges:
-            filled = 0
-            while filled < len(buffer):
-                count = os.preadv(descriptor, [buffer[filled:]], offset + filled)
-                if not count:
-                    raise ShortFileError(path)
-                filled += count
+        yield descriptor
+    except EOFError:
+        raise ShortFileError(path) from None
+    except OSError as error:
+        error.filename = path
+        raise
     finally:
         os.close(descriptor)
+
+
+def _read_ahead(descriptor: int, ranges: Sequence[ByteRange]) -> None:
+    if sys.platform == "linux":
+        for offset, buffer in ranges:
+            os.posix_fadvise(descriptor, offset, len(buffer), os.POSIX_FADV_WILLNEED)
+
+
+def _fill(descriptor: int, ranges: Sequence[ByteRange]) -> None:
+    for offset, buffer in ranges:
+        filled = 0
+        while filled < len(buffer):
+            if not (count := os.preadv(descriptor, [buffer[filled:]], offset + filled)):
+                raise EOFError
+            filled += count
+
+
+def write_behind(file: BinaryIO) -> None:
+    """Has the disk start on what is written, and frees the memory of what it has finished.
+
+    The next writes then reuse those pages. Otherwise the output would push the input out of the
+    page cache, and a virtual machine would have to get every page from its host.
+    """
+    if sys.platform == "linux":
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
