@@ -32,8 +32,9 @@ def test_single_samples_come_in_stored_order_bit_for_bit(every_kind):
         assert dataset.element_spec[name] == tf.TensorSpec(kind.shape, kind.dtype)
 
 
-@pytest.mark.parametrize("buffer_mb", [64, 0.001])
-def test_padded_batches_have_zeros_and_true_shapes(every_kind, buffer_mb):
+@pytest.mark.parametrize(("buffer_mb", "piece_bytes"), [(64, 2**22), (64, 5000), (0.001, 2**22)])
+def test_padded_batches_have_zeros_and_true_shapes(every_kind, buffer_mb, piece_bytes, monkeypatch):
+    monkeypatch.setattr("arrayfeed.dataset.read.shards._PIECE_BYTES", piece_bytes)
     dataset = every_kind.data.load("train", 5, shuffle=True, with_index=True, buffer_mb=buffer_mb)
     seen = []
     for batch in dataset.as_numpy_iterator():
@@ -125,6 +126,18 @@ def test_each_pass_is_the_next_epoch_of_the_seed(simple):
     assert len({str(order) for order in [*passes, indexes(load(seed=8))]}) == 4
     for order in passes:
         assert sorted(np.concatenate(order)) == list(range(1003))
+
+
+def test_the_pieces_that_are_read_change_neither_order_nor_values(simple, monkeypatch):
+    def load():
+        dataset = simple.data.load("train", shuffle=True, with_index=True, buffer_mb=SMALL_BUFFER)
+        return list(dataset.as_numpy_iterator())
+
+    order = [sample["_index"] for sample in load()]
+    monkeypatch.setattr("arrayfeed.dataset.read.shards._PIECE_BYTES", 2000)
+    for sample, index in zip(load(), order, strict=True):
+        assert sample["_index"] == index
+        assert_same(sample["x"], simple.samples[index]["x"])
 
 
 def test_keras_fit_sees_the_same_epochs(simple):

@@ -11,10 +11,6 @@ from arrayfeed.dataset.format.example import RecordLayout
 from arrayfeed.dataset.format.framing import FOOTER, FRAME_BYTES, HEADER
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 
-_WIDE_BYTES = 512
-"""Below this, a loop over the rows costs more than the copy that it saves."""
-_TENSOR_ALIGNMENT = 64
-
 
 @dataclass(frozen=True, slots=True)
 class Records:
@@ -35,7 +31,7 @@ class Records:
         return type(self)(self.buffer, self.starts[part], self.sizes[part])
 
     def take(self, place: slice) -> Values:
-        """A copy of the same bytes of each record, a row each."""
+        """The same bytes of each record, a row each. A view, if the records are evenly spaced."""
         return self._rows(self.starts + place.start, place.stop - place.start)
 
     def payloads(self, skip: int = HEADER.itemsize) -> Iterator[memoryview]:
@@ -58,33 +54,18 @@ class Records:
     def _rows(self, starts: Values, width: int) -> Values:
         if not len(starts):
             return np.empty((0, width), np.uint8)
-        if width >= _WIDE_BYTES:
-            return _copy_aligned(self.buffer.data, starts, width)
+        if len(steps := np.diff(starts)) and steps.min() == steps.max():
+            return np.ndarray((len(starts), width), np.uint8, self.buffer, starts[0], (steps[0], 1))
         overlapping = (len(self.buffer) - width + 1, width)
         rows: Values = np.ndarray(overlapping, np.uint8, self.buffer, strides=(1, 1))[starts]
         return rows
-
-
-def _copy_aligned(source: memoryview, starts: Values, width: int) -> Values:
-    """TensorFlow adopts an array that is aligned, and copies any other.
-
-    That copy more than doubled the cost of handing over 8 MiB. NumPy's indexing cannot write its
-    result to a given place, hence the loop.
-    """
-    size = len(starts) * width
-    room = np.empty(size + _TENSOR_ALIGNMENT, np.uint8)
-    rows = room[-room.ctypes.data % _TENSOR_ALIGNMENT :][:size]
-    target = rows.data
-    for place, start in zip(range(0, size, width), starts.tolist(), strict=True):
-        target[place : place + width] = source[start : start + width]
-    return rows.reshape(-1, width)
 
 
 def fits(layout: RecordLayout, record: Records) -> bool:
     """Whether one record has the split, the features and the sizes that the layout expects."""
     if record.sizes[0] < len(layout.head) + FOOTER.itemsize:
         return False
-    head = record.take(slice(0, len(layout.head)))[0]
+    head = record.take(slice(0, len(layout.head)))[0].copy()
     for place in (slice(0, HEADER.itemsize), layout.LENGTH, *layout.slots.values()):
         head[place] = 0
     if head.tobytes() != layout.head:
@@ -99,7 +80,7 @@ def fits(layout: RecordLayout, record: Records) -> bool:
 def decode(
     layout: RecordLayout, records: Records, names: Collection[str], shifts: "Values | int" = 0
 ) -> Batch:
-    """The named features, or `_index`, in arrays of their own.
+    """The named features, or `_index`. Those of a fixed shape may be views of the records.
 
     A record of another split than the layout's has its features further on, by its `shifts`.
     """
@@ -120,7 +101,7 @@ def _from_heads(name: str, layout: RecordLayout, records: Records) -> Values:
     if name == example.INDEX:
         return example.unpad_varints(rows)
     feature = layout.features[name]
-    values = rows.reshape(-1).view(example.stored_dtype(feature))
+    values = (rows if rows.size else rows.reshape(-1)).view(example.stored_dtype(feature))
     return values.reshape(len(records), *_reshape_target(feature))
 
 

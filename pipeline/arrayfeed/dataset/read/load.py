@@ -15,7 +15,7 @@ from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, tensors
 from arrayfeed.dataset.read.options import ElementSpec, Schedule
 from arrayfeed.dataset.read.picks import Chosen
-from arrayfeed.dataset.read.shards import SplitReader
+from arrayfeed.dataset.read.shards import PLACE, SplitReader
 from arrayfeed.dataset.read.shutdown import GATE
 from arrayfeed.dataset.read.tensors import Tensors
 from arrayfeed.schema import Batch, FeatureType, Values
@@ -28,6 +28,7 @@ MAX_BUFFERED = 2**17
 
 _UNSHUFFLED_BYTES = 16 * 2**20
 _FINISH_BYTES = 2**18
+_CHUNKS_AT_ONCE = 2
 _NOT_BEGUN = -1
 
 # AutoGraph has nothing to convert here, and is slow to find that out.
@@ -48,10 +49,12 @@ class Chunks:
     def next_epoch(self) -> int:
         return next(self._epochs)
 
-    def read(self, epoch: int, start: int) -> Batch:
-        """The epoch's samples from `start` on, as far as the buffer allows; none at its end."""
-        positions = self._positions(epoch, start)
-        return next(self._reader.read(positions, self._names, self._schedule.buffer_bytes))
+    def find(self, epoch: int, start: int) -> Values:
+        """The epoch's records from `start` on, as far as the buffer allows; none at its end."""
+        return next(self._reader.find(self._positions(epoch, start), self._schedule.buffer_bytes))
+
+    def fetch(self, places: Values) -> Batch:
+        return self._reader.fetch(places, self._names)
 
     def _positions(self, epoch: int, start: int) -> Values:
         schedule, stop = self._schedule, self.batch_starts.stop
@@ -94,40 +97,53 @@ def load_split(
         rows = size if drop_remainder else None
         return tensors.arrange(flat, element, batched and element.ragged, rows)
 
-    dataset = _read_chunks(chunks, stored).prefetch(1).rebatch(size).map(finish)
+    dataset = _read_chunks(chunks, stored).rebatch(size).map(finish)
     if not batched:
         dataset = dataset.unbatch() if size > 1 else dataset.map(_only_sample)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(chunks.batch_starts)))
     return dataset.with_options(_options(schedule))
 
 
-def _read_chunks(chunks: Chunks, stored: Mapping[str, FeatureType]) -> tf.data.Dataset:
-    """`from_generator` would do, but it makes malloc return memory eagerly in the whole process."""
-    signature = tensors.chunk_signature(stored)
-    specs = tf.nest.flatten(signature)
+def _find_chunks(chunks: Chunks) -> tf.data.Dataset:
+    """Each chunk's places, as rows of bytes.
 
-    def read(epoch: int, start: int) -> list[Any]:
+    `from_generator` would do, but it makes malloc return memory eagerly in the whole process.
+    """
+
+    def find(epoch: int, start: int) -> list[Any]:
         with GATE.entering() as running:
             # An epoch begins when its first batch is asked for. So the iterators that Keras
             # makes and never reads use none up.
             epoch = chunks.next_epoch() if epoch == _NOT_BEGUN else int(epoch)
-            batch = chunks.read(epoch, int(start) if running else chunks.batch_starts.stop)
-            return [np.int64(epoch), *tf.nest.flatten(tensors.as_chunk(batch, stored))]
+            places = chunks.find(epoch, int(start) if running else chunks.batch_starts.stop)
+            return [np.int64(epoch), places.view(np.uint8).reshape(-1, PLACE.itemsize)]
 
     @_as_written
-    def advance(place: tuple[tf.Tensor, tf.Tensor], _: tf.Tensor) -> Any:
-        epoch, *columns = tf.numpy_function(read, place, [tf.int64, *(s.dtype for s in specs)])
-        columns = [tf.ensure_shape(c, s.shape) for c, s in zip(columns, specs, strict=True)]
-        after = tf.ensure_shape(epoch, []), place[1] + _count(columns)
-        return after, tf.nest.pack_sequence_as(signature, columns)
+    def advance(state: tuple[tf.Tensor, tf.Tensor], _: tf.Tensor) -> Any:
+        epoch, places = tf.numpy_function(find, state, [tf.int64, tf.uint8])
+        return (tf.ensure_shape(epoch, []), state[1] + tf.shape(places, tf.int64)[0]), places
 
     first = np.int64(_NOT_BEGUN), np.int64(chunks.batch_starts.start)
     endless = tf.data.Dataset.from_tensors(0).repeat().scan(first, advance)
-    return endless.take_while(_as_written(lambda chunk: _count(chunk) > 0))
+    return endless.take_while(_as_written(lambda places: tf.size(places) > 0))
 
 
-def _count(chunk: Any) -> tf.Tensor:
-    return tf.shape(tf.nest.flatten(chunk)[0], tf.int64)[0]
+def _read_chunks(chunks: Chunks, stored: Mapping[str, FeatureType]) -> tf.data.Dataset:
+    signature = tensors.chunk_signature(stored)
+    specs = tf.nest.flatten(signature)
+
+    def fetch(places: Values) -> list[Any]:
+        with GATE.entering() as running:
+            batch = chunks.fetch(places.reshape(-1).view(PLACE)[: None if running else 0])
+            return list(tf.nest.flatten(tensors.as_chunk(batch, stored)))
+
+    @_as_written
+    def read(places: tf.Tensor) -> Any:
+        columns = tf.numpy_function(fetch, [places], [spec.dtype for spec in specs])
+        columns = [tf.ensure_shape(c, s.shape) for c, s in zip(columns, specs, strict=True)]
+        return tf.nest.pack_sequence_as(signature, columns)
+
+    return _find_chunks(chunks).map(read, _CHUNKS_AT_ONCE, deterministic=True)
 
 
 def _unbatched_rows(reader: SplitReader, element: ElementSpec) -> int:

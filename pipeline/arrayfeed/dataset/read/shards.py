@@ -2,11 +2,12 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import Self
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 
+from arrayfeed import aligned, storage
 from arrayfeed.dataset.format import decoding, example, framing
 from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
@@ -16,6 +17,12 @@ from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import DamagedDatasetError
 from arrayfeed.schema import Batch, Values
 from arrayfeed.storage.ranges import merge_nearby
+
+PLACE = np.dtype([("shard", np.int64), ("number", np.int64), ("entry", INDEX_ENTRY)])
+"""A record's shard, its number within that, and its entry in the shard's index."""
+
+_PIECE_BYTES = 2**22
+"""This much is read, checked and decoded within the processor's cache, in memory that is reused."""
 
 
 class SplitReader:
@@ -84,20 +91,34 @@ class SplitReader:
 
         Without any position, there is one empty batch.
         """
+        return (self.fetch(places, names) for places in self.find(positions, limit))
+
+    def find(self, positions: Values, limit: float) -> Iterator[Values]:
+        """The first half of `read`: each batch's records, as an array of PLACE."""
+        places = np.empty(len(positions), PLACE)
         if not len(positions):
-            yield decoding.decode(self._layouts[0], Records.none(), names)
+            yield places
             return
-        shards, numbers = self._locate(self._stored(positions))
+        places["shard"], places["number"] = shards, numbers = self._locate(self._stored(positions))
         with unless_rebuilt(self.folder, self._manifest):
-            entries = self._read_entries(shards, numbers)
-            for part in _bounded_runs(entries["size"], limit):
-                shifts = self._head_bytes[self._owners[shards[part]]] - self._head_bytes[0]
-                yield decoding.decode(
-                    self._layouts[0],
-                    self._read_records(shards[part], numbers[part], entries[part]),
-                    names,
-                    shifts,
-                )
+            places["entry"] = self._read_entries(shards, numbers)
+        yield from (places[run] for run in _bounded_runs(places["entry"]["size"], limit))
+
+    def fetch(self, places: Values, names: Collection[str]) -> Batch:
+        """The second half. A disk is read in pieces, and a bucket gets all requests at once."""
+        if not len(places):
+            return decoding.decode(self._layouts[0], Records.none(), names)
+        order = np.lexsort((places["number"], places["shard"]))
+        limit = np.inf if storage.is_remote(self.folder.path) else _PIECE_BYTES
+        pieces = (order[run] for run in _bounded_runs(places["entry"]["size"][order], limit))
+        decoded = ((rows, self._decode(places[rows], names)) for rows in pieces)
+        with unless_rebuilt(self.folder, self._manifest):
+            return _put_together(len(places), decoded)
+
+    def _decode(self, places: Values, names: Collection[str]) -> Batch:
+        shifts = self._head_bytes[self._owners[places["shard"]]] - self._head_bytes[0]
+        records = self._read_records(places["shard"], places["number"], places["entry"])
+        return decoding.decode(self._layouts[0], records, names, shifts)
 
     def _stored(self, positions: Values) -> Values:
         return positions if self._chosen is None else self._chosen[positions]
@@ -165,9 +186,30 @@ class SplitReader:
         return Records(buffer, starts, sizes)
 
 
+def _put_together(count: int, pieces: Iterable[tuple[Values, Batch]]) -> Batch:
+    """Each piece comes with its rows in the whole."""
+    whole: dict[str, Any] = {}
+    for rows, piece in pieces:
+        for name, samples in piece.items():
+            if isinstance(samples, list):
+                listed = whole.setdefault(name, [None] * count)
+                for row, sample in zip(rows.tolist(), samples, strict=True):
+                    listed[row] = sample
+                continue
+            if name not in whole:
+                whole[name] = aligned.empty((count, *samples.shape[1:]), samples.dtype)
+            whole[name][rows] = samples
+    return whole
+
+
 def _bounded_runs(sizes: Values, limit: float) -> Iterator[slice]:
-    """Consecutive runs whose sizes add up to at most `limit`, or that have one item."""
+    """Consecutive runs whose sizes add up to at most `limit`, or that have one item.
+
+    They are about equal, since a thread that gets a small remainder would soon be idle.
+    """
     totals = np.cumsum(sizes, dtype=np.int64)
+    if totals[-1] > limit:
+        limit = min(limit, totals[-1] / np.ceil(totals[-1] / limit) + sizes.max() - 1)
     start = 0
     while start < len(sizes):
         room = limit + totals[start] - sizes[start]
