@@ -11,6 +11,12 @@ import numpy as np
 from arrayfeed.schema import Values
 
 _ROUNDS = 8
+# As arrays, which NumPy need not convert at each of the many calls on a few numbers.
+_GAMMA, _LAST_SHIFT = np.array(0x9E3779B97F4A7C15, np.uint64), np.array(31, np.uint64)
+_MIXES = [
+    (np.array(shift, np.uint64), np.array(factor, np.uint64))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+]
 
 
 def key(*parts: object) -> int:
@@ -21,12 +27,12 @@ def key(*parts: object) -> int:
 
 def scramble(numbers: Values, keys: "int | Values") -> Values:
     """For each number n, the nth output of SplitMix64 when it is seeded with the key."""
-    x: Values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    x: Values = numbers.astype(np.uint64, copy=False) * _GAMMA
     x = x + np.asarray(keys, np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x ^= x >> np.uint64(shift)
-        x *= np.uint64(factor)
-    x ^= x >> np.uint64(31)
+    for shift, factor in _MIXES:
+        x ^= x >> shift
+        x *= factor
+    x ^= x >> _LAST_SHIFT
     return x
 
 

@@ -18,7 +18,7 @@ MAX_LABELS = 1_000_000
 MAX_EXACT_GROUPS = 512
 """Up to this many means are merged in integers, at about 5 µs for each mean and batch."""
 
-_CHUNK_VALUES = 2**16  # So that the deviations stay in the processor's cache.
+_CHUNK_VALUES = 2**18  # So that the deviations stay in the processor's cache.
 
 
 class Summary(Protocol):

@@ -22,7 +22,7 @@ from arrayfeed.progress import Emit, Progress
 from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
-from arrayfeed.samples.table import BATCH_BYTES, Table
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType
 from arrayfeed.splits.assignment import Assignment, assign
 from arrayfeed.splits.division import Division, divide
@@ -31,7 +31,14 @@ from arrayfeed.splits.overlap import windows_overlap
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.fit import run_fit
-from arrayfeed.stages.graph import TO_APPLY, TO_FIT, FittedGraph, ensure_tensorflow, swelling
+from arrayfeed.stages.graph import (
+    GRAPH_BATCH_BYTES,
+    TO_APPLY,
+    TO_FIT,
+    FittedGraph,
+    ensure_tensorflow,
+    swelling,
+)
 from arrayfeed.stages.read import run_read
 from arrayfeed.stages.scan import run_scan
 from arrayfeed.stages.select import run_select
@@ -69,7 +76,7 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     seed = config.seed if config.shuffle else None
     partition = Partition.of(table, sample_bytes, config.shard_mb * 2**20, seed)
     how = config.stores_raw, config.seed, len(scanned.skipped)
-    batch_bytes = BATCH_BYTES / swelling(recipe, table, table.raw)
+    batch_bytes = GRAPH_BATCH_BYTES / swelling(recipe, table, table.raw)
     plan = WritePlan(graph, assignment, partition, *how, folds, fits.alike, batch_bytes)
     written = run_write(executor, plan)
 

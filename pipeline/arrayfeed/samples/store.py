@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from arrayfeed import aligned
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.samples.spans import cut_at
 from arrayfeed.schema import Batch, Samples, Values
@@ -76,7 +77,7 @@ class Store:
         first = self.extents[numbers[0]]
         stack = None
         if not isinstance(first, Ragged) and np.ptp(self.kinds[numbers]) == 0:
-            stack = np.empty((np.diff(ranges).sum(), *first.shape), self.dtype)
+            stack = aligned.empty((int(np.diff(ranges).sum()), *first.shape), self.dtype)
         found, filled = list[Samples](), 0
         for number, start, stop in pieces:
             if isinstance(extent := self.extents[number], Ragged):
@@ -100,7 +101,9 @@ def take_rows(samples: Samples, rows: Values) -> Samples:
     if isinstance(samples, list):
         return [np.asarray(samples[row], order="C") for row in rows.tolist()]
     if samples.flags.c_contiguous:  # `take` is the faster, but first copies all of a strided view.
-        return samples.take(rows, axis=0)
+        taken = aligned.empty((len(rows), *samples.shape[1:]), samples.dtype)
+        # The default mode copies twice, so the rows are checked apart.
+        return samples.take(np.arange(len(samples))[rows], axis=0, out=taken, mode="clip")
     return np.ascontiguousarray(samples[rows])
 
 

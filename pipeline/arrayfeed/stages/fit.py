@@ -20,12 +20,17 @@ from arrayfeed.progress import Note
 from arrayfeed.runners.local import LocalRunner
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.store import take_batch
-from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
-from arrayfeed.stages.graph import TO_FIT, FittedGraph, ensure_tensorflow, swelling
+from arrayfeed.stages.graph import (
+    GRAPH_BATCH_BYTES,
+    TO_FIT,
+    FittedGraph,
+    ensure_tensorflow,
+    swelling,
+)
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
@@ -203,7 +208,7 @@ def run_fit(
     read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_OVERHEAD_BYTES
     swollen = read * swelling(recipe, assignment.table, recipe.fit_features)
     sample_bytes = np.maximum(swollen.astype(np.int64), 4 * max(sizes, default=0))
-    partition = Partition.of(assignment.table, sample_bytes, 2 * BATCH_BYTES)
+    partition = Partition.of(assignment.table, sample_bytes, GRAPH_BATCH_BYTES)
     ensure_tensorflow(TO_FIT, executor.emit)
     from arrayfeed_transforms.fit.analyze import has_analyzers
 

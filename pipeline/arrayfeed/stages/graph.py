@@ -10,13 +10,16 @@ from typing import Self
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Emit, Progress
-from arrayfeed.samples.table import Table
+from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.stages.work_folder import Written
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply import Graph
 
 TO_FIT, TO_APPLY = "arrayfeed_transforms.fit.analyze", "tensorflow"
 """The modules that load tf.Transform, or TensorFlow alone. Either takes seconds."""
+
+GRAPH_BATCH_BYTES = 2 * BATCH_BYTES
+"""In fitting and writing, each batch holds the GIL for a few milliseconds, whatever its size."""
 
 _graphs: dict[str, Graph] = {}
 _graphs_lock = threading.Lock()

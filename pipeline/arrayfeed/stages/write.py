@@ -15,12 +15,11 @@ from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.store import take_batch
-from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
-from arrayfeed.stages.graph import FittedGraph
+from arrayfeed.stages.graph import GRAPH_BATCH_BYTES, FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics
@@ -57,7 +56,7 @@ class WritePlan(Plan):
     folds: Assignment | None = None
     alike_in_folds: tuple[str, ...] = ()
     """The transformed features that are the same in every fold, and so can be measured for each."""
-    batch_bytes: float = BATCH_BYTES
+    batch_bytes: float = GRAPH_BATCH_BYTES
 
     @property
     def tasks(self) -> int:
@@ -109,6 +108,7 @@ class _Writer:
             for some in np.split(rows, range(self._batch_rows, len(rows), self._batch_rows)):
                 with self._table.naming_samples(self._positions[some]):
                     writer.write(self._indexes[some], self._stored(split, some))
+                storage.write_behind(path, file)
         index = Written.write(f"{path}.index", writer.record_index())
         records, folds = Written(path, writer.bytes, writer.checksum), None
         if self._folds is not None and split == TRAIN:
