@@ -144,6 +144,12 @@ def test_mel_has_tensorflows_filters(band, seed, axis):
     assert_matches(samples, shape, [{"mel": {"axis": axis, "bins": 3, "rate": 8000, **band}}])
 
 
+@pytest.mark.parametrize(("frequencies", "bins"), [(257, 80), (1025, 300), (6, 60)])
+def test_mel_with_many_bins_of_which_some_may_be_empty(frequencies, bins):
+    samples = list(np.random.default_rng(0).random((2, 3, frequencies), np.float32))
+    assert_matches(samples, (3, frequencies), [{"mel": {"bins": bins, "rate": 16000}}])
+
+
 @pytest.mark.parametrize("size", [40, 41])
 def test_mel_finds_the_frequencies_of_the_transform_before_it(size):
     samples = [np.random.default_rng(0).normal(size=(200, 2))]
