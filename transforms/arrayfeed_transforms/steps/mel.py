@@ -112,7 +112,7 @@ def _banded_product(lines: Tensor, weights: Values) -> Tensor:
     count, bins = weights.shape
     rows, products = tf.reshape(lines, [-1, count]), []
     for block in np.array_split(weights, min(_MAX_BLOCKS, -(-bins // _BLOCK_BINS)), axis=1):
-        used = block.any(axis=1)
+        used = np.asarray(block.any(axis=1))
         band = slice(int(used.argmax()), count - int(used[::-1].argmax()))
         products.append(tf.matmul(rows[:, band], block[band]))
     return tf.reshape(tf.concat(products, 1), tf.concat([tf.shape(lines)[:-1], [bins]], 0))
