@@ -163,13 +163,13 @@ def test_keras_fit_sees_the_same_epochs(simple):
 def test_resuming_gives_the_rest_and_reads_nothing_before_it(simple, monkeypatch):
     arguments = {"x": "_index", "shuffle": True, "epoch": 4, "buffer_mb": SMALL_BUFFER}
     whole = indexes(simple.data.load("train", 64, **arguments))
-    asked, read = [], SplitReader.read
+    asked, find = [], SplitReader.find
 
-    def recording_read(reader, positions, *rest):
+    def recording_find(reader, positions, *rest):
         asked.extend(positions.tolist())
-        return read(reader, positions, *rest)
+        return find(reader, positions, *rest)
 
-    monkeypatch.setattr(SplitReader, "read", recording_read)
+    monkeypatch.setattr(SplitReader, "find", recording_find)
     rest = simple.data.load("train", 64, step=9, **arguments)
     assert indexes(rest) == whole[9:]
     assert set(asked) == set(np.concatenate(whole[9:]))
