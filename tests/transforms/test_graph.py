@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from arrayfeed.errors import DamagedDatasetError, SampleError, UsageError
 from arrayfeed.schema import FeatureType
-from arrayfeed_transforms.apply import Graph
+from arrayfeed_transforms.apply import Graph, Inverse
 from tests.transforms.fitting import assert_same, type_of
 
 
@@ -97,26 +97,26 @@ def test_inverse_gives_the_original_units(fitted):
     stored = fitted.graph.apply(fitted.data)
     numeric = ["channel", "polar", "still complex", "image", "chain", "level", "series", "target"]
     labels = ["word", "words", "big", "exact"]
-    back = fitted.graph.inverse({n: stored[n] for n in [*numeric, *labels, "offset", "flat"]})
+    back = Inverse.of(fitted.graph)({n: stored[n] for n in [*numeric, *labels, "offset", "flat"]})
     for name in numeric:
         for ours, raw in zip(back[name], fitted.data[name], strict=True):
             np.testing.assert_allclose(ours, raw, rtol=1e-5, atol=1e-5)
     for name in [*labels, "flat"]:
         assert_same(back[name], fitted.data[name])
     np.testing.assert_allclose(back["offset"], fitted.data["offset"], rtol=0, atol=1e-6)
-    assert fitted.graph.inverse({"word": [[0.1, 0.7, 0.1, 0.1]]})["word"].tolist() == ["cat"]
+    assert Inverse.of(fitted.graph)({"word": [[0.1, 0.7, 0.1, 0.1]]})["word"].tolist() == ["cat"]
 
 
 @pytest.mark.parametrize("name", ["gaps", "own", "waves", "scores"])
 def test_a_lossy_step_has_no_inverse(fitted, name):
     with pytest.raises(UsageError, match=f"Feature '{name}', step .* no inverse"):
-        fitted.graph.inverse({name: fitted.graph.apply(fitted.data)[name]})
+        Inverse.of(fitted.graph)({name: fitted.graph.apply(fitted.data)[name]})
 
 
 @pytest.mark.parametrize("ids", [[-1], [3], [0.5]])
 def test_inverse_refuses_what_is_no_id(fitted, ids):
     with pytest.raises(UsageError, match="has the ids 0 to 2"):
-        fitted.graph.inverse({"big": ids})
+        Inverse.of(fitted.graph)({"big": ids})
 
 
 def test_only_new_nan_and_infinity_stop_the_writer(fitted):

@@ -55,7 +55,7 @@ def test_a_model_rotates_images_before_the_layer(fitted):
 def test_tensors_are_inverted_as_arrays_are(fitted):
     names = [*INVERTIBLE, "word", "big"]
     stored = fitted.graph.apply(fitted.data, names)
-    expected, layer = fitted.graph.inverse(stored), fitted.graph.layer(*names, inverse=True)
+    expected, layer = Inverse.of(fitted.graph)(stored), fitted.graph.layer(*names, inverse=True)
     inputs = {name: keras.Input(v.shape[1:], dtype=v.dtype.name) for name, v in stored.items()}
     for found in (tf.function(fitted.graph.inverse)(stored), layer(stored)):
         assert [word.decode() for word in found["word"].numpy()] == list(fitted.data["word"])
@@ -79,10 +79,10 @@ def test_a_gradient_passes_through_inverse(fitted):
     scaled = tf.constant([[0.0], [1.5]])
     with tf.GradientTape() as tape:
         tape.watch(scaled)
-        raw = fitted.graph.inverse({"offset": scaled})["offset"]
+        raw = Inverse.of(fitted.graph)({"offset": scaled})["offset"]
     assert raw.shape == (2, 1)
     np.testing.assert_allclose(tape.gradient(raw, scaled), fitted.data["offset"].std(), rtol=1e-6)
-    assert isinstance(fitted.graph.inverse({"offset": scaled})["offset"], np.ndarray)
+    assert isinstance(Inverse.of(fitted.graph)({"offset": scaled})["offset"], np.ndarray)
 
 
 def test_a_saved_model_gives_physical_units(fitted, tmp_path):
@@ -107,5 +107,5 @@ def test_the_reported_constants_invert_as_the_graphs_do(fitted):
     report = json.loads(json.dumps(graph.fitted, default=np.ndarray.tolist))
     stored = graph.apply(fitted.data, names)
     found = Inverse.from_report(graph.recipe, report, graph.types)(stored)
-    for name, expected in graph.inverse(stored).items():
+    for name, expected in Inverse.of(graph)(stored).items():
         assert_same(found[name], expected)

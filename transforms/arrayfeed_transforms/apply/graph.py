@@ -10,7 +10,7 @@ from arrayfeed.schema import Batch
 from arrayfeed_transforms.apply.arguments import check_names, dtype_of, is_traced, to_samples
 from arrayfeed_transforms.apply.cast import cast_samples
 from arrayfeed_transforms.apply.finite import check_finite
-from arrayfeed_transforms.apply.inverse import Inverse, float32_warnings
+from arrayfeed_transforms.apply.inverse import float32_warnings
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
@@ -106,10 +106,6 @@ class Graph(Program):
                 as_written(lambda: self.apply_to_tensors(features, self.results_of(features)))()
             )
         return self._transform_arrays(features)
-
-    def inverse(self, features: Mapping[str, Any]) -> dict[str, Any]:
-        """Transformed values in their original units: float64, complex128, or labels."""
-        return Inverse.of(self)(features)
 
     def layer(self, *names: str, inverse: bool = False) -> "GraphLayer":
         """A Keras 3 layer that computes these features, or all, from raw ones, or undoes that."""
