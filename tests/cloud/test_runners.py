@@ -43,6 +43,7 @@ def test_the_default_runner_is_chosen_without_beam():
         ("--runer FlinkRunner", "--runer is not an option.*Did you mean --runner"),
         ("--direct_num 2", "--direct_num is not an option"),
         ("stray", "stray is not an option"),
+        ("--dry-run", "--dry-run is not an option.*See `arrayfeed run --help`"),
         ("--runner SparkRunner", "Unknown runner 'SparkRunner'"),
         ("--direct_num_workers many", "invalid int value: 'many'"),
         ("--direct_num_workers=-1", "expected 1 or more"),

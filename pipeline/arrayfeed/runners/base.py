@@ -23,7 +23,6 @@ MAX_THREADS = 8
 _WORKER_BYTES = 256 * 2**20
 """What a thread or a fork is allowed of a container's memory."""
 
-_NEVER_FINISH = ("streaming", "no_wait_until_finish", "dry_run", "template_location", "update")
 _OWN_FLAGS = {
     "DirectRunner": ("direct_num_workers", "direct_running_mode"),
     "FlinkRunner": (
@@ -67,7 +66,7 @@ class Runner(ABC):
 
     def check_flags(self) -> None:
         """Refuse options that this runner would ignore, or could not finish a dataset with."""
-        for flag in _NEVER_FINISH:
+        for flag in flags.NEVER_FINISH:
             if flag in self.given:
                 raise UsageError(
                     f"--{flag} cannot be used: arrayfeed runs a few batch jobs in turn, "

@@ -17,6 +17,8 @@ FLINK_VALUES = (
 )
 FLINK_SWITCHES = ("disable_metrics", "faster_copy", "object_reuse")
 """Batch options of the Flink runner that are declared in Java, where Python cannot see them."""
+NEVER_FINISH = ("streaming", "no_wait_until_finish", "dry_run", "template_location", "update")
+"""With these, a job would not have written its results when Beam returns."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +39,8 @@ def parse(args: Sequence[str]) -> dict[str, Any]:
     found, unknown = parser.parse_known_args(args, argparse.Namespace(**unset))
     if unknown:
         name = unknown[0].partition("=")[0]
-        close = difflib.get_close_matches(name, parser._option_string_actions, n=1, cutoff=0.75)
+        usable = [own for own in parser._option_string_actions if own[2:] not in NEVER_FINISH]
+        close = difflib.get_close_matches(name, usable, n=1, cutoff=0.75)
         advice = f"Did you mean {close[0]}?" if close else "See `arrayfeed run --help`."
         raise UsageError(f"{name} is not an option of arrayfeed or of Beam. {advice}")
     return {name: value for name, value in vars(found).items() if value is not None}
