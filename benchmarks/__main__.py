@@ -9,18 +9,18 @@ from benchmarks.bench import Bench
 from benchmarks.measure import ROOT
 from benchmarks.workloads import WORKLOADS
 
-USUAL = races.convert, races.signals, races.read, costs.cliffs, costs.samples
-LONG = costs.growth, costs.answer, costs.folds, costs.append
-SUITES = {suite.__name__: suite for suite in (*USUAL, *LONG)}
+USUAL = races.convert, races.read
+COSTS = costs.cliffs, costs.samples, costs.growth, costs.answer, costs.folds, costs.append
+SUITES = {suite.__name__: suite for suite in (*USUAL, races.signals, *COSTS)}
 CONTENDERS = "arrayfeed", "script", "two_processes", "tfds"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--scale", type=float, default=1)
-parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--repeats", type=int, default=1, help="times are medians of this many")
 which = parser.add_mutually_exclusive_group()
 which.add_argument("--suites", nargs="+", choices=SUITES, default=[s.__name__ for s in USUAL])
 which.add_argument(
-    "--all", action="store_const", dest="suites", const=list(SUITES), help="add the long suites"
+    "--all", action="store_const", dest="suites", const=list(SUITES), help="every suite"
 )
 parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
 parser.add_argument(
@@ -31,6 +31,9 @@ parser.add_argument(
     help="for `convert`; the others are compared with the first",
 )
 parser.add_argument(
+    "--check-peers", action="store_true", help="compare their records with NumPy too, in `convert`"
+)
+parser.add_argument(
     "--folder",
     type=Path,
     default=ROOT / "data/benchmark",
@@ -38,7 +41,12 @@ parser.add_argument(
 )
 options = parser.parse_args()
 bench = Bench(
-    options.folder.absolute(), options.scale, options.workloads, options.contenders, options.repeats
+    options.folder.absolute(),
+    options.scale,
+    options.workloads,
+    options.contenders,
+    options.repeats,
+    options.check_peers,
 )
 if bench.output.exists():
     parser.error(f"{bench.output} is in the way: the benchmark writes and deletes that folder")

@@ -19,6 +19,7 @@ class Bench:
     names: Sequence[str]
     contenders: Sequence[str]
     repeats: int
+    check_peers: bool
 
     def input(self, name: str, scale: float | None = None) -> Path:
         scale = scale or self.scale

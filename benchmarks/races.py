@@ -1,6 +1,7 @@
 """arrayfeed against other ways to do its work. A table's ratios come from that same run."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -28,13 +29,14 @@ def _race(contenders: Mapping[str, Callable[[bool], Measured]], repeats: int) ->
 def convert(bench: Bench) -> None:
     def run(contender: str, name: str, source: Path, check: bool) -> Measured:
         measured = bench.convert(contender, name, source)
-        if check:
+        if check and (contender == "arrayfeed" or bench.check_peers):
             measure([*PYTHON, "benchmarks.agreement", name, source, bench.output, contender])
         return measured
 
+    with ThreadPoolExecutor() as pool:
+        sources = list(pool.map(bench.input, bench.names))
     rows = []
-    for name in bench.names:
-        source = bench.input(name)
+    for name, source in zip(bench.names, sources, strict=True):
         contenders = {own: partial(run, own, name, source) for own in bench.contenders}
         rows.append([name, *_race(contenders, bench.repeats)])
     print_table(["", *bench.contenders], rows)

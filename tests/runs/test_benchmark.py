@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 @pytest.mark.slow
 def test_the_races_print_a_ratio_for_each_peer(tmp_path):
-    small = "--scale 0.01 --repeats 1 --workloads w3 --suites convert read"
+    small = "--scale 0.01 --workloads w3 --check-peers"
     command = [sys.executable, "-m", "benchmarks", *small.split(), "--folder", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
