@@ -13,7 +13,7 @@ from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, 
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, check_dtype
 from arrayfeed_transforms.steps.base import Constants, Refusal
-from arrayfeed_transforms.steps.operands import Operand, is_array
+from arrayfeed_transforms.steps.operands import Operand, as_constant, is_array
 from arrayfeed_transforms.tensor_batch import (
     FITTED,
     TensorBatch,
@@ -113,6 +113,7 @@ class _Trace(Chains):
         return self._keep(row), self._keep(tf.gather_nd(refusal.values, first))
 
     def _keep(self, values: Operand) -> str:
+        values = as_constant(values)
         self._kept.append((tf.constant if is_array(values) else tf.identity)(values, name="kept"))
         return str(self._kept[-1].name)
 

@@ -9,6 +9,7 @@ from arrayfeed_transforms.steps.base import StepError
 
 Operand: TypeAlias = Any
 """Stacked samples, as a NumPy array or a dense tensor."""
+_MAX_CONTAINED = 2**14
 
 
 def is_array(values: Operand) -> bool:
@@ -55,6 +56,17 @@ def length_of(values: Operand, axis: int = -1) -> Any:
     """A number, or a tensor if only the running graph knows it."""
     length = values.shape[axis]
     return tf.shape(values)[axis] if length is None else length
+
+
+def as_constant(values: Operand) -> Operand:
+    """A large array as a tensor that a graph refers to, and does not contain.
+
+    Saving and loading make dozens of copies of all that a graph contains.
+    """
+    if not is_array(values) or values.size <= _MAX_CONTAINED:
+        return values
+    with tf.init_scope():
+        return tf.constant(values)
 
 
 def move_axes(values: Operand, sources: Sequence[int], targets: Sequence[int]) -> Operand:

@@ -8,7 +8,7 @@ from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 from arrayfeed.schema import FeatureType, Values, format_shape
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.base import StepError
-from arrayfeed_transforms.steps.operands import Operand, is_array
+from arrayfeed_transforms.steps.operands import Operand, as_constant, is_array
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 MAX_GROUPS = 2**20
@@ -93,8 +93,9 @@ def shaped(flat: Operand, batch: TensorBatch, per: Per) -> Operand:
     return flat.reshape(shape) if is_array(flat) else tf.reshape(flat, tf.constant(shape, tf.int64))
 
 
-def spread(constant: Tensor, batch: TensorBatch, per: Per) -> Tensor:
+def spread(constant: Operand, batch: TensorBatch, per: Per) -> Tensor:
     """A constant of each group, so that it broadcasts against the values."""
+    constant = as_constant(constant)
     if per in ("global", "element"):
         return constant
     if batch.varies and isinstance(per, int) and _is_last(batch, per):
