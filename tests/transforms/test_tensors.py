@@ -57,7 +57,7 @@ def test_tensors_are_inverted_as_arrays_are(fitted):
     stored = fitted.graph.apply(fitted.data, names)
     expected, layer = Inverse.of(fitted.graph)(stored), fitted.graph.layer(*names, inverse=True)
     inputs = {name: keras.Input(v.shape[1:], dtype=v.dtype.name) for name, v in stored.items()}
-    for found in (tf.function(fitted.graph.inverse)(stored), layer(stored)):
+    for found in (tf.function(Inverse.of(fitted.graph).__call__)(stored), layer(stored)):
         assert [word.decode() for word in found["word"].numpy()] == list(fitted.data["word"])
         assert_same(found["big"].numpy(), fitted.data["big"])
         for name in INVERTIBLE:
@@ -71,7 +71,7 @@ def test_tensors_are_inverted_as_arrays_are(fitted):
 
 def test_a_ragged_batch_is_inverted(fitted):
     ids = tf.ragged.constant([[2, 0], [], [3]], tf.int64)
-    found = tf.function(fitted.graph.inverse)({"words": ids})["words"]
+    found = tf.function(Inverse.of(fitted.graph).__call__)({"words": ids})["words"]
     assert found.to_list() == [[b"cat", b"dog"], [], ["émeu".encode()]]
 
 
