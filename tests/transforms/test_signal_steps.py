@@ -123,6 +123,26 @@ def test_steps_that_share_a_loop_give_what_they_give_apart(first, form):
     np.testing.assert_allclose(joined.values, apart.values, rtol=1e-12, atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float32", "complex64"])
+def test_arithmetic_before_a_loop_is_done_once_and_in_order(dtype):
+    random = np.random.default_rng(0)
+    samples = [random.integers(-999, 999, n).astype(dtype) for n in (40, 40, 17, 90)]
+    steps = [{"offset": 3}, {"divide": 7}, {"stft": {"size": 8}}, {"complex": "power"}]
+    steps += [{"scale": 0.5}, {"offset": 1}, {"fft": {"axes": 0}}, {"complex": "magnitude"}]
+    kind = FeatureType(dtype, (None,))
+    recipe = Recipe({"x": FeatureRecipe(kind, STEPS.validate_python(steps))})
+    assert [len(recipe.leading(("x", n))) for n in (2, 6)] == [2, 2]
+    raw = make_batch(*map(tf.constant, encode_samples(samples, kind)), kind)
+    expected, transform = [], np.fft.fft if kind.is_complex else np.fft.rfft
+    for sample in samples:
+        wide = (sample.astype(np.result_type(dtype, float)) + 3) / 7
+        frames = np.lib.stride_tricks.sliding_window_view(wide, 8)[::4]
+        power = abs(transform(frames * scipy.signal.get_window("hann", 8))) ** 2
+        expected.append(abs(np.fft.fft(power * 0.5 + 1, axis=0)).ravel())
+    found = Chains(recipe, {"x": raw}).result("x")
+    np.testing.assert_allclose(found.values, np.concatenate(expected), rtol=1e-9)
+
+
 def test_many_samples_of_one_length_are_taken_in_parts():
     samples = list(np.random.default_rng(0).normal(size=(7, 50_000)))
     assert_matches(samples, (None,), [{"stft": {"size": 64}}])

@@ -79,8 +79,10 @@ class Chains:
         if self._recipe.is_joined(link.place):  # It has run.
             return batch, constants
         if later := self._recipe.joined(link.place):
-            steps, shape = [own.step for own in later], later[-1].result.shape
-            return cast(DenseStep, link.step).forward_with(batch, steps, shape), constants
+            links = [*self._recipe.leading(link.place), link, *later]
+            steps, shape = [own.step for own in links], later[-1].result.shape
+            start = self.input(links[0].place)
+            return cast(DenseStep, link.step).forward_with(start, steps, shape), constants
         return link.step.forward(batch, constants), constants
 
     def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Operand:

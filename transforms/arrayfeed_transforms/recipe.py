@@ -11,6 +11,7 @@ from typing import TypeAlias
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
 from arrayfeed_transforms.function import UserFunction
+from arrayfeed_transforms.steps.arithmetic import Arithmetic
 from arrayfeed_transforms.steps.base import Step, StepError
 from arrayfeed_transforms.steps.dense import DenseStep
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
@@ -103,6 +104,11 @@ class Recipe:
         if FITTED in shape or not (isinstance(step, DenseStep) and step.loops(shape)):
             return []
         return list(takewhile(lambda link: link.step.can_join_loop(link.given), later))
+
+    def leading(self, place: StepId) -> list[Link]:
+        """The steps before this one that run within its loop too, if any are `joined`."""
+        earlier = reversed(self.chain(place[0])[: place[1]])
+        return list(takewhile(lambda link: isinstance(link.step, Arithmetic), earlier))[::-1]
 
     def is_joined(self, place: StepId) -> bool:
         name, position = place

@@ -22,7 +22,11 @@ NonZero: TypeAlias = Annotated[
 ]
 
 
-class Scale(Step):
+class Arithmetic(Step):
+    """Changes each value by itself and refuses none, so it can run within the next step's loop."""
+
+
+class Scale(Arithmetic):
     """Multiply by a number."""
 
     name = "scale"
@@ -39,7 +43,7 @@ class Scale(Step):
         return values / self.factor
 
 
-class Divide(Step):
+class Divide(Arithmetic):
     """Divide by a number."""
 
     name = "divide"
@@ -56,7 +60,7 @@ class Divide(Step):
         return values * self.divisor
 
 
-class Offset(Step):
+class Offset(Arithmetic):
     """Add a number."""
 
     name = "offset"
@@ -76,7 +80,7 @@ class Offset(Step):
         return values - self.amount
 
 
-class Clip(Step):
+class Clip(Arithmetic):
     """Limit values to a range. NaN stays NaN."""
 
     name, units = "clip", "same"

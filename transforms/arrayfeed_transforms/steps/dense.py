@@ -128,17 +128,17 @@ class DenseStep(Step):
         """Whether it takes samples one by one. Axes that vary before its own are as more batch."""
         return None in shape and not all(n is not None and n > 0 for n in self._inner(shape))
 
-    def forward_with(self, batch: TensorBatch, later: Sequence[Step], shape: Shape) -> TensorBatch:
-        """Where it `loops`, with `later` steps in the same loop, after which samples have `shape`.
+    def forward_with(self, batch: TensorBatch, steps: Sequence[Step], shape: Shape) -> TensorBatch:
+        """Where it `loops`, all `steps` around it in that loop, after which samples have `shape`.
 
-        That spares writing a whole batch of complex spectra to memory, and reading it back.
+        That spares writing a whole batch of float64 waveforms or spectra, and reading it back.
         """
-        plain = _widened(batch)
+        plain = _widened(batch) if batch.is_complex else batch
         sizes = self._sizes_after(plain)
 
         def all_steps(run: Tensor) -> Tensor:
-            own = encode_batch(self._apply(TensorBatch(run, plain.shape), run.dtype))
-            for step in later:
+            own = encode_batch(TensorBatch(run, plain.shape))
+            for step in steps:
                 own = step.forward(own, {})
             return own.values
 
