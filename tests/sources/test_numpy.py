@@ -64,6 +64,17 @@ def test_every_header_version(tmp_path, version):
     assert_same(read(tmp_path / "a.npy"), np.arange(3))
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_files_that_differ_in_their_first_length_keep_their_own(tmp_path, order):
+    lookalike = "a, 'shape': (7,), }"
+    for shape in [(1,), (0,), (10,), (12_345,), (10, 2), (2, 10), (0, 2), (10, 0, 3)]:
+        values = np.asarray(filled(np.dtype("i2"), shape), order=order)
+        np.save(tmp_path / "plain.npy", values)
+        assert_holds(tmp_path / "plain.npy", None, [values])
+        np.save(tmp_path / "fields.npy", values.view([(lookalike, "i2")]))
+        assert_holds(tmp_path / "fields.npy", lookalike, [values])
+
+
 def test_a_header_from_python_2(tmp_path):
     header = b"{'descr': '<f8', 'fortran_order': False, 'shape': (2L,), }".ljust(69) + b"\n"
     (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\1\0F\0" + header + np.array([1.0, 2]).tobytes())

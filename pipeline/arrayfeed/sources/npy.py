@@ -22,6 +22,7 @@ from arrayfeed.sources.streams import Bytes, FileBytes
 
 MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 2**18
+_FIRST_LENGTH = re.compile(r"(?<=, 'shape': \()([1-9][0-9]{0,17})(,[0-9, ]*\), \}) *\n\Z")
 _descr_to_dtype: Callable[[Any], DType] = np.lib.format.descr_to_dtype
 
 
@@ -34,7 +35,11 @@ def read_layout(content: Bytes, at: int = 0) -> ArrayLayout:
     if length > MAX_HEADER_BYTES:
         raise Damage(f"its header claims to be {length:,} bytes long")
     text = content.read(at + 8 + width, length).decode("utf-8" if start[6] == 3 else "latin-1")
-    return ArrayLayout(at + 8 + width + length, *_parse_header(text))
+    # Recordings differ only in their first length, so without it one parsed header serves all.
+    first = _FIRST_LENGTH.search(text)
+    record, shape, order = _parse_header(f"{text[: first.start()]}0{first[2]}" if first else text)
+    shape = (int(first[1]), *shape[1:]) if first else shape
+    return ArrayLayout(at + 8 + width + length, record, shape, order)
 
 
 @functools.lru_cache(maxsize=64)
