@@ -43,6 +43,9 @@ class Executor:
 
         `in_forks` is what its DoFn hands to `forks.call`.
         """
+        if not plan.tasks:  # The digest of a plan with many files takes long.
+            self.work_folder.discard(plan.stage)
+            return iter(())
         checkpoint = self.checkpoint(plan)
         left = plan.tasks - self.reuse(plan, checkpoint)
         count = min(left, self.runner.processes)

@@ -165,12 +165,16 @@ def _to_json(value: object) -> bytes:
     return json.dumps(value, default=_plain).encode()
 
 
+@cache
+def _compared_fields(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.compare]
+
+
 def _plain(value: Any) -> object:
     """The same for equal values in any process, which a pickle is not."""
     if dataclasses.is_dataclass(value):
-        names = (field.name for field in dataclasses.fields(value) if field.compare)
-        fields = {name: getattr(value, name) for name in names}
-        return {"class": type(value).__name__, **fields}
+        kind: Any = type(value)
+        return {"class": kind.__name__, **{n: getattr(value, n) for n in _compared_fields(kind)}}
     if isinstance(value, BaseModel):
         return [type(value).__name__, value.model_dump()]
     if isinstance(value, set):
