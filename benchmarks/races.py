@@ -43,7 +43,7 @@ def convert(bench: Bench) -> None:
 
 
 def signals(bench: Bench) -> None:
-    """The log-mel recipe on clips of varying length, in turn with two SciPy scripts."""
+    """The log-mel recipe on clips of varying length, in turn with three SciPy scripts."""
     source, peer = bench.input("speech"), [*PYTHON, "benchmarks.log_mel"]
 
     def run(contender: str, check: bool) -> Measured:
@@ -54,7 +54,7 @@ def signals(bench: Bench) -> None:
             measure([*peer, "check", source, bench.output])
         return measured
 
-    contenders = {name: partial(run, name) for name in ("arrayfeed", "script", "tuned")}
+    contenders = {name: partial(run, name) for name in ("arrayfeed", *log_mel.SCRIPTS)}
     print_table(list(contenders), [_race(contenders, bench.repeats)])
 
 
