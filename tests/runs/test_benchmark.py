@@ -7,13 +7,23 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
-def test_the_races_print_a_ratio_for_each_peer(tmp_path):
-    small = "--scale 0.01 --workloads w3 --check-peers"
-    command = [sys.executable, "-m", "benchmarks", *small.split(), "--folder", tmp_path]
+
+def printed_lines(options, folder):
+    command = [sys.executable, "-m", "benchmarks", *options.split(), "--folder", folder]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    rows = [line for line in done.stdout.splitlines() if line.startswith("| w3")]
-    assert [row.count("x**") for row in rows] == [3, 2]
-    assert not (tmp_path / "output").exists()
+    assert not (folder / "output").exists()
+    return done.stdout.splitlines()
+
+
+def test_the_races_print_a_ratio_for_each_peer(tmp_path):
+    lines = printed_lines("--scale 0.01 --workloads w3 --check-peers", tmp_path)
+    assert [line.count("x**") for line in lines if line.startswith("| w3")] == [3, 2]
+
+
+def test_the_log_mel_race_prints_a_ratio_for_each_script(tmp_path):
+    header, _, row, _ = printed_lines("--scale 0.005 --suites signals", tmp_path)
+    assert header == "| arrayfeed | float64 | float32 | tuned |"
+    assert row.count("x**") == 3
