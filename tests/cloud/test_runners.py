@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import socketserver
 import subprocess
 import sys
 import threading
@@ -143,6 +144,19 @@ def test_docker_workers_need_bucket_paths_even_on_this_machine(flags):
     runner = choose_runner(f"--runner FlinkRunner --flink_master localhost:1 {flags}".split())
     with pytest.raises(UsageError, match=r"`work_dir` is /work, but Beam mounts no folder"):
         runner.check(["s3://b/in"], "s3://b/out", "/work")
+
+
+def test_a_flink_master_that_does_not_speak_http_is_explained():
+    class Greeting(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.readline()
+            self.wfile.write(b"SSH-2.0-OpenSSH\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Greeting) as server:
+        threading.Thread(target=server.handle_request).start()
+        args = f"{FLINK} 127.0.0.1:{server.server_address[1]} --flink_submit_uber_jar"
+        with pytest.raises(UsageError, match="No Flink cluster answers"):
+            choose_runner(args.split()).check([], "/out", "/work")
 
 
 def test_a_library_that_exits_is_an_error_with_a_cause():

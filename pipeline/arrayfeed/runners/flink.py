@@ -1,5 +1,6 @@
 """A Flink cluster, reached through Beam's job server and watched through its REST API."""
 
+import http.client
 import json
 import os
 import shutil
@@ -75,11 +76,11 @@ class Cluster:
     def call(self, path: str, method: str = "GET") -> Any:
         proxies = urllib.request.ProxyHandler({} if self.is_on_this_machine else None)
         request = urllib.request.Request(f"{self.url}/{path}", method=method)
-        with urllib.request.build_opener(proxies).open(request, timeout=20) as response:
-            try:
-                return json.load(response)
-            except ValueError as error:
-                raise OSError("the answer is not Flink's") from error
+        try:
+            with urllib.request.build_opener(proxies).open(request, timeout=20) as response:
+                return dict(json.load(response))
+        except (http.client.HTTPException, ValueError, TypeError) as error:
+            raise OSError("the answer is not Flink's") from error
 
 
 class FlinkRunner(ClusterRunner):

@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from arrayfeed.errors import UsageError
 from arrayfeed.storage.base import FileInfo
@@ -59,9 +59,6 @@ class BucketDriver(ABC):
     read of one version, a conditional write, and a listing that comes in pages.
     """
 
-    upload: ClassVar[Mapping[str, int]]
-    """Options of `put_file` that bound its memory."""
-
     def __init__(self, scheme: str, access: str, flags: Mapping[str, Any]) -> None:
         mode, _, project = access.partition(":")
         if mode not in ("", ANONYMOUS, REQUESTER_PAYS):  # It may be a secret, so it is not shown.
@@ -79,6 +76,10 @@ class BucketDriver(ABC):
     @abstractmethod
     def _status(self, error: Exception) -> int | None:
         """The HTTP status that one of the library's errors stands for."""
+
+    @abstractmethod
+    def _upload_options(self, size: int) -> dict[str, int]:
+        """Those that bound the memory of `put_file`, for a file of this size."""
 
     @abstractmethod
     def _head(self, at: Address) -> FileInfo: ...
@@ -125,7 +126,8 @@ class BucketDriver(ABC):
         self._persist(url, self._put, Address.of(url), content, None)
 
     def put_file(self, url: str, local: str) -> None:
-        self._persist(url, lambda: self._files.put_file(local, Address.of(url).name, **self.upload))
+        options = self._upload_options(os.path.getsize(local))
+        self._persist(url, lambda: self._files.put_file(local, Address.of(url).name, **options))
 
     def put_if(self, url: str, content: bytes, version: str | None) -> None:
         try:

@@ -1,7 +1,7 @@
 """Google Cloud Storage, through gcsfs."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import aiohttp
 import google.auth
@@ -29,7 +29,8 @@ _SESSION = {"trust_env": True, "auto_decompress": False, "skip_auto_headers": ["
 class GcsDriver(BucketDriver):
     """Not on `gcsfs.GCSFileSystem`, a subclass whose gRPC channels do not survive a fork."""
 
-    upload: ClassVar = {"chunksize": 16 * 2**20}
+    def _upload_options(self, size: int) -> dict[str, int]:
+        return {"chunksize": 16 * 2**20}
 
     def _connect(self, mode: str, project: str, flags: Mapping[str, Any]) -> Any:
         # Without a timeout, gcsfs waits for ever on a connection that has gone silent.
@@ -51,6 +52,8 @@ class GcsDriver(BucketDriver):
         return files
 
     def _status(self, error: Exception) -> int | None:
+        if _is_passing_refresh(error):
+            return 503
         match error:
             case HttpError():
                 return int(error.code or 500)
@@ -96,6 +99,18 @@ class GcsDriver(BucketDriver):
         checker = get_consistency_checker(self._files.consistency)
         checker.update(content)
         checker.validate_json_response(stored)
+
+
+def _is_passing_refresh(error: BaseException | None) -> bool:
+    """gcsfs reports any failure to refresh a token as 401, with the true one as its cause."""
+    is_refresh = False
+    while error:
+        is_refresh |= isinstance(error, exceptions.RefreshError)
+        is_down = isinstance(error, exceptions.TransportError) or getattr(error, "retryable", False)
+        if is_refresh and is_down:
+            return True
+        error = error.__cause__
+    return False
 
 
 def _info(at: Address, item: Mapping[str, Any]) -> FileInfo:

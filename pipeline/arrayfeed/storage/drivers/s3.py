@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from botocore import exceptions
 from fsspec.asyn import sync
@@ -27,11 +27,14 @@ _OPTIONS = {
     "s3_endpoint_url": "endpoint_url",
 }
 _CLIENT_OPTIONS = ("region_name", "api_version", "verify")
+_MOST_PARTS = 10_000
+"""Of one upload, as S3 allows."""
 _CHECKSUMS = ("request_checksum_calculation", "response_checksum_validation")
 
 
 class S3Driver(BucketDriver):
-    upload: ClassVar = {"chunksize": 8 * 2**20, "max_concurrency": 4}
+    def _upload_options(self, size: int) -> dict[str, int]:
+        return {"chunksize": max(8 * 2**20, -(-size // _MOST_PARTS)), "max_concurrency": 4}
 
     def _connect(self, mode: str, project: str, flags: Mapping[str, Any]) -> Any:
         options = apply_config(S3FileSystem, {})
