@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from arrayfeed.errors import DamagedDatasetError
+from arrayfeed.errors import DamagedDatasetError, UsageError
+from arrayfeed_transforms.apply.screening import hazards
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import StepId
@@ -28,6 +29,17 @@ def tape_is_recording() -> bool:
     return bool(record.could_possibly_record())
 
 
+def _screen(path: str) -> None:
+    from tensorflow.python.saved_model import loader_impl
+
+    if hazard := next(hazards(loader_impl.parse_saved_model(path)), None):
+        raise UsageError(
+            f"The transform graph holds {hazard}. A graph may only compute, since a dataset can "
+            "come from anyone, so this one is not loaded. If it is yours, do without that in its "
+            "preprocessing_fn, and build it again."
+        )
+
+
 class SavedGraph:
     """The exported function wants every input and computes every output. Its parts do not."""
 
@@ -38,11 +50,12 @@ class SavedGraph:
         self._reached: dict[str, frozenset[str]] = {}
         with tf.init_scope():  # The first use may be inside tf.data or a model.
             try:
+                _screen(path)
                 self.model = tf.saved_model.load(path)
                 function = self.model.transform_fn
                 text = function.graph.get_operation_by_name(LAYOUT_NODE).get_attr("value")
                 self.layout = GraphLayout.model_validate_json(text.string_val[0])
-            except (OSError, KeyError, ValueError, AttributeError, tf.errors.OpError) as error:
+            except (OSError, LookupError, ValueError, AttributeError, tf.errors.OpError) as error:
                 raise DamagedDatasetError(
                     f"The graph in {path} cannot be loaded ({str(error).splitlines()[0]}). "
                     "Check the dataset with `arrayfeed verify`, and that TensorFlow is up to date."

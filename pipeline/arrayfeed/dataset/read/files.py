@@ -80,11 +80,16 @@ def read_listed(folder: Folder, manifest: Manifest, path: str) -> bytes:
 
 
 def local_copy(folder: Folder, manifest: Manifest, subfolder: str) -> str:
-    """A local folder that holds this subfolder, checked. TensorFlow cannot read every bucket."""
+    """A local folder that holds this subfolder, checked, and nothing that is not listed.
+
+    TensorFlow cannot read every bucket, and would follow an unlisted link to any file.
+    """
     names = [entry.path for entry in manifest.files if entry.path.startswith(f"{subfolder}/")]
     contents = {name: read_listed(folder, manifest, name) for name in names}
     if not storage.is_remote(folder.path):
-        return folder.path
+        present = storage.walk(storage.join(folder.path, subfolder))
+        if all(storage.relative(info.path, folder.path) in contents for info in present):
+            return folder.path
     copy = storage.folder_until_exit("arrayfeed-graph-")  # A layer may outlive its dataset.
     for name, content in contents.items():
         storage.write_bytes(storage.join(copy, name), content)
