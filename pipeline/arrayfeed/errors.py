@@ -2,6 +2,29 @@
 
 import errno
 import os
+from typing import Literal
+
+Check = Literal[
+    "units",
+    "axes",
+    "coordinates",
+    "packing",
+    "pairs",
+    "same",
+    "unwritten",
+    "labels",
+    "table_rows",
+    "padding",
+    "rounding",
+    "refit",
+    "work_dir",
+]
+"""The checks that `accept` can name. docs/checks.md describes each."""
+
+
+def to_accept(check: Check) -> str:
+    """The last sentence of a check's refusal."""
+    return f"To go on all the same, add `accept: [{check}]`."
 
 
 class ArrayfeedError(Exception):

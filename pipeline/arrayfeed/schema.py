@@ -22,6 +22,9 @@ _ITEM_BYTES = {TEXT: STRING_BYTES, "bool": 1} | {
 
 MAX_SAMPLE_BYTES = 2**30
 """One sample, decoded and dense. A record is a protobuf message, which ends at 2 GiB."""
+MAX_AXES = 32
+"""Of a sample that the config shapes. NumPy has 64, and batches and steps add some."""
+
 MAX_NESTING = 32
 """Levels of cells, structs or groups in a file, and of lists and mappings in a config."""
 

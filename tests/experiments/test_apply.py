@@ -47,7 +47,7 @@ def test_new_files_get_the_old_constants_and_ids(first, tmp_path):
     raw = windows(write(tmp_path / "new", [101, 103, 104, 106]))
     held = first.data.apply(tmp_path / "new", tmp_path / "held", quiet=True)
     found, kept = table(held), np.r_[0:20, 30:40]  # Recording 104 has the level 4.
-    assert (held.counts, held.manifest.format_version) == ({"test": 30}, 1)
+    assert held.counts == {"test": 30}
     assert found["_index"].tolist() == kept.tolist()
     np.testing.assert_allclose(found["x"], standardized(raw[kept], first.train), atol=1e-6)
     assert found["y"].tolist() == [2] * 10 + [1] * 20
@@ -81,7 +81,6 @@ def test_features_leaves_out_labels_and_their_where(first, tmp_path):
         first.data.apply(tmp_path / "new", tmp_path / "held", quiet=True)
     held = first.data.apply(tmp_path / "new", tmp_path / "held", features="x", split="new")
     assert (held.counts, list(held.features)) == ({"new": 10}, ["x"])
-    assert held.manifest.format_version == 2
     assert "`where` on 'level' does not apply" in held.manifest.warnings[-1]
     np.testing.assert_allclose(table(held)["x"], standardized(raw, first.train), atol=1e-6)
     assert_same_bits(held.transform({"x": raw})["x"], table(held)["x"])
@@ -228,18 +227,20 @@ def test_each_feature_keeps_its_side_of_a_pair(tmp_path):
 
 
 @pytest.mark.parametrize("key", ["0", "in/0.npz"])
-def test_a_new_file_that_gets_an_old_files_row_is_warned_about(tmp_path, key):
+def test_a_new_file_does_not_get_an_old_files_row(tmp_path, key):
     write(tmp_path / "in", [0])
-    write(tmp_path / "new", [0])
+    write(tmp_path / "new", [1])
+    (tmp_path / "new/1.npz").rename(tmp_path / "new/0.npz")
+    shutil.copytree(tmp_path / "in", tmp_path / "copy/in")
     (tmp_path / "t.csv").write_text(f"file,label\n{key},cat\n")
     rule = {"table": str(tmp_path / "t.csv"), "key": "file", "value": "label"}
     data = build(tmp_path, PLAIN | {"y": {"from": rule}}, input="in")
-    warning = r"new/0\.npz gets the row of .*t\.csv that stands for the dataset's own .*in/0\.npz"
-    with pytest.warns(UserWarning, match=warning):
-        data.read(tmp_path / "new")
-    for folder, expected in (("new", True), ("in", False)):
-        held = data.apply(tmp_path / folder, tmp_path / f"held_{folder}", quiet=True)
-        assert any("gets the row" in text for text in held.manifest.warnings) == expected
+    with pytest.raises(ArrayfeedError, match=r"new/0\.npz.*\[table_rows\]"):
+        list(data.read(tmp_path / "new"))
+    with pytest.raises(ArrayfeedError, match=r"new/0\.npz.*\[table_rows\]"):
+        data.apply(tmp_path / "new", tmp_path / "held", quiet=True)
+    assert set(next(data.read(tmp_path / "new", accept=["table_rows"]))["y"]) == {"cat"}
+    assert set(next(data.read(tmp_path / "copy/in"))["y"]) == {"cat"}
 
 
 def test_a_file_of_empty_cells_takes_the_datasets_type(tmp_path):
@@ -351,8 +352,10 @@ def test_the_commands_lead_to_apply(first, tmp_path):
     config = {"input": str(first.folder / "in"), "output": first.data.path, "features": FEATURES}
     (tmp_path / "c.yaml").write_text(json.dumps(config | KEYS | {"split": SPLIT}))
     advice = f"arrayfeed apply {first.data.path} FILES --output DIR"
-    again = command("run", "c.yaml", "--input", "absent", "--output", "held", cwd=tmp_path)
-    assert "Warning: This run fits the steps again" in again.stderr and advice in again.stderr
+    again = command("run", "c.yaml", "--input", "new", "--output", "held", cwd=tmp_path)
+    assert again.returncode == 2 and advice in again.stderr and "accept: [refit]" in again.stderr
+    asked = "--input", "new", "--output", "anew", "--accept", "refit"
+    assert "fit the steps again" not in command("run", "c.yaml", *asked, cwd=tmp_path).stderr
     assert advice in command("run", "c.yaml", "--input", "new", cwd=tmp_path).stderr
     with pytest.raises(ArrayfeedError, match="arrayfeed apply"):
         build(tmp_path, FEATURES, input="new", split={"fractions": {"test": 1}})

@@ -53,7 +53,7 @@ def folded(tmp_path_factory):
 
 def test_each_fold_is_fitted_on_its_own_train(folded):
     data, raw = folded.data, folded.raw
-    assert (data.folds, data.manifest.format_version, verify(data.path)) == (4, 2, [])
+    assert (data.folds, verify(data.path)) == (4, [])
     for k, val in enumerate(vals(data)):
         fold = data.fold(k)
         train = raw[members(fold, "train")]

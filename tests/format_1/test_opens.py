@@ -70,6 +70,6 @@ def test_a_saved_model_loads_in_a_new_process(module, tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     manifest = Path(shutil.copytree(FOLDER, tmp_path / "newer"), "manifest.json")
-    manifest.write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(arrayfeed.ArrayfeedError, match=r"format version 3.*Upgrade arrayfeed"):
+    manifest.write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(arrayfeed.ArrayfeedError, match=r"format version 4.*Upgrade arrayfeed"):
         arrayfeed.open(manifest.parent)

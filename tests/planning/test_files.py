@@ -5,8 +5,9 @@ import pytest
 
 from arrayfeed import ArrayfeedError
 from arrayfeed.config.load import load_config
-from arrayfeed.inputs.file_sets import left_out_warnings, list_file_sets
+from arrayfeed.inputs.file_sets import list_file_sets
 from arrayfeed.inputs.files import list_input
+from tests.support import build
 
 
 @pytest.fixture
@@ -149,22 +150,18 @@ def test_counters_in_one_order_are_paired(tmp_path, make, left, right):
     assert pairs(tmp_path, x, y) == expected
 
 
-def test_later_formats_yield_so_that_a_folder_keeps_its_samples(tmp_path):
+def test_a_folders_files_are_all_read_whatever_their_formats(tmp_path):
     (tmp_path / "grid.nc").write_bytes(b"CDF\x01" + bytes(28))
-    (tmp_path / "page.nc").write_text("<html>")
     (tmp_path / "a.zarr/x").mkdir(parents=True)
     for name in (".zgroup", "x/.zarray", "x/0"):
         (tmp_path / "a.zarr" / name).write_text("{}")
+    np.save(tmp_path / "b.npy", [1])
+    assert [file.name for file in list_input(str(tmp_path))] == ["a.zarr", "b.npy", "grid.nc"]
 
-    def listed(*patterns):
-        config = {"input": [str(tmp_path / one) for one in patterns], "features": {"x": {}}}
-        found = list_file_sets(load_config(config | {"output": str(tmp_path / "out")}))
-        return [own.files[0].name for own in found], "".join(left_out_warnings(found))
 
-    assert listed("") == (["a.zarr", "grid.nc", "page.nc"], "")
-    for name in ("b.npy", "a.zarr/c.npy"):
-        np.save(tmp_path / name, [1])
-    names, warning = listed("")
-    assert names == ["a.zarr/c.npy", "b.npy"]
-    assert all(name in warning for name in ("a.zarr", "grid.nc", "page.nc"))
-    assert listed("", "*.nc", "*.zarr")[1] == ""
+@pytest.mark.parametrize("pattern", ["", "**/*"])
+def test_a_folder_that_holds_a_dataset_is_never_input(tmp_path, pattern):
+    np.savez(tmp_path / "a.npz", x=[1, 2, 3])
+    features = {"x": {"path": "x", "sample_axis": 0}}
+    for output in ("out/trial", "out/full"):
+        assert build(tmp_path, features, input=pattern, output=output).counts == {"train": 3}

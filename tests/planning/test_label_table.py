@@ -96,7 +96,7 @@ def test_codes_that_are_one_number_stay_two_labels(read):
         "007,1.5\n010,-2\n",
         "\ufeff007;1,5\r\n010;-2\r\n",
         "Scores; March\n\n007,1.5,x\n010,-2,y\n",
-        "a/007\t1.5\nb\\010.npy\t-2\n",
+        "data/007\t1.5\ndata\\010.npy\t-2\n",
     ],
 )
 def test_a_table_without_a_header_keeps_its_first_row(read, saved):
@@ -108,7 +108,8 @@ def test_a_table_without_a_header_keeps_its_first_row(read, saved):
     [
         ("007 1.5\n010 -2\n", ["007.npy"], "has no column 1"),
         ("007,1,5\n010,-2\n011,3\n", ["007.npy"], "line 1: 3 cells"),
-        ("a/007,1\nb/007,2\n", ["007.npy"], "has both '1' and '2'"),
+        ("a/007,1\nb/007,2\n", ["007.npy"], "in another folder"),
+        ("007/007,1\n", ["007.npy"], "in another folder"),
         ("a/007,1\n", ["b/007.npy"], "has no row for b/007"),
         ("data/007,1\nother/010,2\n", ["007.npy", "010.npy"], "has no row for 010"),
     ],

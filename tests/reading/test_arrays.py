@@ -32,8 +32,8 @@ def test_a_folder_that_is_no_dataset_is_explained(tmp_path):
     (tmp_path / ".arrayfeed").mkdir()
     with pytest.raises(UsageError, match=r"unfinished.*the same command finishes it"):
         open_dataset(tmp_path)
-    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(UsageError, match="format version 3"):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(UsageError, match="format version 4"):
         open_dataset(tmp_path)
     with pytest.raises(UsageError, match="Give a local, gs:// or s3:// folder"):
         open_dataset("unheard-of://bucket/data")

@@ -106,14 +106,11 @@ def test_what_cannot_be_picked_is_refused(built, options, message):
         built.data.load(**options)
 
 
-def test_where_says_when_it_compares_values_after_their_steps(tmp_path):
+@pytest.mark.parametrize("store", ["transformed", "raw"])
+def test_where_compares_values_before_their_steps(tmp_path, store):
     features = {"snr": {"sample_axis": 0, "steps": [{"divide": 5}]}}
-    data = build(tmp_path, features, arrays={"snr": SNR})
-    with pytest.warns(UserWarning, match="as it is stored, after its steps") as caught:
-        assert set(SNR[drawn(data, "train", 64, where={"snr": {"min": 3}})]) == {15}
-    assert caught[0].filename == __file__
-    raw = build(tmp_path, features, arrays={"snr": SNR}, output="raw", store="raw")
-    assert set(SNR[drawn(raw, "train", 64, where={"snr": {"min": 3}})]) == {5, 10, 15}
+    data = build(tmp_path, features, arrays={"snr": SNR}, store=store)
+    assert set(SNR[drawn(data, "train", 64, where={"snr": {"min": 3}})]) == {5, 10, 15}
 
 
 def test_a_notebook_shows_a_table_in_which_names_stay_text(built):

@@ -66,6 +66,7 @@ def test_run_info_and_verify(folder):
         ("data.npz", "gone.npz", "gone.npz does not exist"),
         ("path: y", "path: why", "x, y, short"),
         ("split:", "spilt:", "Did you mean `split`?"),
+        ("path: y", f"path: y, shape: {[1] * 71}", "`shape` has 71 axes"),
         ("path: y", "path: short", "counts differ (50 and 49)"),
     ],
 )
@@ -134,3 +135,17 @@ def test_each_use_imports_only_what_it_needs(folder):
     assert imported_by(cli("run", "config.yaml"), folder) <= {"numpy"}
     (folder / "config.yaml").write_text(CONFIG + "sede: 1")
     assert imported_by(cli("run", "config.yaml"), folder) == set()
+
+
+@pytest.mark.slow
+def test_a_changed_module_beside_a_preprocessing_fn_is_noticed(folder):
+    (folder / "fn.py").write_text(
+        "import k\ndef fn(inputs):\n    return {'x': inputs['x'] * k.K}\n"
+    )
+    (folder / "config.yaml").write_text(CONFIG + "\npreprocessing_fn: fn.py:fn\n")
+    (folder / "k.py").write_text("K = 2\n")
+    assert command("run", "config.yaml", cwd=folder).returncode == 0
+    assert "Nothing changed" in command("run", "config.yaml", cwd=folder).stderr
+    (folder / "k.py").write_text("K = 30\n")
+    again = command("run", "config.yaml", cwd=folder)
+    assert again.returncode == 2 and "k.py" in again.stderr

@@ -92,7 +92,6 @@ def test_a_bad_event_is_skipped_with_its_label(tmp_path):
     lines = (tmp_path / "out/skipped.jsonl").read_text().splitlines()
     assert [json.loads(line)["place"] for line in lines] == [0, 2]
     assert [data.origin(index).start for index in range(4)] == [None, 20, None, 0]
-    assert data.manifest.format_version == 2
 
 
 def test_only_epochs_that_overlap_forbid_a_random_split(tmp_path):

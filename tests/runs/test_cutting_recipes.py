@@ -115,8 +115,8 @@ def test_ecg(tmp_path, rng, cook):
     records = [rng.integers(-900, 900, rng.integers(90, 180), np.int16) for _ in range(16)]
     rhythms = list("NNAO~NAO" * 2)
     for number, record in enumerate(records):
-        savemat(tmp_path / f"ecg/A{number:05}.mat", {"val": record[None]}, format="4")
-    lines = [f"A0{n // 10}/A{n:05},{rhythm}\n" for n, rhythm in enumerate(rhythms)]
+        savemat(tmp_path / f"ecg/A{number * 100:05}.mat", {"val": record[None]}, format="4")
+    lines = [f"A0{n // 10}/A{n * 100:05},{rhythm}\n" for n, rhythm in enumerate(rhythms)]
     (tmp_path / "ecg/REFERENCE.csv").write_text("".join(lines[::-1]))
     data, found = cook("ecg")
     assert [list(one) for one in found["ecg"]] == [list(one) for one in records]

@@ -54,7 +54,7 @@ def test_speech(tmp_path, rng):
     log_mels = reference.apply(clips, steps_of("speech", "audio")[:-1])
     transformed = data.transform({"audio": clips})["audio"]
     reference.assert_close(transformed, standardized(log_mels, splits, -1), 1e-9)
-    assert (data.manifest.format_version, data.manifest.features["audio"].dtype) == (2, "int16")
+    assert data.manifest.features["audio"].dtype == "int16"
     for sample in data.load(["train", "test"], with_index=True).as_numpy_iterator():
         np.testing.assert_array_equal(sample["audio"], transformed[int(sample["_index"])])
 

@@ -1,32 +1,33 @@
-"""`decode` against netCDF4-python, and what is said without it."""
+"""`decode` against netCDF4-python, xarray, pynwb and anndata."""
 
 import base64
+import datetime
 import itertools
 import random
-import re
 import warnings
 
 import h5py
 import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 
-import arrayfeed
 from arrayfeed.errors import InputError, UsageError
-from arrayfeed.sources.packing import DecodedSelection
-from tests.sources.reading import opened
+from arrayfeed.sources.decoding import DecodedSelection, Decoding
+from tests.sources.reading import assert_same, opened
+from tests.support import build, everything
 
 KELVIN = np.linspace(250, 300, 120).reshape(20, 2, 3)
 
 
-def decoded(file, path="x"):
+def decoded(file, path="x", **keys):
     with opened(file) as source:
-        array = DecodedSelection(source.select(path))[0]
+        array = DecodedSelection(source.select(path), Decoding(**keys), str(file))[0]
         values = array.read()
-        assert values.dtype == array.dtype
+        assert values.dtype == array.dtype.replace("string", "O")
         np.testing.assert_array_equal(np.concatenate([*array.slabs(0, 0, len(values))]), values)
-        return values, " ".join(array.warnings(0))
+        return values
 
 
 def write(file, stored, variant="NETCDF4", fill=None, **attributes):
@@ -52,14 +53,16 @@ def test_random_attributes_give_what_netcdf4_python_gives(tmp_path, variant):
         choices = {
             "scale_factor": real(chance.choice([0.01, -3])),
             "add_offset": real(chance.choice([0, 273.15])),
-            "_Unsigned": chance.choice(["true", "false"]),
+            "_Unsigned": chance.choice(["true", "false"]) if dtype[0] != "u" else "true",
             "missing_value": chance.choice([other, stored[27:29]]),
-            "valid_range": chance.choice([np.array([low, high]), np.array([0.1, 7.1])]),
+            "valid_range": np.array([low, high]),
             "valid_min": low,
             "valid_max": high,
             "fill": chance.choice([stored[25], False]),
         }
         chosen = dict(chance.sample(list(choices.items()), chance.randint(1, 4)))
+        if chosen.get("_Unsigned") == "true" and dtype[0] == "i":
+            stored = stored[:-1]  # With the other sign, the default is a value like any other.
         if dtype[0] != "f" and not chosen.keys() & {"scale_factor", "valid_min", "missing_value"}:
             chosen["valid_max"] = high
         file = write(tmp_path / "a.nc", stored, variant, **chosen)
@@ -68,31 +71,39 @@ def test_random_attributes_give_what_netcdf4_python_gives(tmp_path, variant):
                 expected = handle["x"][:]
             except TypeError:  # It cannot always find a fill value for unsigned bytes.
                 continue
-        found, _ = decoded(file)
+        found = decoded(file)
         wanted = expected.astype(np.float64).filled(np.nan)
         np.testing.assert_array_equal(found, wanted, err_msg=f"{dtype} {chosen}")
         assert expected.dtype.kind != "f" or found.dtype == expected.dtype
 
 
 def test_an_integer_without_attributes_stays_one(tmp_path):
-    assert decoded(write(tmp_path / "a.nc", np.uint8([0, 255])))[0].tolist() == [0, 255]
-    assert decoded(write(tmp_path / "a.nc", np.int8([-1]), _Unsigned="true"))[0].dtype == "uint8"
-    with pytest.raises(InputError, match="-32767, which NetCDF stores where nothing was written"):
+    assert decoded(write(tmp_path / "a.nc", np.uint8([0, 255]))).tolist() == [0, 255]
+    with pytest.raises(InputError, match=r"-32767, which NetCDF stores.*`missing: \[-32767\]`"):
         decoded(write(tmp_path / "a.nc", np.int16([1, -32767])))
 
 
+@pytest.mark.parametrize(
+    ("stored", "unsigned"), [(np.int16([-32767, -1, 5]), "true"), (np.uint8([255, 5]), "false")]
+)
+def test_the_other_sign_is_applied_as_xarray_does(tmp_path, stored, unsigned):
+    file = write(tmp_path / "a.nc", stored, _Unsigned=unsigned)
+    expected = xr.load_dataset(file)["x"].values
+    assert expected[0] in (32769, -1)
+    assert_same(decoded(file), expected)
+
+
 def test_attributes_of_another_type_than_the_values(tmp_path):
-    values, _ = decoded(write(tmp_path / "a.nc", np.float32([1, 1e20]), missing_value=1e20))
-    np.testing.assert_array_equal(values, [1, np.nan])
-    stored, scale = np.int16([1, 900]), {"scale_factor": 0.5}
-    values, said = decoded(write(tmp_path / "a.nc", stored, valid_max=499.5, **scale))
-    assert values.tolist() == [0.5, 450] and "valid_max 499.5, which its type int16 cannot" in said
-    assert "as floats" in decoded(write(tmp_path / "a.nc", stored, valid_max=500.0, **scale))[1]
-    assert decoded(write(tmp_path / "a.nc", stored, scale_factor="2"))[0].tolist() == [2, 1800]
+    file, stored = tmp_path / "a.nc", np.int16([1, 900])
+    same = np.testing.assert_array_equal
+    same(decoded(write(file, np.float32([1, 1e20]), missing_value=1e20)), [1, np.nan])
+    same(decoded(write(file, stored, valid_max=449.0, scale_factor=0.5)), [0.5, np.nan])
+    same(decoded(write(file, stored, valid_max=500.0, scale_factor=0.5)), [0.5, 450])
+    same(decoded(write(file, stored, scale_factor="2")), [2, 1800])
     with pytest.raises(InputError, match="not one number"):
-        decoded(write(tmp_path / "a.nc", stored, scale_factor=[1.0, 2.0]))
+        decoded(write(file, stored, scale_factor=[1.0, 2.0]))
     with pytest.raises(InputError, match=r"2\*\*53"):
-        decoded(write(tmp_path / "a.nc", np.int64([2**53 + 1]), fill=-1))
+        decoded(write(file, np.int64([2**53 + 1]), fill=-1))
 
 
 def test_the_fill_value_where_xarray_keeps_it_in_zarr(tmp_path):
@@ -104,7 +115,41 @@ def test_the_fill_value_where_xarray_keeps_it_in_zarr(tmp_path):
     ]:
         options = {"fill_value": -999, "attributes": attributes, "overwrite": True}
         zarr.create_array(tmp_path / f"{version}", data=stored, zarr_format=version, **options)
-        np.testing.assert_array_equal(decoded(tmp_path / f"{version}", None)[0], [1, expected])
+        np.testing.assert_array_equal(decoded(tmp_path / f"{version}", None), [1, expected])
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC", 2, 3])
+def test_what_xarray_packs_is_decoded_by_default(tmp_path, kind):
+    for year, scale, offset in [(2019, 0.001, 275.0), (2020, 0.002, 250.0)]:
+        values = xr.Dataset({"t": (("n", "y", "x"), np.where(KELVIN > 299, np.nan, KELVIN))})
+        packing = {"scale_factor": scale, "add_offset": offset, "_FillValue": -32767}
+        values["t"].encoding = {"dtype": "int16", **packing}
+        if isinstance(kind, int):
+            values.to_zarr(tmp_path / f"{year}.data", zarr_format=kind)
+        else:
+            values.to_netcdf(tmp_path / f"{year}.data", format=kind)
+    engine = "zarr" if isinstance(kind, int) else "netcdf4"
+    expected = [xr.load_dataset(file, engine=engine)["t"] for file in sorted(tmp_path.iterdir())]
+    features = {"x": {"path": "t"}, "counts": {"path": "t", "decode": False}}
+    data = build(tmp_path, features, input="*.data", sample_axis=0)
+    np.testing.assert_array_equal(everything(data)["x"], np.concatenate(expected))
+    assert data.features["counts"].dtype == "int16"
+    [batch] = data.read(tmp_path / "2020.data")
+    np.testing.assert_array_equal(batch["x"], expected[1])
+
+
+def test_netcdf_4_from_before_it_marked_its_files(tmp_path):
+    file = write(tmp_path / "a.nc", np.int16([1880]), scale_factor=0.01)
+    with h5py.File(file, "a") as handle:
+        del handle.attrs["_NCProperties"]
+    assert decoded(file).tolist() == [18.8]
+
+
+def test_zeros_are_values_though_zarr_fills_with_zero(tmp_path):
+    options = {"fill_value": 0, "attributes": {"_ARRAY_DIMENSIONS": ["n"]}, "zarr_format": 2}
+    zarr.create_array(tmp_path / "a", data=np.float32([0, 1]), **options)
+    assert decoded(tmp_path / "a", None, decode=True).tolist() == [0, 1]
 
 
 def pack(group, name, scale, offset):
@@ -114,73 +159,105 @@ def pack(group, name, scale, offset):
 
 @pytest.fixture
 def years(tmp_path):
+    """Plain HDF5, which does not say what its attributes mean."""
     for year, scale, offset in [(2019, 0.001, 275.0), (2020, 0.002, 250.0)]:
-        with h5py.File(tmp_path / f"{year}.nc", "w") as file:
+        with h5py.File(tmp_path / f"{year}.h5", "w") as file:
             pack(file, "t", scale, offset)
             pack(file, "run1/t", 0.001, 275.0), pack(file, "run2/t", 0.002, 250.0)
 
-    def run(input_="*.nc", feature=None, **more):
-        features = {"x": feature or {"path": "t", "sample_axis": 0}}
-        config = {"input": tmp_path / input_, "output": tmp_path / "out", "shuffle": False}
-        return arrayfeed.run(config | {"features": features} | more, quiet=True, overwrite=True)
+    def run(input_="*.h5", path="t", **keys):
+        features = {"x": {"path": path, "sample_axis": 0}}
+        return build(tmp_path, features, input=input_, options={"overwrite": True}, **keys)
 
     return run
 
 
-def values_of(data):
-    return np.array([sample["x"] for sample in data.arrays("train")])
-
-
-def test_packing_that_differs_is_an_error_until_the_config_decides(years, tmp_path):
-    differs = r"packed with scale_factor 0.002, add_offset 250.0, but .* scale_factor 0.001"
-    with pytest.raises(UsageError, match=differs):
+def test_a_factor_in_plain_hdf5_is_asked_about_unless_the_file_declares_cf(years, tmp_path):
+    with pytest.raises(UsageError, match=r"scale_factor 0.001.*`decode: true`.*`decode: false`"):
         years(on_error="skip")
+    np.testing.assert_allclose(everything(years(decode=True))["x"], [*KELVIN, *KELVIN], atol=1e-3)
+    with h5py.File(tmp_path / "2019.h5", "a") as file:
+        file.attrs["Conventions"] = "CF-1.8"
+    np.testing.assert_allclose(everything(years("2019.h5"))["x"], KELVIN, atol=1e-3)
+
+
+def test_values_that_stay_as_stored_must_be_packed_alike(years, tmp_path):
+    differs = r"packings .* scale_factor 0.002, .* scale_factor 0.001.*`accept: \[packing\]`"
     with pytest.raises(UsageError, match=differs):
-        years("2019.nc", {"path": "run*/t"})
-    data = years(decode=True)
-    np.testing.assert_allclose(values_of(data), [*KELVIN, *KELVIN], atol=1e-3)
-    assert not data.manifest.warnings
-    [batch] = data.read(tmp_path / "2020.nc", batch_size=20)
-    np.testing.assert_allclose(batch["x"], KELVIN, atol=1e-3)
+        years(decode=False, on_error="skip")
+    with pytest.raises(UsageError, match=differs):
+        years("2019.h5", "run*/t", decode=False)
+    data = years("2019.h5", decode=False)
+    with pytest.raises(UsageError, match="the dataset's own input"):
+        list(data.read(tmp_path / "2020.h5"))
+    assert next(data.read(tmp_path / "2020.h5", accept=["packing"]))["x"].dtype == "int16"
 
 
-def test_without_the_key_values_stay_and_later_files_must_be_packed_alike(years, tmp_path):
-    data = years("2019.nc")
-    assert values_of(data).dtype == "int16"
-    [warning] = data.manifest.warnings
-    assert "attributes scale_factor, add_offset. Set `decode: true`" in warning
-    with pytest.raises(UsageError, match="but the dataset's own input with scale_factor"):
-        list(data.read(tmp_path / "2020.nc"))
-    with pytest.raises(UsageError, match="but the dataset's own input with scale_factor"):
-        data.apply(tmp_path / "2020.nc", output=tmp_path / "new", quiet=True)
+def test_stacked_paths_are_decoded_apart(years):
+    data = years("2019.h5", ["run1/t", "run2/t"], decode=True)
+    np.testing.assert_allclose(everything(data)["x"], np.stack([KELVIN] * 2, -1), atol=1e-3)
 
 
-def test_a_features_own_key_comes_first_and_stacked_paths_are_decoded_apart(years):
-    features = {
-        "x": {"path": ["run1/t", "run2/t"]},
-        "stored": {"path": "t", "decode": False},
-    }
-    data = years(decode=True, sample_axis=0, features=features)
-    np.testing.assert_allclose(values_of(data)[:20], np.stack([KELVIN] * 2, -1), atol=1e-3)
-    assert data.features["stored"].dtype == "int16" and not data.manifest.warnings
+def test_files_that_decode_to_several_types_come_to_one(tmp_path):
+    write(tmp_path / "a.nc", np.int16([2, 4]), scale_factor=np.float32(0.5))
+    write(tmp_path / "b.nc", np.int16([2, 4]), scale_factor=0.1)
+    data = build(tmp_path, {"x": {"path": "x", "sample_axis": 0}}, input="*.nc")
+    assert_same(np.array(everything(data)["x"]), [1, 2, 0.2, 0.4])
 
 
-def test_a_value_that_was_never_written_is_noticed_without_any_attribute(years, tmp_path):
-    write(tmp_path / "a.cdf", np.float32([1, 2, netCDF4.default_fillvals["f4"]]), "NETCDF3_CLASSIC")
-    [warning] = years("a.cdf", {"path": "x", "sample_axis": 0}).manifest.warnings
-    assert "9.97e+36" in warning and "`decode: true`" in warning
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
+def test_missing_makes_nan_in_any_format(tmp_path, dtype):
+    np.save(tmp_path / "a.npy", np.array([[1, -9999], [3, 2]], dtype))
+    data = build(tmp_path, {"x": {"sample_axis": 0, "missing": -9999}}, input="a.npy")
+    np.testing.assert_array_equal(everything(data)["x"], [[1, np.nan], [3, 2]])
 
 
-@pytest.mark.parametrize("variant", ["NETCDF4", "NETCDF3_CLASSIC"])
-def test_units_and_axes_that_differ_between_files_are_noticed(years, tmp_path, variant):
-    for name, units, axes in [("a", "K", "txy"), ("b", "K", "txy"), ("c", "degC", "tyx")]:
-        with netCDF4.Dataset(tmp_path / f"{name}.cdf", "w", format=variant) as file:
-            for axis in axes:
-                file.createDimension(axis, 2)
-            variable = file.createVariable("v", "f8", tuple(axes))
-            variable.units, variable[:] = units, KELVIN[:2, :, :2]
-    feature = {"path": "v", "sample_axis": 0}
-    assert not years("[ab].cdf", feature).manifest.warnings
-    axes, units = years("*.cdf", feature).manifest.warnings
-    assert re.search(r"axes .* t, x, y in .*a\.cdf, but t, y, x in .*c\.cdf", axes)
-    assert re.search(r"units .* K in .*a\.cdf, but degC in .*c\.cdf", units)
+def test_a_marker_that_the_type_cannot_hold_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.uint8([1, 241]))
+    with pytest.raises(UsageError, match="uint8, which cannot hold -9999"):
+        build(tmp_path, {"x": {"sample_axis": 0, "missing": [-9999]}}, input="a.npy")
+
+
+def test_a_value_that_was_never_written_is_nan_without_any_attribute(tmp_path):
+    stored = np.float32([1, netCDF4.default_fillvals["f4"]])
+    found = decoded(write(tmp_path / "a.nc", stored, "NETCDF3_CLASSIC"))
+    np.testing.assert_array_equal(found, [1, np.nan])
+
+
+def test_nwb_gives_what_pynwb_gives_in_units(tmp_path):
+    import pynwb
+
+    start = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)
+    nwb, counts = pynwb.NWBFile("session", "id", start), np.int16([[1, -2], [30, 4], [5, 600]])
+    group = nwb.create_electrode_group("shank", "", "CA1", nwb.create_device("probe"))
+    for _ in range(2):
+        nwb.add_electrode(group=group, location="CA1")
+    common = {"data": counts, "rate": 1000.0, "conversion": 1e-6, "offset": 0.25}
+    region = nwb.create_electrode_table_region([0, 1], "both")
+    nwb.add_acquisition(pynwb.TimeSeries(name="plain", unit="volts", **common))
+    nwb.add_acquisition(
+        pynwb.ecephys.ElectricalSeries(
+            name="lfp", electrodes=region, channel_conversion=np.array([1.0, 10.0]), **common
+        )
+    )
+    with pynwb.NWBHDF5IO(tmp_path / "a.nwb", "w") as file:
+        file.write(nwb)
+    for name, series in nwb.acquisition.items():
+        found = decoded(tmp_path / "a.nwb", f"/acquisition/{name}/data")
+        np.testing.assert_allclose(found - 0.25, series.get_data_in_units() - 0.25, rtol=1e-5)
+
+
+def test_anndata_07_categories_are_names(tmp_path):
+    import anndata
+
+    with h5py.File(tmp_path / "a.h5ad", "w") as file:
+        file["X"], file["obs/kind"] = np.ones((3, 2)), np.int8([1, 0, 1])
+        file["obs/_index"] = np.array(list("abc"), h5py.string_dtype())
+        file["obs/__categories/kind"] = np.array(["NK", "T"], h5py.string_dtype())
+        file["obs/__categories/kind"].attrs["ordered"] = False
+        file["obs/kind"].attrs["categories"] = file["obs/__categories/kind"].ref
+        marks = {"encoding-type": "dataframe", "encoding-version": "0.1.0", "_index": "_index"}
+        file["obs"].attrs.update(marks | {"column-order": ["kind"]})
+        with warnings.catch_warnings(action="ignore"):
+            expected = list(anndata.io.read_elem(file["obs"])["kind"])
+    assert decoded(tmp_path / "a.h5ad", "/obs/kind").tolist() == expected == ["T", "NK", "T"]

@@ -318,7 +318,7 @@ def test_the_suggested_config_runs_unedited(tmp_path, write, counts, shapes):
     assert {name: feature.shape for name, feature in data.features.items()} == shapes, config
     assert counts == (data.counts if isinstance(counts, dict) else sum(data.counts.values()))
     assert all("# guess" in line for line in config.splitlines() if "sample_axis" in line)
-    assert ("decode: true" in config) == (write is packed_fields)
+    assert "decode" not in config
 
 
 def test_barcodes_name_the_columns_of_a_square_matrix(tmp_path):
@@ -366,3 +366,24 @@ def test_apply_spells_the_split_as_the_dataset_did(tmp_path):
     data = run(tmp_path, guess(tmp_path, unmarked_training_variables)[0])
     [batch] = data.read(tmp_path / FOLDER / "a.npz")
     np.testing.assert_array_equal(batch["X"], noise(9, 5))
+
+
+def test_a_factor_in_plain_hdf5_is_not_guessed_to_multiply(tmp_path):
+    def write(folder):
+        with h5py.File(folder / "a.h5", "w") as file:
+            file["angle"] = np.full((300, 20), 750, "u2")
+            file["angle"].attrs["scale_factor"] = 100.0
+
+    config, _ = guess(tmp_path, write)
+    assert "decode: false  # guess" in config
+    assert run(tmp_path, config).arrays("train")[0]["angle"].max() == 750
+
+
+def test_variables_that_only_carry_attributes_are_left_out(tmp_path):
+    def write(folder):
+        with netCDF4.Dataset(folder / "a.nc", "w") as file:
+            file.createDimension("y", 12), file.createDimension("x", 12)
+            file.createVariable("crs", "i4"), file.createVariable("extent", "f4")
+            file.createVariable("height", "f4", ("y", "x"))[:] = np.eye(12)
+
+    assert list(run(tmp_path, guess(tmp_path, write)[0]).features) == ["height"]

@@ -45,8 +45,8 @@ def test_no_records(tmp_path):
 
 def test_attributes_and_the_names_of_axes(tmp_path):
     with opened(write(tmp_path / "a.nc", VARIANTS[0], ["i2"])) as source:
-        assert source.attribute("mode", "/").read() == "über"
-        assert source.attribute("variables", "/").read() == np.float32(1.5)
+        assert source.attribute("mode", "/")[0].read() == "über"
+        assert source.attribute("variables", "/")[0].read() == np.float32(1.5)
         axes = {entry.path: entry.axes for entry in source.outline()}
     assert axes == {"/fixed": ("y", "längs"), "/scalar": (), "/é_i2": ("time", "y", "längs")}
 
@@ -73,3 +73,35 @@ def test_a_truncated_file_is_refused_where_the_library_gives_zeros(tmp_path):
 
 def test_the_integers_of_cdf5_get_the_line_that_converts_them(tmp_path):
     assert "nccopy" in refusal(write(tmp_path / "a.nc", VARIANTS[2], ["u2"]), "fixed")
+
+
+@pytest.mark.parametrize("variant", ["NETCDF4", "NETCDF4_CLASSIC"])
+def test_netcdf_4_joins_characters_too(tmp_path, variant):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format=variant) as handle:
+        handle.createDimension("station", 2), handle.createDimension("letter", 5)
+        names = np.array([b"Oslo", "Köln".encode()], "S5").view("S1").reshape(2, 5)
+        handle.createVariable("name", "S1", ("station", "letter"))[:] = names
+    assert_holds(tmp_path / "a.nc", "name", [["Oslo", "Köln"]])
+
+
+def test_a_variable_with_the_name_of_a_dimension_that_it_does_not_lie_along(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as handle:
+        handle.createDimension("time", 2), handle.createDimension("level", 3)
+        handle.createVariable("level", "f8", ("time", "level"))[:] = CUBE[0, :2, :3]
+    assert_holds(tmp_path / "a.nc", "level", [CUBE[0, :2, :3].astype("f8")])
+
+
+def test_a_streamed_file_has_the_records_that_fit_it(tmp_path):
+    file = write(tmp_path / "a.nc", VARIANTS[0], ["i2", "f8"])
+    content = file.read_bytes()
+    file.write_bytes(content[:4] + b"\xff" * 4 + content[8:])
+    assert_holds(file, "é_f8", [CUBE.astype("f8")])
+
+
+def test_a_count_from_2_to_the_31_on(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format="NETCDF3_64BIT_OFFSET") as handle:
+        handle.set_fill_off()  # The file is then a hole, and takes no room.
+        handle.createDimension("n", 2**31 + 5)
+        handle.createVariable("x", "i1", ("n",))[-1] = 7
+    with opened(tmp_path / "a.nc") as source:
+        assert next(source.select("x")[0].slabs(0, 2**31 + 3, 2**31 + 5)).tolist() == [0, 7]

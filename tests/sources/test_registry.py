@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 import zarr
 
-from arrayfeed.sources import Standing, base, memory, standing_of
+from arrayfeed.sources import base, is_input, memory
 from tests.sources import test_damage as fixtures
 from tests.sources.matfiles import save, save_objects, strings
 from tests.sources.reading import opened, read_all, refusal
@@ -22,7 +22,7 @@ from tests.sources.reading import opened, read_all, refusal
 def test_the_format_is_found_by_content(tmp_path, name, new_name):
     path = getattr(fixtures, name)(tmp_path / "a.mat")[0]
     file = (tmp_path / "a.mat").rename(tmp_path / new_name)
-    assert standing_of(str(file)) == Standing.INPUT
+    assert is_input(str(file))
     assert read_all(file, path)
 
 
@@ -35,7 +35,7 @@ def test_the_format_is_found_by_content(tmp_path, name, new_name):
 )
 def test_other_files_count_as_data_by_their_extension(tmp_path, name, is_data):
     (tmp_path / name).write_text("Some words about the data, and no more than that.")
-    assert bool(standing_of(str(tmp_path / name))) == is_data
+    assert is_input(str(tmp_path / name)) == is_data
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse
 import zarr
 
-import arrayfeed
 from arrayfeed.sources import memory
 from tests.sources.reading import assert_holds, opened, refusal, run_and_read
 
@@ -96,18 +95,6 @@ def test_anndatas_missing_values(tmp_path, tiny_slabs, kind, values, expected):
         file["n/values"], file["n/mask"] = values * 9, [False, True, False] * 9
         file["n"].attrs["encoding-type"] = f"nullable-{kind}"
     assert_holds(tmp_path / "a.h5ad", "n", [expected * 9])
-
-
-@pytest.mark.parametrize(("genes", "count"), [([b"A", b"B"], 0), ([b"B", b"A"], 1)])
-def test_genes_in_another_order_are_noticed(tmp_path, genes, count):
-    for name, own in (("a", [b"A", b"B"]), ("b", genes)):
-        with h5py.File(tmp_path / f"{name}.h5ad", "w") as file:
-            file["X"], file["var/gene"], file["obs/n"] = DENSE[:, :2], own, np.arange(12)
-            file["var"].attrs["_index"] = "gene"
-    features = {"x": {"path": "X", "sample_axis": 0}}
-    config = {"input": tmp_path / "*.h5ad", "output": tmp_path / "out", "features": features}
-    warnings = arrayfeed.run(config, quiet=True).manifest.warnings
-    assert sum("genes of feature 'x' differ" in warning for warning in warnings) == count
 
 
 @pytest.mark.parametrize(("key", "value"), [("indices", 8), ("indices", -1), ("indptr", 900)])

@@ -137,11 +137,13 @@ def test_a_virtual_dataset_over_itself(tmp_path):
 
 
 def warnings_of(folder, **feature):
-    data = build(folder, {"x": feature}, input="all.h5", options={"overwrite": True})
+    data = build(
+        folder, {"x": feature}, input="all.h5", accept="unwritten", options={"overwrite": True}
+    )
     return [w.partition(".h5: ")[2] for w in data.manifest.warnings if "fill value" in w], data
 
 
-def test_what_was_never_written_is_warned_about(tmp_path):
+def test_the_values_that_were_never_written_are_counted(tmp_path):
     save_virtual(tmp_path, (10, 6, 4), [(S[:8], CUBE, None)])
     with h5py.File(tmp_path / "all.h5", "a") as file:
         file.create_dataset("rows", (40, 16), "f4", chunks=(8, 16))[:16] = 1
@@ -152,18 +154,20 @@ def test_what_was_never_written_is_warned_about(tmp_path):
         file["g/1/x"], file["g/2/x"] = CUBE[0], h5py.SoftLink("/half")
         file.create_dataset("half", (6, 4), "i4", chunks=(3, 4))[:3] = 1
     for path, axis, start in [
-        ("rows", 0, "/rows: 24 of 40 rows were never written"),
-        ("corner", 0, "/corner: 10 of 10 rows"),
-        ("corner", -1, "/corner: 3 of 7 rows"),
-        ("never", "none", "/never: 5 of 5 rows"),
-        ("ragged", 0, "/ragged: 4 of 6 rows"),
-        ("g/*/x", "none", "/g/2/x: 3 of 6 rows"),
-        ("x", 0, "/x: 48 of 240 values come from no source"),
+        ("rows", 0, "/rows: 384 of 640 values were never written"),
+        ("corner", 0, "/corner: 30 of 70"),
+        ("never", "none", "/never: 10 of 10"),
+        ("g/*/x", "none", "/g/2/x: 12 of 24"),
+        ("x", 0, "/x: 48 of 240"),
     ]:
         [warning], data = warnings_of(tmp_path, path=path, sample_axis=axis)
         assert warning.startswith(start)
     assert everything(data)["x"][-1].max() == -1
     assert warnings_of(tmp_path, path="whole", sample_axis=0)[0] == []
+    rows = {"x": {"path": "ragged", "sample_axis": 0}}
+    assert (
+        build(tmp_path, rows, input="all.h5", on_error="skip", output="rows").counts["train"] == 2
+    )
 
 
 def test_a_sources_gaps_are_the_virtual_datasets(tmp_path):
@@ -171,4 +175,4 @@ def test_a_sources_gaps_are_the_virtual_datasets(tmp_path):
     with h5py.File(tmp_path / "0.h5", "w") as source:
         source.create_dataset("d", CUBE.shape, "i4", chunks=(2, 6, 4))[:2] = 1
     [warning], _ = warnings_of(tmp_path, path="x", sample_axis=0)
-    assert warning.startswith("d: 6 of 8 rows")
+    assert warning.startswith("/x: 144 of 192")

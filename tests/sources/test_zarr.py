@@ -44,8 +44,8 @@ def test_as_a_folder_and_as_a_zip(tmp_path, tiny_slabs, version, options, packin
     assert_holds(store, "/g/x", [CUBE])
     with opened(store) as source:
         array = source.select("g/x")[0]
-        assert (array.grain(0), list(array.warnings(0))) == (2, [])
-        assert source.attribute("rate", "/g/x").read() == 250
+        assert (array.grain(0), array.coverages()) == (2, ())
+        assert source.attribute("rate", "/g/x")[0].read() == 250
         assert [entry.path for entry in source.outline()] == [None, "/g/x"]
 
 
@@ -109,7 +109,8 @@ def test_a_missing_chunk_is_counted_and_a_damaged_one_refused(tmp_path, version)
     assert "damaged" in refusal(store, "g/x")
     chunk.unlink()
     with opened(store) as source:
-        assert "1 of 6 chunks are not in the store" in next(source.select("g/x")[0].warnings(0))
+        [coverage] = source.select("g/x")[0].coverages()
+        assert (coverage.written.sum(), coverage.written.size) == (5, 6)
     chunk.symlink_to("nowhere")
     with opened(store) as source, pytest.raises(InputError, match="link to nothing"):
         source.select("g/x")[0].read()

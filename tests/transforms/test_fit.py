@@ -54,10 +54,9 @@ def test_constants_are_reported_in_float64(fitted):
     assert "image" not in constants
 
 
-def test_warnings_name_the_constant_and_the_unresolved_feature(fitted):
-    constant, unresolved = fitted.graph.warnings
+def test_warnings_name_the_constant_feature(fitted):
+    [constant] = fitted.graph.warnings
     assert "'flat'" in constant and "no spread" in constant
-    assert "'offset'" in unresolved and "float32" in unresolved
 
 
 def test_no_array_crosses_a_stage_and_workers_change_no_bit(tmp_path, monkeypatch):

@@ -53,10 +53,17 @@ def test_xla_compiles_a_layer_unless_it_would_drop_a_check(fitted):
     np.testing.assert_allclose(result, fitted.graph.apply(fitted.data)["chain"], rtol=2e-7)
 
 
-def test_a_layer_warns_of_float32_and_is_right_in_float64(fitted):
-    with pytest.warns(UserWarning, match="'offset' varies too little"):
-        layer = fitted.graph.layer("offset")
-    model = keras.Sequential([keras.Input((), dtype="float64"), layer])
+def test_a_layer_refuses_a_signal_that_keras_has_rounded_away(fitted):
+    layer, values = fitted.graph.layer("offset"), fitted.data["offset"]
+    with pytest.raises(UsageError, match="'offset' varies too little"):
+        keras.Model(raw := keras.Input(()), layer(raw))
+    for eagerly in (True, False):
+        model = keras.Sequential([keras.Input((), dtype="float64"), layer])
+        model.compile(run_eagerly=eagerly)
+        with pytest.raises(UsageError, match="'offset' varies too little"):
+            model.predict(values, verbose=0)
+    assert_same(np.asarray(model(values)), fitted.graph.apply(fitted.data)["offset"])
+    assert fitted.graph.layer("offset", accept=["rounding"])(values.astype("f4")).shape[0]
     batches = tf.data.Dataset.from_tensors(fitted.data["offset"])
     assert_same(model.predict(batches, verbose=0), fitted.graph.apply(fitted.data)["offset"])
 

@@ -328,7 +328,6 @@ def test_config_errors_give_both_numbers(step, shape, words):
 @pytest.mark.parametrize(
     ("step", "shape", "words"),
     [
-        ("rfft", (1024, 3), "not the longest"),
         ({"mel": {"bins": 128, "rate": 16000}}, (201,), "4 of 128 bins that cover no frequency"),
         ({"filter": {"rate": 250, "low": 1, "taps": 51}}, (999,), "too few taps.*825"),
     ],

@@ -5,11 +5,14 @@ from functools import partial
 from typing import cast
 
 from arrayfeed.schema import Values
-from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.lazy import Tensor, np, tf
 from arrayfeed_transforms.recipe import Link, Recipe, StepId
-from arrayfeed_transforms.steps.base import Constants
+from arrayfeed_transforms.steps.base import Constants, Step
 from arrayfeed_transforms.steps.dense import DenseStep
+from arrayfeed_transforms.steps.filters import Filter
 from arrayfeed_transforms.steps.operands import Operand
+from arrayfeed_transforms.steps.pad import PadOrCrop
+from arrayfeed_transforms.steps.parts import Complex
 from arrayfeed_transforms.summaries import Summary
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
@@ -75,7 +78,8 @@ class Chains:
         self, link: Link, batch: TensorBatch, constants: Constants | None
     ) -> tuple[TensorBatch, Constants]:
         if constants is None:
-            constants = link.step.fit(batch, partial(self._summary, link.place))
+            fitted = self._without_padding(link.place, batch) if link.step.skips_padding else batch
+            constants = link.step.fit(fitted, partial(self._summary, link.place))
         if self._recipe.is_joined(link.place):  # It has run.
             return batch, constants
         if later := self._recipe.joined(link.place):
@@ -85,7 +89,33 @@ class Chains:
             return cast(DenseStep, link.step).forward_with(start, steps, shape), constants
         return link.step.forward(batch, constants), constants
 
+    def _without_padding(self, place: StepId, batch: TensorBatch) -> TensorBatch:
+        """A step's input, with NaN for each value that was made from padding alone.
+
+        To find those, the steps run on a tracer that is NaN for every true value. Padding adds
+        zeros to it, and any result that a true value enters is NaN again.
+        """
+        nan, tracer = tf.constant(np.nan, tf.float64), None
+        for link in self._recipe.chain(place[0])[: place[1]]:
+            step = link.step
+            if step.units == "none":  # Ids are not measurements, and may have other axes.
+                tracer = None
+            elif not tracer and isinstance(step, PadOrCrop) and step.may_pad(link.given.shape):
+                given = self.input(link.place)
+                tracer = given.with_values(tf.fill(tf.shape(given.values), nan))
+            if tracer and not _keeps_places(step):
+                tracer = step.forward(tracer, {})
+        if not tracer:
+            return batch
+        return batch.with_values(tf.where(tf.math.is_nan(tracer.values), batch.real(), nan))
+
     def _summary(self, place: StepId, kind: type[Summary], values: Tensor) -> Operand:
         if place not in self._known:
             raise _UnfittedError(place, kind, values)
         return self._known[place]
+
+
+def _keeps_places(step: Step) -> bool:
+    """Whether each of its results stands for the input value in the same place."""
+    moves = step.only_moves or isinstance(step, Complex)
+    return isinstance(step, Filter) or (step.is_pointwise and not moves)

@@ -26,7 +26,8 @@ def users_modules() -> Iterator[types.ModuleType]:
         file = vars(module).get("__file__") if type(module) is types.ModuleType else None
         ours = name.partition(".")[0] in ("arrayfeed", "arrayfeed_transforms", "__main__")
         is_source = isinstance(file, str) and file.endswith(".py") and module.__name__ == name
-        if is_source and not (ours or str(file).startswith(_library_folders())):
+        is_generated = name.startswith("__autograph")  # TensorFlow writes these while it traces.
+        if is_source and not (ours or is_generated or str(file).startswith(_library_folders())):
             yield module
 
 

@@ -121,12 +121,11 @@ class Recipe:
     def swelling(self, name: str, raw_values: float) -> float:
         """How many times its raw values a feature has at the most, after any of its steps.
 
-        `raw_values` is their number in a typical sample. The first steps were sized without this.
+        `raw_values` is their number in a typical sample.
         """
         raw, chain = self.features[name].raw, self.chain(name)
-        if all(link.step.format_version == 1 for link in chain):
-            return 1
-        varying, counts = raw_values / max(1, raw.size), [max(1, raw_values)]
+        varying = raw_values / max(1, raw.size)
+        counts = [max(1, raw_values) * (1 + raw.is_complex)]
         for link in chain:
             varying = varying * link.step.stretch(link.given) if link.result.varies else 1
             if not self.is_joined((name, link.place[1] + 1)):  # Else no whole batch has that form.

@@ -116,7 +116,7 @@ class Dataset:
             worker, workers: Part `worker` of `workers` disjoint, equally long parts.
             buffer_mb: The most that is read and shuffled at once; up to three times as much is
                 in memory. More makes reads longer, which buckets reward, and changes the order.
-            where: Keep samples by their stored scalars, as in `{"snr": {"min": 10}}`.
+            where: Keep samples by their raw scalars, as in `{"snr": {"min": 10}}`.
             order: "input" gives the samples by their `_index`.
             balance: A label, whose classes are drawn equally often. An epoch keeps its length.
         """
@@ -182,6 +182,7 @@ class Dataset:
         features: Names | None = None,
         reader: str | Callable[[str], Any] | None = None,
         allow_pickle: bool = False,
+        accept: Sequence[str] = (),
         overwrite: bool = False,
         append: bool = False,
         quiet: bool = False,
@@ -194,6 +195,7 @@ class Dataset:
             split: The one split that all samples are in.
             features: The config's features to read, if the files lack some, such as the labels.
             reader, allow_pickle: As in a config. They run code, so the dataset cannot set them.
+            accept: Checks to let through, as in a config.
             overwrite, append, quiet, beam_args: As for `arrayfeed.run`.
         """
         from arrayfeed.job.request import RunOptions
@@ -201,7 +203,9 @@ class Dataset:
         from arrayfeed.job.run import run_and_report
         from arrayfeed.runners import choose_runner
 
-        config = config_for(self._contents, inputs, output, split, features, reader, allow_pickle)
+        config = config_for(
+            self._contents, inputs, output, split, features, reader, allow_pickle, accept
+        )
         self._contents.check_unchanged()
         if not isinstance(beam_args, str):  # Which `choose_runner` explains.
             beam_args = [*as_arguments(self._contents.folder.flags or ()), *beam_args]
@@ -220,6 +224,7 @@ class Dataset:
         split: str = "test",
         reader: str | Callable[[str], Any] | None = None,
         allow_pickle: bool = False,
+        accept: Sequence[str] = (),
     ) -> Iterator[dict[str, Any]]:
         """The samples that `apply` would make of new files, as NumPy batches in input order.
 
@@ -234,7 +239,7 @@ class Dataset:
 
         size = whole_number("batch_size", batch_size, 1)
         config = config_for(
-            self._contents, inputs, os.devnull, split, features, reader, allow_pickle
+            self._contents, inputs, os.devnull, split, features, reader, allow_pickle, accept
         )
         return stream(self._contents, config, size, raw=raw, with_index=with_index)
 
@@ -246,12 +251,21 @@ class Dataset:
         """Take a batch of transformed values, such as predictions, back to their raw units."""
         return self._contents.inverse(batch)
 
-    def layer(self, *names: str, inverse: bool = False) -> "keras.Layer":
-        """The graph of these features as a Keras 3 layer, which takes raw input or gives it."""
+    def layer(
+        self, *names: str, inverse: bool = False, accept: Sequence[str] = ()
+    ) -> "keras.Layer":
+        """The graph of these features as a Keras 3 layer, which takes raw input or gives it.
+
+        It refuses input whose signal float32 has rounded away, unless `accept` has "rounding".
+        """
         if not all(isinstance(name, str) for name in names):
             raise UsageError('`layer` takes each name as an argument: layer("a", "b").')
         require_tensorflow("`layer`")
-        return self._contents.graph.layer(*names, inverse=inverse)
+        splits = self.statistics["splits"]
+        described = splits.get("train") or next(iter(splits.values()))
+        figures = {name: forms.get("raw", {}) for name, forms in described.items()}
+        accept = [*accept, *self.manifest.config.get("accept", ())]
+        return self._contents.graph.layer(*names, inverse=inverse, figures=figures, accept=accept)
 
     def class_weights(self, feature: str) -> dict[int, float]:
         """Weights that balance the classes of `train`, for the `class_weight` of Keras's `fit`."""

@@ -12,7 +12,8 @@ _MAX_ROWS = 20
 def as_text(contents: Contents) -> str:
     counts = ", ".join(f"{name} {count:,}" for name, count in contents.counts.items())
     features = ", ".join(f"{name} {kind}" for name, kind in contents.manifest.transformed.items())
-    return f"<arrayfeed.Dataset {_title(contents)}\n  splits: {counts}\n  features: {features}>"
+    title, counts, features = map(printable_name, (_title(contents), counts, features))
+    return f"<arrayfeed.Dataset {title}\n  splits: {counts}\n  features: {features}>"
 
 
 def as_html(contents: Contents) -> str:

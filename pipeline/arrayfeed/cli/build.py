@@ -6,14 +6,17 @@ from arrayfeed import storage
 from arrayfeed.cli.summary import summarize, warnings_of
 from arrayfeed.config.load import load_config
 from arrayfeed.config.model import Config
-from arrayfeed.dataset.format.manifest import MANIFEST
+from arrayfeed.dataset.format.manifest import SOURCES
+from arrayfeed.dataset.format.sources import SourceEntry
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import ArrayfeedError, UsageError, to_accept
+from arrayfeed.inputs.file_sets import list_file_sets
+from arrayfeed.job.fingerprint import source_files
+from arrayfeed.job.output import OutputFolder
 from arrayfeed.job.request import RunOptions
 from arrayfeed.job.run import apply_advice, run_job
 from arrayfeed.progress import display
-from arrayfeed.text import printable_name
 
 
 def build(config: Config, options: RunOptions, quiet: bool) -> None:
@@ -24,22 +27,25 @@ def build(config: Config, options: RunOptions, quiet: bool) -> None:
         print(summarize(Contents(Folder(config.output), manifest)))
 
 
-def warn_of_a_second_fit(path: str, config: Config, options: RunOptions) -> None:
+def check_second_fit(path: str, config: Config, options: RunOptions) -> None:
     """--input and --output are also what people try for a held-out set, which they would spoil."""
-
-    def holds_dataset(folder: str) -> bool:
-        return bool(storage.stat(storage.join(folder, MANIFEST)))
-
+    if "refit" in config.accept or not config.fits:
+        return
     try:
         options.runner.activate()
-        own = load_config(path).output
-        builds = options.overwrite or not holds_dataset(config.output)
-        if not (config.fits and builds and holds_dataset(own)):
+        own = OutputFolder(load_config(path).output)
+        if storage.real(own.path) == storage.real(config.output) or not own.manifest():
             return
-    except (UsageError, OSError):  # The config has no output of its own, or that is out of reach.
+        if OutputFolder(config.output).manifest() and not options.overwrite:
+            return  # Nothing is fitted: that dataset stands, or grows by an append.
+        built_from = {
+            file.path for entry in own.listed(SOURCES, SourceEntry) for file in entry.files
+        }
+        if built_from == {file.path for file in source_files(*list_file_sets(config))}:
+            return
+    except (ArrayfeedError, OSError):  # The config has no output of its own, or it is out of reach.
         return
-    warning = (
-        f"This run fits the steps again, so its values and ids will not match those of {own}. "
-        + apply_advice(own)
+    raise UsageError(
+        f"This run would fit the steps again on other files, so its values and ids would not match "
+        f"those of {own.path}.\n{apply_advice(own.path)}\n{to_accept('refit')}"
     )
-    print(f"Warning: {printable_name(warning)}", file=sys.stderr)

@@ -36,7 +36,15 @@ Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the dataset once the new one is whole.")
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CHECK", help="Let through what a check refuses; may be repeated."),
+]
 _WITH_BEAM_OPTIONS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def _words(options: list[str] | None) -> list[str]:
+    return [word.strip() for option in options or () for word in option.split(",")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -86,6 +94,7 @@ def run(
     sample: Annotated[
         float | None, typer.Option(metavar="SHARE", help="A trial on a share, such as 0.01.")
     ] = None,
+    accept: Accept = None,
     append: Append = False,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -99,15 +108,15 @@ def run(
 
     if config.startswith("-"):
         raise UsageError(f"Put the config before {config}: arrayfeed run CONFIG [options].")
-    loaded = load_config(config, inputs=inputs or (), output=output)
+    loaded = load_config(config, inputs=inputs or (), output=output, accept=_words(accept))
 
-    from arrayfeed.cli.build import build, warn_of_a_second_fit
+    from arrayfeed.cli.build import build, check_second_fit
     from arrayfeed.job.request import RunOptions
     from arrayfeed.runners import choose_runner
 
     options = RunOptions(choose_runner(context.args), None, sample, overwrite, debug, append)
     if inputs or output:
-        warn_of_a_second_fit(config, loaded, options)
+        check_second_fit(config, loaded, options)
     build(loaded, options, quiet)
 
 
@@ -128,6 +137,7 @@ def apply(
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Read object arrays, which can run code.")
     ] = False,
+    accept: Accept = None,
     append: Append = False,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -151,7 +161,9 @@ def apply(
     runner.activate()
     contents = Basis.at(absolute(folder)).contents
     names = None if features is None else [name.strip() for name in features.split(",")]
-    config = config_for(contents, inputs, output, split, names, reader, allow_pickle)
+    config = config_for(
+        contents, inputs, output, split, names, reader, allow_pickle, _words(accept)
+    )
     build(config, RunOptions(runner, overwrite=overwrite, debug=debug, append=append), quiet)
 
 

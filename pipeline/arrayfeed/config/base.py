@@ -1,9 +1,9 @@
 """What the config's models share."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, StrictStr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, StrictStr
 
 SPLIT_PLACEHOLDER = "{split}"
 
@@ -38,5 +38,7 @@ Locations = Annotated[
     Field(min_length=1),
     BeforeValidator(listed, json_schema_input_type=str | list[str]),
 ]
+Bound = StrictInt | Annotated[float, Field(allow_inf_nan=False)]
+Decode = StrictBool | Literal["cf"] | None
 Value = bool | StrictInt | float | str
 """A label or a group, as a config names it."""

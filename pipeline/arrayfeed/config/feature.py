@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
-from arrayfeed.config.base import Location, Locations, Name, Section, listed
-from arrayfeed.schema import NUMERIC_DTYPES, TEXT
+from arrayfeed.config.base import Bound, Decode, Location, Locations, Name, Section, listed
+from arrayfeed.config.window import Window
+from arrayfeed.schema import MAX_AXES, NUMERIC_DTYPES, TEXT, Shape
 from arrayfeed_transforms import StepSpec
 
 _SLICE = re.compile(r"(-?\d+)?:(-?\d+)?(?::(-?[1-9]\d*)?)?")
@@ -129,8 +130,13 @@ class Feature(Section):
     """This feature's own files, paired with the others by name."""
     from_: Literal["folder"] | From | None = Field(None, alias="from")
     """One value for all of a file's samples, in place of `path`."""
-    decode: StrictBool | None = None
-    """Whether to apply `scale_factor` and `add_offset`, with NaN for missing values."""
+    decode: Decode = None
+    """Whether to apply the attributes that pack its values. Default: where they are standard."""
+    missing: Annotated[
+        tuple[Bound, ...] | None,
+        BeforeValidator(listed, json_schema_input_type=float | list[float]),
+    ] = None
+    """Values that become NaN, such as -9999."""
     take: Annotated[
         tuple[Take, ...], BeforeValidator(listed, json_schema_input_type=Take | list[Take])
     ] = ()
@@ -139,6 +145,8 @@ class Feature(Section):
     """The new order of the sample's axes."""
     shape: tuple[Annotated[StrictInt, Field(ge=-1)], ...] | None = None
     """The sample's new shape; one -1 stands for the rest."""
+    order: Literal["F", "C"] | None = None
+    """How `shape` fills the sample: F as MATLAB's `reshape` does, and C as NumPy's."""
     steps: tuple[StepSpec, ...] = ()
     """Transform steps, in order."""
     dtype: str | None = Field(None, json_schema_extra={"enum": [*NUMERIC_DTYPES, TEXT]})
@@ -167,7 +175,25 @@ class Feature(Section):
             )
         if self.shape and self.shape.count(-1) > 1:
             raise ValueError(f"`shape` may hold -1 once, found {list(self.shape)}")
+        if len(self.shape or ()) > MAX_AXES:
+            raise ValueError(f"`shape` has {len(self.shape or ())} axes, and may have {MAX_AXES}")
+        if self.order and self.shape is None:
+            raise ValueError("`order` says how `shape` fills the sample, and there is no `shape`")
         return self
+
+    def window_axes(self, window: Window | None, raw: Shape) -> tuple[int, ...]:
+        """Which axes of its raw samples, which have this shape, run along the window."""
+        if not (window and self.is_cut):
+            return ()
+        if self.shape is not None:
+            is_kept = raw[: window.rank] == window.sizes and not self.transpose
+            return tuple(range(window.rank)) if is_kept else ()
+        dropped = [take.axis for take in self.take if isinstance(take.index, int)]
+        axes = list(range(len(raw) + len(dropped)))
+        for axis in dropped:
+            del axes[axis]
+        axes = [axes[axis] for axis in self.transpose] if self.transpose else axes
+        return tuple(place for place, axis in enumerate(axes) if axis < window.rank)
 
     @property
     def variable(self) -> ArrayPath:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from arrayfeed.config.base import Section
+from arrayfeed.config.base import Section, listed
 from arrayfeed.config.feature import Feature, From, Take
 from arrayfeed.config.locations import absolute, shared_folder
 from arrayfeed.config.model import Condition, Config
@@ -25,10 +25,12 @@ def load_config(
     inputs: Sequence[str] = (),
     output: str | None = None,
     arrays: Collection[str] = (),
+    accept: Sequence[str] = (),
 ) -> Config:
     """Validate `source`. `inputs` and `output` replace its own, and start at the current folder.
 
-    `arrays` has the keys of arrays in memory, which stand in for its `input`.
+    `arrays` has the keys of arrays in memory, which stand in for its `input`. `accept` adds to
+    its own.
     """
     if isinstance(source, Mapping):
         fields, name, folder = source, "The config", os.getcwd()
@@ -44,6 +46,8 @@ def load_config(
     overrides: dict[str, Any] = {"output": absolute(output)} if output else {}
     if inputs or arrays:
         overrides["input"] = [absolute(pattern) for pattern in inputs] or None
+    if accept:
+        overrides["accept"] = [*listed(fields.get("accept", ())), *listed(accept)]
     try:
         config = _anchor(Config.model_validate({**fields, **overrides}), folder)
     except ValidationError as error:
@@ -74,7 +78,7 @@ def _in_memory(config: Config, keys: Collection[str]) -> Config:
             )
     on_disk = [name for name, feature in features.items() if feature.input and not feature.from_]
     unused = set(keys) - {p for f in features.values() for p in f.paths} - {*config.event_paths}
-    if on_disk and unused:
+    if on_disk and (unused := unused - {*(config.same or ())}):
         raise UsageError(
             f"No feature uses the array {min(map(str, unused))!r}, while feature {on_disk[0]!r} "
             "would still be read from its own files. Give the array that name, or leave it out."

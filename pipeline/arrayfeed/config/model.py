@@ -1,11 +1,14 @@
 """The config's top level, and the checks that span its sections."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
 from arrayfeed.config.base import (
     SPLIT_PLACEHOLDER,
+    Bound,
+    Decode,
     Location,
     Locations,
     Name,
@@ -17,8 +20,14 @@ from arrayfeed.config.feature import Feature, SampleAxis
 from arrayfeed.config.function import Function
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, Split
 from arrayfeed.config.window import Window
+from arrayfeed.errors import Check
+from arrayfeed.schema import FeatureType
+from arrayfeed_transforms import FeatureRecipe
+from arrayfeed_transforms.defaults import settled_steps
 
-Bound = StrictInt | Annotated[float, Field(allow_inf_nan=False)]
+Accepted = Annotated[
+    tuple[Check, ...], BeforeValidator(listed, json_schema_input_type=Check | list[Check])
+]
 
 
 def _check_feature_name(name: str) -> str:
@@ -69,8 +78,14 @@ class Config(Section):
     """Read NumPy object arrays, which can run code."""
     sample_axis: SampleAxis = None
     """A default for every feature."""
-    decode: StrictBool | None = None
+    decode: Decode = None
     """A default for every feature."""
+    same: Annotated[
+        tuple[Name, ...] | None, BeforeValidator(listed, json_schema_input_type=str | list[str])
+    ] = None
+    """Variables or attributes that must be equal in all files, such as a sampling rate."""
+    accept: Accepted = ()
+    """Checks whose refusals are let through. Each refusal names its own."""
     where: dict[Name, Condition] = Field(default_factory=dict)
     """Keep samples by their raw scalar features."""
     window: Window | None = None
@@ -187,7 +202,7 @@ class Config(Section):
         own = self.features[feature].sample_axis
         return self.sample_axis if own is None else own
 
-    def decode_of(self, feature: str) -> bool | None:
+    def decode_of(self, feature: str) -> Decode:
         own = self.features[feature].decode
         return self.decode if own is None else own
 
@@ -197,6 +212,18 @@ class Config(Section):
         if own.from_ and not (own.input or self.input):
             return self.inputs_of(next(n for n, f in self.features.items() if not f.from_))
         return own.input or self.input or ()
+
+    def settled(self, raw: Mapping[str, FeatureType]) -> Self:
+        """With the options of steps that follow from the raw types, such as `axis`, written out."""
+        features = dict(self.features)
+        for name, feature in self.features.items():
+            if name in raw and feature.steps:
+                along = feature.window_axes(self.window, raw[name].shape)
+                recipe = FeatureRecipe(raw[name], feature.steps)
+                is_padded = bool(self.window and self.window.pad and feature.is_cut)
+                steps = settled_steps(name, recipe, along, is_padded=is_padded)
+                features[name] = feature.model_copy(update={"steps": steps})
+        return self.model_copy(update={"features": features})
 
     def resolved(self) -> dict[str, Any]:
         """As the manifest holds it: plain JSON, with the defaults filled in."""

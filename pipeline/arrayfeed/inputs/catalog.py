@@ -8,10 +8,12 @@ from typing import Any, Self, cast
 import numpy as np
 
 from arrayfeed.config.model import Condition
-from arrayfeed.errors import UsageError
+from arrayfeed.dataset.format.meaning import Meaning
+from arrayfeed.errors import Check, UsageError
 from arrayfeed.inputs.column_info import ColumnInfo
 from arrayfeed.inputs.columns import Column, Reference, merge_types
 from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.inputs.meanings import merged
 from arrayfeed.inputs.recordings import Recordings, Unit
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.storage import FileInfo
@@ -23,6 +25,8 @@ class Skipped:
     place: int | None
     """The sample within the file set, or None for all of it."""
     reason: str
+    count: int = 1
+    """Of the samples from `place` on."""
 
 
 class NothingLeftError(UsageError):
@@ -46,6 +50,8 @@ class Catalog:
     skipped: Sequence[Skipped]
     lenient: bool
     """Whether bad input is skipped."""
+    accept: tuple[Check, ...]
+    """The accepted checks that the scan makes."""
     allow_pickle: bool
     linked: set[FileInfo]
     """Other files that the inputs point to, as far as their metadata was followed."""
@@ -72,10 +78,15 @@ class Catalog:
             for column, typical in zip(self.columns, self.references, strict=True)
         )
 
-    def packing(self) -> dict[str, str]:
-        """How each feature is packed that is neither decoded nor told to stay as it is."""
-        pairs = zip(self.columns, self.references, strict=True)
-        return {name: own.scaling for column, own in pairs for name in column.views if own.scaling}
+    def meanings(self) -> dict[str, tuple[Meaning, ...]]:
+        """By feature, where its files say anything."""
+        found = zip(self.columns, (merged(own.meanings) for own in self.references), strict=True)
+        return {
+            name: meanings
+            for column, meanings in found
+            for name in column.views
+            if any(meaning != Meaning() for meaning in meanings)
+        }
 
     def needs_scan(self, file_set: int) -> bool:
         return any(info.extent is None for info in self.infos[file_set])

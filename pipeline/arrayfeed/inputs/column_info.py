@@ -1,19 +1,23 @@
 """What one file's metadata says about one column."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import Axes, array_name, axes_in, lengths_along, sample_axes
 from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.meanings import meanings_of
+from arrayfeed.inputs.pairs import Pairs
 from arrayfeed.inputs.recordings import usable_places
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
+from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.extents import Constant, Packed
 from arrayfeed.sources.places import ArrayPlaces
 
@@ -48,8 +52,16 @@ class ColumnInfo:
     """Those about its recordings. An array that is one sample gives its own when it is decoded."""
     many: bool = False
     memo: Any = None
-    scaling: str = ""
-    """That of the first array, from `Column.scaling`."""
+    is_column_major: bool = False
+    is_decoded: bool = False
+    """Its attributes change the values of the first array."""
+    coverages: dict[int, tuple[Coverage, ...]] | None = None
+    """By position, for the arrays that were written only in part: along their sample axes."""
+
+
+def warnings_of(array: Array, axis: int | None) -> Iterator[str]:
+    yield from array.warnings(axis)
+    yield from map(str, array.coverages())
 
 
 def add_warnings(kept: list[str], new: Iterable[str]) -> None:
@@ -74,6 +86,8 @@ class Measured:
     """For each array, its lengths along the sample axes, if there are any."""
     excused: list[int] = field(default_factory=list)
     """The arrays among `dims` that are missing or bad, but in elements that `where` drops."""
+    meanings: tuple[Meaning, ...] = ()
+    """Those of its first array."""
 
     def __str__(self) -> str:
         path = self.column.path or ""
@@ -87,7 +101,14 @@ class Measured:
 
 
 def measure(
-    selection: Selection, column: Column, path: str, excuse: Excuse, *, lenient: bool, trial: bool
+    selection: Selection,
+    column: Column,
+    path: str,
+    excuse: Excuse,
+    pairs: Pairs | None,
+    *,
+    lenient: bool,
+    trial: bool,
 ) -> Measured:
     """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
     first = _first_typed(selection, column, lenient, excuse)
@@ -98,7 +119,11 @@ def measure(
         _measure_arrays(found, selection, axes, excuse)
     if first is None or not found.count:
         return found
-    places, extent = ArrayPlaces(first, axes_in(first, axes, column, path)), None
+    counting = axes_in(first, axes, column, path)
+    places, extent = ArrayPlaces(first, counting), None
+    found.meanings = meanings_of(first, column, counting)
+    if pairs:
+        pairs.add(column, first, counting, array_name(path, first.label))
     alone = not selection.many or (selection.needs_axis and len(selection) == 1)
     if alone and (flat := places.flat()) and (trial or not flat.checksummed):
         extent = Packed(flat.path, flat.offset, flat.dtype, places.shape, flat.order)
@@ -106,15 +131,16 @@ def measure(
         found.place_grain = places.grain
     type_ = FeatureType(first.dtype, places.shape)
     found.info = replace(
-        found.info, type=type_, label=first.label, extent=extent, scaling=column.scaling(first)
+        found.info, type=type_, label=first.label, extent=extent, is_decoded=first.is_decoded
     )
     if extent and not axes:  # It is never decoded.
-        found.info = replace(found.info, warnings=tuple(column.warnings(first, None)))
+        found.info = replace(found.info, warnings=tuple(warnings_of(first, None)))
     return found
 
 
 def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: Excuse) -> None:
     found.dims, warnings = np.ones((len(selection), len(axes)), np.int64), list[str]()
+    coverages = {}
     for position in range(len(selection)):
         try:
             array = selection[position]
@@ -126,9 +152,11 @@ def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: E
             continue
         if all(lengths):
             own = axes_in(array, axes, found.column, found.path)
-            add_warnings(warnings, found.column.warnings(array, own[0] if own else None))
+            add_warnings(warnings, warnings_of(array, own[0] if own else None))
+            if own and (partial := array.coverages()):
+                coverages[position] = tuple(coverage.along(own) for coverage in partial)
     if warnings:
-        found.info = replace(found.info, warnings=tuple(warnings))
+        found.info = replace(found.info, warnings=tuple(warnings), coverages=coverages or None)
 
 
 def _first_typed(

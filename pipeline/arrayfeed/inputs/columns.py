@@ -1,19 +1,21 @@
 """Columns: what is read from the files. Features that read the same arrays share one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
+from arrayfeed.config.base import listed
 from arrayfeed.config.feature import ArrayPath, From
 from arrayfeed.config.model import Config
 from arrayfeed.config.window import Window
+from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.file_sets import FileSet, distinct_inputs
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.view import View
 from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape, shape_fits
-from arrayfeed.sources.base import Array, Selection, Source
-from arrayfeed.sources.packing import DecodedSelection
+from arrayfeed.sources.base import Selection, Source
+from arrayfeed.sources.decoding import DecodedSelection, Decoding
 from arrayfeed.sources.stacked import StackedSelection
 
 
@@ -31,7 +33,16 @@ class Column:
     from_: Literal["folder"] | From | None = None
     expected: Mapping[str, FeatureType] = field(default_factory=dict)
     """The raw types that its features have in an earlier dataset, and must have again."""
-    decode: bool | None = None
+    decodings: tuple[Decoding, ...] = (Decoding(),)
+    """One for each of its paths."""
+
+    @property
+    def decode(self) -> bool | str | None:
+        return self.decodings[0].decode
+
+    @property
+    def paths(self) -> list[str | None]:
+        return list(listed(self.path))
 
     @property
     def name(self) -> str:
@@ -48,40 +59,25 @@ class Column:
         return not rule or (isinstance(rule, From) and bool(rule.path or rule.attribute))
 
     def select(self, source: Source, file_set: FileSet, memo: Any = None) -> Selection:
-        def one(path: str | None, memo: Any) -> Selection:
-            stored = source.select_again(path, memo)
-            return DecodedSelection(stored) if self.decode else stored
+        file, paths = str(file_set.files[self.input]), list(map(file_set.fill, self.paths))
+
+        def one(path: str | None, decoding: Decoding, memo: Any) -> Selection:
+            return DecodedSelection(source.select_again(path, memo), decoding, file)
 
         if not isinstance(self.path, tuple):
-            return one(file_set.fill(self.path), memo)
-        paths = [file_set.fill(path) or "" for path in self.path]
-        parts = list(map(one, paths, memo or [None] * len(paths)))
-        return StackedSelection(str(file_set.files[self.input]), paths, parts)
+            return one(paths[0], self.decodings[0], memo)
+        parts = list(map(one, paths, self.decodings, memo or [None] * len(paths)))
+        return StackedSelection(file, list(map(str, paths)), parts)
 
-    def meaning(self, source: Source, file_set: FileSet) -> tuple[tuple[str, str], ...]:
-        """From `Source.meaning`. For stacked paths, each key says which path it is about."""
-        paths = self.path if isinstance(self.path, tuple) else (self.path,)
-        return tuple(
-            (f"{key} of {path}" if paths[1:] else key, value)
-            for path in paths
-            for key, value in source.meaning(file_set.fill(path)).items()
-        )
-
-    def warnings(self, array: Array, axis: int | None) -> Iterator[str]:
-        """The array's own, and one for all arrays that want decoding."""
-        yield from array.warnings(axis)
-        packings = array.packings if self.decode is None else ()
-        if names := dict.fromkeys(name for packing in packings for name in packing.changing):
-            yield (
-                f"Feature {self.name!r} is read as it is stored, without its attribute"
-                f"{'s' * (len(names) > 1)} {', '.join(names)}. Set `decode: true` for the values "
-                "its author meant, with NaN for missing ones, or `decode: false` to keep these."
-            )
-
-    def scaling(self, array: Array) -> str:
-        """How an array is packed, unless the config has said what to do about that."""
-        packings = array.packings if self.decode is None else ()
-        return "; ".join(filter(None, (packing.scaling for packing in packings)))
+    def check_order(self, shape: tuple[int, ...], where: str) -> None:
+        """For an array from MATLAB, whose users expect another order of `shape` than NumPy's."""
+        for name, view in self.views.items():
+            if view.needs_order(sample := self.sample_shape(shape)):
+                raise UsageError(
+                    f"{where} is from MATLAB, and feature {name!r} has `shape: "
+                    f"{list(view.shape or ())}` for samples of {format_shape(sample)}. Add "
+                    "`order: F` to fill them as MATLAB's reshape does, or `order: C` for NumPy's."
+                )
 
     def sample_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of a sample that is made of places of `shape`."""
@@ -127,23 +123,24 @@ def columns_of(
     columns: dict[object, Column] = {}
     for name, feature in config.features.items():
         number = inputs.index(config.inputs_of(name))
-        decode = config.decode_of(name)
+        decoding = Decoding(config.decode_of(name), feature.missing or ())
+        decodings = (decoding,) * max(1, len(feature.paths))
         if feature.from_:
-            new = Column(number, feature.variable, {}, from_=feature.from_, decode=decode)
+            new = Column(number, feature.variable, {}, from_=feature.from_, decodings=decodings)
             column = columns[name] = new
         else:
             path = feature.path or (name if config.reader else None)
             axis = config.axis_of(name)
             axes = (axis,) if isinstance(axis, int) else axis
             window = None if feature.each else config.window
-            new = Column(number, path, {}, axes, window, feature.each, decode=decode)
-            column = columns.setdefault((number, path, axes, feature.each, decode), new)
+            new = Column(number, path, {}, axes, window, feature.each, decodings=decodings)
+            column = columns.setdefault((number, path, axes, feature.each, decoding), new)
         column.views[name] = View.of(feature)
     found, types = sorted(columns.values(), key=lambda column: bool(column.each)), expected or {}
     found = [replace(c, expected={n: types[n] for n in c.views if n in types}) for c in found]
     arrays = [column for column in found if not column.from_]
     arrays += [
-        Column(arrays[0].input, path, {}, each="event", decode=config.decode)
+        Column(arrays[0].input, path, {}, each="event", decodings=(Decoding(config.decode),))
         for path in config.event_paths
     ]
     return (*arrays, *(column for column in found if column.from_))
@@ -164,21 +161,20 @@ def merge_types(parts: Iterable[Mapping[str, FeatureType]]) -> dict[str, Feature
 
 
 @dataclass(frozen=True, slots=True)
+class Said:
+    where: str
+    meanings: tuple[Meaning, ...]
+    """One for each of a column's paths."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reference:
     """What all of a column's arrays must have in common, and one array that has it."""
 
     type: FeatureType
     where: str
-    scaling: str = ""
-
-    def check_scaling(self, found: str, where: str, remedy: str = "Set") -> None:
-        """Neither array is bad, so `on_error: skip` does not apply."""
-        if found != self.scaling:
-            raise UsageError(
-                f"{where} is packed with {found or 'no scale or offset'}, but {self.where} with "
-                f"{self.scaling or 'none'}, so their stored values do not mean the same. "
-                f"{remedy} `decode: true`."
-            )
+    meanings: tuple[Said, ...] = ()
+    """What the files and the dataset say about the column, as far as each adds anything."""
 
     def check(self, found: FeatureType, where: str) -> None:
         if found.dtype != self.type.dtype:

@@ -11,9 +11,8 @@ from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import Accepts, InputFile, list_inputs, order_key, without_extension
-from arrayfeed.sources import Standing, standing_of
+from arrayfeed.sources import is_input
 from arrayfeed.sources.impostors import TABLE_ADVICE
-from arrayfeed.text import some_of
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 _NEVER_DATA = (".py", ".pyc", ".ipynb", ".yaml", ".yml", "/Thumbs.db", "/desktop.ini")
@@ -58,26 +57,14 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
     return file_sets
 
 
-def left_out_warnings(file_sets: Sequence[FileSet]) -> list[str]:
-    files = [file for own in file_sets for file in own.files]
-    paths = sorted({path for file in files for path in file.displaced} - {f.path for f in files})
-    warning = (
-        f"Left out of the input: {some_of(paths, 3)}. In a folder, NetCDF-3 and Zarr count only "
-        "where no other format is found. To read them too, add a glob such as *.nc to `input`."
-    )
-    return [warning] if paths else []
-
-
 def _accepts(config: Config) -> Accepts:
     """Which files of a folder are input. A reader takes any, but the config's own."""
     if not config.reader:
-        return standing_of
+        return is_input
     own = {feature.table for feature in config.features.values()}
     for function in (config.reader, config.preprocessing_fn):
         own.add(function.rpartition(":")[0] if isinstance(function, str) else None)
-    return lambda path: (
-        Standing.OTHER if path in own or path.endswith(_NEVER_DATA) else Standing.INPUT
-    )
+    return lambda path: not (path in own or path.endswith(_NEVER_DATA))
 
 
 def _fill(text: str, spelling: str | None) -> str:

@@ -4,23 +4,27 @@ import math
 import posixpath
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from arrayfeed.config.feature import Feature, From
 from arrayfeed.config.model import Config
 from arrayfeed.config.spelling import parse_numbers
+from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.axes import array_name
-from arrayfeed.inputs.column_info import ColumnInfo
+from arrayfeed.inputs.column_info import ColumnInfo, warnings_of
 from arrayfeed.inputs.columns import Column, columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inputs.label_table import LabelTable, Wanted
+from arrayfeed.inputs.meanings import meanings_of
 from arrayfeed.schema import TEXT, FeatureType, Values
-from arrayfeed.sources.base import Array, Source
+from arrayfeed.sources.base import Array, Selection, Source
+from arrayfeed.sources.decoding import DecodedSelection
 from arrayfeed.sources.extents import Constant
+from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.objects import LoadedArray
 
 _MAX_VALUES = 2**16
 """Each file's value is held in the plan, which every worker loads."""
@@ -29,50 +33,63 @@ _MAX_VALUES = 2**16
 class FileValues:
     """The values of one `from` feature."""
 
-    def __init__(self, column: Column, feature: Feature, file_sets: Sequence[FileSet]) -> None:
+    def __init__(self, column: Column, config: Config, file_sets: Sequence[FileSet]) -> None:
         self._column = column
         self._by_file: dict[str, Values] = {}
         if not column.opens_file:
             own = (file_set.files[column.input] for file_set in file_sets)
             files = list({file.path: file for file in own}.values())
-            values = _values_by_name(column, feature, files)
+            values = _values_by_name(column, config, files)
             if (expected := column.expected.get(column.name)) and expected.dtype == "float64":
                 values = values.astype(np.float64)  # A few new values may all be whole.
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
 
-    def describe(self, file_set: FileSet, source: Callable[[int], Source]) -> ColumnInfo:
+    def describe(
+        self, file_set: FileSet, source: Callable[[int], Source]
+    ) -> tuple[ColumnInfo, tuple[Meaning, ...]]:
         path = file_set.files[self._column.input].path
         if not self._column.opens_file:
             value = self._by_file[path]
-            return ColumnInfo(FeatureType.of(value), "", Constant(value))
-        array = self._array(source(self._column.input), file_set, path)
+            if (decoding := self._column.decodings[0]).missing:
+                value = decoding.apply(LoadedArray(ArrayOrigin(path), value), path).read()
+            return ColumnInfo(FeatureType.of(value), "", Constant(value)), ()
+        array = self._array(file := source(self._column.input), file_set, path)
         if math.prod(array.shape) > _MAX_VALUES:
             raise InputError(
                 f"{array_name(path, array.label)} has shape {list(array.shape)}, and `from` "
                 f"repeats at most {_MAX_VALUES:,} values for each sample. Use `path` and "
                 "`sample_axis`."
             )
-        value, warnings = array.read(), tuple(self._column.warnings(array, None))
-        info = ColumnInfo(FeatureType.of(value), array.label, Constant(value), warnings=warnings)
-        return replace(info, scaling=self._column.scaling(array))
+        value = array.read()
+        info = ColumnInfo(
+            FeatureType.of(value),
+            array.label,
+            Constant(value),
+            warnings=tuple(warnings_of(array, None)),
+            is_column_major=file.is_column_major,
+            is_decoded=array.is_decoded,
+        )
+        return info, meanings_of(array, self._column, ())
 
     def _array(self, source: Source, file_set: FileSet, path: str) -> Array:
-        rule = self._column.from_
+        rule, name = self._column.from_, str(self._column.path)
         if isinstance(rule, From) and rule.attribute:
-            return source.attribute(rule.attribute, file_set.fill(rule.of) or "/")
-        selection = self._column.select(source, file_set)
+            stored = source.attribute(name := rule.attribute, file_set.fill(rule.of) or "/")
+            selection: Selection = DecodedSelection(stored, self._column.decodings[0], path)
+        else:
+            selection = self._column.select(source, file_set)
         if len(selection) != 1:
             raise InputError(
-                f"{array_name(path, str(self._column.path))} is {len(selection):,} arrays, and "
+                f"{array_name(path, name)} is {len(selection):,} arrays, and "
                 "`from` needs one. For a value per sample, use `path` in place of `from`, and "
                 "for one per recording add `each: recording`."
             )
         return selection[0]
 
 
-def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) -> Values:
+def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> Values:
     """Names give text, and a table gives what it holds; a `dtype` without steps overrides both."""
-    rule = column.from_
+    rule, feature = column.from_, config.features[column.name]
     if not files[0].root:
         raise UsageError(
             f"Feature {column.name!r} takes its value from a file's name, and arrays= has no "
@@ -82,7 +99,7 @@ def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) ->
     if expected := column.expected.get(column.name):
         wanted = "text" if expected.is_text else "numbers"
     if isinstance(rule, From) and rule.table:
-        return label_table(rule).values_for(files, wanted)
+        return label_table(rule, config).values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [_search(rule.name, file, column.name) for file in files]
     else:
@@ -99,9 +116,15 @@ def _values_by_name(column: Column, feature: Feature, files: list[InputFile]) ->
     return np.asarray(parse_numbers(texts))
 
 
-def label_table(rule: From) -> LabelTable:
+def label_table(rule: From, config: Config) -> LabelTable:
     assert rule.table and rule.key and rule.value
-    return LabelTable(rule.table, rule.key, rule.value, has_header=rule.header is not False)
+    return LabelTable(
+        rule.table,
+        rule.key,
+        rule.value,
+        has_header=rule.header is not False,
+        any_folder="table_rows" in config.accept,
+    )
 
 
 def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]:
@@ -110,7 +133,9 @@ def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]
     for column in columns_of(config):
         if isinstance(rule := column.from_, From) and rule.table:
             files = {(file := own.files[column.input]).path: file for own in file_sets}
-            cells.append(label_table(rule).values_for(list(files.values()), "text").tolist())
+            cells.append(
+                label_table(rule, config).values_for(list(files.values()), "text").tolist()
+            )
     return cells
 
 

@@ -1,17 +1,19 @@
 """The files that an `input` means, in input order."""
 
 import hashlib
+import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from natsort import natsort_keygen
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import MANIFEST
+from arrayfeed.dataset.format.manifest import JOURNAL, MANIFEST, SOURCES, STATE
 from arrayfeed.errors import UsageError
-from arrayfeed.sources import NAMES, Standing, folder_of, standing_of
+from arrayfeed.sources import NAMES, folder_of, has_data_extension, is_input
+from arrayfeed.sources.base import FolderFormat
 from arrayfeed.sources.readings import Reading
 
 ARRAYS = "arrays="
@@ -21,7 +23,7 @@ _MAGIC = re.compile(r"[*?\[]")
 _EXTENSION = re.compile(r"\.\w+$")
 _natural = natsort_keygen()
 
-Accepts = Callable[[str], Standing]
+Accepts = Callable[[str], bool]
 """Whether a file that a folder holds is input."""
 
 
@@ -38,8 +40,6 @@ class InputFile:
     """What the wildcards matched; without any, the name less its extension."""
     reading: Reading | None = None
     """What the config's reader made of it."""
-    displaced: tuple[str, ...] = field(default=(), compare=False)
-    """On the first file of a folder or glob: those of its files that yield to the others."""
 
     @property
     def name(self) -> str:
@@ -50,7 +50,7 @@ class InputFile:
 
 
 def list_inputs(
-    patterns: Iterable[str], excluded: Sequence[str] = (), accepts: Accepts = standing_of
+    patterns: Iterable[str], excluded: Sequence[str] = (), accepts: Accepts = is_input
 ) -> list[InputFile]:
     """The files of all patterns, each once."""
     return in_one_order([list_input(pattern, excluded, accepts) for pattern in patterns])
@@ -64,7 +64,7 @@ def in_one_order(lists: Sequence[list[InputFile]]) -> list[InputFile]:
 
 
 def list_input(
-    pattern: str, excluded: Sequence[str] = (), accepts: Accepts = standing_of
+    pattern: str, excluded: Sequence[str] = (), accepts: Accepts = is_input
 ) -> list[InputFile]:
     """The data files of one file, folder or glob, leaving out the folders in `excluded`."""
     try:
@@ -128,47 +128,50 @@ def _matches(
     excluded: tuple[str, ...],
     accepts: Accepts,
 ) -> list[InputFile]:
-    regex, found = _translate(glob), {standing: list[InputFile]() for standing in Standing}
-    kept = (info for info in listing if not info.path.startswith(excluded))
-    undecided = []
-    for info, own in _fold(root, list(kept), regex, bool(glob)):
-        if info.path == root and own:
-            found[own].append(_named(info, posixpath.dirname(root)))
+    regex, found, undecided = _translate(glob), list[InputFile](), list[InputFile]()
+    kept = _without_datasets([info for info in listing if not info.path.startswith(excluded)])
+    for info, is_folder in _fold(root, kept, regex, bool(glob)):
+        if info.path == root and is_folder:
+            found.append(_named(info, posixpath.dirname(root)))
         elif match := regex.fullmatch(storage.relative(info.path, root)):
             *wildcards, below = match.groups("")
             file = _named(info, root)
             if not below and _EXTENSION.search(glob):
-                found[Standing.INPUT].append(replace(file, varying="/".join(wildcards)))
-            elif own == Standing.INPUT:
-                found[own].append(file)
+                found.append(replace(file, varying="/".join(wildcards)))
             else:
-                undecided.append((file, own))
-    standings = storage.each(accepts, (file.path for file, _ in undecided), root)
-    for (file, own), standing in zip(undecided, standings, strict=True):
-        found[max(own, standing)].append(file)
-    files, yielding = found[Standing.INPUT], found[Standing.YIELDS]
-    if files and yielding:
-        files[0] = replace(files[0], displaced=tuple(sorted(file.path for file in yielding)))
-    return files or yielding
+                (found if is_folder else undecided).append(file)
+    accepted = storage.each(accepts, (file.path for file in undecided), root)
+    return [*found, *itertools.compress(undecided, accepted)]
+
+
+def _without_datasets(listing: list[storage.FileInfo]) -> list[storage.FileInfo]:
+    """Other people's data may have a manifest.json too, but not beside a list of sources."""
+
+    def folders_with(name: str) -> set[str]:
+        return {info.path.removesuffix(name) for info in listing if info.path.endswith(f"/{name}")}
+
+    # During a commit there is no manifest, but there is the commit's journal.
+    datasets = folders_with(MANIFEST) & folders_with(SOURCES) | folders_with(f"{STATE}/{JOURNAL}")
+    return [info for info in listing if not info.path.startswith(tuple(datasets))]
 
 
 def _fold(
     root: str, listing: list[storage.FileInfo], regex: re.Pattern[str], is_glob: bool
-) -> Iterator[tuple[storage.FileInfo, Standing]]:
-    """Without hidden files, and with one entry for each folder that acts as a file."""
-    standings = dict(filter(None, (folder_of(info.path) for info in listing)))
-    for folder, standing in list(standings.items()):
+) -> Iterator[tuple[storage.FileInfo, bool]]:
+    """Without hidden files. A folder that acts as a file has one entry, which comes with True."""
+    formats = dict(filter(None, (folder_of(info.path) for info in listing)))
+    for folder, known in list(formats.items()):
         # A glob may name the groups or arrays within a store.
         is_meant = (
             regex.fullmatch(storage.relative(folder, root)) if folder != root else not is_glob
         )
-        if _is_hidden(folder, root) or (standing == Standing.YIELDS and not is_meant):
-            del standings[folder]
+        if _is_hidden(folder, root) or (known.nests and not is_meant):
+            del formats[folder]
     members: dict[str, list[storage.FileInfo]] = {}
     for info in listing:
-        holder = _holder(info.path, standings) if standings else None
-        if holder and standings[holder] == Standing.YIELDS:
-            if not standing_of(info.path, by_name=True):
+        holder = _holder(info.path, formats) if formats else None
+        if holder and formats[holder].nests:
+            if not has_data_extension(info.path):  # A store has hidden files, but no .npy.
                 members.setdefault(holder, []).append(info)
                 continue
             holder = None
@@ -177,26 +180,26 @@ def _fold(
         if holder:
             members.setdefault(holder, []).append(info)
         else:
-            yield info, Standing.OTHER
+            yield info, False
     for folder, files in members.items():
         version = ",".join(sorted(file.version for file in files))
-        if standings[folder] == Standing.YIELDS:  # It may have millions of chunks.
+        if formats[folder].nests:  # It may have millions of chunks.
             version = hashlib.blake2b(version.encode(), digest_size=16).hexdigest()
-        yield storage.FileInfo(folder, sum(file.size for file in files), version), standings[folder]
+        yield storage.FileInfo(folder, sum(file.size for file in files), version), True
 
 
 def _is_hidden(path: str, root: str) -> bool:
     return bool(re.search(r"(^|/)(\.|__MACOSX/)", storage.relative(path, root)))
 
 
-def _holder(path: str, standings: dict[str, Standing]) -> str | None:
+def _holder(path: str, formats: dict[str, FolderFormat]) -> str | None:
     """The innermost saved dataset that has a file, or else the outermost store."""
     holder = None
     while "/" in path:
         path = path.rpartition("/")[0]
-        if standings.get(path) == Standing.INPUT:
+        if path in formats and not formats[path].nests:
             return path
-        holder = path if path in standings else holder
+        holder = path if path in formats else holder
     return holder
 
 

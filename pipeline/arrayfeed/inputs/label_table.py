@@ -14,7 +14,7 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.config.spelling import composed, parse_numbers
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import UsageError, to_accept
 from arrayfeed.inputs.files import InputFile, endings, without_extension
 from arrayfeed.schema import Values
 from arrayfeed.text import decode_file
@@ -38,8 +38,14 @@ class _Row:
 
 
 class LabelTable:
-    def __init__(self, path: str, key: str, value: str, *, has_header: bool = True) -> None:
-        """Without a header, `key` and `value` are the numbers of columns."""
+    def __init__(
+        self, path: str, key: str, value: str, *, has_header: bool = True, any_folder: bool = False
+    ) -> None:
+        """Without a header, `key` and `value` are the numbers of columns.
+
+        With `any_folder`, a key may have folders that the files lack.
+        """
+        self._any_folder = any_folder
         self._path, self._key, self._value = path, key, value
         text = _read_text(path)
         if has_header:
@@ -102,10 +108,12 @@ class LabelTable:
 
     def shared_rows(
         self, files: list[InputFile], others: list[InputFile]
-    ) -> list[tuple[InputFile, InputFile]]:
-        """The files whose row also stands for one of the `others`, each with that one."""
-        pairs = zip(others, self._rows_of(others), strict=True)
-        owners = {row.line: other for other, rows in pairs for row in rows}
+    ) -> list[tuple[InputFile, list[InputFile]]]:
+        """The files whose row also stands for some of the `others`, each with those."""
+        owners = defaultdict(list)
+        for other, rows in zip(others, self._rows_of(others), strict=True):
+            for row in rows:
+                owners[row.line].append(other)
         pairs = zip(files, self._rows_of(files), strict=True)
         return [
             (file, owners[rows[0].line]) for file, rows in pairs if rows and rows[0].line in owners
@@ -113,12 +121,15 @@ class LabelTable:
 
     def _rows_of(self, files: list[InputFile]) -> list[list[_Row]]:
         """Each file's rows: by the most exact spelling of its name that the table has."""
-        found = self._look_up(files, lambda file: endings(file.path), lambda key: [key])
-        # Only if no key's folder is a file's own, or `train/1` would stand in for `test/1`.
-        if not any("/" in _as_path(row.key) for rows in found for row in rows):
-            by_ending = self._look_up(files, _own_names, _without_folders)
-            found = [exact or rows for exact, rows in zip(found, by_ending, strict=True)]
+        found = self._look_up(files, lambda file: endings(file.path), _forms_of)
+        if self._any_folder:
+            found = [
+                exact or rows for exact, rows in zip(found, self._by_ending(files), strict=True)
+            ]
         return found
+
+    def _by_ending(self, files: list[InputFile]) -> list[list[_Row]]:
+        return self._look_up(files, _own_names, _without_folders)
 
     def _match(self, files: list[InputFile]) -> list[_Row]:
         owners: dict[int, InputFile] = {}
@@ -153,6 +164,12 @@ class LabelTable:
         return list(map(rows_of, files))
 
     def _only(self, rows: list[_Row], file: InputFile) -> _Row:
+        if not rows and (others := self._by_ending([file])[0]):
+            raise UsageError(
+                f"{self._path} has no row for {file.name} ({file.path}). Line {others[0].line} is "
+                f"for {others[0].key!r}, in another folder, which may hold another file of that "
+                f"name. Add a row, or write the keys as the files lie. {to_accept('table_rows')}"
+            )
         if not rows:
             keys = ", ".join(repr(row.key) for row in self._rows[:3]) or "nothing"
             raise UsageError(
@@ -247,6 +264,13 @@ def _first_line(text: str) -> str:
 
 def _as_path(key: str) -> str:
     return key.replace("\\", "/").removeprefix("./")
+
+
+def _forms_of(key: str) -> list[str]:
+    """Folders that the name repeats, as in `A00/A00001`, cannot set it apart from another file."""
+    *folders, name = key.split("/")
+    are_repeated = all(len(own) > 2 and not own.isdecimal() and own in name for own in folders)
+    return [key, name] if folders and are_repeated else [key]
 
 
 def _without_folders(key: str) -> list[str]:

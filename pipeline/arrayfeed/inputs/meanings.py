@@ -1,43 +1,220 @@
-"""Noticing files whose arrays fit together, but which say that they mean different things."""
+"""Units, axes and labels: what each array's file says of them, and whether all files agree."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TypeAlias
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from arrayfeed.inputs.column_info import ColumnInfo
-from arrayfeed.inputs.columns import Column
-from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.dataset.format.meaning import AxisMeaning, Kind, Listed, Meaning
+from arrayfeed.errors import Check, InputError, UsageError, to_accept
+from arrayfeed.inputs.columns import Column, Said
+from arrayfeed.inputs.listed import KEPT, in_words, listed_from, values_of
+from arrayfeed.sources.base import Array, Axis, Description
+from arrayfeed.sources.decoding import Decoding
+from arrayfeed.sources.units import UNCHANGED, TimeScale, are_same_units
 
-Meaning: TypeAlias = tuple[tuple[str, str], ...]
-"""The items of `Column.meaning`."""
+_KINDS: dict[Kind, str] = {
+    "time": "t time times date dates datetime day days month year hour timestamp since frame",
+    "x": "x xc xt nx lon lons long longitude rlon nlon east easting west col cols column",
+    "y": "y yc yt ny lat lats latitude rlat nlat north northing south row rows",
+    "item": "obs observation sample samples record index id n i j ni nj point points pixel line "
+    "scan scanline profile trial epoch event position distance track",
+}
+"""The words in the name, role or units of an axis whose labels ordinarily differ by file."""
+_UNNAMED = re.compile(r"(phony_)?dim_?\d+|")
+_FORECAST_STEPS = {"lead", "leadtime", "period"}
+_TRACK_WORDS = ("along", "across", "cross")
 
 
-class Meanings:
-    """It gives warnings and no errors, since `K` and `kelvin` are the same."""
+def coordinate_of(axis: Axis) -> tuple[Array, Description] | None:
+    """The labels along an axis, decoded. Those that cannot be read say nothing."""
+    with suppress(InputError):
+        if (stored := axis.labels()) and len(stored.shape) == 1:
+            labels = Decoding(decode=True).apply(stored, "")
+            return labels, labels.descriptions[0]() if labels.descriptions else Description()
+    return None
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
-        self._first: dict[tuple[int, str], tuple[str, str]] = {}
-        self._told: set[tuple[int, str]] = set()
 
-    def compare(
-        self, file_set: FileSet, meanings: Sequence[Meaning], infos: tuple[ColumnInfo, ...]
-    ) -> tuple[ColumnInfo, ...]:
-        """The `infos`, with a warning wherever this is the first file to differ."""
-        found = list(infos)
-        for number, meaning in enumerate(meanings):
-            column = self._columns[number]
-            file = str(file_set.files[column.input])
-            for key, value in meaning:
-                earlier, where = self._first.setdefault((number, key), (value, file))
-                if value != earlier and (number, key) not in self._told:
-                    self._told.add((number, key))
-                    subject = f"feature {column.name!r}" if column.views else "`at`"
-                    warning = (
-                        f"The {key} of {subject} differ between files: {earlier} in {where}, but "
-                        f"{value} in {file}. Its values are taken as they are. Unless those mean "
-                        "the same, save the files alike, or convert them in a `reader`."
-                    )
-                    warnings = (warning, *found[number].warnings)
-                    found[number] = replace(found[number], warnings=warnings)
-        return tuple(found)
+def kind_of(axis: Axis, coordinate: tuple[Array, Description] | None) -> Kind | None:
+    texts = [axis.name]
+    if coordinate:
+        labels, said = coordinate
+        marks = " ".join(re.findall(r"since|north|east", said.units.lower()))
+        # pandas calls any list of labels an index, also one of genes.
+        own_name = re.sub("(?i)index|id$", "", labels.label.rpartition("/")[2])
+        texts = [marks, said.role, axis.name, own_name]
+    for text in texts:
+        words = set(re.findall(r"[a-z]+", text.lower()))
+        if words & _FORECAST_STEPS:
+            return None
+        kind = next((kind for kind, own in _KINDS.items() if words & {*own.split()}), None)
+        # In `n_genes` and `channel_index`, the other word says what is counted.
+        counts_others = kind == "item" and words - {*_KINDS[kind].split(), *_TRACK_WORDS}
+        if kind and not counts_others:
+            return kind
+    return None
+
+
+def names_of(axes: Sequence[AxisMeaning]) -> list[str]:
+    """Equal for the same axis under another name, as for `lat` and `latitude`."""
+    kinds = [axis.kind for axis in axes]
+    return [
+        str(axis.kind)
+        if axis.kind in ("x", "y", "time") and kinds.count(axis.kind) == 1
+        else ("" if _UNNAMED.fullmatch(axis.name) else axis.name.lower())
+        for axis in axes
+    ]
+
+
+def meanings_of(array: Array, column: Column, counting: Sequence[int]) -> tuple[Meaning, ...]:
+    """One for each of the column's paths, or none. `counting` are the array's sample axes."""
+    windowed = counting[-column.window.rank :] if column.window else ()
+    packing = None
+    if column.decode is False:
+        packing = "; ".join(filter(None, (own.coding for own in array.packings)))
+    may_repack = not any(own.is_ambiguous or own.numbers_labels for own in array.packings)
+    found = []
+    for said in (describe() for describe in array.descriptions):
+        axes = tuple(
+            AxisMeaning(name=axis.name, kind=kind_of(axis, None))
+            if number in counting and number not in windowed
+            else _axis_meaning(axis, is_windowed=number in windowed)
+            for number, axis in enumerate(said.axes)
+        )
+        found.append(
+            Meaning(
+                units=said.units,
+                calendar=said.calendar,
+                axes=axes,
+                packing=packing,
+                may_repack=may_repack and packing is not None,
+            )
+        )
+    return tuple(found)
+
+
+def _axis_meaning(axis: Axis, *, is_windowed: bool) -> AxisMeaning:
+    """A window may lie anywhere along its axis, so there only the direction matters."""
+    coordinate, labels = coordinate_of(axis), None
+    kind = kind_of(axis, coordinate) or ("other" if is_windowed else None)
+    # A vector that only lies along a place or a time, as a ship's latitude does, may run any way.
+    if coordinate and kind_of(axis, None) in (None, kind_of(Axis(""), coordinate) or kind):
+        array, said = coordinate
+        period = 360 if kind == "x" and said.units.lower().startswith("degree") else None
+        with suppress(InputError):
+            labels = listed_from(values_of(array, KEPT if is_windowed else None), period)
+    return AxisMeaning(name=axis.name, kind=kind, labels=labels)
+
+
+class Agreement:
+    """What is known about one column, which each further array is compared with."""
+
+    def __init__(
+        self, column: Column, accept: Collection[Check], known: Sequence[Said] = ()
+    ) -> None:
+        self._subject = f"feature {column.name!r}" if column.views else "`at`"
+        self._accept, self.known = accept, list(known)
+
+    def add(self, found: Said) -> None:
+        """Neither of two files that disagree is bad, so `on_error: skip` does not apply."""
+        for earlier in self.known:
+            if earlier.meanings == found.meanings:
+                return
+            for ours, theirs in zip(found.meanings, earlier.meanings, strict=False):
+                for check, what, (own, other), remedy in _differences(ours, theirs):
+                    if check not in self._accept:
+                        raise UsageError(
+                            f"The {what} of {self._subject} differ: {own} in {found.where}, but "
+                            f"{other} in {earlier.where}. {remedy} {to_accept(check)}"
+                        )
+        if merged([*self.known, found]) != merged(self.known):
+            self.known.append(found)
+
+
+_Difference = tuple[Check, str, tuple[str, str], str]
+"""Its check, what differs, the two values in words, and the remedy."""
+
+
+def _differences(ours: Meaning, theirs: Meaning) -> Iterator[_Difference]:
+    scales = [TimeScale.of(own.units, own.calendar) for own in (ours, theirs)]
+    if scales[0] and scales[1]:
+        if scales[0].conversion(scales[1]) != UNCHANGED:
+            one, other = (
+                f"{own.units!r} ({own.calendar} calendar)" for own in filter(None, scales)
+            )
+            yield "units", "times", (one, other), "Save the files with one calendar and unit."
+    elif ours.units and theirs.units and not are_same_units(ours.units, theirs.units):
+        remedy = "Convert the files to one unit, or do that in a `reader`."
+        yield "units", "units", (repr(ours.units), repr(theirs.units)), remedy
+    if (
+        None not in (ours.packing, theirs.packing)
+        and ours.packing != theirs.packing
+        and not (ours.may_repack and theirs.may_repack)
+    ):
+        shown = ours.packing or "no packing", theirs.packing or "none"
+        remedy = (
+            "Their stored values do not mean the same. Where the attributes mean what NetCDF's "
+            "do, build with `decode: true`."
+        )
+        yield "packing", "packings", shown, remedy
+    if are_swapped(ours.axes, theirs.axes):
+        one, other = (f"({', '.join(axis.name for axis in own.axes)})" for own in (ours, theirs))
+        yield "axes", "axes", (one, other), "Save the files with their axes in one order."
+    elif len(ours.axes) == len(theirs.axes):
+        for axis, twin in zip(ours.axes, theirs.axes, strict=True):
+            if axis.labels and twin.labels and (how := _mismatch(axis, twin)):
+                shown = in_words(axis.labels, twin.labels)
+                remedy = f"{how}, so one place would mean two things. Save the files alike."
+                yield "coordinates", f"labels along the axis {axis.name!r}", shown, remedy
+    for name in ours.same.keys() & theirs.same.keys():
+        if ours.same[name].digest != theirs.same[name].digest:
+            remedy = "`same` asks for equal ones. Leave such files out, or convert them."
+            shown = in_words(ours.same[name], theirs.same[name])
+            yield "same", f"values of {name!r} in the files", shown, remedy
+
+
+def are_swapped(ours: Sequence[AxisMeaning], theirs: Sequence[AxisMeaning]) -> bool:
+    """Whether the axes that both have stand in another order, or in other places."""
+    for names in (names_of, lambda axes: [axis.name for axis in axes]):
+        own, other = names(ours), names(theirs)
+        shared = {name for name in own if name in other and not _UNNAMED.fullmatch(name)}
+        if [n for n in own if n in shared] != [n for n in other if n in shared]:
+            return True
+        if len(own) == len(other) and any(own.index(n) != other.index(n) for n in shared):
+            return True
+    return False
+
+
+def _mismatch(axis: AxisMeaning, twin: AxisMeaning) -> str | None:
+    ours, theirs = axis.labels, twin.labels
+    assert ours and theirs
+    if ours.digest == theirs.digest:
+        return None
+    if ours.direction * theirs.direction < 0 and "item" not in (axis.kind, twin.kind):
+        return "They run in opposite directions"
+    if ours.unordered == theirs.unordered:
+        return "They are the same in another order"
+    # Sequences of several lengths may each be numbered from the same start.
+    is_longer = ours.count != theirs.count and ours.direction and theirs.direction
+    starts_alike = all(a == b for a, b in zip(ours.first, theirs.first, strict=False))
+    return None if axis.kind or twin.kind or (is_longer and starts_alike) else "They are others"
+
+
+def merged(known: Sequence[Said]) -> tuple[Meaning, ...]:
+    """All that is known, each part from the first that says it."""
+    found: list[Meaning] = []
+    for said in known:
+        found = [*map(_filled, found, said.meanings), *found[len(said.meanings) :]]
+        found += said.meanings[len(found) :]
+    return tuple(found)
+
+
+def _filled(first: Meaning, later: Meaning) -> Meaning:
+    axes = first.axes or later.axes
+    if len(first.axes) == len(later.axes):
+        pairs = zip(first.axes, later.axes, strict=True)
+        axes = tuple(twin if twin.labels and not axis.labels else axis for axis, twin in pairs)
+    scale = first if first.units else later
+    same: Mapping[str, Listed] = later.same | first.same
+    return first.model_copy(
+        update={"units": scale.units, "calendar": scale.calendar, "axes": axes, "same": same}
+    )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,18 +11,22 @@ import numpy as np
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
+from arrayfeed.dataset.format.meaning import Listed, Meaning
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.alignment import check_identities, line_up, recordings_in
 from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.inputs.column_info import ColumnInfo, Measured, describe_column, measure
-from arrayfeed.inputs.columns import Column, Reference, columns_of
+from arrayfeed.inputs.columns import Column, Reference, Said, columns_of
+from arrayfeed.inputs.common_types import in_common, like_earlier
 from arrayfeed.inputs.events import measure_events
 from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
-from arrayfeed.inputs.meanings import Meaning, Meanings
+from arrayfeed.inputs.meanings import Agreement
+from arrayfeed.inputs.pairs import Pairs
 from arrayfeed.inputs.recordings import Recordings
+from arrayfeed.inputs.same import find_same
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
@@ -30,12 +35,14 @@ from arrayfeed.storage.parallel import overlapped
 
 _REMOTE_THREADS = 32
 _FILE_SETS_AT_ONCE = 256
+_CHECKED_IN_SCAN = ("units", "axes", "coordinates", "packing", "unwritten")
 
 
 class _Surveyed(NamedTuple):
     infos: tuple[ColumnInfo, ...]
     rows: Values
-    meanings: tuple[Meaning, ...] = ()
+    meanings: tuple[tuple[Meaning, ...], ...] = ()
+    """By column."""
 
 
 _Outcome = _Surveyed | InputError
@@ -71,21 +78,31 @@ def survey(
     *,
     trial: bool = False,
     expected: Mapping[str, FeatureType] | None = None,
-    packed: Mapping[str, str] | None = None,
+    meanings: Mapping[str, tuple[Meaning, ...]] | None = None,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Catalog:
-    """`expected` has the raw types that features must have, and `packed` their packing."""
-    surveyor = _Surveyor(config, columns_of(config, expected), file_sets, trial)
-    columns, lenient = surveyor.columns, surveyor.lenient
-    results: list[_Outcome] = []
-    remote = any(storage.is_remote(file.path) for file in file_sets[0].files)
-    attempts = partial(overlapped, threads=_REMOTE_THREADS) if remote else map
-    for start in range(0, len(file_sets), _FILE_SETS_AT_ONCE):
-        results += attempts(surveyor.attempt, file_sets[start : start + _FILE_SETS_AT_ONCE])
-        progress(len(results))
+    """`expected` and `meanings` are an earlier dataset's, which the files must agree with."""
+    columns = columns_of(config, expected)
+    earlier = [next(filter(None, map((meanings or {}).get, own.views)), ()) for own in columns]
+    columns = tuple(map(like_earlier, columns, earlier))
+    surveyor = _Surveyor(config, columns, file_sets, trial)
+    results, lenient = surveyor.results(progress), surveyor.lenient
+    sound = [own for own in results if isinstance(own, _Surveyed) and own.infos]
+    settled = [
+        in_common(column, [(own.infos[n], own.meanings[n]) for own in sound])
+        for n, column in enumerate(columns)
+    ]
+    columns = tuple(column for column, _ in settled)
+    if any(changes_values for _, changes_values in settled):
+        surveyor = _Surveyor(config, columns, file_sets, trial)
+        results = surveyor.results(progress)
+    agreements = [
+        Agreement(column, config.accept, [Said("the dataset's own input", own)] if own else ())
+        for column, own in zip(columns, earlier, strict=True)
+    ]
     types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
     end = np.zeros((1, 2 + (config.window.rank if config.window else 1)), np.int64)
-    infos, rows, skipped, meanings = [], [], [], Meanings(columns)
+    infos, rows, skipped = [], [], []
     for number, (file_set, result) in enumerate(zip(file_sets, results, strict=True)):
         try:
             if isinstance(result, InputError):
@@ -96,11 +113,16 @@ def survey(
                 raise
             skipped.append(Skipped(number, None, str(error)))
             result = _Surveyed((), end[:0])
-        infos.append(meanings.compare(file_set, result.meanings, result.infos))
+        for n, said in enumerate(result.meanings):
+            where = array_name(str(file_set.files[columns[n].input]), result.infos[n].label)
+            agreements[n].add(Said(where, said))
+        infos.append(result.infos)
         rows.append(result.rows)
     catalog = Catalog(
         columns,
-        types,
+        tuple(
+            replace(own, meanings=tuple(a.known)) for own, a in zip(types, agreements, strict=True)
+        ),
         file_sets,
         infos,
         Recordings(config.window, np.concatenate([*rows, end])),
@@ -108,16 +130,12 @@ def survey(
         config.where if any(info.many for own in infos for info in own) else {},
         skipped,
         lenient,
+        tuple(check for check in config.accept if check in _CHECKED_IN_SCAN),
         config.allow_pickle,
         surveyor.linked,
     )
     if not any(infos):
         raise catalog.nothing_left(skipped)
-    for name, scaling in (packed or {}).items():
-        for column, found in zip(columns, types, strict=True):
-            if name in column.views and column.decode is not False:
-                earlier = Reference(found.type, "the dataset's own input", scaling)
-                earlier.check_scaling(found.scaling, found.where, "Build the dataset again with")
     return catalog
 
 
@@ -129,13 +147,19 @@ class _Surveyor:
         self.lenient = config.on_error == "skip"
         self.linked: set[storage.FileInfo] = set()
         self._config, self._trial = config, trial
-        self._has_several = len(file_sets) > 1
-        self._meanings: dict[tuple[Meaning, ...], tuple[Meaning, ...]] = {}
-        self._values = [
-            FileValues(column, config.features[column.name], file_sets)
-            for column in self.columns
-            if column.from_
-        ]
+        self._file_sets = file_sets
+        self._same = () if "same" in config.accept else config.same or ()
+        self._latest: tuple[tuple[Meaning, ...], ...] = ()
+        self._values = [FileValues(own, config, file_sets) for own in columns if own.from_]
+
+    def results(self, progress: Callable[[int], None]) -> list[_Outcome]:
+        file_sets, results = self._file_sets, list[_Outcome]()
+        remote = any(storage.is_remote(file.path) for file in file_sets[0].files)
+        attempts = partial(overlapped, threads=_REMOTE_THREADS) if remote else map
+        for start in range(0, len(file_sets), _FILE_SETS_AT_ONCE):
+            results += attempts(self.attempt, file_sets[start : start + _FILE_SETS_AT_ONCE])
+            progress(len(results))
+        return results
 
     def attempt(self, file_set: FileSet) -> _Outcome:
         try:
@@ -154,6 +178,7 @@ class _Surveyor:
 
         excuse = excuse_by(self._config.where, columns, select)
         found, first = list[Measured](), select(0)
+        pairs = Pairs(self._config.accept) if file_set.files[1:] else None
         for number, column in enumerate(columns[: len(columns) - len(self._values)]):
             path, selection = str(file_set.files[column.input]), select(number) if found else first
             if window and column.each == "event":
@@ -161,19 +186,33 @@ class _Surveyor:
                 one = measure_events(selection, column, path, recordings, window.rank, excuse)
             else:
                 one = measure(
-                    selection, column, path, excuse, lenient=self.lenient, trial=self._trial
+                    selection, column, path, excuse, pairs, lenient=self.lenient, trial=self._trial
                 )
+            if source(column.input).is_column_major:
+                one.info = replace(one.info, is_column_major=True)
             if found:
                 check_identities(found[0], first, one, selection)
             found.append(one)
         rows = line_up(found, window)
         if not (samples := int(rows[:, 0] @ rows[:, 1])):
             return _Surveyed((), rows[:0])
-        infos = [describe_column(one, samples) for one in found]
-        infos += [values.describe(file_set, source) for values in self._values]
-        compared = [one.column for one in found] * self._has_several
-        meanings = tuple(own.meaning(source(own.input), file_set) for own in compared)
-        return _Surveyed(tuple(infos), rows, self._meanings.setdefault(meanings, meanings))
+        described = [(describe_column(one, samples), one.meanings) for one in found]
+        described += [values.describe(file_set, source) for values in self._values]
+        infos, meanings = zip(*described, strict=True)
+        if self._same:
+            same = find_same(self._same, columns, file_set, source)
+            meanings = tuple(
+                _with_same(own, same.get(column.input, {}) if column.opens_file else {})
+                for own, column in zip(meanings, columns, strict=True)
+            )
+        # Most files say the same, and then share one copy of it.
+        self._latest = meanings = latest if (latest := self._latest) == meanings else meanings
+        return _Surveyed(infos, rows, meanings)
+
+
+def _with_same(meanings: tuple[Meaning, ...], same: dict[str, Listed]) -> tuple[Meaning, ...]:
+    first, *others = meanings or [Meaning()]
+    return (first.model_copy(update={"same": same}), *others)
 
 
 def _reference(
@@ -189,7 +228,7 @@ def _reference(
             votes[kind] += 1
             if kind not in examples:
                 where = array_name(str(file_set.files[column.input]), infos[number].label)
-                examples[kind] = Reference(type_, where, infos[number].scaling)
+                examples[kind] = Reference(type_, where)
     ranked = [examples[kind] for kind, _ in votes.most_common()]
     suited = [example for example in ranked if column.expected and column.suits(example.type)]
     return next(iter(suited or ranked), _untyped(column))
@@ -209,8 +248,8 @@ def _check_types(
 ) -> None:
     for info, column, reference in zip(infos, columns, references, strict=False):
         where = array_name(str(file_set.files[column.input]), info.label)
-        if info.type and (info.scaling or reference.scaling):
-            reference.check_scaling(info.scaling, where)
         if info.type and info.extent:  # The scan checks the others, array by array.
             reference.check(info.type, where)
             column.raw_types(info.type.dtype, info.extent.shape, where)
+            if info.is_column_major:
+                column.check_order(info.extent.shape, where)

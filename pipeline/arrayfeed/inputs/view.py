@@ -1,8 +1,8 @@
 """`take`, `transpose` and `shape`: from a sample as its file has it to the raw sample."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -16,10 +16,11 @@ class View:
     takes: tuple[Take, ...]
     transpose: tuple[int, ...] | None
     shape: tuple[int, ...] | None
+    order: Literal["F", "C"] | None = None
 
     @classmethod
     def of(cls, feature: Feature) -> Self:
-        return cls(feature.take, feature.transpose, feature.shape)
+        return cls(feature.take, feature.transpose, feature.shape, feature.order)
 
     def shape_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The raw shape of a sample of `shape`, or an InputError that says what does not fit."""
@@ -29,6 +30,14 @@ class View:
             shape = _transposed(shape, self.transpose)
         return shape if self.shape is None else _reshaped(shape, self.shape)
 
+    def needs_order(self, shape: tuple[int, ...]) -> bool:
+        """Whether `order` is left open, and would decide where the values of such a sample go."""
+        if self.shape is None or self.order:
+            return False
+        shapes = replace(self, shape=None).shape_of(shape), self.shape_of(shape)
+        before, after = ([n for n in own if n != 1] for own in shapes)
+        return before != after and 0 not in before
+
     def apply(self, stack: Values) -> Values:
         """On samples stacked along axis 0. Copies only where NumPy must."""
         shape = self.shape_of(stack.shape[1:])
@@ -37,7 +46,7 @@ class View:
             stack = stack[(*before, take.selector)]
         if self.transpose:
             stack = stack.transpose(0, *(1 + axis % (stack.ndim - 1) for axis in self.transpose))
-        return np.reshape(stack, (len(stack), *shape))
+        return np.reshape(stack, (len(stack), *shape), order=self.order or "C")
 
 
 def _taken(shape: tuple[int, ...], take: Take) -> tuple[int, ...]:

@@ -18,6 +18,9 @@ from arrayfeed.schema import TEXT
 from arrayfeed.splits.ledger import Ledger, Placed
 from arrayfeed.text import counted
 
+Fingerprints = tuple[Mapping[str, str], Mapping[str, str]]
+"""The dataset's, and the run's."""
+
 _UNRECORDED = "the release that built the dataset did not record"
 
 
@@ -43,9 +46,9 @@ class Extension:
         contents: Contents,
         config: Config,
         file_sets: Sequence[FileSet],
-        digests: Mapping[str, str],
+        digests: Fingerprints,
     ) -> Self:
-        """`digests` is the run's fingerprint. Raises CannotAppendError."""
+        """Raises CannotAppendError."""
         entries, manifest = contents.sources.entries, contents.manifest
         known = {(entry.split, *entry.files) for entry in entries}
         is_old = [(own.split, *fingerprint.source_files(own)) in known for own in file_sets]
@@ -57,7 +60,7 @@ class Extension:
         if reasons:
             raise CannotAppendError(reasons)
         ledger = _ledger(contents, config)
-        if digests["tables"] != manifest.fingerprint["tables"]:
+        if digests[0]["tables"] != digests[1]["tables"]:
             _check_labels(ledger, config, old)
         new = [own for own, found in zip(file_sets, is_old, strict=True) if not found]
         obstacle = "it is a trial" if manifest.sample else ledger.obstacle(config.split)
@@ -74,12 +77,12 @@ def labels_digest(config: Config, file_sets: Sequence[FileSet]) -> str:
     return fingerprint.digest(table_cells(config, file_sets))
 
 
-def _other_changes(contents: Contents, config: Config, digests: Mapping[str, str]) -> list[str]:
+def _other_changes(contents: Contents, config: Config, digests: Fingerprints) -> list[str]:
     """`input` may change, as long as it still has every old file."""
     configs = _without_inputs(contents.manifest.config), _without_inputs(config.resolved())
     old, new = (
         {**own, "config": json.dumps(settings), "inputs": "", "tables": ""}
-        for own, settings in zip((contents.manifest.fingerprint, digests), configs, strict=True)
+        for own, settings in zip(digests, configs, strict=True)
     )
     return fingerprint.changes(old, new, configs, None)
 

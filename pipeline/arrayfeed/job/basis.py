@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FitEntry
+from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import UsageError
@@ -41,12 +42,24 @@ class Basis:
         return manifest.fit or own
 
     @property
-    def digest(self) -> str:
-        checksums = {name: file.checksum for name, file in self.contents.graph_files.items()}
-        return digest([checksums, repr(self.contents.recipe.features)])
+    def meanings(self) -> dict[str, tuple[Meaning, ...]]:
+        return self.contents.manifest.meanings
+
+    def digest(self, *, with_graph: bool) -> str:
+        """Of the fit. A dataset that reuses it has the same, but need not have taken the graph."""
+        files = sorted(self.contents.graph_files.items()) if with_graph else ()
+        features = self.entry.config["features"]
+        fitted = [
+            [name, str(raw), features[name].get("steps"), features[name].get("dtype")]
+            for name, raw in self.entry.raw.items()
+        ]
+        return digest([[file.checksum for _, file in files], fitted])
 
     def adopt(self, config: Config, function: UserFunction | None) -> Config:
-        """The config with the dataset's steps and `dtype`, which it may repeat or leave out."""
+        """The config with the dataset's steps and `dtype`, which it may repeat or leave out.
+
+        It also gets the keys that decide what values mean, unless it has its own.
+        """
         manifest, features = self.contents.manifest, dict(config.features)
         if function and digest(function.source) != manifest.fingerprint.get("preprocessing_fn"):
             raise self._differs("`preprocessing_fn`", "Its graph holds what it was built with")
@@ -55,7 +68,7 @@ class Basis:
                 f"The config has none of the features of `reuse_fit: {self.contents.path}`, "
                 f"which are {', '.join(self.raw)}."
             )
-        for name, feature in config.features.items():
+        for name, feature in config.settled(self.raw).features.items():
             fitted = self.contents.recipe.features.get(name)
             if not fitted and name in manifest.transformed:
                 raise UsageError(
@@ -70,8 +83,23 @@ class Basis:
                 raise self._differs(f"The `dtype` of feature {name!r}", f"It has {fitted.dtype}")
             if fitted:
                 own = {"steps": fitted.steps, "dtype": fitted.dtype}
-                features[name] = feature.model_copy(update=own)
-        return config.model_copy(update={"features": features})
+                features[name] = feature.model_copy(update=own | self._open_keys(config, name))
+        same = tuple(dict.fromkeys([*manifest.config.get("same", ()), *(config.same or ())]))
+        decode = manifest.config.get("decode") if config.decode is None else config.decode
+        return config.model_copy(
+            update={"features": features, "same": same or None, "decode": decode}
+        )
+
+    def _open_keys(self, config: Config, name: str) -> dict[str, Any]:
+        feature, keys = config.features[name], dict[str, Any]()
+        built = self.contents.manifest.feature_config(name)
+        if config.decode_of(name) is None:
+            keys["decode"] = built.get("decode")
+        if feature.missing is None and "missing" in built:
+            keys["missing"] = tuple(built["missing"])
+        if feature.shape is not None and feature.order is None:
+            keys["order"] = built.get("order")
+        return keys
 
     def _differs(self, what: str, has: str) -> UsageError:
         return UsageError(

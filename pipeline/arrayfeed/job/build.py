@@ -18,6 +18,8 @@ from arrayfeed.job.folds import FoldFits
 from arrayfeed.job.output import Moves
 from arrayfeed.job.overlap import while_tensorflow_loads
 from arrayfeed.job.request import Request
+from arrayfeed.job.reuse import check_table_rows
+from arrayfeed.job.step_checks import check_labels, check_padding, to_check_for_rounding
 from arrayfeed.progress import Emit, Progress
 from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
@@ -50,9 +52,11 @@ from arrayfeed_transforms import FeatureRecipe, Recipe
 def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     config, extension = request.config, request.extension
     request.options.runner.activate()
+    if request.reused:
+        check_table_rows(request.reused.contents, config, request.unread)
     executor = Executor(request.options.runner, request.work_folder, emit, may_fork)
 
-    if may_fork and _has_later_steps(request):
+    if may_fork and _steps_need_a_shape(request):
         _check_first_file(request)
     read = partial(_survey_and_scan, request, executor)
     if may_fork and request.has_graph:
@@ -69,15 +73,25 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     if request.basis:
         graph = _reused_graph(request, request.basis, recipe, emit)
     else:
-        graph = run_fit(executor, recipe, assignment, folds, request.options.overwrite)
+        graph = run_fit(executor, recipe, assignment, folds)
+        check_labels(config, recipe, graph.load())
     fits = FoldFits.of(graph, len(folds.names) if folds else 0)
 
     sample_bytes = space.working_bytes(table, graph.load().types, recipe)
     seed = config.seed if config.shuffle else None
     partition = Partition.of(table, sample_bytes, config.shard_mb * 2**20, seed)
-    how = config.stores_raw, config.seed, len(scanned.skipped)
-    batch_bytes = GRAPH_BATCH_BYTES / swelling(recipe, table, table.raw)
-    plan = WritePlan(graph, assignment, partition, *how, folds, fits.alike, batch_bytes)
+    plan = WritePlan(
+        graph=graph,
+        assignment=assignment,
+        partition=partition,
+        store_raw=config.stores_raw,
+        seed=config.seed,
+        skipped_inputs=len(scanned.skipped),
+        folds=folds,
+        alike_in_folds=fits.alike,
+        batch_bytes=GRAPH_BATCH_BYTES / swelling(recipe, table, table.raw),
+        rounded=to_check_for_rounding(config, recipe),
+    )
     written = run_write(executor, plan)
 
     found = catalog, scanned.skipped, scanned.warnings
@@ -86,9 +100,9 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     )
 
 
-def _has_later_steps(request: Request) -> bool:
+def _steps_need_a_shape(request: Request) -> bool:
     steps = (step for feature in request.config.features.values() for step in feature.steps)
-    return any(step.format_version > 1 for step in steps)
+    return any(not step.is_pointwise for step in steps)
 
 
 def _check_first_file(request: Request) -> None:
@@ -109,13 +123,19 @@ def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Ass
     if config.window and config.window.overlaps and not request.extension:
         divide(config, catalog, overlap=True)  # A split that would leak fails before the scan.
     # The first sample may be one that `where` drops for being too short for a step.
-    with suppress(UsageError) if config.where and _has_later_steps(request) else nullcontext():
+    with suppress(UsageError) if config.where and _steps_need_a_shape(request) else nullcontext():
         space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types()))
     return catalog, run_scan(executor, catalog, spans, config.features)
 
 
 def _survey(request: Request, file_sets: Sequence[FileSet], emit: Emit) -> Catalog:
     total, basis = len(file_sets), request.basis
+    meanings = basis.meanings if basis else None
+    if request.extension and not request.reader:  # An old file may say more than the manifest.
+        new = set(file_sets)
+        old = next(own for own in request.file_sets if own not in new)
+        with suppress(UsageError):
+            meanings = survey(request.config, [old], trial=True, meanings=meanings).meanings()
 
     def progress(done: int) -> None:
         emit(Progress("Planning", done, total, "files", ended=done == total))
@@ -126,7 +146,7 @@ def _survey(request: Request, file_sets: Sequence[FileSet], emit: Emit) -> Catal
         file_sets,
         trial=bool(request.options.sample),
         expected=basis.raw if basis else None,
-        packed=basis.contents.manifest.packing if basis else None,
+        meanings=meanings,
         progress=progress,
     )
 
@@ -153,13 +173,14 @@ def _recipe(request: Request, raw: dict[str, FeatureType]) -> Recipe:
     """The features' steps. This also checks whatever else in the config depends on their types."""
     features = {
         name: FeatureRecipe(raw[name], feature.steps, feature.dtype)
-        for name, feature in request.config.features.items()
+        for name, feature in request.config.settled(raw).features.items()
     }
     Selector.of(request.config).check(raw)
     if request.basis:
         return request.basis.recipe(features)
     recipe = Recipe(features, request.function)
     recipe.check()
+    check_padding(request.config, recipe)
     split = request.config.split
     if recipe.is_fitted and TRAIN not in split.all_names:
         what = "preprocessing_fn" if request.function else f"{recipe.fit_features[0]!r}"

@@ -17,7 +17,8 @@ from arrayfeed.storage import FileInfo
 from arrayfeed.text import some_of
 from arrayfeed_transforms import UserFunction
 
-_ONLY_PLACES = ("output", "work_dir")
+_WITHOUT_EFFECT = ("output", "work_dir", "accept")
+"""On what a dataset holds."""
 _SHOWN = 3
 
 
@@ -60,7 +61,10 @@ def take_fingerprint(
 
 
 def settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in resolved.items() if key not in _ONLY_PLACES}
+    """With its keys in one order. That of the features and of the splits has a meaning."""
+    features = {name: dict(sorted(own.items())) for name, own in resolved["features"].items()}
+    ordered = sorted({**resolved, "features": features}.items())
+    return {key: value for key, value in ordered if key not in _WITHOUT_EFFECT}
 
 
 def changes(
@@ -73,8 +77,14 @@ def changes(
     found = []
     differs = {key for key in new if old.get(key) != new[key]}
     if "config" in differs:
-        keys = list(_changed_keys(settings(configs[0]), settings(configs[1])))
+        changed = dict(_changed_keys(settings(configs[0]), settings(configs[1])))
+        keys = [f"`{key}`" for key in changed]
         found.append(f"the config changed ({some_of(keys, _SHOWN) or 'the order of its entries'})")
+        found += [
+            f"it was built with `{key}: {json.dumps(value)}`"
+            for key, value in list(changed.items())[:_SHOWN]
+            if value is not None and key.rpartition(".")[2] in ("decode", "order", "steps")
+        ]
     if "inputs" in differs:
         found += (files and changed_files(*files)) or ["the input files changed"]
     if "tables" in differs:
@@ -113,9 +123,10 @@ def no_longer_forbidden(skipped: Sequence[SkippedEntry]) -> list[str]:
     return [f"{path}, which was skipped, can be read now" for path in readable[:_SHOWN]]
 
 
-def _changed_keys(old: Any, new: Any, place: str = "") -> Iterator[str]:
+def _changed_keys(old: Any, new: Any, place: str = "") -> Iterator[tuple[str, Any]]:
+    """Each with its old value."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:
             yield from _changed_keys(old.get(key), new.get(key), f"{place}.{key}" if place else key)
     elif old != new:
-        yield f"`{place}`"
+        yield place, old

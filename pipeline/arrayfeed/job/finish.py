@@ -12,20 +12,18 @@ from arrayfeed.dataset.format.sources import (
     SkippedEntry,
     SourceEntry,
     SourceFile,
-    format_version,
     to_lines,
 )
 from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog, Skipped
-from arrayfeed.inputs.file_sets import left_out_warnings
 from arrayfeed.job.append import labels_digest
 from arrayfeed.job.basis import Basis
 from arrayfeed.job.folds import FoldFits, describe_folds, write_tags
 from arrayfeed.job.origins import source_entries, write_starts
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
-from arrayfeed.job.reuse import reuse_warnings
+from arrayfeed.job.reuse import unapplied_conditions
 from arrayfeed.splits.account import method_in_words, split_warnings
 from arrayfeed.splits.assignment import Assignment, placed
 from arrayfeed.splits.division import Division
@@ -74,7 +72,7 @@ class _Staging:
         request, built = self._request, self._built
         sources = list(source_entries(built.catalog, built.assignment.table.earlier))
         ledger = self._ledger()
-        manifest = self._with_folds(self._manifest(format_version(sources), ledger), ledger)
+        manifest = self._with_folds(self._manifest(ledger), ledger)
         training = request.reused.training() if request.reused else None
         statistics, carried = self._statistics(training)
         warnings = (
@@ -132,7 +130,7 @@ class _Staging:
             frozenset(built.assignment.rule.keys.met).union(old.met if old else ()),
         )
 
-    def _manifest(self, version: int, ledger: Ledger) -> Manifest:
+    def _manifest(self, ledger: Ledger) -> Manifest:
         request, built, old = self._request, self._built, self._old
         config, raw, graph = request.config, built.assignment.table.raw, built.graph.load()
         written = sum(shard.count for task in built.outputs for shard in task.shards.values())
@@ -141,13 +139,9 @@ class _Staging:
                 f"{written:,} samples were written where {planned:,} were planned, so nothing is "
                 "committed. This is a defect of arrayfeed; please report it."
             )
-        # A reader of version 1 knows no folds or later steps, and feeds the graph all its inputs.
-        steps = (step for own in graph.recipe.features.values() for step in own.steps)
-        is_newer = built.folded or any(step.format_version > 1 for step in steps)
-        is_newer = is_newer or not graph.computed <= raw.keys()
         whole_files = sum(entry.place is None for entry in built.skipped)
+        samples = sum(entry.count for entry in built.skipped if entry.place is not None)
         return Manifest(
-            format_version=max(2 if is_newer else version, old.format_version if old else 1),
             arrayfeed_version=__version__,
             features=raw if config.stores_raw else graph.types,
             raw=raw,
@@ -157,11 +151,11 @@ class _Staging:
             splits={name: self._split(name) for name in built.assignment.names},
             split_method=method_in_words(ledger.splits),
             fit=request.reused.entry if request.reused else None,
-            packing=built.catalog.packing(),
+            meanings=built.catalog.meanings(),
             sample=request.options.sample,
             skipped_files=whole_files + (old.skipped_files if old else 0),
-            skipped_samples=len(built.skipped) - whole_files + (old.skipped_samples if old else 0),
-            config=config.resolved(),
+            skipped_samples=samples + (old.skipped_samples if old else 0),
+            config=config.settled(raw).resolved(),
             fingerprint=request.fingerprint,
         )
 
@@ -203,14 +197,13 @@ class _Staging:
 
     def _warnings(self, manifest: Manifest, ledger: Ledger) -> Iterator[str]:
         config, built, reused = self._request.config, self._built, self._request.reused
-        yield from left_out_warnings(self._request.file_sets)
         yield from split_warnings(config, built.division, built.assignment, manifest.counts)
         if folded := built.folded:
             yield from split_warnings(config, folded.division, folded.assignment, {})
         yield from Selector.of(config).unmet(ledger.met)
         yield from built.graph.load().warnings
         if reused:
-            yield from reuse_warnings(reused.contents, config, self._request.unread)
+            yield from unapplied_conditions(reused.contents, config)
 
     def _lists(self, sources: Sequence[SourceEntry]) -> dict[str, bytes]:
         file_sets, linked = self._request.unread, self._request.work_folder.linked()
@@ -218,7 +211,7 @@ class _Staging:
             names.SOURCES: to_lines(sources),
             names.LINKED: to_lines(SourceFile(*astuple(file)) for file in linked),
             names.SKIPPED: to_lines(
-                SkippedEntry(str(file_sets[entry.file_set].files[0]), entry.place, entry.reason)
+                SkippedEntry(str(file_sets[entry.file_set].files[0]), *astuple(entry)[1:])
                 for entry in self._built.skipped
             ),
         }

@@ -12,12 +12,15 @@ from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
 
+from pydantic import BaseModel
+
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import MANIFEST, STATE, Manifest
+from arrayfeed.dataset.format.manifest import JOURNAL, MANIFEST, STATE, Manifest, stays_inside
 from arrayfeed.dataset.format.sources import from_lines
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import Hold, locked
+from arrayfeed.job.private import make_private
 from arrayfeed.stages.errands import Errand, do_errands
 from arrayfeed.stages.work_folder import WorkFolder
 
@@ -43,10 +46,17 @@ class Unfinished:
     staged: str
     refused: bool = False
     """It stopped at a fault in the config or input, so the next run is expected to differ."""
+    seal: int = 0
+    """When the file `seal` was made. Unlike its other times, no copy or archive can set that."""
 
     @property
     def work_folder(self) -> WorkFolder:
         return WorkFolder(self.work, self.staged)
+
+
+class _Journal(BaseModel, defer_build=True):
+    moves: dict[str, str]
+    stale: list[str]
 
 
 class OutputFolder:
@@ -54,7 +64,8 @@ class OutputFolder:
         self.path = path
         self.state = storage.join(path, STATE)
         self._run = self._hidden("run.json")
-        self._journal = self._hidden("commit.json")
+        self._journal = self._hidden(JOURNAL)
+        self._seal = self._hidden("seal")
         self.tag = digest(path)[:12]
         self.hold = Hold()
 
@@ -115,24 +126,36 @@ class OutputFolder:
             yield storage.relative(info.path, self.path), info.size
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, *, private: bool) -> Iterator[None]:
         """Keep other runs out. Folders that were made for this and stay empty are removed."""
         made = list(_missing_folders(self.path))
+        for path in (self.state, self._hidden("lock")):
+            if not storage.is_remote(path) and os.path.islink(path):
+                raise self._leads_outside(path)
         try:
+            if private:
+                make_private(self.state)
             with locked(self._hidden("lock"), self.path) as self.hold:
                 yield
         finally:
             _remove_if_empty([self.state, *made])
 
     def unfinished(self) -> Unfinished | None:
+        """State that came with a copy of the folder may be a stranger's, and counts as none."""
         try:
-            return Unfinished(**json.loads(storage.read_bytes(self._run)))
+            run = Unfinished(**json.loads(storage.read_bytes(self._run)))
+            return run if run.seal == self._sealed() else None
         except (FileNotFoundError, ValueError, TypeError):
             return None
 
     def begin(self, run: Unfinished) -> None:
         self.hold.check()
-        storage.write_bytes(self._run, json.dumps(asdict(run)).encode())
+        if not storage.is_remote(self._seal):
+            storage.write_bytes(self._seal, b"")
+        storage.write_bytes(self._run, json.dumps(asdict(run) | {"seal": self._sealed()}).encode())
+
+    def _sealed(self) -> int:
+        return 0 if storage.is_remote(self._seal) else os.lstat(self._seal).st_ctime_ns
 
     def discard_work(self) -> None:
         for folder in (*self._recorded_work(), *map(self._hidden, ("work", "staged"))):
@@ -142,12 +165,14 @@ class OutputFolder:
             if info.path.endswith(".partial"):
                 storage.remove(info.path)
         storage.remove(self._run)
+        if not storage.is_remote(self._seal):
+            storage.remove(self._seal)
 
     def _hidden(self, name: str) -> str:
         return storage.join(self.state, name)
 
     def _recorded_work(self) -> list[str]:
-        """The state may have been copied here from another output, whose `work_dir` is its own."""
+        """A bucket's state may be a copy of another output's, whose `work_dir` is its own."""
         run = self.unfinished()
         return (
             [run.work] if run and posixpath.basename(run.work).startswith(self._work_name) else []
@@ -168,6 +193,7 @@ class OutputFolder:
         kept = {*staged, *staged.values()}  # An append may give an old shard a longer number.
         stale = [entry.path for entry in old.entries() if entry.path not in kept] if old else []
         staged = {name: path for name, path in staged.items() if path != name}
+        self._check_inside([*staged, *staged.values(), *stale])
         journal = json.dumps({"moves": staged, "stale": stale}).encode()
         self.hold.check(ask=True)
         storage.write_bytes(self._journal, journal)
@@ -177,14 +203,14 @@ class OutputFolder:
         """Carry out the journal, if there is one. Every step can be repeated."""
         if not storage.stat(self._journal):
             return False
-        journal = json.loads(storage.read_bytes(self._journal))
-        moves = {self._within(name): self._within(path) for name, path in journal["moves"].items()}
+        journal = self._read_journal()
+        moves = {self._within(name): self._within(path) for name, path in journal.moves.items()}
         manifest = self._within(MANIFEST)
         staged_manifest = moves.pop(manifest)
         if storage.stat(staged_manifest):
             self.hold.check()
             storage.remove(manifest)  # First, so that a mix of two datasets never opens.
-            stale = [self._within(name) for name in journal["stale"]]
+            stale = [self._within(name) for name in journal.stale]
             errands: list[Errand] = [(path, None) for path in stale]
             errands += [(source, target) for target, source in moves.items()]
             if delegate and len(errands) >= MANY_ERRANDS:
@@ -200,6 +226,33 @@ class OutputFolder:
         self.hold.check()
         storage.remove(self._journal)
         return True
+
+    def _read_journal(self) -> "_Journal":
+        try:
+            journal = _Journal.model_validate_json(storage.read_bytes(self._journal))
+        except ValueError:
+            journal = None
+        if not journal or MANIFEST not in journal.moves:
+            raise DamagedDatasetError(
+                f"{self._journal} is damaged. Delete the folder {self.state}, and run again."
+            )
+        self._check_inside([*journal.moves, *journal.moves.values(), *journal.stale])
+        return journal
+
+    def _check_inside(self, names: Sequence[str]) -> None:
+        """A dataset may come from anyone, and its folders may be links."""
+        for name in names:
+            if not stays_inside(name):
+                raise self._leads_outside(f"The path {name!r} in {self._journal}")
+        for folder in {posixpath.dirname(self._within(name)) for name in names}:
+            if not self._holds(folder):
+                raise self._leads_outside(folder)
+
+    def _leads_outside(self, subject: str) -> UsageError:
+        return UsageError(
+            f"{subject} leads out of {self.path}, and a run changes nothing outside its output. "
+            f"Replace any link by what it points to, and delete {self.state}."
+        )
 
     def _within(self, name: str) -> str:
         return storage.join(self.path, name)

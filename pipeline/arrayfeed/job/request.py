@@ -99,7 +99,7 @@ class Request:
             self.function,
             self.reader,
             self.options.sample,
-            self.reused.digest if self.reused else None,
+            self.reused.digest(with_graph=self.has_graph) if self.reused else None,
         )
         return replace(self, file_sets=file_sets, fingerprint=fingerprint)
 

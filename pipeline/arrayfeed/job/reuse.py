@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from typing import Any
 
 from arrayfeed import storage
@@ -12,20 +13,41 @@ from arrayfeed.config.feature import From
 from arrayfeed.config.load import load_config
 from arrayfeed.config.locations import absolute, shared_folder
 from arrayfeed.config.model import Config
+from arrayfeed.dataset.format.manifest import describe_file
+from arrayfeed.dataset.format.sources import SourceFile
 from arrayfeed.dataset.read import selection
 from arrayfeed.dataset.read.contents import Contents
-from arrayfeed.errors import UsageError
+from arrayfeed.errors import UsageError, to_accept
 from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import label_table
 from arrayfeed.inputs.files import InputFile, list_input
-from arrayfeed.sources import Standing
-from arrayfeed.text import counted
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_TAKEN = ("sample_axis", "decode", "window", "seed", "shuffle", "on_error", "store", "shard_mb")
+_TAKEN = (
+    "sample_axis",
+    "decode",
+    "same",
+    "window",
+    "seed",
+    "shuffle",
+    "on_error",
+    "store",
+    "shard_mb",
+)
 """Not among these are the keys that can run code: functions, pickles, and the work folder."""
+_STILL_ACCEPTED = (
+    "units",
+    "axes",
+    "coordinates",
+    "packing",
+    "pairs",
+    "unwritten",
+    "padding",
+    "rounding",
+)
+"""What a dataset's own files needed, more of their kind will need too."""
 
 
 def config_for(
@@ -36,6 +58,7 @@ def config_for(
     features: selection.Names | None,
     reader: Any,
     allow_pickle: bool,
+    accept: Sequence[str] = (),
 ) -> Config:
     stored, patterns = contents.manifest.config, _patterns(inputs)
     if stored.get("reader") and reader is None:
@@ -68,10 +91,11 @@ def config_for(
         "where": {name: own for name, own in stored.get("where", {}).items() if name in kept},
         "split": given if is_named else {"fractions": {split: 1}},
         "reuse_fit": contents.path,
+        "accept": [check for check in stored.get("accept", ()) if check in _STILL_ACCEPTED],
         "reader": reader,
         "allow_pickle": allow_pickle,
     }
-    return load_config(fields)
+    return load_config(fields, accept=accept)
 
 
 def _patterns(inputs: Any) -> list[str]:
@@ -119,31 +143,45 @@ def _paired(
 
 def _finds_files(pattern: str) -> bool:
     try:
-        return bool(list_input(pattern, accepts=lambda path: Standing.INPUT))
+        return bool(list_input(pattern, accepts=lambda path: True))
     except UsageError:
         return False
 
 
-def reuse_warnings(contents: Contents, config: Config, file_sets: Sequence[FileSet]) -> list[str]:
-    """Where new files are not treated as the dataset's own were, or are taken for those."""
-    stored = contents.manifest.config
-    found = [
+def unapplied_conditions(contents: Contents, config: Config) -> list[str]:
+    return [
         f"The dataset's `where` on {name!r} does not apply, since that feature is left out."
-        for name in stored.get("where", {})
+        for name in contents.manifest.config.get("where", {})
         if name not in config.features
     ]
-    rules = (own.get("from") for own in stored["features"].values())
-    tables = {rule.get("table") for rule in rules if isinstance(rule, dict)}
-    for column in columns_of(config):
-        if isinstance(rule := column.from_, From) and rule.table and rule.table in tables:
-            files = {(file := own.files[column.input]).path: file for own in file_sets}
-            old = (file.path for entry in contents.sources.entries for file in entry.files)
-            others = [InputFile(p, posixpath.dirname(p), 0, "", "") for p in old if p not in files]
-            if shared := label_table(rule).shared_rows(list(files.values()), others):
-                found.append(
-                    f"Feature {column.name!r}: {shared[0][0]} gets the row of {rule.table} that "
-                    f"stands for the dataset's own {shared[0][1]} ({counted(len(shared), 'file')} "
-                    "in all). Unless it is the same recording, that value is wrong: leave the "
-                    "feature out, or name another table in a config with `reuse_fit`."
+
+
+def check_table_rows(contents: Contents, config: Config, file_sets: Sequence[FileSet]) -> None:
+    """A new file must not get the row of the dataset's table that stands for another, old one."""
+    rules = (own.get("from") for own in contents.manifest.config["features"].values())
+    tables = {rule.get("table") for rule in rules if isinstance(rule, dict)} - {None}
+    for column in columns_of(config) if "table_rows" not in config.accept else ():
+        if not (isinstance(rule := column.from_, From) and rule.table in tables):
+            continue
+        files = {(file := own.files[column.input]).path: file for own in file_sets}
+        old = {file.path: file for entry in contents.sources.entries for file in entry.files}
+        others = [InputFile(path, posixpath.dirname(path), 0, "", "") for path in old]
+        for file, owners in label_table(rule, config).shared_rows(list(files.values()), others):
+            if not any(_is_same_file(file, old[owner.path]) for owner in owners):
+                raise UsageError(
+                    f"Feature {column.name!r}: {file} would get the row of {rule.table} that "
+                    f"stands for the dataset's own {owners[0]}, and is not that file. Rename it "
+                    "and add a row, leave the feature out with `features`, or name another table "
+                    f"in a config with `reuse_fit`. {to_accept('table_rows')}"
                 )
-    return found
+
+
+def _is_same_file(new: InputFile, old: SourceFile) -> bool:
+    """By content while the old one is still there. One that has moved keeps its size and time."""
+    if new.size != old.bytes:
+        return False
+    if new.path != old.path and storage.stat(old.path) == storage.FileInfo(*astuple(old)):
+        return describe_file("", storage.chunks(new.path)) == describe_file(
+            "", storage.chunks(old.path)
+        )
+    return new.version == old.version

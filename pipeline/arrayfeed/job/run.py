@@ -14,7 +14,9 @@ from arrayfeed.inputs.catalog import NothingLeftError
 from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
 from arrayfeed.job.append import CannotAppendError, Extension
+from arrayfeed.job.as_built import as_built, fingerprint_of
 from arrayfeed.job.output import Delegate, Moves, OutputFolder, Unfinished
+from arrayfeed.job.private import check_work_dir, make_private
 from arrayfeed.job.request import Request, RunOptions
 from arrayfeed.progress import Emit, Event, Note, Progress, disclosing, display
 from arrayfeed.sources import memory
@@ -41,6 +43,8 @@ def run_job(config: Config, options: RunOptions, emit: Emit) -> Manifest:
             options.runner.activate()
             options.runner.check(inputs, config.output, work)
             output.check_places(inputs, config.work_dir)
+            if config.work_dir and "work_dir" not in config.accept:
+                check_work_dir(config.work_dir)
             request = Request.of(config, options, output.work_folder(config.work_dir))
             return _Run(request, options, output, emit).complete()
         except OSError as error:
@@ -58,20 +62,20 @@ class _Run:
         output = self.output
         if output.is_settled():  # Decide without writing, as the folder may be read-only.
             old = output.manifest()
-            if old and self._stands(old):
+            if old and self._beside(old)._stands(old):
                 return old
             output.check_only_own_files(old)
-        with output.held():
+        with output.held(private=self._is_private):
             self.options.runner.wait_for_earlier_jobs(self.emit)
             recovered = output.finish_commit(self._delegate)
             old = output.manifest()
-            if old and recovered and old.fingerprint == self.request.fingerprint:
+            if old and recovered and self._beside(old)._matches(old):
                 self.emit(Note("Finished the commit of an interrupted run."))
                 return old
-            if old and self._stands(old):
+            if old and self._beside(old)._stands(old):
                 return old
             output.check_only_own_files(old)
-            run = self._appending(old) if old and self.options.append else self
+            run = self._beside(old)._appending(old) if old and self.options.append else self
             run._begin()
             moves = run._build()
             output.check_only_own_files(old)
@@ -79,6 +83,10 @@ class _Run:
         manifest = output.manifest()
         assert manifest
         return manifest
+
+    @property
+    def _is_private(self) -> bool:
+        return "work_dir" not in self.request.config.accept
 
     @property
     def _delegate(self) -> Delegate | None:
@@ -96,6 +104,16 @@ class _Run:
         if self.options.isolated and isinstance(event, Progress):
             self.output.hold.check()
 
+    def _contents(self, old: Manifest) -> Contents:
+        return Contents(Folder(self.output.path), old)
+
+    def _beside(self, old: Manifest) -> "_Run":
+        """This run in the terms of `old`, so that the two can be compared."""
+        return replace(self, request=as_built(self.request, self._contents(old)))
+
+    def _matches(self, old: Manifest) -> bool:
+        return fingerprint_of(self._contents(old)) == self.request.fingerprint
+
     def _stands(self, old: Manifest) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
         request, output = self.request, self.output
@@ -104,16 +122,17 @@ class _Run:
         advice = _OVERWRITE
         if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
-        elif old.fingerprint != request.fingerprint and self.options.append:
+        elif not self._matches(old) and self.options.append:
             if self._appending(old).request.unread:
                 return False
             reasons = []
-        elif old.fingerprint != request.fingerprint:
+        elif not self._matches(old):
             advice = self._advice(old)
             before = [file for entry in output.listed(SOURCES, SourceEntry) for file in entry.files]
             files = before, fingerprint.source_files(*request.file_sets)
             configs = old.config, request.config.resolved()
-            reasons = fingerprint.changes(old.fingerprint, request.fingerprint, configs, files)
+            digests = fingerprint_of(self._contents(old))
+            reasons = fingerprint.changes(digests, request.fingerprint, configs, files)
         else:
             reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile))
             reasons += fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
@@ -128,8 +147,9 @@ class _Run:
         return True
 
     def _extension(self, old: Manifest) -> Extension:
-        request, contents = self.request, Contents(Folder(self.output.path), old)
-        return Extension.of(contents, request.config, request.file_sets, request.fingerprint)
+        request, contents = self.request, self._contents(old)
+        digests = fingerprint_of(contents), request.fingerprint
+        return Extension.of(contents, request.config, request.file_sets, digests)
 
     def _appending(self, old: Manifest) -> "_Run":
         try:
@@ -174,6 +194,8 @@ class _Run:
                 )
         if not earlier or earlier.work_folder != request.work_folder:
             self.output.discard_work()
+        if self._is_private:
+            make_private(request.work_folder.work)
         self._record(refused=False)
         request.work_folder.set_linked([])
 

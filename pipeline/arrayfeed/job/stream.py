@@ -12,11 +12,12 @@ from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog, NothingLeftError, Skipped
-from arrayfeed.inputs.file_sets import FileSet, left_out_warnings, list_file_sets
+from arrayfeed.inputs.file_sets import FileSet, list_file_sets
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import space
 from arrayfeed.job.request import read_function
-from arrayfeed.job.reuse import reuse_warnings
+from arrayfeed.job.reuse import check_table_rows, unapplied_conditions
+from arrayfeed.job.step_checks import to_check_for_rounding
 from arrayfeed.samples.assemble import assemble_table
 from arrayfeed.samples.decode import decode_task
 from arrayfeed.samples.partition import Partition
@@ -28,6 +29,7 @@ from arrayfeed.schema import Batch, Samples
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.graph import swelling
 from arrayfeed.text import printable
+from arrayfeed_transforms.apply.rounding import check_rounding
 
 
 def stream(
@@ -37,7 +39,8 @@ def stream(
     outputs = None if raw else contents.graph.results_of(config.features)
     reading = _Stream(contents, config, outputs, with_index)
     file_sets = list_file_sets(config)
-    for warning in (*left_out_warnings(file_sets), *reuse_warnings(contents, config, file_sets)):
+    check_table_rows(contents, config, file_sets)
+    for warning in unapplied_conditions(contents, config):
         reading.warn(warning)
     return _rebatched(reading.batches(file_sets), batch_size)
 
@@ -70,6 +73,7 @@ class _Stream:
     def _tables(self, file_sets: Sequence[FileSet]) -> Iterator[Table]:
         config, reader = self.config, read_function("reader", self.config.reader)
         manifest = self.contents.manifest
+        meanings = manifest.meanings
         for some in ([own] for own in file_sets) if reader else [file_sets]:
             with tempfile.TemporaryDirectory(prefix="arrayfeed-") as folder:
                 if reader:
@@ -78,11 +82,12 @@ class _Stream:
                     paths = (file.path for file, _ in files)
                     some = with_readings(some, dict(zip(paths, readings, strict=True)))
                 try:
-                    catalog = survey(config, some, expected=manifest.raw, packed=manifest.packing)
+                    catalog = survey(config, some, expected=manifest.raw, meanings=meanings)
                 except NothingLeftError as error:
                     self._note(error.skipped, error)
                     continue
                 self._note(catalog.skipped)
+                meanings = catalog.meanings()
                 catalog = replace(catalog, skipped=())
                 for spans in share_out(catalog, choose_spans(catalog, None, 0)):
                     yield from self._decoded(catalog, spans)
@@ -114,6 +119,7 @@ class _Stream:
         sample_bytes = space.working_bytes(table, {n: types[n] for n in self.outputs or ()}, recipe)
         batch_bytes = BATCH_BYTES / swelling(recipe, table, table.raw)
         partition = Partition.of(table, sample_bytes, batch_bytes)
+        rounded = to_check_for_rounding(self.config, recipe)
         for positions in filter(len, map(partition.positions, range(partition.tasks))):
             if not len(positions := positions[selector.keeps(table, positions)]):
                 continue
@@ -122,6 +128,8 @@ class _Stream:
                 with table.naming_samples(positions):
                     raw, batch = batch, self.contents.graph.apply(batch, self.outputs)
                     self.contents.graph.check_finite(raw, batch)
+                for name, factor in rounded.items():
+                    check_rounding(name, raw[name], factor)
             yield batch | ({INDEX: table.stored_indexes(positions)} if self.with_index else {})
 
 

@@ -126,6 +126,10 @@ def job_failure(stage: str, page: str, report: str) -> ArrayfeedError:
         advice = "Install the same arrayfeed on the workers as on this machine."
     elif "FileNotFoundError" in cause:
         advice = "Every worker must see the input, output and work folder at the same paths."
+    elif "PermissionError" in cause:
+        advice = (
+            "The work folder is private. For workers of another user, add `accept: [work_dir]`."
+        )
     elif "StatusRuntimeException: CANCELLED" in cause:
         cause = "a Python worker died, most often for lack of memory."
     elif "number of network buffers" in cause:

@@ -8,14 +8,16 @@ import numpy as np
 
 from arrayfeed.inputs.axes import array_name, axes_in
 from arrayfeed.inputs.catalog import Catalog, Skipped
-from arrayfeed.inputs.column_info import add_warnings
-from arrayfeed.inputs.columns import merge_types
+from arrayfeed.inputs.column_info import add_warnings, warnings_of
+from arrayfeed.inputs.columns import Said, merge_types
 from arrayfeed.inputs.events import window_starts
+from arrayfeed.inputs.meanings import Agreement, meanings_of
 from arrayfeed.samples.cursor import Cursor
 from arrayfeed.samples.spans import Span, cut_at
 from arrayfeed.samples.spool import Spool
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
+from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.extents import Packed, Ragged
 from arrayfeed.sources.places import ArrayPlaces
 
@@ -57,6 +59,11 @@ class Copier:
         self._kept: set[tuple[object, tuple[int, ...]]] = set()
         """Some of the types that have been checked, and entered in `decoded`."""
         self._new_raw: dict[str, FeatureType] = {}
+        self._agreement = Agreement(self.column, catalog.accept, self._reference.meanings)
+        self.coverages: tuple[Coverage, ...] = ()
+        """Those of the array that was last read whole."""
+        self.event_starts: dict[int, Values] = {}
+        """By the first sample of each run of events that was copied."""
 
     @property
     def records(self) -> Hashable:
@@ -64,6 +71,7 @@ class Copier:
         return None if self.selection.many else self.selection[0].records
 
     def read_whole(self, position: int) -> Values:
+        self.coverages = ()
         values = self.selection.plain_values(position) if self._kept else None
         if values is not None and (values.dtype, values.shape) in self._kept:
             self._new_raw, self._checked = {}, None
@@ -71,7 +79,8 @@ class Copier:
         array = self.selection[position]
         if not array.untyped:
             self._check(array.dtype, array.shape, array)
-            add_warnings(self._decoded.warnings, self.column.warnings(array, None))
+            add_warnings(self._decoded.warnings, warnings_of(array, None))
+            self.coverages = array.coverages()
             return array.read()
         expected = self._reference.type
         empty = np.full((), "", object) if expected.is_text else np.empty((0, 0), expected.dtype)
@@ -108,6 +117,7 @@ class Copier:
                     ).lengths
                     starts, faults = window_starts(events[some], window, lengths)
                     self.append(first + at, starts)
+                    self.event_starts[first + at] = starts
                     for row, fault in faults:
                         where = f"{array_name(self._path, array.label)}, event {at + row} (from 0)"
                         yield first + at + row, f"{where}: {fault}"
@@ -121,13 +131,16 @@ class Copier:
             yield self.selection[position], int(firsts[position]), [piece[1:] for piece in own]
 
     def _check(self, dtype: str, shape: tuple[int, ...], array: Array) -> None:
-        if array.packings or self._reference.scaling:
-            where = array_name(self._path, array.label)
-            self._reference.check_scaling(self.column.scaling(array), where)
+        if self.selection.many and array.descriptions:  # The survey has seen only the first.
+            counting = axes_in(array, self.info.axes, self.column, self._path)
+            meanings = meanings_of(array, self.column, counting)
+            self._agreement.add(Said(array_name(self._path, array.label), meanings))
         if self._checked != (dtype, shape):
             where = array_name(self._path, array.label)
             self._reference.check(FeatureType(dtype, shape), where)
             self._new_raw = self.column.raw_types(dtype, shape, where)
+            if self.info.is_column_major:
+                self.column.check_order(shape, where)
             self._checked = (dtype, shape)
 
     def append(self, start: int, places: Values) -> None:

@@ -17,6 +17,7 @@ from arrayfeed.inputs.survey import opened
 from arrayfeed.samples.copier import Copier, Decoded
 from arrayfeed.samples.spans import Span, by_file_set, cut_at
 from arrayfeed.samples.spool import Spool, spooling
+from arrayfeed.samples.unwritten import Unwritten
 from arrayfeed.schema import Values
 from arrayfeed.sources.base import Selection, Source
 from arrayfeed.storage import FileInfo, is_remote
@@ -77,7 +78,7 @@ def _decode_spans(
     number = spans[0].file_set
     try:
         with opened(catalog.file_sets[number], catalog.allow_pickle, linked) as source:
-            return _Decoding(catalog, spans, following, source).into(spools)
+            return _SpanDecoder(catalog, spans, following, source).into(spools)
     except InputError as error:
         if not catalog.lenient:
             raise
@@ -86,7 +87,7 @@ def _decode_spans(
         return Decoded(number, skipped=[Skipped(number, None, str(error))])
 
 
-class _Decoding:
+class _SpanDecoder:
     def __init__(
         self,
         catalog: Catalog,
@@ -102,6 +103,7 @@ class _Decoding:
         self._excuse = excuse_by(catalog.where, catalog.columns, self._select)
         self._lost: list[tuple[int, int]] = []
         self._reasons: dict[int, str] = {}
+        self._unwritten = Unwritten(catalog, self._number)
 
     def into(self, spools: Mapping[int, Spool]) -> Decoded:
         catalog, decoded = self._catalog, self._decoded
@@ -117,11 +119,13 @@ class _Decoding:
             own = [n for n in scanned if catalog.columns[n].unit == unit]
             if whole := [n for n in own if infos[n].sizes is None]:
                 with _interpreter if self._has_small_cells() else nullcontext():
-                    self._copy_whole_arrays(list(map(copier, whole)), unit)
+                    self._copy_whole_arrays({number: copier(number) for number in whole}, unit)
+        event_starts: Mapping[int, Values] = {}
         together: dict[Hashable, list[Copier]] = defaultdict(list)
         for number in scanned:
             if catalog.columns[number].each == "event":
-                self._copy_events(copier(number))
+                self._copy_events(events := copier(number))
+                event_starts = events.event_starts
             elif infos[number].sizes is not None:
                 one = copier(number)
                 if one.records:
@@ -130,14 +134,28 @@ class _Decoding:
                     self._copy_in_step([one])
         for fields in together.values():
             self._copy_in_step(fields)
+        skipped = [Skipped(self._number, *entry) for entry in self._reasons.items()]
+        skipped += self._skip_unwritten(event_starts)
+        decoded.skipped = sorted(skipped, key=lambda entry: entry.place or 0)
         if self._lost:
             starts, stops = np.array(sorted(self._lost)).T
             merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), 0)
             decoded.lost = [Span(self._number, *own) for own in merged.tolist()]
         for number in {catalog.columns[number].input for number in scanned}:
             add_warnings(decoded.warnings, self._source(number).warnings())
-        decoded.skipped = [Skipped(self._number, *entry) for entry in sorted(self._reasons.items())]
         return decoded
+
+    def _skip_unwritten(self, event_starts: Mapping[int, Values]) -> Iterator[Skipped]:
+        """Those that are not lost already."""
+        lost = np.array(sorted(self._lost), np.int64).reshape(-1, 2)
+        for start, stop in self._unwritten.among(self._ranges, event_starts):
+            cuts = np.unique(np.clip(np.r_[start, lost.ravel(), stop], start, stop))
+            for low, high in itertools.pairwise(cuts.tolist()):
+                if not ((lost[:, 0] <= low) & (low < lost[:, 1])).any():
+                    if not self._catalog.lenient:
+                        raise InputError(self._unwritten.fault(low, high))
+                    self._lost.append((low, high))
+                    yield Skipped(self._number, low, self._unwritten.fault(low, high), high - low)
 
     def _select(self, number: int) -> Selection:
         column, file_set = self._catalog.columns[number], self._catalog.file_sets[self._number]
@@ -198,8 +216,9 @@ class _Decoding:
             self._lost.append((sample, sample + 1))
             self._reasons.setdefault(sample, fault)
 
-    def _copy_whole_arrays(self, copiers: list[Copier], unit: Unit) -> None:
+    def _copy_whole_arrays(self, by_column: dict[int, Copier], unit: Unit) -> None:
         """Go through the columns in step, so that they share decoding and lose the same cells."""
+        copiers = list(by_column.values())
         are_cells = all(copier.selection.many for copier in copiers)
         for start, stop in self._wanted(unit).tolist():
             for position in range(start, stop):
@@ -211,8 +230,10 @@ class _Decoding:
                         raise
                     self._lose(copiers[0].first + position, unit, None if excused else str(error))
                     continue
-                for copier, value in zip(copiers, values, strict=True):
+                for (number, copier), value in zip(by_column.items(), values, strict=True):
                     copier.append(position, value[np.newaxis])
+                    if copier.coverages:
+                        self._unwritten.note(number, position, copier.coverages)
         for copier in copiers:
             copier.close()
 

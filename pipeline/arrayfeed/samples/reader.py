@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from arrayfeed import storage
-from arrayfeed.config.base import listed
 from arrayfeed.config.model import Config
 from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.inputs.columns import columns_of
@@ -35,7 +34,9 @@ def wanted_files(config: Config, file_sets: Sequence[FileSet]) -> list[WantedFil
     for file_set in file_sets:
         for column in columns:
             file = files.setdefault((own := file_set.files[column.input]).path, own)
-            paths[file.path].update(filter(None, map(file_set.fill, listed(column.path))))
+            paths[file.path].update(
+                filter(None, map(file_set.fill, [*column.paths, *(config.same or ())]))
+            )
     return [(file, tuple(sorted(paths[path]))) for path, file in files.items()]
 
 

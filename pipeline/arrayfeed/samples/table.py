@@ -5,7 +5,7 @@ the whole input, where skipped samples and those that a trial leaves out keep th
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -18,7 +18,7 @@ from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.recordings import Located, Recordings
 from arrayfeed.inputs.view import View
 from arrayfeed.samples.store import GAP_BYTES, Store, take_rows, unstack
-from arrayfeed.samples.windows import read_windows
+from arrayfeed.samples.windows import StandIn, read_windows, without_padding
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.storage import FileInfo
 
@@ -127,8 +127,13 @@ class Table:
         mean = np.average(self.sample_bytes([feature]), weights=np.diff(self.starts))
         return float(mean) / FeatureType(kind.dtype, ()).nbytes
 
-    def read(self, positions: Values, features: Iterable[str]) -> Batch:
-        """The raw samples at ascending `positions`."""
+    def read(
+        self,
+        positions: Values,
+        features: Iterable[str],
+        stand_ins: Mapping[str, StandIn] | None = None,
+    ) -> Batch:
+        """The raw samples at ascending `positions`. `stand_ins` replace some features' padding."""
         features, windows = list(features), cache(lambda: self.windows(positions))
         batch: Batch = {}
         for column, store in self._columns_of(features):
@@ -141,7 +146,10 @@ class Table:
             else:
                 samples = _read_places(store, self.indexes(positions))
             for name in column.views.keys() & features:
-                batch[name] = _as_raw(samples, column.views[name], self.raw[name])
+                own, stand_in = samples, (stand_ins or {}).get(name)
+                if stand_in and column.window and column.window.pad and len(positions):
+                    own = without_padding(samples, column.window, windows(), stand_in)
+                batch[name] = _as_raw(own, column.views[name], self.raw[name])
         return {name: batch[name] for name in features}
 
     def _columns_of(self, features: Iterable[str]) -> list[tuple[Column, Store]]:

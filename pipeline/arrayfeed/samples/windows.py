@@ -1,5 +1,7 @@
 """Cutting windows out of a store. A window is rows of consecutive places; along one axis, one."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -7,6 +9,9 @@ from arrayfeed.config.window import Window
 from arrayfeed.inputs.recordings import Located, covered, padded
 from arrayfeed.samples.store import Store, unstack
 from arrayfeed.schema import Samples, Values
+
+StandIn = Literal["nan", "mirror"]
+"""What takes the place of padding, so that it does not enter a fit."""
 
 
 def read_windows(store: Store, window: Window, located: Located) -> Samples:
@@ -23,6 +28,25 @@ def read_windows(store: Store, window: Window, located: Located) -> Samples:
         stack = _cut(store, window, own, runs[0][some], runs[1][some])
         found.update(zip(some.tolist(), unstack(stack), strict=True))
     return [found[row] for row in range(len(kinds))]
+
+
+def without_padding(samples: Samples, window: Window, located: Located, by: StandIn) -> Samples:
+    """A mirror repeats only values of the window itself, and so no other split's."""
+    firsts = np.maximum(0, -located.starts)
+    counts = np.minimum(window.sizes, located.lengths - located.starts) - firsts
+    if not len(rows := np.flatnonzero((counts < window.sizes).any(axis=1))):
+        return samples
+    changed = samples.copy()
+    for row in rows.tolist():
+        sample = np.array(samples[row])
+        for axis, size in enumerate(window.sizes):
+            places, count = np.arange(size) - firsts[row, axis], counts[row, axis]
+            if by == "mirror" and count > 0:
+                sample = sample.take(firsts[row, axis] + padded(places, count, "reflect"), axis)
+            elif by == "nan":
+                np.moveaxis(sample, axis, 0)[(places < 0) | (places >= count)] = np.nan
+        changed[row] = sample
+    return changed
 
 
 def _along(window: Window, located: Located, axis: int) -> tuple[Values, Values]:

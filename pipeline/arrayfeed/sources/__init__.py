@@ -7,13 +7,21 @@ from contextlib import ExitStack, closing
 
 from arrayfeed import storage
 from arrayfeed.sources import hdf5, matlab, memory, netcdf, npy, npz, zarr
-from arrayfeed.sources.base import Format, OpenOptions, Source, Standing
+from arrayfeed.sources.base import FolderFormat, Format, OpenOptions, Source
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.impostors import NAMES, diagnose
 from arrayfeed.sources.streams import FileBytes
 from arrayfeed.sources.tfdata import source as tfdata
 
-__all__ = ["FORBIDDEN", "NAMES", "Standing", "folder_of", "memory", "open_source", "standing_of"]
+__all__ = [
+    "FORBIDDEN",
+    "NAMES",
+    "folder_of",
+    "has_data_extension",
+    "is_input",
+    "memory",
+    "open_source",
+]
 
 # The first to recognise a file reads it: v7.3 is HDF5 too, and v4 has no signature.
 FORMATS = (
@@ -33,10 +41,7 @@ FOLDER_FORMATS = (
 )
 
 FORBIDDEN = "cannot be read: permission denied. Allow reading it."
-_EXTENSIONS, _YIELDING_EXTENSIONS = (
-    tuple(end for known in FORMATS if known.yields == yields for end in known.extensions)
-    for yields in (False, True)
-)
+_EXTENSIONS = tuple(end for known in FORMATS for end in known.extensions)
 _MARKERS = {marker: known for known in FOLDER_FORMATS for marker in known.markers}
 
 
@@ -67,33 +72,29 @@ def open_source(
         return source
 
 
-def folder_of(file_path: str) -> tuple[str, Standing] | None:
+def folder_of(file_path: str) -> tuple[str, FolderFormat] | None:
     """The folder that acts as one file, if a file of this name marks one."""
     folder, name = posixpath.split(file_path)
-    if name not in _MARKERS:
-        return None
-    return folder, Standing.YIELDS if _MARKERS[name].yields else Standing.INPUT
+    return (folder, _MARKERS[name]) if name in _MARKERS else None
 
 
-def standing_of(path: str, *, by_name: bool = False) -> Standing:
+def has_data_extension(path: str) -> bool:
+    return path.lower().endswith(_EXTENSIONS)
+
+
+def is_input(path: str) -> bool:
     """Whether a folder's listing includes it. A broken file counts, so that it gets its error."""
-    name = posixpath.basename(path).lower()
-    if name.startswith("."):
-        return Standing.OTHER
-    if name.endswith(_EXTENSIONS):
-        return Standing.INPUT
-    if by_name:
-        return Standing.OTHER
+    if posixpath.basename(path).startswith("."):
+        return False
+    if has_data_extension(path):
+        return True
     try:
         with closing(FileBytes(path)) as file:
-            known = _format_of(file)
+            return _format_of(file) is not None
     except OSError as error:
         if not (isinstance(error, FileNotFoundError | IsADirectoryError) or _mode_forbids(path)):
             raise
-        known = None
-    if known and not known.yields:
-        return Standing.INPUT
-    return Standing.YIELDS if known or name.endswith(_YIELDING_EXTENSIONS) else Standing.OTHER
+        return False
 
 
 def _mode_forbids(path: str) -> bool:

@@ -11,7 +11,6 @@ names the file, the variable, the cause and the remedy; a failing disk or networ
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from arrayfeed.errors import UsageError
@@ -19,6 +18,7 @@ from arrayfeed.schema import Values
 from arrayfeed.storage import FileInfo
 
 if TYPE_CHECKING:
+    from arrayfeed.sources.coverage import Coverage
     from arrayfeed.sources.packing import Packing
     from arrayfeed.sources.streams import FileBytes
 
@@ -39,6 +39,24 @@ class Flat:
     """The format has a checksum of the whole array, which only `slabs` and `read` can check."""
 
 
+@dataclass(frozen=True, slots=True)
+class Axis:
+    name: str
+    labels: "Callable[[], Array | None]" = lambda: None
+    """Finds the vector that has a label for each place, such as a level or a gene."""
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What a file says that an array's values stand for."""
+
+    units: str = ""
+    calendar: str = ""
+    axes: tuple[Axis, ...] = ()
+    role: str = ""
+    """For a coordinate, what else it is called: its `standard_name` and its `axis`."""
+
+
 class Array(ABC):
     """One array, oriented as MATLAB or NumPy shows it."""
 
@@ -54,12 +72,14 @@ class Array(ABC):
     """A single MATLAB char row: one sample, also with `sample_axis: 0`."""
     added_axes: int = 0
     """Last axes that the file does not have, so that `sample_axis` does not count them."""
-    notes: tuple[str, ...] = ()
-    """Its `warnings`, if they are known without looking further."""
     compressed_axis: int | None = None
     """The axis along which a sparse matrix is stored: 0 for CSR, and 1 for CSC."""
     packings: tuple["Packing", ...] = ()
     """What `decode` would apply: one at most, unless the array is stacked from several."""
+    is_decoded: bool = False
+    """Its attributes have changed its values."""
+    descriptions: tuple[Callable[[], Description], ...] = ()
+    """One at most, unless the array is stacked from several."""
     records: Hashable = None
     """Equal for the fields of one array of records, which are decoded once if read in step."""
 
@@ -80,7 +100,11 @@ class Array(ABC):
 
     def warnings(self, axis: int | None) -> Iterable[str]:
         """What its user should know, as whole sentences. `axis` is the one that counts samples."""
-        return self.notes
+        return ()
+
+    def coverages(self) -> tuple["Coverage", ...]:
+        """Which of its values were written. There is none if all were."""
+        return ()
 
     def grain(self, axis: int) -> int:
         """Workers can share `axis` at multiples of this many places without repeating work."""
@@ -117,7 +141,7 @@ class Selection(ABC):
         """
 
     def plain_values(self, position: int) -> "Values | None":
-        """What reading that array would give, if there is a quicker way and no warning or packing.
+        """What reading that array would give, if there is a quicker way and nothing to decode.
 
         It is asked only after an earlier array has been read, and so has passed any checksum.
         """
@@ -178,6 +202,8 @@ class Source(ABC):
 
     format: str
     """As people call it: `MATLAB v7.3`."""
+    is_column_major = False
+    """The program that wrote it fills a new shape by columns, as MATLAB does."""
 
     @abstractmethod
     def outline(self) -> Iterator[Entry]:
@@ -190,16 +216,12 @@ class Source(ABC):
         """`select`, given the `memo` of an earlier selection of the path in the same file."""
         return self.select(path)
 
-    def attribute(self, name: str, owner: str) -> Array:
-        """An attribute of the group or dataset at the path `owner`."""
+    def attribute(self, name: str, owner: str) -> Selection:
+        """An attribute of each group or dataset that the path `owner` picks."""
         raise UsageError(
             f"`from: {{attribute: {name}}}` needs HDF5, NetCDF or Zarr, and the input is "
             f"{self.format}. For a variable, write `from: {{path: NAME}}`."
         )
-
-    def meaning(self, path: str | None) -> dict[str, str]:
-        """What the file says about these values that other files must say too, such as `units`."""
-        return {}
 
     def warnings(self) -> Iterable[str]:
         """What only reading its arrays has shown, as whole sentences."""
@@ -224,16 +246,6 @@ class OpenOptions:
     """Receives the other files that the source turns to."""
 
 
-class Standing(IntEnum):
-    """Whether a file that lies in an input folder is part of the input."""
-
-    OTHER = 0
-    YIELDS = 1
-    """Only if no file is `INPUT`. A format that comes after a release must leave a folder that
-    already converts with the samples that it had."""
-    INPUT = 2
-
-
 @dataclass(frozen=True, slots=True)
 class Format:
     extensions: tuple[str, ...]
@@ -241,8 +253,6 @@ class Format:
     recognises: Callable[["FileBytes"], bool]
     open: Callable[["FileBytes", OpenOptions], Source]
     """The source takes over the open file."""
-    yields: bool = False
-    """Its files have that `Standing`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,4 +262,5 @@ class FolderFormat:
     markers: tuple[str, ...]
     """A file of any of these names marks its folder."""
     open: Callable[[str], Source]
-    yields: bool = False
+    nests: bool = False
+    """Its parts are marked folders too, and the outermost one is the input."""

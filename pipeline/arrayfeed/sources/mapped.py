@@ -1,11 +1,15 @@
 """Arrays whose values are computed, one by one, from those that are stored."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from arrayfeed.errors import InputError
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array
+from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 
 
@@ -13,6 +17,9 @@ class MappedArray(Array):
     def __init__(self, stored: Array, dtype: str, function: Callable[[Values], Values]) -> None:
         self._stored, self._function = stored, function
         self.dtype, self.shape, self.label = dtype, stored.shape, stored.label
+        self.descriptions, self.packings = stored.descriptions, stored.packings
+        self.is_decoded, self.records = stored.is_decoded, stored.records
+        self.text_row, self.compressed_axis = stored.text_row, stored.compressed_axis
 
     def read(self) -> Values:
         return np.asarray(self._function(self._stored.read()))
@@ -24,10 +31,38 @@ class MappedArray(Array):
             yield from map(self._function, np.array_split(slab, max(1, parts)))
 
     def warnings(self, axis: int | None) -> Iterable[str]:
-        return (*self._stored.warnings(axis), *self.notes)
+        return self._stored.warnings(axis)
+
+    def coverages(self) -> tuple[Coverage, ...]:
+        found: list[Coverage] = []
+        for coverage in self._stored.coverages():
+            with suppress(InputError, TypeError):  # Reading that value will say what is wrong.
+                fill = self._function(np.array([coverage.fill], self._stored.dtype))
+                coverage = replace(coverage, fill=fill.item())
+            found += coverage.if_partial()
+        return tuple(found)
 
     def grain(self, axis: int) -> int:
         return self._stored.grain(axis)
+
+
+class ScaledArray(MappedArray):
+    """Floats, times a factor for each place along one axis, plus an offset."""
+
+    def __init__(self, stored: Array, axis: int, factors: Values, offset: float) -> None:
+        super().__init__(stored, stored.dtype, np.asarray)
+        lengths = [len(factors) if own == axis else 1 for own in range(len(stored.shape))]
+        self._factors = np.broadcast_to(factors.astype(self.dtype).reshape(lengths), self.shape)
+        self._offset = offset
+
+    def read(self) -> Values:
+        return np.asarray(self._stored.read() * self._factors + self._offset)
+
+    def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
+        factors = np.moveaxis(self._factors, axis, 0)
+        for slab in self._stored.slabs(axis, start, stop):
+            yield slab * factors[start : start + len(slab)] + self._offset
+            start += len(slab)
 
 
 class CategoryArray(MappedArray):
@@ -75,7 +110,10 @@ class NullableArray(Array):
     def warnings(self, axis: int | None) -> Iterable[str]:
         slabs = self._mask.slabs(0, 0, self.shape[0]) if self.dtype == TEXT else ()
         count = sum(int(np.count_nonzero(slab)) for slab in slabs)
-        return (*self._values.warnings(axis), *missing_texts(self._origin, count, "string"))
+        return missing_texts(self._origin, count, "string")
+
+    def coverages(self) -> tuple[Coverage, ...]:
+        return self._values.coverages()
 
     def grain(self, axis: int) -> int:
         return self._values.grain(axis)

@@ -1,24 +1,24 @@
-"""`decode`: the attributes by which NetCDF and its relatives pack values and mark missing ones.
+"""The attributes by which files pack values, mark missing ones or number categories.
 
-The rules and the resulting types are netCDF4-python's. It cannot be called for this, since it
+For NetCDF's, the resulting types are netCDF4-python's. It cannot be called for this, since it
 decodes only the files that it has opened itself.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from arrayfeed.schema import NETCDF_FILL, Values
-from arrayfeed.sources.base import Array, Selection
-from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.mapped import MappedArray
+from arrayfeed.sources.base import Array
+from arrayfeed.sources.faults import ArrayOrigin, Damage
+from arrayfeed.sources.mapped import CategoryArray, MappedArray, ScaledArray
 
-SCALING = ("scale_factor", "add_offset", "_Unsigned")
+FACTORS = ("scale_factor", "add_offset")
 _MARKERS = ("_FillValue", "missing_value")
-_BOUNDS = ("valid_range", "valid_min", "valid_max")
-ATTRIBUTES = (*SCALING, *_MARKERS, *_BOUNDS)
+ATTRIBUTES = (*FACTORS, "_Unsigned", *_MARKERS, "valid_range", "valid_min", "valid_max")
 
 DEFAULT_FILLS = {
     **{f"int{bits}": 1 - 2 ** (bits - 1) for bits in (16, 32)},
@@ -30,28 +30,48 @@ DEFAULT_FILLS = {
 """What NetCDF stores where nothing was written, unless `_FillValue` is set. Bytes have none."""
 
 
+class Packing(ABC):
+    """How an array's stored values differ from those that its author meant."""
+
+    changes_values = True
+    is_ambiguous = False
+    """Its file follows no convention that says how to apply it."""
+    numbers_labels = False
+
+    @property
+    def coding(self) -> str:
+        """Equal for arrays whose stored values mean the same."""
+        return ""
+
+    @abstractmethod
+    def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
+        """`missing` has further stored values that become NaN."""
+
+
 @dataclass(frozen=True)
-class Packing:
+class CfPacking(Packing):
+    """The attributes of the CF conventions."""
+
     origin: ArrayOrigin
     dtype: str
     """As stored."""
     attributes: Mapping[str, Values]
     """Each is a vector: of numbers, unless its writer gave it as text."""
-    has_default_fill: bool
+    has_default_fill: bool = False
+    is_ambiguous: bool = False
 
     @classmethod
     def of(
-        cls, origin: ArrayOrigin, dtype: str, attributes: Mapping[str, Any], has_default_fill: bool
-    ) -> Self | None:
-        if not dtype.startswith(("int", "uint", "float")):
-            return None
+        cls, origin: ArrayOrigin, dtype: str, attributes: Mapping[str, Any], *, is_netcdf: bool
+    ) -> Self:
         found = {name: _vector(attributes[name]) for name in ATTRIBUTES if name in attributes}
-        if "_Unsigned" in found and not (
-            dtype.startswith("int") and found["_Unsigned"].tolist() in (["true"], ["True"])
-        ):
-            del found["_Unsigned"]
-        fills = has_default_fill and "_FillValue" not in found and dtype in DEFAULT_FILLS
-        return cls(origin, dtype, found, fills) if found or fills else None
+        if "_Unsigned" in found:
+            other_sign = "true" if dtype.startswith("int") else "false"
+            if "int" not in dtype or str(found["_Unsigned"][0]).lower() != other_sign:
+                del found["_Unsigned"]
+        # With the other sign, the default is an ordinary value in the middle of the range.
+        fills = is_netcdf and dtype in DEFAULT_FILLS and not {"_FillValue", "_Unsigned"} & {*found}
+        return cls(origin, dtype, found, fills)
 
     @property
     def changing(self) -> list[str]:
@@ -64,17 +84,75 @@ class Packing:
         ]
 
     @property
-    def scaling(self) -> str:
-        """Equal for arrays whose stored values mean the same."""
-        names = (name for name in self.changing if name in SCALING)
+    def changes_values(self) -> bool:  # type: ignore[override]
+        return bool(self.changing)
+
+    @property
+    def coding(self) -> str:
+        names = (name for name in self.changing if name in (*FACTORS, "_Unsigned"))
         return ", ".join(f"{name} {' '.join(map(str, self.attributes[name]))}" for name in names)
 
-    def decoded(self, stored: Array) -> Array:
+    def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
         with self.origin:
-            decoder = _Decoder(self)
-        array = MappedArray(stored, decoder.dtype.name, decoder)
-        array.notes = tuple(decoder.notes)
-        return array
+            decoder = _Decoder(self, missing)
+        if decoder.dtype == self.dtype and not (self.changing or self.has_default_fill or missing):
+            return stored  # It can still be read where it lies.
+        return MappedArray(stored, decoder.dtype.name, decoder)
+
+
+@dataclass(frozen=True)
+class NwbConversion(Packing):
+    """NWB's `data * conversion * channel_conversion + offset`."""
+
+    origin: ArrayOrigin
+    conversion: Values
+    offset: Values
+    by_channel: Array | None
+
+    @classmethod
+    def of(cls, origin: ArrayOrigin, attributes: Mapping[str, Any], by_channel: Any) -> Self:
+        factors = _vector(attributes["conversion"]), _vector(attributes.get("offset", 0.0))
+        return cls(origin, *factors, by_channel)
+
+    @property
+    def changes_values(self) -> bool:  # type: ignore[override]
+        is_idle = (self.conversion.tolist(), self.offset.tolist()) == ([1], [0])
+        return bool(self.by_channel) or not is_idle
+
+    def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
+        factors = {"scale_factor": self.conversion, "add_offset": self.offset}
+        if not self.by_channel:
+            own = factors if self.changes_values else {}
+            return CfPacking(self.origin, stored.dtype, own).decoded(stored, missing)
+        with self.origin:
+            if self.by_channel.shape != stored.shape[1:2] or self.offset.dtype.kind == "U":
+                raise Damage("its channel_conversion does not have a factor for each channel")
+        factors["add_offset"] = np.zeros_like(self.offset)
+        scaled = CfPacking(self.origin, stored.dtype, factors).decoded(stored, missing)
+        return ScaledArray(scaled, 1, self.by_channel.read(), float(self.offset[0]))
+
+
+@dataclass(frozen=True)
+class CategoryCodes(Packing):
+    """Codes whose names are another array, as in AnnData 0.7. Each file numbers its own."""
+
+    origin: ArrayOrigin
+    categories: Callable[[], Array]
+    numbers_labels = True
+
+    @property
+    def coding(self) -> str:
+        return f"the categories {self.categories().read().tolist()}"
+
+    def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
+        with self.origin:
+            names = [str(name) for name in self.categories().read().flat]
+            return CategoryArray(self.origin, stored, names, first=0)
+
+
+def undeclared(packing: CfPacking) -> CfPacking:
+    """Outside the conventions a marker is still a marker, but a factor may mean a division."""
+    return replace(packing, is_ambiguous=any(name in FACTORS for name in packing.changing))
 
 
 def _vector(value: Any) -> Values:
@@ -89,43 +167,47 @@ def _vector(value: Any) -> Values:
 
 
 class _Decoder:
-    def __init__(self, packing: Packing) -> None:
+    def __init__(self, packing: CfPacking, missing: Sequence[float]) -> None:
         self._packing, self._origin, attributes = packing, packing.origin, packing.attributes
-        self._stored = np.dtype(packing.dtype)
-        self._plain = np.dtype("u" * ("_Unsigned" in attributes) + packing.dtype)
-        self.notes: list[str] = []
+        self._stored = self._plain = np.dtype(packing.dtype)
+        if "_Unsigned" in attributes:
+            self._plain = np.dtype(
+                f"{'u' if self._stored.kind == 'i' else 'i'}{self._stored.itemsize}"
+            )
         self._scale, self._offset = self._factor("scale_factor"), self._factor("add_offset")
-        self._markers = [value for name in _MARKERS for value in self._as_stored(name)]
-        both = self._as_stored("valid_range")
-        self._low = both[:1] if len(both) == 2 else self._as_stored("valid_min")[:1]
-        self._high = both[1:] if len(both) == 2 else self._as_stored("valid_max")[:1]
-        self.dtype = self._result_type()
-        if packing.has_default_fill:
-            self._markers.append(self._stored.type(DEFAULT_FILLS[packing.dtype]).view(self._plain))
+        self.dtype = self._result_type(bool(missing))
+        marked = [value for name in _MARKERS for value in self._numbers(name)]
+        marked += [DEFAULT_FILLS[packing.dtype]] if packing.has_default_fill else []
+        held = (self._as_stored(value) for value in (*marked, *missing))
+        self._markers = [value for value in held if value is not None]
+        both = self._numbers("valid_range")
+        self._low, self._high = -np.inf, np.inf
+        for low in both[:1] if len(both) == 2 else self._numbers("valid_min")[:1]:
+            self._bound(low, is_low=True, others=both)
+        for high in both[1:] if len(both) == 2 else self._numbers("valid_max")[:1]:
+            self._bound(high, is_low=False, others=both)
 
     def __call__(self, stored: Values) -> Values:
         plain = stored.view(self._plain)
         missing = np.zeros(plain.shape, bool)
-        for test, limits in (
-            (np.equal, self._markers),
-            (np.less, self._low),
-            (np.greater, self._high),
-        ):
-            for limit in limits:
-                missing |= test(plain, limit)
+        for marker in self._markers:
+            missing |= plain == marker
+        if (self._low, self._high) != (-np.inf, np.inf):
+            missing |= (plain < self._low) | (plain > self._high)
         if self.dtype.kind != "f":
             if missing.any():
                 raise self._origin.error(
                     f"holds {plain[missing][0]}, which NetCDF stores where nothing was written, "
-                    "and it is an integer with no attribute that calls for NaN. Give the variable "
-                    "a `_FillValue`, or the feature `decode: false` to keep that value."
+                    "and it is an integer with no attribute that calls for NaN. Give the feature "
+                    f"`missing: [{plain[missing][0]}]`, or `decode: false` to keep that value."
                 )
             return plain
-        values = np.where(missing, np.nan, plain.astype(self.dtype))
+        values = plain.astype(self.dtype)
+        values[missing] = np.nan
         if self._plain.kind != "f" and self._plain.itemsize == 8 and (abs(values) >= 2**53).any():
             raise self._origin.error(
                 "holds integers from 2**53 on, which a float with its NaN cannot keep apart. "
-                "Give the feature `decode: false`."
+                "Give the feature `decode: false`, and no `missing`."
             )
         if self._scale is not None:
             values *= self._scale
@@ -133,13 +215,13 @@ class _Decoder:
             values += self._offset
         return values
 
-    def _result_type(self) -> "np.dtype[Any]":
+    def _result_type(self, has_missing: bool) -> "np.dtype[Any]":
         """An integer that only the default fill could make NaN stays one, as labels need."""
         factors = [one for one in (self._scale, self._offset) if one is not None]
         changes = set(self._packing.changing) - {"_Unsigned"}
-        if len(factors) == 1 and not changes & set(SCALING):
+        if len(factors) == 1 and not changes & set(FACTORS):
             factors = []
-        if not (changes or factors):
+        if not (changes or factors or has_missing):
             return self._plain
         floats = (one.dtype if one.dtype.kind == "f" else np.float64 for one in factors)
         return np.result_type(self._plain, np.float32, *floats)
@@ -154,46 +236,38 @@ class _Decoder:
             )
         return value[0]
 
-    def _as_stored(self, name: str) -> Values:
-        """Markers and bounds describe stored values, so one of another type may mean otherwise."""
-        nothing = np.empty(0, self._plain)
-        if (value := self._packing.attributes.get(name)) is None:
-            return nothing
-        said = f"{self._origin} has the {name} {', '.join(map(str, value[:8]))}"
-        for dtype in () if value.dtype.kind == "U" else (self._stored, self._plain):
-            with np.errstate(all="ignore"):
-                cast: Values = value.astype(dtype)
-            # netCDF4-python ignores a float64 1e20 on float32 values, and so leaves those in.
-            if np.array_equal(cast, value, equal_nan=True) or (
-                dtype.kind == "f" and name in _MARKERS
-            ):
-                is_packed = self._packing.scaling and dtype.kind != "f"
-                if name in _BOUNDS and is_packed and value.dtype.kind == "f":
-                    self.notes.append(
-                        f"{said}, as floats. That is applied to the packed integers: if it was "
-                        "meant for the decoded values, good ones become NaN."
-                    )
-                return cast.view(self._plain)
-        if (value == value).any():
-            self.notes.append(f"{said}, which its type {self._stored} cannot hold: it is ignored.")
-        return nothing
+    def _numbers(self, name: str) -> list[Any]:
+        value = self._packing.attributes.get(name)
+        return [] if value is None or value.dtype.kind == "U" else value[value == value].tolist()
+
+    def _as_stored(self, value: float) -> Any:
+        """None if no stored value can be equal to it."""
+        for dtype in (self._stored, self._plain):
+            if (held := as_held(value, dtype)) is not None:
+                return held.view(self._plain)
+        return None
+
+    def _bound(self, value: float, *, is_low: bool, others: Sequence[float]) -> None:
+        """Bounds describe stored values. Floats on packed integers describe decoded ones."""
+        scale = 1.0 if self._scale is None else float(self._scale)
+        offset = 0.0 if self._offset is None else float(self._offset)
+        bound = self._as_stored(value)
+        if isinstance(value, float) and self._plain.kind != "f" and (scale, offset) != (1, 0):
+            # Unless no stored value decodes to them: some writers give packed bounds as floats.
+            limits, packed = np.iinfo(self._plain), (np.array([value, *others]) - offset) / scale
+            is_in_reach = ((packed >= limits.min - 1) & (packed <= limits.max + 1)).all()
+            if is_in_reach or bound is None:
+                bound, is_low = np.rint(packed[0]), is_low == (scale > 0)
+        if is_low:
+            self._low = value if bound is None else bound
+        else:
+            self._high = value if bound is None else bound
 
 
-class DecodedSelection(Selection):
-    def __init__(self, stored: Selection) -> None:
-        self._stored = stored
-        self.many, self.listed, self.needs_axis = stored.many, stored.listed, stored.needs_axis
-        self.divisible, self.memo = stored.divisible, stored.memo
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    def __getitem__(self, position: int) -> Array:
-        array = self._stored[position]
-        return array.packings[0].decoded(array) if array.packings else array
-
-    def plain_values(self, position: int) -> "Values | None":
-        return self._stored.plain_values(position)
-
-    def identity(self, position: int) -> str | None:
-        return self._stored.identity(position)
+def as_held(value: float, dtype: "np.dtype[Any]") -> Any:
+    """A number in this type, or None if it cannot hold it. A float64 1e20 marks float32's too."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return dtype.type(value)
+    limits = np.iinfo(dtype)
+    return dtype.type(value) if limits.min <= value <= limits.max and value == int(value) else None

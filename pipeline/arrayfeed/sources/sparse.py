@@ -172,7 +172,7 @@ class CompressedArray(SparseArray):
         return min(lines, math.ceil(lines * values.grain(0) / max(1, values.shape[0])))
 
     def warnings(self, axis: int | None) -> Iterator[str]:
-        return (warning for part in self._parts for warning in part.warnings(0))
+        return (str(coverage) for part in self._parts for coverage in part.coverages())
 
     def _between(self, lines: range) -> Iterator[Triplets]:
         for line, within, values in compressed_entries(*self._parts, lines):

@@ -7,6 +7,7 @@ import numpy as np
 from arrayfeed.errors import InputError
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
+from arrayfeed.sources.coverage import Coverage
 
 
 class StackedSelection(Selection):
@@ -56,6 +57,8 @@ class _StackedArray(Array):
         self.label = f"[{', '.join(part.label for part in parts)}]"
         self.untyped = all(part.untyped for part in parts)
         self.packings = tuple(packing for part in parts for packing in part.packings)
+        self.descriptions = tuple(describe for part in parts for describe in part.descriptions)
+        self.is_decoded = any(part.is_decoded for part in parts)
 
     def read(self) -> Values:
         return np.stack([part.read() for part in self._parts], axis=-1)
@@ -72,7 +75,14 @@ class _StackedArray(Array):
             next(stream, None)
 
     def warnings(self, axis: int | None) -> Iterable[str]:
-        return (warning for part in self._parts for warning in part.warnings(axis))
+        for part in self._parts:
+            yield from part.warnings(axis)
+            yield from map(str, part.coverages())
+
+    def coverages(self) -> tuple[Coverage, ...]:
+        """A part that is whole has a value for every sample."""
+        found = [part.coverages() for part in self._parts]
+        return tuple(coverage for own in found for coverage in own) if all(found) else ()
 
     def grain(self, axis: int) -> int:
         return max(part.grain(axis) for part in self._parts)

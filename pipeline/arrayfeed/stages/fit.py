@@ -20,7 +20,8 @@ from arrayfeed.progress import Note
 from arrayfeed.runners.local import LocalRunner
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.store import take_batch
-from arrayfeed.schema import Batch
+from arrayfeed.samples.windows import StandIn
+from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
@@ -31,9 +32,11 @@ from arrayfeed.stages.graph import (
     ensure_tensorflow,
     swelling,
 )
+from arrayfeed.stages.read import neighbours
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
+from arrayfeed_transforms.steps.missing import FillMissing
 
 _SAMPLE_OVERHEAD_BYTES = 64
 """For a sample's position and split, which outweigh the values of a scalar feature."""
@@ -56,8 +59,6 @@ class FitPlan(Plan):
     assignment: Assignment
     folds: Assignment | None
     partition: Partition
-    overwrite: bool
-    """With a preprocessing_fn, adding --overwrite fits again, as its imports may have changed."""
     reads: bool
     """Whether any step needs the samples."""
 
@@ -86,16 +87,34 @@ class FitPlan(Plan):
         else:
             in_training = self.assignment.splits_of(positions) == self.assignment.names.index(TRAIN)
         count(samples=int(in_training.sum()))
-        return self.assignment.table.read(positions[in_training], self.recipe.fit_features)
+        return self._read(positions[in_training])
+
+    def _read(self, positions: Values) -> Batch:
+        names = self.recipe.fit_features
+        stand_ins = {name: own for name in names if (own := _stand_in(self.recipe, name))}
+        return self.assignment.table.read(positions, names, stand_ins)
 
     def read_folds(self, task: int, in_train: bool) -> Iterator[tuple[int, Batch]]:
         """The task's samples of each fold's `val`, or of its `train`."""
         assert self.folds
         folds = self.folds.splits_of(positions := self.partition.positions(task))
         positions, folds = positions[folds != DROPPED], folds[folds != DROPPED]
-        batch = self.assignment.table.read(positions, self.recipe.fit_features)
+        batch = self._read(positions)
         parts = (np.flatnonzero((folds == n) != in_train) for n in range(len(self.folds.names)))
         return ((fold, take_batch(batch, rows)) for fold, rows in enumerate(parts) if len(rows))
+
+
+def _stand_in(recipe: Recipe, name: str) -> StandIn | None:
+    """A fit skips NaN. But integers have none, and some steps would spread or fill it."""
+    feature = recipe.features[name]
+    skipping = [position for position, step in enumerate(feature.steps) if step.skips_padding]
+    if not skipping or any(step.units == "none" for step in feature.steps):
+        return None
+    stays = all(
+        (step.is_pointwise or step.only_moves) and not isinstance(step, FillMissing)
+        for step in feature.steps[: skipping[-1]]
+    )
+    return "nan" if stays and "float" in feature.raw.dtype and not recipe.function else "mirror"
 
 
 @dataclass(frozen=True)
@@ -198,7 +217,6 @@ def run_fit(
     recipe: Recipe,
     assignment: Assignment,
     folds: Assignment | None,
-    overwrite: bool,
 ) -> FittedGraph:
     if not recipe.has_graph:
         return FittedGraph(recipe, "", ())
@@ -216,20 +234,23 @@ def run_fit(
     if executor.runner.is_cluster and not (reads := has_analyzers(recipe)):
         # Only tracing is left, which is not worth starting workers for.
         executor = replace(executor, runner=LocalRunner(executor.runner.args))
-    folds, again = folds if recipe.is_fitted else None, overwrite and bool(recipe.function)
-    plan = FitPlan(recipe, assignment, folds, partition, again, reads)
+    folds = folds if recipe.is_fitted else None
+    plan = FitPlan(recipe, assignment, folds, partition, reads)
     checkpoint = executor.checkpoint(plan)
     if receipt := checkpoint.reusable(_GRAPH, None):
         executor.emit(Note("Reused the fitted graph."))
-        return FittedGraph(recipe, checkpoint.staged, receipt.files)
-    executor.work_folder.discard(plan.stage)
-    handle = Handle.of(plan, checkpoint)
-    _fit(executor, handle, None, checkpoint.staged)
-    if folds:
-        _fit_folds(executor, handle)
-    files = tuple(map(Written.of, sorted(info.path for info in storage.walk(checkpoint.staged))))
-    checkpoint.publish(_GRAPH, Receipt(None, files))
-    return FittedGraph(recipe, checkpoint.staged, files)
+    else:
+        executor.work_folder.discard(plan.stage)
+        handle = Handle.of(plan, checkpoint)
+        _fit(executor, handle, None, checkpoint.staged)
+        if folds:
+            _fit_folds(executor, handle)
+        paths = sorted(info.path for info in storage.walk(checkpoint.staged))
+        linked = tuple(neighbours(recipe.function)) if recipe.function else ()
+        checkpoint.publish(_GRAPH, receipt := Receipt(None, tuple(map(Written.of, paths)), linked))
+    if receipt.linked:
+        executor.work_folder.set_linked({*executor.work_folder.linked(), *receipt.linked})
+    return FittedGraph(recipe, checkpoint.staged, receipt.files)
 
 
 def _fit(executor: Executor, handle: Handle[FitPlan], fold: int | None, target: str) -> None:

@@ -48,13 +48,13 @@ class ReadPlan(Plan):
         written = Written(spool.path, spool.bytes, spool.checksum)
         failed = sum(bool(reading.failure) for reading in readings)
         count(files=len(readings) - failed, bytes=spool.bytes, skipped_inputs=failed)
-        return Receipt(readings, (written,), tuple(_neighbours(self.reader)))
+        return Receipt(readings, (written,), tuple(neighbours(self.reader)))
 
 
-def _neighbours(reader: UserFunction) -> Iterator[FileInfo]:
-    """The modules that a reader imports from its own folder, so that a rerun sees a change."""
-    folder = posixpath.dirname(reader.filename) + os.sep
-    for module in () if reader.pickled else users_modules():
+def neighbours(function: UserFunction) -> Iterator[FileInfo]:
+    """The modules that a function has imported from its folder, so that a rerun sees a change."""
+    folder = posixpath.dirname(function.filename) + os.sep
+    for module in () if function.pickled else users_modules():
         if str(module.__file__).startswith(folder) and (info := storage.stat(str(module.__file__))):
             yield info
 

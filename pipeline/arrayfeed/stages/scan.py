@@ -25,7 +25,16 @@ from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.storage import FileInfo
 
-_READ_SAMPLES_KEYS = ("input", "features", "sample_axis", "decode", "window", "allow_pickle")
+_READ_SAMPLES_KEYS = (
+    "input",
+    "features",
+    "sample_axis",
+    "decode",
+    "window",
+    "same",
+    "accept",
+    "allow_pickle",
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,7 @@ class ReadArrays(beam.DoFn):
         count(
             samples=planned - sum(span.count for one in receipt.result for span in one.lost),
             bytes=sum(file.size for file in receipt.files),
-            skipped_inputs=len(skipped),
+            skipped_inputs=sum(entry.count for entry in skipped),
         )
         return receipt
 
@@ -96,8 +105,9 @@ class ReadSamples(beam.PTransform):
     """Reads raw samples in batches: dicts of NumPy arrays by feature, with `_index` beside them.
 
     `config` has a config's `input` and `features`, and may have `sample_axis`, `decode`,
-    `window` and `allow_pickle`. The files' metadata is read at once, so that mistakes show before
-    the job runs. A feature is a list of arrays in the batches where its samples differ in shape.
+    `window`, `same`, `accept` and `allow_pickle`. The files' metadata is read at once, so that
+    mistakes show before the job runs. A feature is a list of arrays in the batches where its
+    samples differ in shape.
     """
 
     def __init__(self, config: Mapping[str, Any]) -> None:

@@ -143,7 +143,7 @@ class WorkFolder:
         return sum(1 for plan in plans for _ in storage.walk(storage.join(plan, "done"), 0))
 
     def linked(self) -> list[FileInfo]:
-        """The files that inputs point to, as they were when the last scan ended."""
+        """The files that inputs point to, as they were when they were read."""
         with suppress(FileNotFoundError, ValueError):
             return [FileInfo(*row) for row in json.loads(storage.read_bytes(self.path("linked")))]
         return []

@@ -1,8 +1,8 @@
 """Write: each task reads from all over the table, shuffles, and writes a shard of every split."""
 
 import pickle
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -23,6 +23,7 @@ from arrayfeed.stages.graph import GRAPH_BATCH_BYTES, FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics
+from arrayfeed_transforms.apply.rounding import check_rounding
 
 _MERGED = "merged-statistics"
 
@@ -43,7 +44,7 @@ class TaskOutput:
     statistics_file: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WritePlan(Plan):
     stage, title, result_type = "write", "Writing", TaskOutput
 
@@ -57,6 +58,8 @@ class WritePlan(Plan):
     alike_in_folds: tuple[str, ...] = ()
     """The transformed features that are the same in every fold, and so can be measured for each."""
     batch_bytes: float = GRAPH_BATCH_BYTES
+    rounded: Mapping[str, float] = field(default_factory=dict)
+    """The features whose signal is checked to survive float32, each with its steps' factor."""
 
     @property
     def tasks(self) -> int:
@@ -121,6 +124,8 @@ class _Writer:
         raw = take_batch(self._raw, rows)
         transformed = self._graph.apply(raw)
         self._graph.check_finite(raw, transformed)
+        for name, factor in self._plan.rounded.items():
+            check_rounding(name, raw[name], factor)
         self._collector.add(split, self._indexes[rows], raw, transformed)
         if self._folds is not None and split == TRAIN:
             alike = {name: transformed[name] for name in self._plan.alike_in_folds}

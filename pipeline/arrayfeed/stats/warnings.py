@@ -101,13 +101,13 @@ def _not_finite(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
 
 
 def _never_written(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
-    """A variable needs no attribute to hold this value, so only the values can show it."""
+    """Arrays that were copied out of NetCDF may still hold this value, and say nothing of it."""
     for name in manifest.raw:
-        own = manifest.feature_config(name).get("decode", manifest.config.get("decode"))
-        if own is None and statistics.overall(name, "raw").moments.high == NETCDF_FILL:
+        decode = manifest.feature_config(name).get("decode", manifest.config.get("decode"))
+        if decode is not False and statistics.overall(name, "raw").moments.high == NETCDF_FILL:
             yield (
                 f"Feature {name!r} holds {NETCDF_FILL:.3g}, which NetCDF stores where nothing was "
-                "written. `decode: true` reads that as NaN."
+                f"written. `missing: [{NETCDF_FILL}]` reads that as NaN."
             )
 
 

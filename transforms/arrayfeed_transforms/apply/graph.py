@@ -1,7 +1,6 @@
 """Graph: everything that the writer and the readers do with the fitted graph."""
 
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,8 +9,8 @@ from arrayfeed.schema import Batch
 from arrayfeed_transforms.apply.arguments import check_names, dtype_of, is_traced, to_samples
 from arrayfeed_transforms.apply.cast import cast_samples
 from arrayfeed_transforms.apply.finite import check_finite
-from arrayfeed_transforms.apply.inverse import float32_warnings
 from arrayfeed_transforms.apply.program import Program
+from arrayfeed_transforms.apply.rounding import is_too_fine
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
 from arrayfeed_transforms.steps.base import Constants
@@ -63,7 +62,7 @@ class Graph(Program):
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self._review(), *float32_warnings(self, list(self.raw))]
+        return self._review()
 
     def check_complete(self) -> None:
         """Raises UsageError if `raw` has only some of the features that an output needs."""
@@ -107,16 +106,25 @@ class Graph(Program):
             )
         return self._transform_arrays(features)
 
-    def layer(self, *names: str, inverse: bool = False) -> "GraphLayer":
-        """A Keras 3 layer that computes these features, or all, from raw ones, or undoes that."""
+    def layer(
+        self,
+        *names: str,
+        inverse: bool = False,
+        figures: Mapping[str, Mapping[str, Any]] | None = None,
+        accept: Collection[str] = (),
+    ) -> "GraphLayer":
+        """A Keras 3 layer that computes these features, or all, from raw ones, or undoes that.
+
+        `figures` are the statistics of the raw features.
+        """
         from arrayfeed_transforms.apply.layer import InverseLayer, TransformLayer
 
         names = names or tuple(self.types)
         if inverse:
             return InverseLayer.of(self, names)
-        for warning in float32_warnings(self, self.sources(names)):
-            warnings.warn(warning, stacklevel=3)  # The caller of Dataset.layer.
-        return TransformLayer.of(self, names)
+        guarded = () if "rounding" in accept else self.sources(names)
+        fine = [name for name in guarded if is_too_fine(self, name, (figures or {}).get(name, {}))]
+        return TransformLayer.of(self, names, fine)
 
     def _constants(self) -> Iterator[tuple[Link, Constants]]:
         for name in self.raw:

@@ -1,6 +1,6 @@
 """Undoes features' steps in float64: on arrays with NumPy alone, and on tensors with gradients."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,9 +16,6 @@ from arrayfeed_transforms.steps.base import Constants
 from arrayfeed_transforms.steps.dense import map_samples
 from arrayfeed_transforms.steps.operands import Operand, is_array, widened
 from arrayfeed_transforms.tensor_batch import TensorBatch
-
-_COARSEST = 1e-3
-"""The largest gap between float32 values, as a share of the spread, that goes unremarked."""
 
 
 @dataclass(frozen=True)
@@ -128,36 +125,3 @@ def _constant(link: Link, key: str, value: Any) -> Values:
     """JSON has no types. Labels have that of the step's input, in which floats are float64."""
     is_exact = link.place[1] == 0 or not link.given.dtype.startswith("float")
     return np.array(value, link.given.numpy_dtype if key == "values" and is_exact else None)
-
-
-def float32_warnings(program: Program, features: Sequence[str]) -> Iterator[str]:
-    """Keras's `predict` and `fit` round NumPy input to float32 before any layer sees it."""
-    for name in features:
-        if program.raw[name].dtype in ("float64", "complex128") and _is_too_fine(program, name):
-            yield (
-                f"Feature {name!r} varies too little for its size to survive float32. The stored "
-                "values are right, but Keras rounds NumPy input to float32 in `predict` and `fit`: "
-                f"give `layer` a {program.raw[name].dtype} Input, and feed it through tf.data or "
-                "call the model directly."
-            )
-
-
-def _is_too_fine(program: Program, feature: str) -> bool:
-    """Compares float32's resolution with the first fitted spread, in the raw feature's units."""
-    converting: list[Link] = []
-    for link in program.recipe.chain(feature):
-        if link.step.units == "none" or link.step.per_sample:
-            return False
-        if not (link.step.is_pointwise or link.step.only_moves):
-            return False
-        if scaling := link.step.center_and_spread(program.saved.constants[link.place]):
-            center, spread = map(np.ravel, scaling)
-            with np.errstate(all="ignore"):
-                low, high = Inverse.of(program).undo(
-                    converting, np.stack([center, center + spread])
-                )
-                gap = np.spacing(np.abs(low).astype(np.float32))
-                return bool(np.any((high != low) & ~(gap <= _COARSEST * np.abs(high - low))))
-        if link.step.units == "converted":
-            converting.append(link)
-    return False

@@ -16,10 +16,14 @@ from pydantic import BaseModel, ConfigDict
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
-from arrayfeed_transforms.apply.arguments import check_tensor
+from arrayfeed_transforms.apply.arguments import as_tensor, check_tensor
 from arrayfeed_transforms.apply.inverse import Inverse
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
+
+_NARROW = ("float32", "float16", "bfloat16", "complex64")
+_ENOUGH_TO_TELL = 8
+"""Fewer values may all fit float32 by chance."""
 
 
 class _Bundle(BaseModel):
@@ -32,6 +36,8 @@ class _Bundle(BaseModel):
     dtypes: dict[str, str]
     archive: str | None
     """transform_fn/ as a zip file, in base64."""
+    too_fine: tuple[str, ...] = ()
+    """The raw features whose signal float32 would round away."""
 
 
 class GraphLayer(keras.layers.Layer):
@@ -52,17 +58,21 @@ class GraphLayer(keras.layers.Layer):
         self._contents = contents
         parsed = _Bundle.model_validate_json(contents)
         self._program = Program(_unpack(parsed.archive), parsed.raw, parsed.dtypes)
-        self._names = parsed.names
+        self._names, self._too_fine = parsed.names, parsed.too_fine
         if self._program.folder:
             weakref.finalize(self._program, shutil.rmtree, self._program.folder, True)
             self._resources = self._program.saved.model  # Export finds tables and assets here.
         self.supports_jit = self._program.is_plain(parsed.names)
 
     @classmethod
-    def of(cls, program: Program, names: Sequence[str]) -> Self:
+    def of(cls, program: Program, names: Sequence[str], too_fine: Sequence[str] = ()) -> Self:
         archive = _pack(program.folder) if program.folder else None
         contents = _Bundle(
-            names=tuple(names), raw=program.raw, dtypes=program.dtypes, archive=archive
+            names=tuple(names),
+            raw=program.raw,
+            dtypes=program.dtypes,
+            archive=archive,
+            too_fine=tuple(too_fine),
         )
         return cls(contents.model_dump_json())
 
@@ -93,12 +103,17 @@ class TransformLayer(GraphLayer):
     @tf.autograph.experimental.do_not_convert  # It would spend seconds and change nothing.
     def call(self, inputs: Any) -> Any:
         given = self._by_name(inputs, self._program.sources(self._names))
+        for name in self._too_fine:
+            if _has_been_float32(as_tensor(given[name])):
+                raise self._rounded(name)
         return self._unwrap(self._program.apply_to_tensors(given, self._names))
 
     def compute_output_spec(self, inputs: Any) -> Any:
         given = self._by_name(inputs, self._program.sources(self._names))
         for name, tensor in given.items():
             check_tensor(name, str(tensor.dtype), tuple(tensor.shape), self._program.raw[name])
+            if name in self._too_fine and str(tensor.dtype) in _NARROW:
+                raise self._rounded(name)
         ragged = [name for name, tensor in given.items() if getattr(tensor, "ragged", False)]
         rows = next((tensor.shape[0] for tensor in given.values()), None)
         outputs = {}
@@ -107,6 +122,15 @@ class TransformLayer(GraphLayer):
             is_ragged = self._program.gives_ragged(name, ragged)
             outputs[name] = keras.KerasTensor((rows, *kind.shape), kind.dtype, ragged=is_ragged)
         return self._unwrap(outputs)
+
+    def _rounded(self, name: str) -> UsageError:
+        dtype = self._program.raw[name].dtype
+        return UsageError(
+            f"Feature {name!r} varies too little for its size to survive float32, and reaches the "
+            "layer rounded to that. Keras does so in `predict` and `fit` with NumPy input. Give "
+            f"the model an Input of {dtype}, and feed it a tf.data.Dataset or call it directly. "
+            'To go on all the same, make the layer with accept=["rounding"].'
+        )
 
 
 @keras.saving.register_keras_serializable(package="arrayfeed")
@@ -131,6 +155,19 @@ class InverseLayer(GraphLayer):
             kind, ragged = self._inverse.result_type(name, shape), getattr(tensor, "ragged", False)
             outputs[name] = keras.KerasTensor((shape[0], *kind.shape), kind.dtype, ragged=ragged)
         return self._unwrap(outputs)
+
+
+def _has_been_float32(value: Any) -> bool:
+    """A model casts what it is given to its Input's type, which hides an earlier rounding."""
+    values = value.flat_values if isinstance(value, tf.RaggedTensor) else value
+    if tf.is_symbolic_tensor(values):
+        while values.op.type in ("Cast", "Identity") and values.dtype.name not in _NARROW:
+            values = values.op.inputs[0]
+    elif values.dtype.name == "float64" and tf.size(values) >= _ENOUGH_TO_TELL:
+        rounded = tf.cast(tf.cast(values, tf.float32), tf.float64)
+        if tf.reduce_all(rounded == values) and tf.reduce_any(abs(values) != 0):
+            return True
+    return values.dtype.name in _NARROW
 
 
 def _pack(folder: str) -> str:

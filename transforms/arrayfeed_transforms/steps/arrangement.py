@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StrictInt, field_validator
 
-from arrayfeed.schema import FeatureType, Shape, Values, format_shape
+from arrayfeed.schema import MAX_AXES, FeatureType, Shape, Values, format_shape
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.base import Constants, Refusal, Step, StepError, moved_type
 from arrayfeed_transforms.steps.dense import DenseStep, find_axis
@@ -77,6 +77,8 @@ class Reshape(Step):
     def _has_one_rest(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
         if shape.count(-1) > 1 or 0 in shape:
             raise ValueError(f"takes lengths from 1, and -1 once at most, not {list(shape)}")
+        if len(shape) > MAX_AXES:
+            raise ValueError(f"has {len(shape)} axes, and may have {MAX_AXES}")
         return shape
 
     @property

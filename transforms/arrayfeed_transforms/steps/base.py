@@ -26,12 +26,6 @@ milliseconds to trace, save and load.
 """
 
 
-_FIRST_STEPS = (
-    *("complex", "scale", "divide", "offset", "clip", "log", "log1p", "signed_log1p", "db"),
-    *("standardize", "minmax", "fill_missing", "pad_or_crop", "vocabulary", "one_hot", "argmax"),
-)
-
-
 class StepError(Exception):
     """A step cannot do what was asked. The message follows the step's name in a sentence."""
 
@@ -65,9 +59,9 @@ class Step(BaseModel):
     """It does no arithmetic, so ids stay ids."""
 
     @property
-    def format_version(self) -> int:
-        """The dataset format whose first reader knew it. An earlier one must refuse the dataset."""
-        return 1 if self.name in _FIRST_STEPS else 2
+    def skips_padding(self) -> bool:
+        """Whether `fit` is to leave out the values that `pad_or_crop` or a window's `pad` adds."""
+        return False
 
     @property
     def lender(self) -> str | None:

@@ -1,6 +1,6 @@
 """Steps that work across the values of a sample, and so need each sample as a dense tensor."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
@@ -203,7 +203,7 @@ class DenseStep(Step):
 
 
 class AxisStep(DenseStep):
-    """Along one axis, by default the last."""
+    """Along one axis: the last, unless the config or `defaults.py` has named another."""
 
     axis: StrictInt | None = None
 
@@ -221,11 +221,3 @@ class AxisStep(DenseStep):
         axis, changed = self.along(tuple(lengths)), list(lengths)
         changed[axis] = None if lengths[axis] is None else self.length_after(lengths[axis])
         return changed
-
-    def remarks(self, given: FeatureType) -> Iterator[str]:
-        last, others = given.shape[-1], given.shape[:-1]
-        if self.axis is None and last is not None and any(n is None or n > last for n in others):
-            yield (
-                f"runs along the last axis of {format_shape(given.shape)}, which is not the "
-                "longest. State `axis` if that is right, or name another"
-            )

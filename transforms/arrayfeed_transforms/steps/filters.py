@@ -137,7 +137,6 @@ class Filter(_Polyphase):
         return _windowed_sinc(low, high, np.hamming(self.taps or self._enough_taps))
 
     def remarks(self, given: FeatureType) -> Iterator[str]:
-        yield from super().remarks(given)
         if self.low and (gain := abs(self._taps.sum())) > 0.1:
             yield (
                 f"has too few taps for `low` {self.low:g}: it keeps {gain:.0%} of a constant "

@@ -31,7 +31,7 @@ def _normalized(values: Operand, length: Any, norm: Norm, is_inverse: bool) -> O
 
 
 class Fft(DenseStep):
-    """np.fft.fftn, by default over all axes. `shift` is the centred transform."""
+    """np.fft.fftn. `shift` is the centred transform."""
 
     name = "fft"
     example = "fft, or fft: {axes: [0, 1], shift: true, norm: ortho}"
@@ -75,8 +75,11 @@ class Fft(DenseStep):
         return np.broadcast_to(missing.any(axes, keepdims=True), missing.shape)
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
-        axes, own = self.axes_in(given.shape), Role(None if self.is_inverse else "frequencies")
-        return tuple(own if n in axes else role for n, role in enumerate(roles, -len(roles)))
+        changed = list(roles)
+        for axis in self.axes_in(given.shape):
+            kind: Literal["frequencies"] | None = None if self.is_inverse else "frequencies"
+            changed[axis] = Role(kind, is_window=roles[axis].is_window)
+        return tuple(changed)
 
     def obstacle(self, given: FeatureType) -> None:
         return None
@@ -87,7 +90,7 @@ class Fft(DenseStep):
 
 
 class Ifft(Fft):
-    """np.fft.ifftn, by default over all axes. `shift` is the centred transform."""
+    """np.fft.ifftn. `shift` is the centred transform."""
 
     name, is_inverse = "ifft", True
     example = "ifft, or ifft: {axes: [-2, -1], shift: true, norm: ortho}"
@@ -132,7 +135,7 @@ class Rfft(AxisStep):
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         axis, changed = self.along(given.shape), list(roles)
-        changed[axis] = Role("frequencies", given.shape[axis])
+        changed[axis] = Role("frequencies", given.shape[axis], roles[axis].is_window)
         return tuple(changed)
 
     def obstacle(self, given: FeatureType) -> str | None:

@@ -27,6 +27,10 @@ class FillMissing(Step):
 
     value: Number | Literal["mean"]
 
+    @property
+    def skips_padding(self) -> bool:
+        return self.value == "mean"
+
     def output_type(self, given: FeatureType) -> FeatureType:
         require_numbers(given, allow_complex=self.value != "mean")
         return super().output_type(given)

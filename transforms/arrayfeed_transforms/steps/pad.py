@@ -24,9 +24,9 @@ class PadOrCrop(Step):
     ]
     align: Literal["start", "center"] = "start"
 
-    @property
-    def format_version(self) -> int:
-        return 1 if self.align == "start" else 2
+    def may_pad(self, shape: Shape) -> bool:
+        pairs = zip(shape, self.shape, strict=True)
+        return any(new and (old is None or old < new) for old, new in pairs)
 
     def _margins(self, old: Any, new: Any) -> tuple[Any, Any]:
         """What is cut from the start and what is added there. An odd place goes to the end."""

@@ -1,7 +1,7 @@
 """standardize and minmax: subtract a fitted center, and divide by a fitted spread."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import StrictStr
 
@@ -24,6 +24,11 @@ class Scaler(Step):
 
     per: PerOption | None = None
     like: StrictStr | None = None
+    padding: Literal["skip", "count"] | None = None
+
+    @property
+    def skips_padding(self) -> bool:
+        return self.padding == "skip"
 
     @property
     def grouping(self) -> Per:
@@ -54,7 +59,7 @@ class Scaler(Step):
         return self.model_copy(update={"per": per})
 
     def fit_options(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        return self.model_dump(exclude_none=True, exclude={"padding"})
 
     def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
         raise NotImplementedError

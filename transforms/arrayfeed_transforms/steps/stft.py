@@ -80,11 +80,10 @@ class Stft(AxisStep):
         return np.moveaxis(spread, [-2, -1], [axis - 1, axis])
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
-        after, own = (
-            self._after(roles),
-            Role("frequencies", None if given.is_complex else self.size),
-        )
-        return (*roles[: after - 1], Role("frames"), own, *roles[after:])
+        after = self._after(roles)
+        frames = Role("frames", is_window=roles[after - 1].is_window)
+        frequencies = Role("frequencies", None if given.is_complex else self.size)
+        return (*roles[: after - 1], frames, frequencies, *roles[after:])
 
     def obstacle(self, given: FeatureType) -> str | None:
         squares = np.pad(self._weights**2, (0, -self.size % self._hop))

@@ -33,12 +33,20 @@ def suggest_config(paths: list[str], tell: Callable[[str], object] = lambda note
         advice = "Run `arrayfeed inspect` without --config to see what it holds."
         raise InputError(
             "\n".join(
-                [problem, *unreadable_in(first)[:1], *describe_unread(listing.unread), advice]
+                [
+                    problem,
+                    *(guesser.unreadable or unreadable_in(first))[:1],
+                    *describe_unread(listing.unread),
+                    advice,
+                ]
             )
         )
     best, *others = guesses
     _add_hints(best)
-    notes = [*_left_out(best, listing, grouping.failures), *_pooled(best, listing)]
+    notes = [
+        *_left_out(best, listing, [*grouping.failures, *guesser.unreadable]),
+        *_pooled(best, listing),
+    ]
     lines = ["# From `arrayfeed inspect --config`. Check each line that is marked as a guess."]
     lines += [*(f"# {note}" for note in notes), *best.draft.lines()]
     for other in others:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, in_one_order, list_input, order_key
-from arrayfeed.sources import Standing, standing_of
+from arrayfeed.sources import is_input
 from arrayfeed.sources.impostors import diagnose
 from arrayfeed.sources.streams import FileBytes
 from arrayfeed.text import counted
@@ -18,23 +18,22 @@ KINDS_SHOWN = 8
 @dataclass(frozen=True, slots=True)
 class Listing:
     files: list[InputFile]
-    """Of every format that is read, also those that yield to the others in a run."""
     unread: list[str]
 
 
 def list_all(patterns: Sequence[str]) -> Listing:
     unread: set[str] = set()
 
-    def note(path: str) -> Standing:
-        if not (standing := standing_of(path)):
+    def note(path: str) -> bool:
+        # A config may lie beside the data, even the one that is being printed.
+        if not (is_read := is_input(path)) and not path.endswith((".yaml", ".yml")):
             unread.add(path)
-        return standing
+        return is_read
 
     try:
         lists = [list_input(pattern, accepts=note) for pattern in patterns]
     except UsageError as error:
         raise UsageError("\n".join([str(error), *describe_unread(sorted(unread))])) from None
-    lists += [list_input(path) for own in lists for file in own for path in file.displaced]
     files = {file.path: file for file in in_one_order(lists)}
     for path in files:
         if path.lower().endswith(".set") and storage.stat(signal := path[:-4] + ".fdt"):

@@ -77,11 +77,12 @@ def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
         try:
             with open_file(file) as source:
                 outline = tuple(itertools.islice(source.outline(), MAX_ENTRIES))
+                format_ = source.format
         except InputError as error:
             failures[file.path] = str(error)
             continue
-        layout = (source.format, *((e.name, e.path, without_sizes(e.summary)) for e in outline))
-        families.setdefault(layout, Family(source.format)).outlines[file] = outline
+        layout = (format_, *((e.name, e.path, without_sizes(e.summary)) for e in outline))
+        families.setdefault(layout, Family(format_)).outlines[file] = outline
     if not families:
         raise InputError(next(iter(failures.values())))
     return Overview(sorted(families.values(), key=lambda family: -len(family.outlines)), failures)

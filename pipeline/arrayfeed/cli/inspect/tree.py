@@ -25,12 +25,6 @@ def describe(paths: list[str]) -> str:
 def _describe(path: str) -> Iterator[str]:
     listing = list_all([absolute(path)])
     yield from _describe_files(path, listing.files)
-    if displaced := [own for file in listing.files for own in file.displaced]:
-        yield ""
-        yield (
-            f"As `input`, this leaves out {counted(len(displaced), 'file')} of NetCDF-3 or Zarr, "
-            "since it has other formats. A glob such as *.nc takes those."
-        )
     if listing.unread:
         yield from ("", f"Not read, {counted(len(listing.unread), 'file')}:")
         yield from (f"  {line}" for line in describe_unread(listing.unread))

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 import google_crc32c
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType
 
-FORMAT_VERSION = 2
-"""The latest. A dataset has the earliest version that can describe it."""
+FORMAT_VERSION = 3
 
 MANIFEST = "manifest.json"
 STATISTICS = "statistics.json"
@@ -31,8 +31,15 @@ FOLD_TAG, NO_FOLD = "<u2", 2**16 - 1
 LABEL_STEPS = ("vocabulary", "one_hot", "argmax", "threshold")
 STATE = ".arrayfeed"
 """The hidden folder of a run that is under way, or was cut short."""
+JOURNAL = "commit.json"
+"""Within that folder, what a commit that has begun is to move and delete."""
 
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a path from the dataset's folder names something within that."""
+    return not (path.startswith("/") or ".." in path.split("/") or "://" in path or "\0" in path)
 
 
 class _ManifestModel(BaseModel):
@@ -50,7 +57,7 @@ class FileEntry(_ManifestModel):
     @field_validator("path")
     @classmethod
     def _stays_inside(cls, path: str) -> str:
-        if path.startswith("/") or ".." in path.split("/") or "://" in path:
+        if not stays_inside(path):
             raise ValueError("a path must stay inside the dataset's folder")
         return path
 
@@ -82,7 +89,7 @@ class FitEntry(_ManifestModel):
 
 
 class Manifest(_ManifestModel):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     arrayfeed_version: str
     features: dict[str, FeatureType]
     """As stored in the records: `raw` under `store: raw`, and otherwise `transformed`."""
@@ -99,8 +106,8 @@ class Manifest(_ManifestModel):
     fold_method: str | None = None
     fit: FitEntry | None = None
     """Set if the graph is another dataset's."""
-    packing: dict[str, str] = {}
-    """For features that were read packed, the attributes that later input must have as well."""
+    meanings: dict[str, tuple[Meaning, ...]] = {}
+    """What the input said about each feature, for each of its paths. Later input must agree."""
     sample: float | None = None
     """The share of the input that a trial run took."""
     skipped_files: int = 0
@@ -132,8 +139,12 @@ class Manifest(_ManifestModel):
                     f"{folder} has format version {version}, and this arrayfeed reads up to "
                     f"version {FORMAT_VERSION}. Upgrade arrayfeed to open it."
                 )
+            if version < FORMAT_VERSION:
+                from arrayfeed.dataset.format.migrate import migrate
+
+                migrate(fields)
             return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = repr(error)
             if isinstance(error, ValidationError):
                 first = error.errors()[0]
@@ -145,7 +156,7 @@ class Manifest(_ManifestModel):
 
     def serialize(self) -> bytes:
         unused = {
-            key for key in ("folds", "fold_method", "fit", "packing") if not getattr(self, key)
+            key for key in ("folds", "fold_method", "fit", "meanings") if not getattr(self, key)
         }
         fields = self.model_dump(mode="json", exclude=unused)
         return json.dumps(fields, indent=2, allow_nan=False).encode() + b"\n"

@@ -63,6 +63,8 @@ class SkippedEntry:
     place: int | None
     """The sample's number in the file, or None for the whole file."""
     reason: str
+    count: int = 1
+    """How many samples from `place` on are left out for this reason."""
 
 
 Start = int | tuple[int, ...] | None
@@ -95,11 +97,6 @@ def to_lines(entries: Iterable[SourceEntry | SkippedEntry | SourceFile]) -> byte
 
 def _given(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in fields if value is not None or key not in _OPTIONAL}
-
-
-def format_version(entries: Iterable[SourceEntry]) -> int:
-    """A reader of version 1 would give a wrong `place` for what it cannot describe."""
-    return 2 if any(entry.strides or entry.at_events for entry in entries) else 1
 
 
 def from_lines(content: bytes, kind: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from arrayfeed.config.spelling import as_written
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, selection
 from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.raw_values import check_recoverable, is_changed, raw_values
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch, Samples, Values
@@ -62,20 +63,20 @@ class Pick:
         pick._check(contents)
         return pick
 
-    def _compares_raw(self, contents: Contents) -> bool:
-        return self.raw or selection.asks_for_raw(contents.manifest)
-
     def _check(self, contents: Contents) -> None:
-        stored = selection.offered(contents.manifest, self._compares_raw(contents))
+        manifest = contents.manifest
+        compared = manifest.transformed | manifest.raw  # A preprocessing_fn may add features.
         for name, condition in self.where:
-            kind = stored[selection.choose("where", name, stored)[0]]
+            kind = compared[selection.choose("where", name, compared)[0]]
             if not kind.is_scalar or kind.is_complex:
                 raise UsageError(
                     f"`where` needs one real number or string per sample, but feature {name!r} is "
-                    f"stored as {kind}."
+                    f"{kind}."
                 )
             if kind.is_text and (condition.min, condition.max) != (None, None):
                 raise UsageError(f"`where` gives {name!r} a `min` or `max`, but it is text.")
+            if is_changed(contents, name):
+                check_recoverable(contents, name)
         if self.balance is not None:
             loaded = selection.offered(contents.manifest, self.raw)
             kind = loaded[selection.choose("balance", [self.balance], loaded)[0]]
@@ -102,14 +103,21 @@ class Pick:
         return Chosen(reader.only(np.argsort(classes, kind="stable")), np.bincount(classes))
 
     def _kept(self, contents: Contents, reader: SplitReader) -> Values:
-        raw, masks, met = self._compares_raw(contents), [], set[tuple[str, object]]()
-        for batch in _in_one_pass(contents, reader, [name for name, _ in self.where], raw):
-            found = [satisfies(np.reshape(batch[name], -1), own) for name, own in self.where]
-            masks.append(np.all([mask for mask, _ in found], axis=0))
-            for (name, _), (_, values) in zip(self.where, found, strict=True):
-                met |= {(name, value) for value in values}
-        remarks = list(self._remarks(contents, met))
-        if not len(kept := np.flatnonzero(np.concatenate(masks))):
+        met, keep = set[tuple[str, object]](), np.ones(reader.count, bool)
+        for raw in (True, False):
+            conditions = {n: own for n, own in self.where if (n in contents.manifest.raw) == raw}
+            start = 0
+            for batch in _in_one_pass(contents, reader, [*conditions], raw) if conditions else ():
+                for name, condition in conditions.items():
+                    values = batch[name]
+                    if is_changed(contents, name):
+                        values = raw_values(contents, name, values, condition)
+                    mask, found = satisfies(np.reshape(values, -1), condition)
+                    keep[start : start + len(mask)] &= mask
+                    met |= {(name, value) for value in found}
+                start += len(mask)
+        remarks = list(self._remarks(met))
+        if not len(kept := np.flatnonzero(keep)):
             raise UsageError(
                 " ".join([f"`where` keeps none of the {reader.count:,} samples.", *remarks])
             )
@@ -117,16 +125,10 @@ class Pick:
             warnings.warn(remark, stacklevel=5)  # The caller of `load` or `arrays`.
         return kept
 
-    def _remarks(self, contents: Contents, met: set[tuple[str, object]]) -> Iterator[str]:
-        manifest = contents.manifest
+    def _remarks(self, met: set[tuple[str, object]]) -> Iterator[str]:
         for name, condition in self.where:
             if missing := [value for value in condition.in_ or () if (name, value) not in met]:
                 yield f"`where` lists {missing[0]!r} for {name!r}, which no sample has."
-            if manifest.feature_config(name).get("steps") and not self._compares_raw(contents):
-                yield (
-                    f"`where` compares {name!r} as it is stored, after its steps. For the raw "
-                    "values, give the config a second feature without steps, or `store: raw`."
-                )
 
 
 def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:

@@ -1,16 +1,21 @@
 """A group or an array in such a tree, as each format presents it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.names import encode_name
 
 
 class Member(ABC):
     origin: ArrayOrigin
     """Its label is the member's path."""
+    parent: "Member | None"
 
     @property
     @abstractmethod
@@ -43,9 +48,40 @@ class Member(ABC):
     def axis_names(self) -> tuple[str, ...]:
         return ()
 
+    def coordinate(self, axis: int) -> "Member | None":
+        """The vector that is named after an axis, in its own group or in one above."""
+        name, group = self.axis_names()[axis], self.parent
+        while name and group:
+            if (found := group.find(name)) and not found.is_group:
+                return found
+            group = group.parent
+        return None
+
+    def referent(self, attribute: str) -> "Member | None":
+        """What an attribute points to, by a path from the member's group."""
+        path = self.text(attribute)
+        return self.parent.descend(path.split("/")) if path and self.parent else None
+
     def has_default_fill(self) -> bool:
         """Whether it is a NetCDF variable, in which a fixed value marks what was never written."""
         return False
+
+    def follows_cf(self) -> bool:
+        """Whether its attributes mean what the CF conventions say."""
+        if self.has_default_fill():
+            return True
+        names = (name for name in self.attributes if name.lower() == "conventions")
+        if any(re.search(r"\bCF\b|COARDS", self.text(name), re.IGNORECASE) for name in names):
+            return True
+        return bool(self.parent and self.parent.follows_cf())
+
+    @property
+    def name(self) -> str:
+        return self.origin.label.rpartition("/")[2]
+
+    @property
+    def top(self) -> "Member":
+        return self.parent.top if self.parent else self
 
     def address(self) -> Hashable:
         """Equal for two members that are the same object in the file."""
@@ -75,8 +111,8 @@ class Member(ABC):
         return selection[0]
 
     def text(self, attribute: str) -> str:
-        """An attribute that is a text, or else the empty one."""
+        """An attribute that is a text, or else the empty one. Bytes beyond UTF-8 are escaped."""
         value = self.attributes.get(attribute)
-        if isinstance(value, bytes):
-            return value.decode(errors="replace")
-        return value if isinstance(value, str) else ""
+        value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+        value = encode_name(value) if isinstance(value, str) else value
+        return value.decode(errors="backslashreplace") if isinstance(value, bytes) else ""

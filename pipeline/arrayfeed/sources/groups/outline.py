@@ -11,15 +11,15 @@ from arrayfeed.errors import InputError
 from arrayfeed.schema import MAX_NESTING, TEXT
 from arrayfeed.sources import packing
 from arrayfeed.sources.base import Entry
+from arrayfeed.sources.groups.conventions import axes_of
 from arrayfeed.sources.groups.layouts import PANDAS, layout_of, parts_of, whole_array
-from arrayfeed.sources.groups.meaning import ANNDATA_AXES, is_anndata_matrix
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.names import pattern
 from arrayfeed.sources.outlines import compare, limited
 
 LEAST_ALIKE = 3
 """Members whose names differ only in a number are outlined as one `*` from this many on."""
-_SHOWN = ("units", *packing.ATTRIBUTES)
+_SHOWN = ("units", "unit", "calendar", "conversion", *packing.ATTRIBUTES)
 
 
 def outline(top: Member) -> Iterator[Entry]:
@@ -29,18 +29,14 @@ def outline(top: Member) -> Iterator[Entry]:
         yield first
         yield from entries
     else:
-        for entry in entries:
-            is_matrix = is_anndata_matrix(top, (entry.path or "").split("/")[1:])
-            yield replace(
-                entry, depth=entry.depth - 1, axes=ANNDATA_AXES if is_matrix else entry.axes
-            )
+        yield from (replace(entry, depth=entry.depth - 1) for entry in entries)
 
 
 def _outline(member: Member, name: str, path: str, above: tuple[Hashable, ...]) -> Iterator[Entry]:
     depth = len(above)
     with member.origin:
         if not member.is_group:
-            details = member.axis_names(), _shown_attributes(member)
+            details = _axis_names(member), _shown_attributes(member)
             for field, summary in member.summaries():
                 own = None if field is None else "/".join((path, *field))
                 yield Entry(
@@ -61,7 +57,7 @@ def _group(group: Member, name: str, path: str, above: tuple[Hashable, ...]) -> 
     if layout:
         array = whole_array(group)
         kind = "text" if array.dtype == TEXT else array.dtype
-        yield Entry(name, f"{layout} {kind} {array.shape}", depth, path)
+        yield Entry(name, f"{layout} {kind} {array.shape}", depth, path, _axis_names(group))
     else:
         yield Entry(name, "group", depth)
     above = (*above, group.address())
@@ -92,6 +88,10 @@ def _families(names: list[str]) -> Iterator[tuple[str, list[str]]]:
             yield family, members
         else:
             yield from ((name, [name]) for name in members)
+
+
+def _axis_names(member: Member) -> tuple[str, ...]:
+    return tuple(axis.name for axis in axes_of(member))
 
 
 def _shown_attributes(member: Member) -> tuple[tuple[str, str], ...]:

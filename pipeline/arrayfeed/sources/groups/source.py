@@ -9,32 +9,12 @@ import numpy as np
 from arrayfeed.schema import MAX_NESTING, Values
 from arrayfeed.sources.base import Array, Entry, Selection, SimpleSelection, Source, single
 from arrayfeed.sources.faults import NAMES_SHOWN
-from arrayfeed.sources.groups.layouts import whole_array
-from arrayfeed.sources.groups.meaning import meaning_of
+from arrayfeed.sources.groups import conventions
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.groups.outline import outline
 from arrayfeed.sources.names import decode_name, encode_name, pattern
 from arrayfeed.sources.objects import LoadedArray, as_values
-from arrayfeed.sources.packing import Packing
 from arrayfeed.text import printable_name, some_of
-
-
-def _select(member: Member) -> Selection:
-    if member.is_group:
-        return single(whole_array(member))
-    with member.origin:
-        stored, attributes, fills = member.stored(), member.attributes, member.has_default_fill()
-        if not (attributes or fills):
-            return stored
-
-    def with_packing(position: int) -> Array:
-        array = stored[position]
-        with member.origin:
-            if packing := Packing.of(member.origin, array.dtype, attributes, fills):
-                array.packings = (packing,)
-        return array
-
-    return SimpleSelection(len(stored), with_packing, stored.many, stored.listed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,11 +65,14 @@ class _Matches(Selection):
         return len(self._ends)
 
     def __getitem__(self, position: int) -> Array:
-        member = self._start.descend(self._match(position) + self._rest)
-        selection = _select(member)
+        member = self.member(position)
+        selection = conventions.select(member)
         if selection.many:
             raise member.origin.error("is variable-length data, which `*` cannot join. Name one.")
         return selection[0]
+
+    def member(self, position: int) -> Member:
+        return self._start.descend(self._match(position) + self._rest)
 
     def identity(self, position: int) -> str:
         names = self._match(position)
@@ -99,6 +82,21 @@ class _Matches(Selection):
     def _match(self, position: int) -> list[str]:
         start = self._ends[position - 1] + 1 if position else 0
         return decode_name(self.memo.names[start : self._ends[position]].tobytes()).split("/")
+
+
+def _attribute(member: Member, name: str) -> Array:
+    origin = member.origin
+    own = origin.at(f"the attribute {name} of {origin.label or '/'}")
+    with own:
+        if name not in (attributes := member.attributes):
+            listing = some_of(list(map(printable_name, attributes)), NAMES_SHOWN)
+            raise origin.error(
+                f"has no attribute {name!r}. It has: {listing or 'none'}. Name one of these, "
+                "or with `of` the group or dataset that has it."
+            )
+        if (value := attributes[name]) is None:
+            raise own.error("has no value. Give it one, or leave the file out of `input`.")
+        return LoadedArray(own, as_values(value, own))
 
 
 class GroupSource(Source):
@@ -111,25 +109,14 @@ class GroupSource(Source):
         parts = self._parts(path)
         if any("*" in part for part in parts):
             return _Matches(self.top, parts, memo)
-        return _select(self.top.descend(parts))
+        return conventions.select(self.top.descend(parts))
 
-    def attribute(self, name: str, owner: str) -> Array:
-        member = self.top.descend(self._parts(owner))
-        origin = member.origin
-        own = origin.at(f"the attribute {name} of {origin.label or '/'}")
-        with own:
-            if name not in (attributes := member.attributes):
-                listing = some_of(list(map(printable_name, attributes)), NAMES_SHOWN)
-                raise origin.error(
-                    f"has no attribute {name!r}. It has: {listing or 'none'}. Name one of these, "
-                    "or with `of` the group or dataset that has it."
-                )
-            if (value := attributes[name]) is None:
-                raise own.error("has no value. Give it one, or leave the file out of `input`.")
-            return LoadedArray(own, as_values(value, own))
-
-    def meaning(self, path: str | None) -> dict[str, str]:
-        return {} if "*" in (path or "") else dict(meaning_of(self.top, self._parts(path)))
+    def attribute(self, name: str, owner: str) -> Selection:
+        parts = self._parts(owner)
+        if not any("*" in part for part in parts):
+            return single(_attribute(self.top.descend(parts), name))
+        matches = _Matches(self.top, parts, None)
+        return SimpleSelection(len(matches), lambda n: _attribute(matches.member(n), name), True)
 
     def outline(self) -> Iterator[Entry]:
         return outline(self.top)

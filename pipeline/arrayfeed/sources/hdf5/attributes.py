@@ -1,16 +1,17 @@
-"""The attributes of a group or a dataset, and the names that they give to its axes."""
+"""The attributes of a group or a dataset, and the dimension scales that they name."""
 
 import functools
-import posixpath
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5i, h5r
+from h5py import h5a, h5r
 
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File
 from arrayfeed.sources.names import decode_name, encode_name
+
+_ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 class Attributes(Mapping[str, Any]):
@@ -44,20 +45,28 @@ class Attributes(Mapping[str, Any]):
         value = h5py.AttributeManager(h5py.HLObject(owner))[encode_name(name)]
         return None if isinstance(value, h5py.Empty) else value
 
-    def axis_names(self, own: str) -> tuple[str, ...]:
-        """From dimension scales, as NetCDF-4 writes them, or labels. `own` is the owner's name."""
-        if "DIMENSION_LABELS" in self:
-            return tuple(map(str, np.ravel(self["DIMENSION_LABELS"])))
-        if "DIMENSION_LIST" in self:
-            return tuple(
-                self._name_of(one[0]) if len(one) else "" for one in self["DIMENSION_LIST"]
-            )
-        is_scale = "CLASS" in self and np.array_equal(self["CLASS"], b"DIMENSION_SCALE")
-        return (own,) if is_scale and self._owner.rank == 1 else ()
+    @functools.cached_property
+    def scales(self) -> list[Handle | None]:
+        """For each axis, the dataset that is its dimension scale."""
+        if "DIMENSION_LIST" not in self:
+            return []
+        listed = self["DIMENSION_LIST"]
+        return [h5r.dereference(one[0], self._file.id) if len(one) else None for one in listed]
 
-    def _name_of(self, reference: Any) -> str:
-        """The library searches the whole file for an object's name."""
-        scale, known = h5r.dereference(reference, self._file.id), self._file.names_of_scales
-        if scale not in known:
-            known[scale] = posixpath.basename(decode_name(h5i.get_name(scale) or b""))
-        return known[scale]
+    @property
+    def is_scale(self) -> bool:
+        return "CLASS" in self and np.array_equal(self["CLASS"], b"DIMENSION_SCALE")
+
+    @property
+    def is_only_a_dimension(self) -> bool:
+        """NetCDF-4 keeps a dimension without a variable as a dataset that is never written."""
+        return self.is_scale and _ONLY_A_DIMENSION in str(self.get("NAME"))
+
+    @property
+    def mark_netcdf(self) -> bool:
+        """Files from before 2016 have no mark of their own, only these on their dimensions."""
+        owners = (self, *(Attributes(self._file, scale) for scale in self.scales if scale))
+        return any(
+            "_Netcdf4Dimid" in own or "_Netcdf4Coordinates" in own or own.is_only_a_dimension
+            for own in owners
+        )

@@ -2,21 +2,23 @@
 
 import functools
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import operator
 from dataclasses import dataclass
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5o, h5s, h5t
+from h5py import h5d, h5s, h5t
 
 from arrayfeed.schema import MAX_NESTING, Values
 from arrayfeed.sources.base import Array
-from arrayfeed.sources.boxes import Box, BoxedArray, box_shape, flat_index, read_points, whole
-from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_of, field_type
+from arrayfeed.sources.boxes import Box, box_shape, flat_index, read_points, whole
+from arrayfeed.sources.coverage import Coverage
+from arrayfeed.sources.dtypes import DType, field_of
 from arrayfeed.sources.faults import ArrayOrigin, Damage
+from arrayfeed.sources.hdf5.arrays import LibraryArray
 from arrayfeed.sources.hdf5.file import ExternalBytes, Handle, Hdf5File, require_filters
+from arrayfeed.sources.hdf5.filters import ChunkGuard
 from arrayfeed.sources.hdf5.heaps import checked_heaps
 from arrayfeed.sources.hdf5.prefetch import Prefetcher
 from arrayfeed.sources.hdf5.virtual import Virtual
@@ -77,6 +79,7 @@ class Hdf5Dataset:
         """`hops` counts the virtual datasets that led to this one."""
         self.file, self.handle, self._hops = file, handle, hops
         self._virtual: Virtual | None = None
+        self._guard: ChunkGuard | None = None
         self.type = read_as or _stored_type(handle.get_type().encode())
         shape = handle.shape
         self.shape: tuple[int, ...] = (0,) if shape is None else shape  # None: no dataspace.
@@ -100,7 +103,7 @@ class Hdf5Dataset:
             shape = self.shape[::-1] if flipped else self.shape
             layout = ArrayLayout(offset, record, shape, "F" if flipped else "C")
             return StoredArray(origin, content, layout, field, dtype)
-        return _LibraryArray(origin, self, record, field, flipped, dtype)
+        return LibraryArray(origin, self, record, field, flipped, dtype)
 
     def _contiguous(self, origin: ArrayOrigin) -> tuple[Bytes, int] | None:
         """Where its values lie in one piece, to be read without the library and its lock."""
@@ -135,6 +138,8 @@ class Hdf5Dataset:
             )
         elif layout == h5d.CHUNKED:
             require_filters(properties, origin)
+            if properties.get_nfilters():
+                self._guard = ChunkGuard(self.handle, properties, origin)
         self._check_claim(origin, layout)
         return properties.get_chunk() if layout == h5d.CHUNKED else None
 
@@ -150,30 +155,38 @@ class Hdf5Dataset:
         source.prepare(own := ArrayOrigin(file.content.path, path))
         return source, own
 
-    def warnings(self, origin: ArrayOrigin, axis: int = 0) -> Iterator[str]:
-        """What was never written reads as the fill value. `axis` is a stored one."""
+    def coverages(self, origin: ArrayOrigin, field: tuple[str, ...] = ()) -> tuple[Coverage, ...]:
+        """HDF5 knows which chunks were written, and nothing of the values within one."""
+        if not math.prod(self.shape):
+            return ()
         if self._virtual:
-            yield from self._virtual.warnings()
-        elif math.prod(self.shape) and (unwritten := self._unwritten(axis)):
-            total = self.shape[axis] if self.shape else 1
-            yield (
-                f"{origin}: {unwritten:,} of {total:,} rows were never written, in whole or in "
-                "part, so they hold HDF5's fill value."
-            )
-
-    def _unwritten(self, axis: int) -> int:
-        """The places along an axis that lie in a chunk which the file does not have."""
-        length = self.shape[axis] if self.shape else 1
+            return self._virtual.coverage(self._fill(field)).if_partial()
         if self._properties.get_layout() != h5d.CHUNKED:
-            return 0 if self.handle.get_storage_size() else length
+            if self.handle.get_storage_size():
+                return ()
+            return Coverage.of_chunks(
+                origin, self.shape, self.shape, self._fill(field)
+            ).if_partial()
         chunk = self._properties.get_chunk()
         grid = [-(-n // size) for n, size in zip(self.shape, chunk, strict=True)]
         if self._count_chunks() >= math.prod(grid):
+            return ()
+        coverage = Coverage.of_chunks(origin, self.shape, chunk, self._fill(field))
+
+        def note(info: Any) -> None:
+            cell = map(operator.floordiv, info.chunk_offset, chunk)
+            coverage.written[tuple(slice(at, at + 1) for at in cell)] = True
+
+        self.handle.chunk_iter(note)
+        return coverage.if_partial()
+
+    def _fill(self, field: tuple[str, ...]) -> Any:
+        """What was never written reads as zeros if the file says not to fill it."""
+        if self.type.record.hasobject:
+            return None
+        if self._properties.get_fill_time() == h5d.FILL_TIME_NEVER:
             return 0
-        found: Counter[int] = Counter()
-        self.handle.chunk_iter(lambda info: found.update([info.chunk_offset[axis]]))
-        filled = (start for start, n in found.items() if n * grid[axis] == math.prod(grid))
-        return length - sum(min(chunk[axis], length - start) for start in filled)
+        return field_of(h5py.Dataset(self.handle).fillvalue, field)
 
     def _count_chunks(self) -> int:
         if self.file.prefetch:
@@ -209,6 +222,9 @@ class Hdf5Dataset:
                 self.file.prefetch.heaps(heaps)
         elif self.file.prefetch and values.size:
             self._prefetch(self.file.prefetch, box)
+        is_own_type = self.type.verbatim and not self._hops
+        if self._guard and self._guard.fill(box, values if is_own_type else None):
+            return values
         if box_shape(box) == self.shape:
             wanted = space = h5s.ALL
         else:
@@ -231,62 +247,6 @@ class Hdf5Dataset:
         if len(run) == math.prod(self.shape):
             return self.read_box(whole(self.shape)).reshape(-1)
         return read_points(self.read_box, np.array(np.unravel_index(np.array(run), self.shape)))
-
-
-class _LibraryArray(BoxedArray):
-    """A dataset that is chunked, filtered, virtual or of a type that needs converting."""
-
-    def __init__(
-        self,
-        origin: ArrayOrigin,
-        dataset: Hdf5Dataset,
-        record: DType,
-        field: tuple[str, ...],
-        flipped: bool,
-        dtype: str | None,
-    ) -> None:
-        plain, self._inner = field_type(record, field)
-        if plain.hasobject and not h5py.check_string_dtype(plain):
-            raise origin.error(
-                "holds references or nested variable-length data, not values. "
-                "Name the datasets that they point to, or save it as plain arrays."
-            )
-        self._dataset, self._record, self._field = dataset, record, field
-        self._address = h5o.get_info(dataset.handle).addr if field else None
-        self.records = (dataset.file, self._address) if field else None
-        self._chunk_shape, self._varying_text = dataset.prepare(origin), plain.hasobject
-        itemsize = record.itemsize // max(1, math.prod(self._inner))
-        super().__init__(
-            origin,
-            dtype or feature_dtype(plain, origin),
-            dataset.shape + self._inner,
-            itemsize + TEXT_BYTES * record.hasobject,
-            len(dataset.shape) if flipped else 0,
-        )
-
-    def warnings(self, axis: int | None) -> Iterator[str]:
-        stored, rank = self._axes[axis or 0] if self.shape else 0, len(self._dataset.shape)
-        with self.origin:
-            yield from self._dataset.warnings(self.origin, stored if stored < rank else 0)
-
-    def _chunk(self) -> Sequence[int]:
-        return (self._chunk_shape or (1,) * len(self._dataset.shape)) + self._inner
-
-    def _band(self, stored_axis: int) -> int:
-        scattered = self._chunk_shape is None and math.prod(self._stored_shape[:stored_axis]) > 1
-        if scattered and not self._varying_text:
-            return self._stored_shape[stored_axis]
-        return min(self._chunk()[stored_axis], self._stored_shape[stored_axis])
-
-    def _read_box(self, box: Box) -> Values:
-        dataset, box = self._dataset, box[: len(self._dataset.shape)]
-        if self._field:
-            records = dataset.file.content.shared(
-                (self._address, box), lambda: dataset.read_box(box)
-            )
-            return np.asarray(field_of(records, self._field))
-        values = dataset.read_box(box)
-        return values if self._record == dataset.type.record else values.view(self._record)
 
 
 class Items:

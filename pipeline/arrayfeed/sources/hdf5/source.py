@@ -8,24 +8,27 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g
+from h5py import h5a, h5d, h5g, h5i, h5l, h5o, h5r
 
 from arrayfeed.sources.base import Array, OpenOptions, Selection, SimpleSelection, single
 from arrayfeed.sources.dtypes import field_of, field_type, find_field, leaf_fields
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.groups.source import GroupSource
+from arrayfeed.sources.hdf5.arrays import Characters, VaryingRow
 from arrayfeed.sources.hdf5.attributes import Attributes
 from arrayfeed.sources.hdf5.dataset import Hdf5Dataset, Items
 from arrayfeed.sources.hdf5.file import Handle, Hdf5File, member_names
 from arrayfeed.sources.impostors import OCTAVE_HDF5
-from arrayfeed.sources.names import natural_key
-from arrayfeed.sources.objects import LoadedArray
+from arrayfeed.sources.names import decode_name, natural_key
 from arrayfeed.sources.streams import FileBytes
 
 ROWS_AT_ONCE = 16
 """Rows of variable-length data read in one call. Their size is unknown until they are read."""
-_ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+_RENAMED = "_nc4_non_coord_"
+"""NetCDF-4 puts this before a variable that has a dimension's name, and is not its coordinate."""
+_NEIGHBOURS = 16
+"""The members of a group that are looked through, where a search of the file would be slow."""
 
 
 @dataclass
@@ -35,6 +38,7 @@ class _Hdf5Member(Member):
     file: Hdf5File
     handle: Handle
     origin: ArrayOrigin
+    parent: Member | None = None
     field: str = ""
 
     @property
@@ -45,30 +49,42 @@ class _Hdf5Member(Member):
         with self.origin:
             names = member_names(self.handle)
             self.file.make_room_for(names)
+        if any(name.startswith(_RENAMED) for name in names):
+            names = list({name.removeprefix(_RENAMED) for name in names})
         names.sort(key=natural_key)
         return names
 
     def find(self, name: str) -> Member | None:
         origin = self.origin.at(f"{self.origin.label}/{name}")
         if not self.is_group:
-            return _Hdf5Member(self.file, self.handle, origin, f"{self.field}/{name}".lstrip("/"))
+            field = f"{self.field}/{name}".lstrip("/")
+            return _Hdf5Member(self.file, self.handle, origin, self, field)
         with origin:
-            if found := self.file.member(self.handle, name, origin):
-                return _Hdf5Member(*found, origin)
+            found = self.file.member(self.handle, _RENAMED + name, origin)
+            if found := found or self.file.member(self.handle, name, origin):
+                return _Hdf5Member(*found, origin, self)
             dataset, _, field = name.partition(".")
             found = self.file.member(self.handle, dataset, origin) if dataset and field else None
             if found and isinstance(found[1], h5d.DatasetID):
-                return _Hdf5Member(*found, origin, field)
+                return _Hdf5Member(*found, origin, self, field)
         return None
 
-    @functools.cached_property
+    @property
     def attributes(self) -> Mapping[str, Any]:
-        return {} if self.field else Attributes(self.file, self.handle)
+        return {} if self.field else self._attributes
+
+    @functools.cached_property
+    def _attributes(self) -> Attributes:
+        return Attributes(self.file, self.handle)
 
     def stored(self) -> Selection:
         if not isinstance(self.handle, h5d.DatasetID):
             raise self.origin.missing("dataset", None, ())
+        if self._attributes.is_only_a_dimension:
+            raise self.origin.error("is a dimension without values. Name a variable in `path`.")
         dataset = Hdf5Dataset(self.file, self.handle)
+        if self._is_text(dataset):
+            return single(Characters(self.origin, dataset))
         record = dataset.type.record if self.field else dataset.type.whole
         field = find_field(record, self.field, self.origin)
         if isinstance(h5py.check_vlen_dtype(field_type(record, field)[0]), np.dtype):
@@ -79,8 +95,11 @@ class _Hdf5Member(Member):
         if not isinstance(self.handle, h5d.DatasetID):
             return
         dataset = Hdf5Dataset(self.file, self.handle)
-        if self.text("NAME").startswith(_ONLY_A_DIMENSION):
+        if self._attributes.is_only_a_dimension:
             yield None, f"dimension without values {dataset.shape}"
+            return
+        if self._is_text(dataset):
+            yield (), f"text {dataset.shape[:-1]}"
             return
         record = dataset.type.whole
         if record.names:
@@ -94,13 +113,73 @@ class _Hdf5Member(Member):
                 f"{'text' if h5py.check_string_dtype(plain) else kind} {dataset.shape + inner}",
             )
 
+    def _is_text(self, dataset: Hdf5Dataset) -> bool:
+        """NetCDF's characters join along their last axis, unless that alone counts the records."""
+        if dataset.type.record != "S1" or not dataset.shape or not self.has_default_fill():
+            return False
+        return len(dataset.shape) > 1 or h5py.Dataset(self.handle).maxshape != (None,)
+
     def axis_names(self) -> tuple[str, ...]:
-        own = self.attributes
-        name = posixpath.basename(self.origin.label)
-        return own.axis_names(name) if isinstance(own, Attributes) else ()
+        own = self._attributes
+        if self.is_group or not self.attributes:
+            return ()
+        if "DIMENSION_LABELS" in own:
+            names = tuple(map(str, np.ravel(own["DIMENSION_LABELS"])))
+        elif own.scales:
+            names = tuple(self._name_of(scale) if scale else "" for scale in own.scales)
+        else:
+            names = (self.name,) if own.is_scale and self.handle.rank == 1 else ()
+        return names[:-1] if names and self._is_text(Hdf5Dataset(self.file, self.handle)) else names
+
+    def _name_of(self, scale: Handle) -> str:
+        """The library searches the whole file for a name, so a small group is tried first."""
+        known, group = self.file.names_of_scales, self.parent
+        if scale not in known and group and isinstance(group, _Hdf5Member):
+            for name, neighbour in group.neighbours():
+                if neighbour == scale:
+                    return name
+        if scale not in known:
+            known[scale] = posixpath.basename(decode_name(h5i.get_name(scale) or b""))
+        return known[scale]
+
+    def neighbours(self) -> Iterator[tuple[str, Handle]]:
+        """Some of the objects that a group itself holds."""
+        names: list[bytes] = []
+
+        def note(name: bytes) -> bool | None:
+            names.append(name)
+            return len(names) >= _NEIGHBOURS or None
+
+        self.handle.links.iterate(note)
+        for name in names:
+            if self.handle.links.get_info(name).type == h5l.TYPE_HARD:
+                yield decode_name(name), h5o.open(self.handle, name)
+
+    def coordinate(self, axis: int) -> Member | None:
+        own = self._attributes
+        if own.is_scale and self.handle.rank == 1:
+            return self
+        scale = own.scales[axis] if axis < len(own.scales) else None
+        if not scale or Attributes(self.file, scale).is_only_a_dimension:
+            return None
+        return _Hdf5Member(self.file, scale, self.origin.at(self._name_of(scale)), self.parent)
+
+    def referent(self, attribute: str) -> Member | None:
+        if not isinstance(reference := self.attributes[attribute], h5py.Reference):
+            return super().referent(attribute)
+        handle = h5r.dereference(reference, self.file.id)
+        return _Hdf5Member(self.file, handle, self.origin, self.parent) if handle else None
 
     def has_default_fill(self) -> bool:
-        return not self.field and self.file.is_netcdf
+        if self.field or self.is_group:
+            return False
+        if self.file.is_netcdf or self._attributes.mark_netcdf:
+            return True
+        is_scalar = bool(self._attributes) and not self.handle.rank  # It has no dimension to mark.
+        return is_scalar and isinstance(self.parent, _Hdf5Member) and self.parent.holds_netcdf()
+
+    def holds_netcdf(self) -> bool:
+        return any(Attributes(self.file, handle).mark_netcdf for _, handle in self.neighbours())
 
     def address(self) -> Hashable:
         return hash(self.handle)
@@ -121,29 +200,36 @@ def _rows(origin: ArrayOrigin, dataset: Hdf5Dataset, field: tuple[str, ...]) -> 
             "Save it as one list of rows of plain numbers, or as a group per sample."
         )
     items = Items(dataset, origin, ROWS_AT_ONCE)
+    coverages = functools.cache(lambda: dataset.coverages(origin))
 
     def row(position: int) -> Array:
         own = origin.item(position)
         with own:
-            array = LoadedArray(own, np.asarray(field_of(items[position], field), dtype))
-            if position == 0:  # The first row speaks for the dataset.
-                array.notes = tuple(dataset.warnings(origin))
-            return array
+            values = np.asarray(field_of(items[position], field), dtype)
+            box = [position] * len(dataset.shape), [position + 1] * len(dataset.shape)
+            gaps = () if values.size else coverages()
+            return VaryingRow(own, values, all(gap.written[gap.cells(*box)].any() for gap in gaps))
 
     return SimpleSelection(len(items), row, many=True, listed=True)
 
 
 class Hdf5Source(GroupSource):
+    top: _Hdf5Member
+
     def __init__(self, content: FileBytes, options: OpenOptions) -> None:
         self._file, origin = Hdf5File.watched(content, options), ArrayOrigin(content.path)
         self.top = _Hdf5Member(self._file, self._file.top, origin)
         try:
-            self.format = "NetCDF-4" if self._file.is_netcdf else "HDF5"
             if self._is_octaves():  # Its arrays would read without an error, but transposed.
                 raise origin.error(OCTAVE_HDF5)
         except BaseException:
             self.close()
             raise
+
+    @functools.cached_property
+    def format(self) -> str:  # type: ignore[override]
+        with self.top.origin:
+            return "NetCDF-4" if self._file.is_netcdf or self.top.holds_netcdf() else "HDF5"
 
     def close(self) -> None:
         self._file.close()
@@ -151,5 +237,5 @@ class Hdf5Source(GroupSource):
     def _is_octaves(self) -> bool:
         top = self._file.top
         first = top.links.iterate(lambda name: name)[0] if top.get_num_objs() else None
-        inside = first and top.links.get_info(first).type == h5py.h5l.TYPE_HARD
+        inside = first and top.links.get_info(first).type == h5l.TYPE_HARD
         return bool(inside and h5a.exists(top, b"OCTAVE_NEW_FORMAT", obj_name=first))

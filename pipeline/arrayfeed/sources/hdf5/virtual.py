@@ -15,6 +15,7 @@ from h5py import h5s
 from arrayfeed import storage
 from arrayfeed.schema import Values
 from arrayfeed.sources.boxes import Box, box_shape, read_points, tiles
+from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.faults import ArrayOrigin
 
 if TYPE_CHECKING:
@@ -36,6 +37,12 @@ class _Places:
             np.clip(end, self.starts, self.stops) - self.starts for end in (run.start, run.stop)
         )
         return range(*(int(below.sum()) for below in ends))
+
+    def runs(self, ordinals: range) -> Values:
+        """The places with these ordinals, as rows of (start, stop)."""
+        first, last = self.at(np.array([ordinals[0], ordinals[-1]]))
+        runs: Values = np.clip(np.c_[self.starts, self.stops], first, last + 1)
+        return runs
 
     def at(self, ordinals: Values) -> Values:
         blocks = np.searchsorted(self._firsts, ordinals, "right") - 1
@@ -96,15 +103,42 @@ class Virtual:
             else:  # The library takes a source that it cannot open for an empty one.
                 self._source(number)
 
-    def warnings(self) -> Iterator[str]:
-        if self._unmapped > 0:
-            yield (
-                f"{self._origin}: {self._unmapped:,} of {math.prod(self._dataset.shape):,} values "
-                "come from no source, so they hold HDF5's fill value."
+    def coverage(self, fill: Any) -> Coverage:
+        """A value counts as written if a source gives it, and has written it."""
+        parts = [part for number in self._bounds for part in self._written(number)]
+        edges = [
+            np.unique(np.concatenate([[0, length], *(own[axis].ravel() for own in parts)]))
+            for axis, length in enumerate(self._dataset.shape)
+        ]
+        coverage = Coverage.between(self._origin, edges, fill)
+        for part in parts:
+            inside = (
+                np.searchsorted(runs.ravel(), own[:-1], "right") % 2 == 1
+                for runs, own in zip(part, edges, strict=True)
             )
-        for number in self._bounds:
-            source, origin, _ = self._source(number)
-            yield from source.warnings(origin)
+            coverage.written[np.ix_(*inside)] = True
+        return coverage
+
+    def _written(self, number: int) -> Iterator[list[Values]]:
+        """Parts of a mapping, each as rows of (start, stop) for every axis."""
+        own, (source, origin, theirs) = self._own(number), self._source(number)
+        ours = [axis for axis in own if axis.count != 1]
+        others = [axis for axis in theirs if axis.count != 1]
+        gaps = source.coverages(origin)
+        if not gaps or [axis.count for axis in ours] != [axis.count for axis in others]:
+            if not gaps or gaps[0].written.any():
+                yield [np.c_[axis.starts, axis.stops] for axis in own]
+            return
+        for cell in np.argwhere(gaps[0].written).tolist():
+            runs = (
+                range(*edges[at : at + 2]) for edges, at in zip(gaps[0].edges, cell, strict=True)
+            )
+            ordinals = [axis.ordinals_in(run) for axis, run in zip(theirs, runs, strict=True)]
+            if all(ordinals):
+                wanted = (
+                    run for run, axis in zip(ordinals, theirs, strict=True) if axis.count != 1
+                )
+                yield [axis.runs(range(1) if axis.count == 1 else next(wanted)) for axis in own]
 
     def read_into(self, values: Values, box: Box) -> None:
         if self._unmapped > 0:

@@ -8,6 +8,7 @@ import numpy as np
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array
 from arrayfeed.sources.boxes import check_size
+from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.matlab.tree import DTYPES, Dims, Matrix
 from arrayfeed.sources.objects import LoadedArray
@@ -38,7 +39,7 @@ class CharArray(Array):
             yield self._decode(np.moveaxis(units, 2 if axis else 1, -1))
 
     def warnings(self, axis: int | None) -> Iterable[str]:
-        return self._units.warnings(None)
+        return (str(coverage) for coverage in self._units.coverages())
 
     def _decode(self, units: Values) -> Values:
         """Row by row: the halves of a surrogate pair are not neighbours in the file."""
@@ -85,8 +86,8 @@ class ComplexArray(Array):
     def grain(self, axis: int) -> int:
         return self._real.grain(axis)
 
-    def warnings(self, axis: int | None) -> Iterable[str]:
-        return self._real.warnings(axis)
+    def coverages(self) -> tuple[Coverage, ...]:
+        return self._real.coverages()
 
     def _join(self, real: Values, imaginary: Values) -> Values:
         values = np.empty(real.shape, self.dtype)

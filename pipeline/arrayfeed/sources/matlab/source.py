@@ -165,6 +165,8 @@ class _Elements(Selection):
 
 
 class MatSource(Source):
+    is_column_major = True
+
     def __init__(self, file: str, workspace: Workspace) -> None:
         self.format = f"MATLAB {workspace.version}"
         self._origin, self._workspace, self._walker = ArrayOrigin(file), workspace, _Walker()

@@ -12,6 +12,4 @@ def _open(file: FileBytes, options: OpenOptions) -> Source:
     return NetCdfSource(file)
 
 
-FORMAT = Format(
-    (".nc", ".nc3", ".nc4"), lambda file: file.head(4) in _SIGNATURES, _open, yields=True
-)
+FORMAT = Format((".nc", ".nc3", ".nc4"), lambda file: file.head(4) in _SIGNATURES, _open)

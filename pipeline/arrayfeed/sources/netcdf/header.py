@@ -4,7 +4,8 @@ SciPy's reader would go on to load or map every variable, and the NetCDF library
 what a truncated file lacks. So only the parser is used, through its private methods.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,21 @@ class Variable:
     in_records: bool
     """Its first axis is the unlimited one, whose places are interleaved with other variables'."""
 
+    @property
+    def place_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
 
 @dataclass(frozen=True, slots=True)
 class FileHeader:
     variables: dict[str, Variable]
     attributes: dict[str, Any]
+
+    @property
+    def record_bytes(self) -> int:
+        """Each variable's part is padded to four bytes, unless it is the only one."""
+        lengths = [one.place_bytes for one in self.variables.values() if one.in_records]
+        return sum(n + -n % 4 for n in lengths) if lengths[1:] else sum(lengths)
 
 
 def read_header(file: FileBytes) -> FileHeader:
@@ -57,13 +68,14 @@ class _HeaderParser(netcdf_file):
 
     def header(self) -> FileHeader:
         records = self._unpack_int()
+        is_streamed = records == (2**64 if self._is_wide else 2**32) - 1
         self._read_dim_array()
         attributes, variables = _renamed(self._read_att_array()), {}
         self.read(4)  # The tag of the list of variables.
         for _ in range(self._unpack_int()):
             name, axes, shape, own, _, _, dtype, offset, _ = self._read_var()
             lengths = tuple(records if n is None else n for n in shape)
-            if None in shape[1:] or min(lengths, default=0) < 0:
+            if None in shape[1:]:
                 raise ValueError(f"{name} has the shape {lengths}")
             variables[_utf8(name)] = Variable(
                 tuple(map(_utf8, axes)),
@@ -73,7 +85,8 @@ class _HeaderParser(netcdf_file):
                 int(offset),
                 None in shape,
             )
-        return FileHeader(variables, attributes)
+        header = FileHeader(variables, attributes)
+        return _with_counted_records(header, self._file.size) if is_streamed else header
 
     def read(self, count: int) -> bytes:
         if count > _MAX_PART_BYTES:
@@ -82,10 +95,22 @@ class _HeaderParser(netcdf_file):
         return self._file.read(self._position - count, count)
 
     def _unpack_int(self) -> int:
-        return int.from_bytes(self.read(8 if self._is_wide else 4), signed=True)
+        return int.from_bytes(self.read(8 if self._is_wide else 4))
 
     def __del__(self) -> None:
         """The file is not this parser's to close."""
+
+
+def _with_counted_records(header: FileHeader, size: int) -> FileHeader:
+    """A file that was written as a stream leaves the number of its records to its size."""
+    start = min((one.offset for one in header.variables.values() if one.in_records), default=size)
+    # A last record that is cut short counts, so that reading it fails.
+    count = max(0, -((start - size) // max(1, header.record_bytes)))
+    variables = {
+        name: replace(one, shape=(count, *one.shape[1:])) if one.in_records else one
+        for name, one in header.variables.items()
+    }
+    return replace(header, variables=variables)
 
 
 def _utf8(name: str) -> str:

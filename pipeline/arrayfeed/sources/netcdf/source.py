@@ -1,6 +1,5 @@
 """A NetCDF-3 file as one group, whose variables are read where they lie."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -51,6 +50,7 @@ class _NetCdfMember(Member):
     header: FileHeader
     origin: ArrayOrigin
     variable: Variable | None = None
+    parent: Member | None = None
 
     @property
     def is_group(self) -> bool:
@@ -62,7 +62,7 @@ class _NetCdfMember(Member):
     def find(self, name: str) -> Member | None:
         if self.variable or not (variable := self.header.variables.get(name)):
             return None
-        return _NetCdfMember(self.file, self.header, self.origin.at(f"/{name}"), variable)
+        return _NetCdfMember(self.file, self.header, self.origin.at(f"/{name}"), variable, self)
 
     @property
     def attributes(self) -> Mapping[str, Any]:
@@ -75,9 +75,10 @@ class _NetCdfMember(Member):
         content: Bytes = self.file
         if 0 in variable.shape:
             offset = 0  # Without records, its place lies past the end of the file.
-        elif variable.in_records and len(lengths := self._record_lengths()) > 1:
-            stride = sum(length + -length % 4 for length in lengths)
-            content = _Interleaved(self.file, offset, variable.shape[0], _length(variable), stride)
+        elif variable.in_records and (stride := self.header.record_bytes) > variable.place_bytes:
+            content = _Interleaved(
+                self.file, offset, variable.shape[0], variable.place_bytes, stride
+            )
             offset = 0
         return single(StoredArray(self.origin, content, ArrayLayout(offset, dtype, shape)))
 
@@ -91,14 +92,6 @@ class _NetCdfMember(Member):
 
     def has_default_fill(self) -> bool:
         return True
-
-    def _record_lengths(self) -> list[int]:
-        """Each is padded to four bytes in a record, unless it is the only one."""
-        return [_length(one) for one in self.header.variables.values() if one.in_records]
-
-
-def _length(variable: Variable) -> int:
-    return math.prod(variable.shape[1:]) * variable.dtype.itemsize
 
 
 def _type_of(variable: Variable) -> tuple["np.dtype[Any]", tuple[int, ...]]:

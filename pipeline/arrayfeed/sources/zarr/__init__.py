@@ -43,5 +43,5 @@ def _open_folder(path: str) -> Source:
     return source.ZarrSource(path, stores.FolderStore(path))
 
 
-ZIP = Format((".zarr.zip",), _is_zipped, _open_zip, yields=True)
-FOLDER = FolderFormat(MARKERS, _open_folder, yields=True)
+ZIP = Format((".zarr.zip",), _is_zipped, _open_zip)
+FOLDER = FolderFormat(MARKERS, _open_folder, nests=True)

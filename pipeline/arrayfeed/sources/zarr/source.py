@@ -5,6 +5,7 @@ lists one type that it does not know, and that metadata may be out of date.
 """
 
 import base64
+import copy
 import functools
 import json
 import math
@@ -18,11 +19,14 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.storage import StorePath
 
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.schema import Values
+from arrayfeed.schema import MAX_SAMPLE_BYTES, Values
+from arrayfeed.sources import inflation
 from arrayfeed.sources.base import Selection, single
 from arrayfeed.sources.boxes import Box, BoxedArray, as_index
+from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.dtypes import (
     TEXT_BYTES,
     feature_dtype,
@@ -36,10 +40,11 @@ from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.groups.source import GroupSource
 from arrayfeed.sources.names import natural_key
 from arrayfeed.sources.zarr import MARKERS
+from arrayfeed.sources.zarr.chunks import find_chunks
+from arrayfeed.sources.zarr.codecs import with_bounded_codecs
 from arrayfeed.sources.zarr.stores import ReadOnlyStore
 
 _XARRAY_AXES = "_ARRAY_DIMENSIONS"
-_MAX_CHUNK_BYTES = 2**31
 # The library remarks on types and codecs that are not in the specification, for writers to heed.
 warnings.filterwarnings("ignore", category=zarr.errors.ZarrUserWarning)
 warnings.filterwarnings("ignore", category=zarr.errors.UnstableSpecificationWarning)
@@ -62,11 +67,13 @@ def _document(store: ReadOnlyStore, key: str) -> dict[str, Any] | None:
         return None if content is None else dict(json.loads(content))
 
 
-def _member(store: ReadOnlyStore, key: str, origin: ArrayOrigin) -> "_ZarrMember | None":
+def _member(
+    store: ReadOnlyStore, key: str, origin: ArrayOrigin, parent: Member | None = None
+) -> "_ZarrMember | None":
     with origin:
         for marker in MARKERS:
             if (metadata := _document(store, posixpath.join(key, marker))) is not None:
-                return _ZarrMember(store, key, origin, metadata)
+                return _ZarrMember(store, key, origin, metadata, parent)
     return None
 
 
@@ -76,6 +83,7 @@ class _ZarrMember(Member):
     key: str
     origin: ArrayOrigin
     metadata: dict[str, Any]
+    parent: Member | None
     field: str = ""
 
     @property
@@ -83,15 +91,17 @@ class _ZarrMember(Member):
         return "shape" not in self.metadata
 
     def names(self) -> list[str]:
-        keys = map(posixpath.split, self.store.keys_below(self.key, 1))
+        keys = (posixpath.split(key) for key, _ in self.store.keys_below(self.key, 1))
         return sorted({name for name, file in keys if name and file in MARKERS}, key=natural_key)
 
     def find(self, name: str) -> Member | None:
         origin = self.origin.at(f"{self.origin.label}/{name}")
         if not self.is_group:
             field = f"{self.field}/{name}".lstrip("/")
-            return _ZarrMember(self.store, self.key, origin, self.metadata, field)
-        return None if name == ".." else _member(self.store, posixpath.join(self.key, name), origin)
+            return _ZarrMember(self.store, self.key, origin, self.metadata, self, field)
+        if name.startswith("/") or ".." in name.split("/"):
+            return None
+        return _member(self.store, posixpath.join(self.key, name), origin, self)
 
     @functools.cached_property
     def attributes(self) -> Mapping[str, Any]:
@@ -101,7 +111,8 @@ class _ZarrMember(Member):
         if self.metadata.get("zarr_format") == 2:
             found = _document(self.store, posixpath.join(self.key, ".zattrs")) or {}
             fill = self.metadata.get("fill_value") if _XARRAY_AXES in found else None
-            return found if fill is None else {"_FillValue": fill, **found}
+            # Zero is Zarr's own default, which an array has whether or not anything is missing.
+            return {"_FillValue": fill, **found} if fill else found
         with _as_damage():
             found = dict(self.metadata.get("attributes") or {})
             is_float = str(self.metadata.get("data_type")).startswith("float")
@@ -125,6 +136,10 @@ class _ZarrMember(Member):
         names = self.metadata.get("dimension_names") or self.attributes.get(_XARRAY_AXES)
         return tuple(str(name or "") for name in names) if isinstance(names, list) else ()
 
+    def follows_cf(self) -> bool:
+        """xarray names the axes of every array that it writes."""
+        return any(self.axis_names()) or _XARRAY_AXES in self.attributes or super().follows_cf()
+
     @functools.cached_property
     def _array(self) -> Any:
         codecs = [self.metadata.get(key) for key in ("filters", "compressor", "codecs")]
@@ -134,13 +149,23 @@ class _ZarrMember(Member):
             )
         try:
             with _as_damage():
-                version = self.metadata["zarr_format"]
-                return zarr.open_array(self.store, path=self.key, mode="r", zarr_format=version)
+                return self._bounded(self._opened(self.metadata, self.store))
         except Damage as error:
             raise self.origin.error(
                 f"has a type or a codec that zarr {zarr.__version__} does not know, or damaged "
                 f"metadata: {str(error)[:200].rstrip('.')}. Install that codec, or save it anew."
             ) from error
+
+    def _opened(self, metadata: dict[str, Any], store: ReadOnlyStore) -> Any:
+        return zarr.Array.from_dict(StorePath(store, self.key), copy.deepcopy(metadata))
+
+    def _bounded(self, plain: Any) -> Any:
+        """The array again, with limits that only its type and its chunks can tell."""
+        limit = inflation.largest_form(math.prod(plain.chunks) * plain.dtype.itemsize)
+        limit = max(limit, MAX_SAMPLE_BYTES // 4) if plain.dtype.kind in "OT" else limit
+        chunks = math.prod(plain.shards or plain.chunks) // max(1, math.prod(plain.chunks))
+        metadata = with_bounded_codecs(self.metadata, max(limit, inflation.HARMLESS_BYTES // 16))
+        return self._opened(metadata, self.store.up_to(chunks * limit))
 
 
 class _ZarrArray(BoxedArray):
@@ -153,20 +178,16 @@ class _ZarrArray(BoxedArray):
         dtype, shape = feature_dtype(plain, member.origin), array.shape + self._inner
         super().__init__(member.origin, dtype, shape, itemsize, flipped=0)
 
-    def warnings(self, axis: int | None) -> Iterator[str]:
-        array = self._array
-        parts = zip(array.shape, array.shards or array.chunks, strict=True)
-        total = math.prod(-(-length // max(1, size)) for length, size in parts)
-        keys = self._member.store.keys_below(self._member.key)
-        stored = sum(
-            key == "c" or key.rpartition("/")[2].lstrip("c.")[:1].isdigit() for key in keys
-        )
-        if stored < total:
-            yield (
-                f"{self.origin}: {total - stored:,} of {total:,} chunks are not in the store, so "
-                f"they read as the fill value, {array.fill_value}. Zarr leaves out chunks that "
-                "hold nothing else, but so does a write or a copy that was cut short."
-            )
+    def coverages(self) -> tuple[Coverage, ...]:
+        return self._coverages
+
+    @functools.cached_property
+    def _coverages(self) -> tuple[Coverage, ...]:
+        member, fill = self._member, self._array.fill_value
+        with self.origin:
+            fill = fill if fill is None else field_of(fill, self._field)
+            found = find_chunks(member.store, self._array, member.metadata, self.origin, fill)
+        return found.with_inner(self._inner).if_partial()
 
     def _chunk(self) -> Sequence[int]:
         return (*self._array.chunks, *self._inner)
@@ -175,11 +196,8 @@ class _ZarrArray(BoxedArray):
         return min(self._chunk()[stored_axis], self._stored_shape[stored_axis])
 
     def _read_box(self, box: Box) -> Values:
-        if (size := math.prod(self._array.chunks) * self._array.dtype.itemsize) > _MAX_CHUNK_BYTES:
-            raise self.origin.error(
-                f"has chunks of {size:,} bytes, and each is decoded whole. Save it with chunks of "
-                f"up to {_MAX_CHUNK_BYTES:,}."
-            )
+        size = math.prod(self._array.chunks) * self._array.dtype.itemsize
+        inflation.check_chunk_size(self.origin, size, self._array.nbytes)
         with _as_damage():
             values = np.asarray(self._array[as_index(box[: self._array.ndim])])
         return np.asarray(field_of(values, self._field), object if self._varying_text else None)

@@ -1,19 +1,21 @@
 """A folder or a zip as a store for the Zarr library, through the run's own file systems."""
 
 import asyncio
+import copy
 import os
 import posixpath
 import zipfile
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from arrayfeed import storage
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.inflation import HARMLESS_BYTES, check_inflated
 from arrayfeed.sources.streams import FileBytes
 from arrayfeed.sources.zips import open_member
 
@@ -25,14 +27,21 @@ class ReadOnlyStore(Store):
 
     def __init__(self) -> None:
         super().__init__(read_only=True)
+        self._limit = HARMLESS_BYTES
+
+    def up_to(self, limit: int) -> Self:
+        """The same store, for values that may have this many bytes."""
+        store = copy.copy(self)
+        store._limit = max(limit, HARMLESS_BYTES)
+        return store
 
     @abstractmethod
     def fetch(self, key: str, part: slice | None = None) -> bytes | None:
         """None if there is no such key."""
 
     @abstractmethod
-    def keys_below(self, folder: str, depth: int | None = None) -> Iterator[str]:
-        """Relative to `folder`, and up to `depth` levels further down."""
+    def keys_below(self, folder: str, depth: int | None = None) -> Iterator[tuple[str, int]]:
+        """Each with its size, relative to `folder` and up to `depth` levels further down."""
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -71,6 +80,7 @@ class FolderStore(ReadOnlyStore):
         try:
             with closing(FileBytes(path)) as file:
                 run = range(file.size)[part or slice(None)]
+                check_inflated(len(run), self._limit)
                 return file.read(run.start, len(run))
         except (FileNotFoundError, NotADirectoryError):
             if os.path.islink(
@@ -79,9 +89,9 @@ class FolderStore(ReadOnlyStore):
                 raise ArrayOrigin(path).error("is a link to nothing. Restore that file.") from None
             return None
 
-    def keys_below(self, folder: str, depth: int | None = None) -> Iterator[str]:
+    def keys_below(self, folder: str, depth: int | None = None) -> Iterator[tuple[str, int]]:
         top = storage.join(self._folder, folder).rstrip("/")
-        return (storage.relative(info.path, top) for info in storage.walk(top, depth))
+        return ((storage.relative(info.path, top), info.size) for info in storage.walk(top, depth))
 
 
 class ZippedStore(ReadOnlyStore):
@@ -103,13 +113,15 @@ class ZippedStore(ReadOnlyStore):
                 if part and member.verbatim:
                     run = range(member.size)[part]
                     return file.read(member.verbatim[1] + run.start, len(run))
+                check_inflated(member.size, self._limit)
                 content = member.read(0, member.size)
                 member.verify()
         if part:
             self._latest = key, content
         return content[part or slice(None)]
 
-    def keys_below(self, folder: str, depth: int | None = None) -> Iterator[str]:
+    def keys_below(self, folder: str, depth: int | None = None) -> Iterator[tuple[str, int]]:
         prefix = posixpath.join(self._top, folder, "")
-        keys = (name[len(prefix) :] for name in self._members if name.startswith(prefix))
-        return (key for key in keys if depth is None or key.count("/") <= depth)
+        for name, info in self._members.items():
+            if name.startswith(prefix) and (depth is None or name.count("/", len(prefix)) <= depth):
+                yield name[len(prefix) :], info.file_size

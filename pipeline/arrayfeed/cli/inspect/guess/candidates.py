@@ -37,7 +37,10 @@ class Candidate:
     """How many of the compared elements lack the path."""
     is_list: bool
     """Its format has samples of its own, as saved tf.data does."""
-    is_packed: bool
+    has_markers: bool
+    """Decoding may give NaN."""
+    open_packing: str
+    """Its scale and offset, if its file does not say how to apply them."""
     by_lines: int | None
     """The axis along which a sparse matrix is stored."""
     start: "Values | None"

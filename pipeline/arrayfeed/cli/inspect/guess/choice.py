@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from arrayfeed.cli.inspect.guess import evidence
 from arrayfeed.cli.inspect.guess.candidates import Candidate
+from arrayfeed.cli.inspect.guess.constants import find_constants
 from arrayfeed.cli.inspect.guess.cuts import Cut, Use, find_cuts
 from arrayfeed.cli.inspect.guess.draft import Draft
 from arrayfeed.cli.inspect.guess.given import find_splits
@@ -40,6 +41,8 @@ class Guesser:
     def __init__(self, grouping: Grouping, output: str) -> None:
         self._output, self._spellings = output, grouping.spellings
         self._candidates: list[Candidate] = []
+        self.unreadable: list[str] = []
+        """Why an array's values cannot be read, for each such."""
         for input_ in grouping.inputs:
             self._candidates += self._look_at(input_, grouping.inputs)
         self._failure: UsageError | None = None
@@ -60,14 +63,14 @@ class Guesser:
         return [guess for _, guess in found]
 
     def _look_at(self, input_: GuessedInput, inputs: Sequence[GuessedInput]) -> list[Candidate]:
-        paths = [e.path for e in input_.outline if e.path]
+        paths, files = [e.path for e in input_.outline if e.path], _compared(input_, inputs)
         if any(SPLIT_PLACEHOLDER in pattern for pattern in input_.patterns):
             train = self._spellings[TRAIN]
             generic = {p: p.replace(train, SPLIT_PLACEHOLDER) for p in paths if len(train) > 3}
-            return find_candidates(input_, _compared(input_, inputs), generic, frozenset())
+            return find_candidates(input_, files, generic, frozenset(), self.unreadable)
         given = find_splits(paths)
         self._spellings = self._spellings or given.spellings
-        return find_candidates(input_, _compared(input_, inputs), given.generic, given.held_out)
+        return find_candidates(input_, files, given.generic, given.held_out, self.unreadable)
 
     def _refuse_eeglab(self) -> None:
         for one in self._candidates:
@@ -78,8 +81,9 @@ class Guesser:
                 )
 
     def _that_runs(self, cut: Cut) -> Guess | None:
+        same = list(dict.fromkeys(find_constants(cut.lead, self._candidates)))
         for uses, spellings in self._attempts(cut):
-            draft = Proposal(cut, uses, spellings).draft(self._output)
+            draft = Proposal(cut, uses, spellings).draft(self._output, same)
             opened = {file.path for file in cut.lead.input_.outlines}
             thorough = not cut.axes or max(cut.lead.counts) <= ARRAYS_SURVEYED
             try:

@@ -160,7 +160,7 @@ class _Grouper:
             options.append(paths)
         stray = None
         for patterns in options:
-            files = self._listed(patterns) if patterns is not whole or self._yield else self.files
+            files = self.files if patterns is whole else self._listed(patterns)
             taken = {file.path for file in files}
             if own <= taken:
                 found = replace(kind, patterns=patterns, files=files, has_strays=bool(taken & bad))
@@ -178,10 +178,6 @@ class _Grouper:
         return len(paths) <= FEW_FILES or any(
             b - a <= 2 or (b % a == 0 and b <= 6 * a) for a, b in pairs
         )
-
-    @property
-    def _yield(self) -> bool:
-        return any(file.displaced for file in self.files)
 
     def _listed(self, patterns: Sequence[str]) -> list[InputFile]:
         if self.generic and not all(SPLIT_PLACEHOLDER in pattern for pattern in patterns):

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,9 @@ from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources.base import Array, Entry, Selection, Source
+from arrayfeed.sources.decoding import Decoding
 from arrayfeed.sources.outlines import FEW, MANY, SOME, size_in, spread
+from arrayfeed.sources.packing import CfPacking
 
 FILES_COMPARED, MAX_CANDIDATES = 6, 200
 PEEK_BYTES, SMALL_VALUES = 4 * 2**20, 64
@@ -28,14 +30,18 @@ def find_candidates(
     files: Sequence[InputFile],
     generic: dict[str, str],
     omitted: frozenset[str],
+    failures: list[str],
 ) -> list[Candidate]:
-    """The arrays that all of `files` have. `generic` gives the paths that have {split} in them."""
+    """The arrays that all of `files` have. `generic` gives the paths that have {split} in them.
+
+    `failures` receives the reason for each array whose values cannot be read.
+    """
     entries = [e for e in input_.outline if e.path is not None and e.path not in omitted]
     largest = set(sorted(entries, key=lambda entry: -size_in(entry.summary))[:MAX_CANDIDATES])
     found: list[Candidate] = []
     with ExitStack() as stack:
         sources = [stack.enter_context(open_file(file)) for file in files]
-        looker = _Looker(input_, files, sources, len(entries) <= SOME)
+        looker = _Looker(input_, files, sources, len(entries) <= SOME, failures)
         for entry in filter(largest.__contains__, entries):
             found += looker.candidates(entry, generic.get(entry.path or ""))
         vectors = {one.shape for one in found if one.rank == 1 and not one.many}
@@ -49,6 +55,7 @@ class _Looker:
     sources: Sequence[Source]
     is_small: bool
     """The files have so few paths that many elements of each can be looked at."""
+    failures: list[str]
 
     def candidates(self, entry: Entry, generic: str | None) -> Iterator[Candidate]:
         """The entry's own, and those of its elements if it is a short cell, as of several views."""
@@ -106,6 +113,12 @@ class _Looker:
             and selections[0].many
         ):
             return None
+        try:
+            start = _start_of(first) if filled[0][1].values is None else filled[0][1].values
+        except UsageError as error:
+            self.failures.append(str(error))
+            return None
+        packings = [own for array, _ in typed for own in array.packings]
         return Candidate(
             self.input_,
             path,
@@ -116,11 +129,10 @@ class _Looker:
             selections[0].many,
             gaps,
             selections[0].listed or (selections[0].many and "tf.data" in self.input_.format),
-            any(
-                own.changing or "float" in own.dtype for array, _ in typed for own in array.packings
-            ),
+            any(isinstance(own, CfPacking) and own.changes_values for own in packings),
+            next((own.coding for own in packings if own.is_ambiguous), ""),
             None if self.input_.is_matlab else first.compressed_axis,
-            _start_of(first) if filled[0][1].values is None else filled[0][1].values,
+            start,
         )
 
     def _arrays(
@@ -136,6 +148,8 @@ class _Looker:
                 try:
                     array = selection[position]
                     values = array.read() if math.prod(array.shape) <= SMALL_VALUES else None
+                    if values is not None and array.packings:
+                        _check_written(array, file.path)
                 except UsageError:
                     if not selection.many:
                         raise
@@ -145,15 +159,21 @@ class _Looker:
         return found, gaps
 
 
+def _check_written(array: Array, file: str) -> None:
+    """NetCDF files have variables that only carry attributes, as for a map's projection."""
+    Decoding(decode=True).apply(array, file).read()
+    if any(not coverage.written.any() for coverage in array.coverages()):
+        raise UsageError(f"{file}: {array.label} was never written.")
+
+
 def _start_of(array: Array) -> "Values | None":
     """Reading part of a compressed array may mean decoding all of it, so large ones stay unread."""
     size, flat = FeatureType(array.dtype, array.shape).nbytes, array.flat()
-    with suppress(UsageError):
-        if size <= PEEK_BYTES * (4 if max(array.shape) == math.prod(array.shape) else 1):
-            return array.read()
-        longest = int(np.argmax(array.shape))
-        is_thin = math.prod(array.shape) // array.shape[longest] <= _PLACES_PEEKED
-        if is_thin and ((flat and not flat.checksummed) or size <= 4 * PEEK_BYTES):
-            slab = next(array.slabs(longest, 0, min(array.shape[longest], _PLACES_PEEKED)))
-            return np.moveaxis(slab, 0, longest)
+    if size <= PEEK_BYTES * (4 if max(array.shape) == math.prod(array.shape) else 1):
+        return array.read()
+    longest = int(np.argmax(array.shape))
+    is_thin = math.prod(array.shape) // array.shape[longest] <= _PLACES_PEEKED
+    if is_thin and ((flat and not flat.checksummed) or size <= 4 * PEEK_BYTES):
+        slab = next(array.slabs(longest, 0, min(array.shape[longest], _PLACES_PEEKED)))
+        return np.moveaxis(slab, 0, longest)
     return None

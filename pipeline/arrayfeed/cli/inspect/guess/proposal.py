@@ -34,7 +34,7 @@ class Proposal:
         self._features = dict(zip(_names(stacks), stacks, strict=True))
         self._names = {stack[0].candidate: name for name, stack in self._features.items()}
 
-    def draft(self, output: str) -> Draft:
+    def draft(self, output: str, same: Sequence[str]) -> Draft:
         cut, config = self.cut, Draft()
         if not self._inputs[1:]:
             config.put("input", self._filled(self._inputs[0].patterns))
@@ -45,6 +45,9 @@ class Proposal:
             config.put("on_error", "skip", f"guess: some elements lack {cut.lead.path}")
         elif any(not use.axes and use.candidate.has_blanks for use in self.uses):
             config.put("on_error", "skip", "guess: some elements are empty")
+        if same:
+            names = [self._filled([name]) for name in same]
+            config.put("same", names, "guess: files that differ in this must not be mixed")
         self._window(config)
         features = config.section("features")
         for name, stack in self._features.items():
@@ -109,8 +112,9 @@ class Proposal:
             feature.put("sample_axis", "none", "guess: each file is one sample")
         if use.each in ("recording", "window"):
             feature.put("each", use.each)
-        if one.is_packed:
-            feature.put("decode", True, "unpack its values, with NaN for missing ones")
+        if one.open_packing:
+            advice = f"as stored. Write `true` if {one.open_packing} means stored × scale + offset"
+            feature.put("decode", False, f"guess: {advice}")
         is_windowed = bool(self.cut.windowed and not use.each)
         is_single = self._is_step_label(use) or (use.is_scalar and not is_windowed)
         if stack[1:]:
@@ -216,9 +220,10 @@ def _likely_steps(one: Candidate, is_single: bool) -> list[str]:
         return ["steps: [{complex: real_imag}, standardize]"]
     if one.dtype == TEXT:
         return ["steps: [vocabulary]"]
-    if is_single or not (one.is_packed or one.dtype.startswith("float")):
+    has_nan = one.has_markers and not one.open_packing
+    if is_single or not (has_nan or one.dtype.startswith("float")):
         return []
-    return ["steps: [standardize, {fill_missing: 0}]" if one.is_packed else "steps: [standardize]"]
+    return ["steps: [standardize, {fill_missing: 0}]" if has_nan else "steps: [standardize]"]
 
 
 def _stacked(uses: Sequence[Use]) -> list[list[Use]]:
@@ -229,7 +234,7 @@ def _stacked(uses: Sequence[Use]) -> list[list[Use]]:
         one = use.candidate
         is_column = use.is_scalar and use.axes and one.path and not use.each
         is_apart = one.is_label or one.dtype == TEXT or one is target
-        key = one.input_, one.dtype, one.shape, use.axes, one.is_packed
+        key = one.input_, one.dtype, one.shape, use.axes, one.has_markers, one.open_packing
         stacks.setdefault(key if is_column and not is_apart else one, []).append(use)
     found: list[list[Use]] = []
     for stack in stacks.values():

@@ -9,6 +9,8 @@ from arrayfeed.inputs.file_sets import FileSet, list_file_sets
 from arrayfeed.inputs.survey import survey
 
 FILES_IN_EACH_SPLIT = 2
+_LEFT_TO_THE_RUN = ("units", "axes", "coordinates", "packing", "same")
+"""Files that disagree do not make a guess wrong, and the run tells what to do about them."""
 
 
 def try_draft(draft: Draft, *, opened: Collection[str], thorough: bool) -> set[str]:
@@ -16,7 +18,7 @@ def try_draft(draft: Draft, *, opened: Collection[str], thorough: bool) -> set[s
 
     Unless `thorough`, no file is opened. `opened` are files that are known to be readable.
     """
-    config = load_config(draft.plain())
+    config = load_config(draft.plain(), accept=_LEFT_TO_THE_RUN)
     file_sets = list_file_sets(config)
     by_split: dict[str | None, list[FileSet]] = {}
     for own in sorted(file_sets, key=lambda own: own.files[0].path not in opened):

@@ -29,6 +29,7 @@ SIGNAL = _set(
     "audio wave waveform val series timeseries trace voltage current"
 )
 RATE = _set("fs sr srate sfreq rate samplerate samplingrate sampling")
+CHANNELS = _set("ch chan chans channel channels chanlocs clab electrode electrodes")
 TIME = _set("t tt time times timestamp timestamps date dates day days month year step frame frames")
 EVENT = _set("pos position latency onset onsets trial trials event events marker markers trigger")
 SAMPLE_AXIS = TIME | _set(
@@ -52,6 +53,11 @@ def names_a_label(words: list[str]) -> bool:
     """`Y_len` and `class_names` are about a label, but are none."""
     is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "name", "list"}
     return not is_about and any(word in LABEL or "label" in word for word in words)
+
+
+def names_a_rate(name: str) -> bool:
+    """`Fs` and `sample_rate` do, but not `heart_rate`."""
+    return says(name, RATE) and {*words_in(name)} <= RATE | {"sample", "freq", "frequency", "hz"}
 
 
 def names_time(name: str) -> bool:

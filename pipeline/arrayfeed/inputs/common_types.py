@@ -1,0 +1,47 @@
+"""Having all of a column's files decode to one type, and their times to one scale."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from arrayfeed.dataset.format.meaning import Meaning
+from arrayfeed.inputs.column_info import ColumnInfo
+from arrayfeed.inputs.columns import Column
+from arrayfeed.sources.decoding import is_number
+from arrayfeed.sources.units import TimeScale
+
+
+def like_earlier(column: Column, meanings: Sequence[Meaning]) -> Column:
+    """With the type and the times' scale of the dataset that new files are read for."""
+    dtype = next((own.dtype for own in column.expected.values() if is_number(own.dtype)), None)
+    return _with(column, [meanings], dtype)
+
+
+def in_common(
+    column: Column, files: Sequence[tuple[ColumnInfo, Sequence[Meaning]]]
+) -> tuple[Column, bool]:
+    """With the first file's scale, and a type that holds the values of all.
+
+    Also tells whether that changes how any of the files is read.
+    """
+    if column.each == "event" or not any(info.is_decoded for info, _ in files):
+        return column, False
+    dtypes = {info.type.dtype for info, _ in files if info.type and is_number(info.type.dtype)}
+    wider = np.result_type(np.float32, *dtypes).name if len(dtypes) > 1 else None
+    changed = _with(column, [meanings for _, meanings in files], wider)
+    other_scales = any(
+        TimeScale.of(meaning.units, meaning.calendar) not in (None, decoding.time)
+        for _, meanings in files
+        for meaning, decoding in zip(meanings, changed.decodings, strict=False)
+    )
+    return changed, changed != column and (other_scales or bool(wider))
+
+
+def _with(column: Column, said: Sequence[Sequence[Meaning]], dtype: str | None) -> Column:
+    decodings = []
+    for path, decoding in enumerate(column.decodings):
+        scales = (TimeScale.of(own[path].units, own[path].calendar) for own in said if own[path:])
+        time = decoding.time or next(filter(None, scales), None)
+        decodings.append(replace(decoding, time=time, dtype=decoding.dtype or dtype))
+    return replace(column, decodings=tuple(decodings))

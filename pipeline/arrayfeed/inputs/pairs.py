@@ -1,0 +1,126 @@
+"""Checking that paired files agree on the axes that they share."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from arrayfeed.dataset.format.meaning import AxisMeaning
+from arrayfeed.errors import Check, InputError, UsageError, to_accept
+from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.listed import KEPT, listed_from, values_of
+from arrayfeed.inputs.meanings import are_swapped, coordinate_of, kind_of, names_of
+from arrayfeed.schema import TEXT, Values
+from arrayfeed.sources.base import Array, Axis, Description
+from arrayfeed.sources.sparse import Dispenser
+from arrayfeed.sources.units import UNCHANGED, TimeScale
+
+_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class _Side:
+    input: int
+    where: str
+    axis: AxisMeaning
+    labels: Array
+    said: Description
+
+
+class Pairs:
+    """For one file set. Each axis is compared with the first of its name in another file."""
+
+    def __init__(self, accept: Collection[Check]) -> None:
+        self._accept = accept
+        self._sides: dict[str, _Side] = {}
+        self._compared: set[tuple[int, str]] = set()
+        self._orders: dict[int, tuple[str, list[AxisMeaning]]] = {}
+
+    def add(self, column: Column, array: Array, counting: Sequence[int], where: str) -> None:
+        """`counting` are the array's sample axes."""
+        axes: Sequence[Axis] = array.descriptions[0]().axes if array.descriptions else ()
+        coordinates = list(map(coordinate_of, axes))
+        pairs = zip(axes, coordinates, strict=True)
+        meanings = [AxisMeaning(name=axis.name, kind=kind_of(axis, own)) for axis, own in pairs]
+        if not any(view.transpose for view in column.views.values()):
+            inner = [axis for number, axis in enumerate(meanings) if number not in counting]
+            self._check_order(column.input, where, inner)
+        for name, axis, coordinate in zip(names_of(meanings), meanings, coordinates, strict=True):
+            if name and coordinate and (column.input, name) not in self._compared:
+                self._compared.add((column.input, name))
+                side = _Side(column.input, where, axis, *coordinate)
+                if (first := self._sides.setdefault(name, side)) is not side:
+                    self._check_labels(first, side)
+
+    def _check_order(self, input_: int, where: str, axes: list[AxisMeaning]) -> None:
+        for other, (there, theirs) in self._orders.items() if "axes" not in self._accept else ():
+            ours = [
+                own for own, n in zip(axes, names_of(axes), strict=True) if n in names_of(theirs)
+            ]
+            shared = [
+                own for own, n in zip(theirs, names_of(theirs), strict=True) if n in names_of(axes)
+            ]
+            if other != input_ and are_swapped(ours, shared):
+                one, twin = (", ".join(axis.name for axis in own) for own in (axes, theirs))
+                raise UsageError(
+                    f"The samples of {where} have the axes ({one}), and those of its partner "
+                    f"{there} have ({twin}). Give one of them `transpose`. {to_accept('axes')}"
+                )
+        if axes[1:]:
+            self._orders.setdefault(input_, (where, axes))
+
+    def _check_labels(self, first: _Side, second: _Side) -> None:
+        difference = None
+        with suppress(InputError):  # Labels that cannot be read say nothing.
+            difference = "pairs" not in self._accept and _difference(first, second)
+        if difference:
+            raise UsageError(
+                f"{first.where} is paired with {second.where}, but along their axis "
+                f"{first.axis.name!r} {difference}. Save both for the same places, in the same "
+                f"order. {to_accept('pairs')}"
+            )
+
+
+def _difference(first: _Side, second: _Side) -> str | None:
+    [length], sides = first.labels.shape, (first, second)
+    if (first.labels.dtype == TEXT) != (second.labels.dtype == TEXT):
+        return None
+    if second.labels.shape != (length,):  # Another resolution, or only some of the levels.
+        directions = {listed_from(values_of(own.labels, KEPT)).direction for own in sides}
+        are_opposite = directions == {-1, 1} and first.axis.kind
+        return "they run in opposite directions" if are_opposite else None
+    if length == 1 and not first.axis.kind:  # One level may be predicted from another.
+        return None
+    scales = [TimeScale.of(own.said.units, own.said.calendar) for own in sides]
+    conversion = scales[1].conversion(scales[0]) if scales[0] and scales[1] else UNCHANGED
+    if conversion is None:
+        return f"they count in {first.said.units!r} and {second.said.units!r}, or in two calendars"
+    streams = [Dispenser(own.labels, 0, length) for own in sides]
+    for start in range(0, length, _AT_ONCE):
+        ours, theirs = (stream.take(min(_AT_ONCE, length - start)) for stream in streams)
+        is_longitude = first.axis.kind == "x" and first.said.units.lower().startswith("degree")
+        moved = (
+            theirs
+            if conversion == UNCHANGED
+            else theirs * float(conversion[0]) + float(conversion[1])
+        )
+        for at in np.flatnonzero(_differ(ours, moved, is_longitude))[:1]:
+            one, other = (
+                f"{values[at]} {own.said.units}".strip()
+                for values, own in zip((ours, theirs), sides, strict=True)
+            )
+            return f"place {start + at} is {one} in the first and {other} in the second"
+    return None
+
+
+def _differ(ours: Values, theirs: Values, is_longitude: bool) -> Values:
+    """Numbers may differ by rounding: by a hundredth of their spacing, or else in float32's way."""
+    if ours.dtype == object or "f" not in ours.dtype.kind + theirs.dtype.kind:
+        return np.asarray(ours != theirs)
+    distance = abs(ours.astype(np.float64) - theirs)
+    distance = np.minimum(distance, abs(distance - 360)) if is_longitude else distance
+    steps = abs(np.diff(np.sort(ours.astype(np.float64))))
+    spacing = np.median(steps[steps > 0]) / 100 if (steps > 0).any() else None
+    is_narrow = "float32" in (ours.dtype.name, theirs.dtype.name)
+    return np.asarray(distance > (spacing or abs(ours) * (1e-6 if is_narrow else 1e-12) + 1e-9))

@@ -1,0 +1,57 @@
+"""Comparing a request with the dataset that its output holds, by what each comes to."""
+
+from dataclasses import replace
+
+from arrayfeed.config.model import Config
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.errors import UsageError
+from arrayfeed.job.basis import Basis
+from arrayfeed.job.fingerprint import digest, settings
+from arrayfeed.job.request import Request
+
+
+def fingerprint_of(contents: Contents) -> dict[str, str]:
+    """The parts that the manifest holds in full are digested anew, as a request's are."""
+    manifest = contents.manifest
+    found = {**manifest.fingerprint, "config": digest(settings(manifest.config))}
+    if manifest.fit:
+        found["reuse_fit"] = Basis(contents).digest(with_graph=manifest.has_graph)
+    return found
+
+
+def as_built(request: Request, contents: Contents) -> Request:
+    """With the keys that its config leaves open as the dataset has them, if they come to that."""
+    config, manifest = request.config, contents.manifest
+    features = dict(config.features)
+    for name, feature in features.items():
+        if feature.shape is not None and feature.order is None:
+            order = manifest.feature_config(name).get("order")
+            features[name] = feature.model_copy(update={"order": order})
+    decode = manifest.config.get("decode") if config.decode is None else config.decode
+    filled = config.model_copy(update={"features": features, "decode": decode})
+    if filled != config and _reads_values_as_stored(request):
+        config = filled
+    config = _settled(config, contents)
+    fingerprint = {**request.fingerprint, "config": digest(settings(config.resolved()))}
+    return replace(request, config=config, fingerprint=fingerprint)
+
+
+def _settled(config: Config, contents: Contents) -> Config:
+    try:
+        return config.settled(contents.manifest.raw)
+    except (UsageError, IndexError):  # It does not fit the dataset's types, so it has changed.
+        return config
+
+
+def _reads_values_as_stored(request: Request) -> bool:
+    """Whether the first files show that `decode` and `order`, where left open, do not matter."""
+    from arrayfeed.inputs.survey import survey  # Most reruns are spared this import.
+
+    if request.reader or request.stash:
+        return True
+    try:
+        catalog = survey(request.config, request.file_sets[:1], trial=True)
+    except UsageError:
+        return False
+    pairs = zip(catalog.columns, catalog.infos[0], strict=True)
+    return not any(column.decode is None and info.is_decoded for column, info in pairs)

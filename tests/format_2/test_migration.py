@@ -1,0 +1,80 @@
+"""A dataset goes on reading new files as it was built, though the defaults have changed."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.io import savemat
+
+import arrayfeed
+from arrayfeed.errors import UsageError
+from tests.support import build, everything
+
+VALUES = np.arange(1.0, 49).reshape(8, 6)
+
+
+def as_format_2(folder, features, **keys):
+    """Rewrites the manifest as format 2 had it, for this config."""
+    manifest = json.loads((folder / "out/manifest.json").read_text())
+    config = manifest["config"]
+    for name, feature in config["features"].items():
+        feature.pop("order", None)
+        feature["steps"] = features[name].get("steps", [])
+    del config["accept"]
+    manifest.pop("meanings", None)
+    config.pop("decode", None)
+    (folder / "out/manifest.json").write_text(json.dumps({**manifest, "format_version": 2, **keys}))
+    return arrayfeed.open(folder / "out")
+
+
+def packed(path, scale):
+    array = xr.DataArray(VALUES.astype("i2"), dims=["n", "m"], attrs={"scale_factor": scale})
+    array.to_dataset(name="v").to_netcdf(path)
+
+
+def test_packed_values_stay_as_stored_and_an_append_names_the_key(tmp_path):
+    features = {"x": {"path": "v", "sample_axis": 0}}
+    packed(tmp_path / "1.nc", 0.5)
+    build(tmp_path, features, input="*.nc", decode=False)
+    data = as_format_2(tmp_path, features, packing={"x": "scale_factor 0.5"})
+    packed(tmp_path / "2.nc", 0.5), packed(tmp_path / "other.cdf", 0.25)
+    np.testing.assert_array_equal(next(data.read(tmp_path / "2.nc"))["x"], VALUES)
+    held = data.apply(tmp_path / "2.nc", tmp_path / "held", quiet=True)
+    np.testing.assert_array_equal(everything(held)["x"], VALUES)
+    with pytest.raises(UsageError, match=r"scale_factor 0\.25"):
+        list(data.read(tmp_path / "other.cdf"))
+    with pytest.raises(UsageError, match="built with `decode: false`"):
+        build(tmp_path, features, input="*.nc", options={"append": True})
+    grown = build(tmp_path, features, input="*.nc", decode=False, options={"append": True})
+    np.testing.assert_array_equal(everything(grown)["x"], [*VALUES, *VALUES])
+
+
+def test_shape_keeps_numpys_order(tmp_path):
+    savemat(tmp_path / "1.mat", {"v": VALUES})
+    x = {"path": "v", "sample_axis": 0, "shape": [2, 3]}
+    build(tmp_path, {"x": x | {"order": "C"}}, input="*.mat")
+    [batch] = as_format_2(tmp_path, {"x": x}).read(tmp_path / "1.mat")
+    np.testing.assert_array_equal(batch["x"], VALUES.reshape(8, 2, 3))
+
+
+def test_a_signal_step_keeps_the_last_axis(tmp_path):
+    np.save(tmp_path / "1.npy", VALUES)
+    x, keys = {"sample_axis": 0, "steps": ["rfft"]}, {"input": "*.npy", "window": {"size": 4}}
+    build(tmp_path, {"x": x | {"steps": [{"rfft": {"axis": -1}}]}}, **keys)
+    held = as_format_2(tmp_path, {"x": x}).apply(tmp_path / "1.npy", tmp_path / "held", quiet=True)
+    expected = np.fft.rfft(VALUES.reshape(2, 4, 6))
+    np.testing.assert_allclose(everything(held)["x"], expected, atol=1e-4)
+    np.save(tmp_path / "2.npy", VALUES)
+    with pytest.raises(UsageError, match=r'built with `features\.x\.steps: .*"axis": -1'):
+        build(tmp_path, {"x": x}, options={"append": True}, **keys)
+
+
+def test_a_config_that_means_the_same_appends_unchanged(tmp_path):
+    np.save(tmp_path / "1.npy", VALUES)
+    features = {"x": {"sample_axis": 0, "shape": [2, 3]}}
+    build(tmp_path, features, input="*.npy")
+    as_format_2(tmp_path, features)
+    assert build(tmp_path, features, input="*.npy").manifest.format_version == 2
+    np.save(tmp_path / "2.npy", VALUES)
+    assert build(tmp_path, features, input="*.npy", options={"append": True}).counts["train"] == 16
