@@ -1,5 +1,7 @@
 """Units, axes and labels must agree in all files, wherever those come in."""
 
+from contextlib import nullcontext
+
 import h5py
 import numpy as np
 import pytest
@@ -38,6 +40,11 @@ DISAGREEING = [
     ("coordinates", {}, {"level": [500, 700, 1000]}),
     ("coordinates", {"band": ["r", "g", "b"]}, {"band": ["b", "g", "r"]}),
     ("coordinates", GRID, GRID | {"lat": [42.0, 41.0, 40.0]}),
+    ("coordinates", {"forecast_hour": [6, 12]}, {"forecast_hour": [24, 48]}),
+    ("coordinates", {"column": ["wind", "rain"]}, {"column": ["snow", "rain"]}),
+    ("coordinates", {"step": np.array([1, 2], "m8[h]")}, {"step": np.array([1, 2], "m8[D]")}),
+    ("units", {"units": "mJy/beam"}, {"units": "MJy/beam"}),
+    ("units", {"units": "kg kg-1"}, {"units": "mol mol-1"}),
 ]
 ORDINARY = [
     ({}, {"units": "kelvin"}),
@@ -45,6 +52,12 @@ ORDINARY = [
     ({"units": "°C"}, {"units": "degrees Celsius"}),
     ({"units": "µg/m³"}, {"units": "μg/m³"}),
     ({}, {"units": ""}),
+    ({"units": "C"}, {"units": "deg. C"}),
+    ({"units": "W m⁻²"}, {"units": "W/m^2"}),
+    ({"units": "1"}, {"units": "dimensionless"}),
+    ({"units": "PSU"}, {"units": "psu"}),
+    ({"member": [0, 1]}, {"member": [2, 3]}),
+    ({"station": ["Oslo"]}, {"station": ["Köln"]}),
     ({}, {"level": np.float32([500, 850, 1000])}),
     ({}, {"since": "2010-05-01"}),
     (GRID, {"lat": [40.0, 41.0, 42.0], "lon": [7.0, 8.0, 9.0]}),
@@ -67,7 +80,7 @@ def test_ordinary_files_pass(tmp_path, first, second):
     assert build(tmp_path, V, input="in").counts == {"train": 4}
 
 
-@pytest.mark.parametrize(("check", "first", "second"), DISAGREEING[::3] + DISAGREEING[4:5])
+@pytest.mark.parametrize(("check", "first", "second"), DISAGREEING[:5:2] + DISAGREEING[3:4])
 def test_later_files_are_compared_with_the_dataset(tmp_path, check, first, second):
     field(tmp_path / "in/a.nc", **first)
     data, new = build(tmp_path, V, input="in"), field(tmp_path / "in/b.nc", **second)
@@ -147,6 +160,84 @@ def test_paired_files_agree_on_the_axes_that_they_share(tmp_path, target, fault)
         with pytest.raises(UsageError, match=fault):
             build(tmp_path, features)
     assert build(tmp_path, features, accept=["pairs", "axes"] if fault else []).counts["train"] == 2
+
+
+@pytest.mark.parametrize(("bands", "is_refused"), [("rgb", False), ("mqx", False), ("bgr", True)])
+def test_paired_bands_are_the_same_or_quite_others(tmp_path, bands, is_refused):
+    files = field(tmp_path / "x.nc", band=list("rgb")), field(tmp_path / "y.nc", band=list(bands))
+    features = {file.stem: V["x"] | {"input": file} for file in files}
+    with pytest.raises(UsageError, match="'band' place 0") if is_refused else nullcontext():
+        assert build(tmp_path, features).counts == {"train": 2}
+
+
+@pytest.mark.parametrize(
+    ("since", "days"),
+    [("2000-01-02 06", 1.25), ("20000103", 2), ("2000/01/04", 3), ("2001", 366), ("2000-02", 31)],
+)
+def test_the_spellings_of_a_times_start(tmp_path, since, days):
+    field(tmp_path / "a.nc"), field(tmp_path / "b.nc", since=since)
+    data = build(tmp_path, {"t": {"path": "time"}}, input="*.nc", sample_axis=0)
+    assert everything(data)["t"] == [0, 1, days, days + 1]
+
+
+@pytest.mark.filterwarnings("ignore:Variable time has datetime type")
+def test_bounds_follow_their_times_and_nat_is_nan(tmp_path):
+    for year in (2000, 2001):
+        days = np.datetime64(f"{year}-01-01", "ns") + np.arange(3, dtype="m8[D]")
+        variables = {
+            "bounds": (("time", "n"), np.c_[days[:-1], days[1:]]),
+            "seen": ("time", np.r_[days[0], np.datetime64("NaT")]),
+        }
+        file = xr.Dataset(variables, {"time": ("time", days[:-1], {"bounds": "bounds"})})
+        file.to_netcdf(
+            tmp_path / f"{year}.nc", encoding={"time": {"units": f"days since {year}-1-1"}}
+        )
+    features = {name: {"path": name} for name in variables}
+    found = everything(build(tmp_path, features, input="*.nc", sample_axis=0))
+    np.testing.assert_array_equal(found["bounds"], [[0, 1], [1, 2], [366, 367], [367, 368]])
+    np.testing.assert_array_equal(found["seen"], [0, np.nan, 366, np.nan])
+
+
+def test_a_short_first_file_does_not_hide_that_later_ones_differ(tmp_path):
+    for name, levels in (("a", [1000, 900]), ("b", [1000, 900, 800]), ("c", [1000, 900, 500])):
+        field(tmp_path / f"{name}.nc", level=levels)
+    with pytest.raises(UsageError, match=r"c\.nc.*b\.nc"):
+        build(tmp_path, V, input="*.nc")
+
+
+def test_a_balloon_may_drift_either_way(tmp_path):
+    for name, places in (("a", [50.0, 51.0]), ("b", [50.0, 49.0])):
+        lat = ("level", places, {"units": "degrees_north"})
+        xr.Dataset({"v": ("level", [1.0, 2.0])}, {"lat": lat}).to_netcdf(tmp_path / f"{name}.nc")
+    data = build(tmp_path, {"x": {"path": "v", "sample_axis": "none"}}, input="*.nc")
+    assert data.counts == {"train": 2}
+
+
+@pytest.mark.parametrize("paths", [{"x": ["u", "w"]}, {"x": "u", "y": "w"}])
+def test_arrays_of_one_file_must_have_their_axes_in_one_order(tmp_path, paths):
+    arrays = {"u": (("time", "site"), np.eye(3)), "w": (("site", "time"), np.eye(3))}
+    xr.Dataset(arrays).to_netcdf(tmp_path / "a.nc")
+    features = {name: {"path": path} for name, path in paths.items()}
+    with pytest.raises(UsageError, match=r"\[axes\]"):
+        build(tmp_path, features, input="a.nc", sample_axis=0)
+
+
+def test_codes_must_stand_for_the_same_classes(tmp_path):
+    for name, classes in (("a", "sea land"), ("b", "sea land ice"), ("c", "land sea")):
+        xr.Dataset({"v": ("n", [0, 1], {"flag_meanings": classes})}).to_netcdf(
+            tmp_path / f"{name}.nc"
+        )
+    with pytest.raises(UsageError, match=r"classes of feature 'x' differ.*c\.nc"):
+        build(tmp_path, V, input="*.nc")
+
+
+def test_same_holds_for_the_trials_of_one_file_too(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for trial, rate in (("t1", 250), ("t2", 500)):
+            file[f"{trial}/v"] = np.ones(3)
+            file[trial].attrs["fs"] = rate
+    with pytest.raises(UsageError, match="'fs' differ within"):
+        build(tmp_path, {"x": {"path": "t*/v"}}, input="a.h5", same="fs")
 
 
 def save_npz(path, fs, names):

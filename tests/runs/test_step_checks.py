@@ -73,6 +73,8 @@ def test_moving_values_must_not_round_their_signal_away(tmp_path):
     assert convert(tmp_path, SECONDS, {"pad_or_crop": [2]}, accept="rounding").counts["train"] == 30
     data = convert(tmp_path, SECONDS, {"pad_or_crop": [2]}, {"offset": -1.7e9})
     np.testing.assert_array_equal(everything(data)["x"], SECONDS - 1.7e9)
+    with pytest.raises(UsageError, match="float32"):
+        convert(tmp_path, SECONDS, {"offset": -1})
     tiny = convert(tmp_path, SIGNAL * 1e-60, {"scale": 1e60})
     np.testing.assert_allclose(everything(tiny)["x"], SIGNAL, rtol=1e-6)
 

@@ -67,6 +67,14 @@ def test_a_group_whose_array_was_only_created(tmp_path):
     assert everything(data)["_index"] == [0, 2]
 
 
+def test_a_files_label_that_was_only_created(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = VALUES
+        file.create_dataset("y", (), "i4")
+    with pytest.raises(UsageError, match="/y was never written"):
+        build(tmp_path, X | {"y": {"from": {"path": "y"}}}, input="a.h5")
+
+
 def test_netcdf_records_that_were_passed_over(tmp_path):
     with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
         file.createDimension("time", None), file.createDimension("n", 4)

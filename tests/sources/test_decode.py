@@ -212,6 +212,19 @@ def test_missing_makes_nan_in_any_format(tmp_path, dtype):
     np.testing.assert_array_equal(everything(data)["x"], [[1, np.nan], [3, 2]])
 
 
+def test_a_marker_on_packed_values_is_stored_or_else_decoded(tmp_path):
+    file = write(tmp_path / "a.nc", np.int16([-9999, 0, -2000]), scale_factor=0.01, add_offset=20.0)
+    assert np.isnan(decoded(file, missing=(-79.99,))).tolist() == [True, False, False]
+    assert np.isnan(decoded(file, missing=(0,))).tolist() == [False, True, False]
+
+
+def test_a_packed_file_suits_a_dataset_of_float32(tmp_path):
+    write(tmp_path / "a.nc", np.float32([1, 2]))
+    data = build(tmp_path, {"x": {"path": "x", "sample_axis": 0}}, input="a.nc")
+    [batch] = data.read(write(tmp_path / "b.nc", np.int16([1880]), scale_factor=0.01))
+    assert_same(batch["x"], np.float32([18.8]))
+
+
 def test_a_marker_that_the_type_cannot_hold_is_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.uint8([1, 241]))
     with pytest.raises(UsageError, match="uint8, which cannot hold -9999"):

@@ -11,7 +11,7 @@ from arrayfeed.config.feature import Feature, From
 from arrayfeed.config.model import Config
 from arrayfeed.config.spelling import parse_numbers
 from arrayfeed.dataset.format.meaning import Meaning
-from arrayfeed.errors import InputError, UsageError
+from arrayfeed.errors import InputError, UsageError, to_accept
 from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.column_info import ColumnInfo, warnings_of
 from arrayfeed.inputs.columns import Column, columns_of
@@ -34,7 +34,7 @@ class FileValues:
     """The values of one `from` feature."""
 
     def __init__(self, column: Column, config: Config, file_sets: Sequence[FileSet]) -> None:
-        self._column = column
+        self._column, self._refuses_unwritten = column, "unwritten" not in config.accept
         self._by_file: dict[str, Values] = {}
         if not column.opens_file:
             own = (file_set.files[column.input] for file_set in file_sets)
@@ -59,6 +59,13 @@ class FileValues:
                 f"{array_name(path, array.label)} has shape {list(array.shape)}, and `from` "
                 f"repeats at most {_MAX_VALUES:,} values for each sample. Use `path` and "
                 "`sample_axis`."
+            )
+        if self._refuses_unwritten and (
+            gaps := [c for c in array.coverages() if not c.written.any()]
+        ):
+            raise InputError(
+                f"{gaps[0].origin} was never written, and would read as {gaps[0].fill_in_words}. "
+                f"Write it, or leave the file out with `on_error: skip`. {to_accept('unwritten')}"
             )
         value = array.read()
         info = ColumnInfo(

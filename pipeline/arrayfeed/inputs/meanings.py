@@ -4,10 +4,13 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from arrayfeed.dataset.format.meaning import AxisMeaning, Kind, Listed, Meaning
 from arrayfeed.errors import Check, InputError, UsageError, to_accept
 from arrayfeed.inputs.columns import Column, Said
 from arrayfeed.inputs.listed import KEPT, in_words, listed_from, values_of
+from arrayfeed.schema import TEXT
 from arrayfeed.sources.base import Array, Axis, Description
 from arrayfeed.sources.decoding import Decoding
 from arrayfeed.sources.units import UNCHANGED, TimeScale, are_same_units
@@ -17,11 +20,14 @@ _KINDS: dict[Kind, str] = {
     "x": "x xc xt nx lon lons long longitude rlon nlon east easting west col cols column",
     "y": "y yc yt ny lat lats latitude rlat nlat north northing south row rows",
     "item": "obs observation sample samples record index id n i j ni nj point points pixel line "
-    "scan scanline profile trial epoch event position distance track",
+    "scan scanline profile trial epoch event position distance track cell cells ncells member "
+    "members ensemble ens realization number",
 }
 """The words in the name, role or units of an axis whose labels ordinarily differ by file."""
 _UNNAMED = re.compile(r"(phony_)?dim_?\d+|")
-_FORECAST_STEPS = {"lead", "leadtime", "period"}
+_FORECAST_STEPS = {"lead", "leadtime", "period", "forecast"}
+_SITES = {"station", "stations", "site", "sites"}
+"""Several are channels, like genes. One for each file is a place, like a tile."""
 _TRACK_WORDS = ("along", "across", "cross")
 
 
@@ -46,10 +52,13 @@ def kind_of(axis: Axis, coordinate: tuple[Array, Description] | None) -> Kind | 
         words = set(re.findall(r"[a-z]+", text.lower()))
         if words & _FORECAST_STEPS:
             return None
+        if words & _SITES and coordinate and coordinate[0].shape == (1,):
+            return "item"
         kind = next((kind for kind, own in _KINDS.items() if words & {*own.split()}), None)
         # In `n_genes` and `channel_index`, the other word says what is counted.
         counts_others = kind == "item" and words - {*_KINDS[kind].split(), *_TRACK_WORDS}
-        if kind and not counts_others:
+        is_text = kind in ("x", "y") and coordinate and coordinate[0].dtype == TEXT  # A `column`.
+        if kind and not (counts_others or is_text):
             return kind
     return None
 
@@ -85,6 +94,7 @@ def meanings_of(array: Array, column: Column, counting: Sequence[int]) -> tuple[
                 units=said.units,
                 calendar=said.calendar,
                 axes=axes,
+                classes=listed_from([np.array(said.classes, object)]) if said.classes else None,
                 packing=packing,
                 may_repack=may_repack and packing is not None,
             )
@@ -94,15 +104,49 @@ def meanings_of(array: Array, column: Column, counting: Sequence[int]) -> tuple[
 
 def _axis_meaning(axis: Axis, *, is_windowed: bool) -> AxisMeaning:
     """A window may lie anywhere along its axis, so there only the direction matters."""
-    coordinate, labels = coordinate_of(axis), None
+    coordinate = coordinate_of(axis)
     kind = kind_of(axis, coordinate) or ("other" if is_windowed else None)
-    # A vector that only lies along a place or a time, as a ship's latitude does, may run any way.
-    if coordinate and kind_of(axis, None) in (None, kind_of(Axis(""), coordinate) or kind):
-        array, said = coordinate
-        period = 360 if kind == "x" and said.units.lower().startswith("degree") else None
-        with suppress(InputError):
-            labels = listed_from(values_of(array, KEPT if is_windowed else None), period)
-    return AxisMeaning(name=axis.name, kind=kind, labels=labels)
+    plain = AxisMeaning(name=axis.name, kind=kind)
+    if not coordinate:
+        return plain
+    array, said = coordinate
+    # A vector that only lies along the axis, as a balloon's latitude does, may run any way.
+    is_auxiliary = array.label.rpartition("/")[2] != axis.name
+    if is_auxiliary and kind_of(Axis(""), coordinate) not in (None, kind_of(axis, None)):
+        return plain
+    period = 360 if kind == "x" and said.units.lower().startswith("degree") else None
+    with suppress(InputError):
+        labels = listed_from(values_of(array, KEPT if is_windowed else None), period)
+        return AxisMeaning(name=axis.name, kind=kind, labels=labels, units=said.units)
+    return plain
+
+
+def check_own_axes(arrays: Sequence[tuple[Said, Sequence[int]]]) -> None:
+    """For the columns of one file set, each with its sample axes, which may be negative."""
+    counted: dict[str, tuple[str, set[str]]] = {}
+    for said, counting in arrays:
+        for meaning in said.meanings:
+            if are_swapped(meaning.axes, said.meanings[0].axes):
+                raise UsageError(
+                    f"{said.where} stacks arrays with the axes {_in_brackets(said.meanings[0])} "
+                    f"and {_in_brackets(meaning)}. Make them features of their own, and give one "
+                    f"`transpose`. {to_accept('axes')}"
+                )
+        names = names_of(said.meanings[0].axes) if said.meanings else []
+        if len(counting) != 1 or not names or not (own := names[counting[0] % len(names)]):
+            continue
+        for other, (where, inner) in counted.items():
+            if other != own and other in names and own in inner:
+                raise UsageError(
+                    f"The samples of {said.where} lie along {own!r}, and those of {where} along "
+                    f"{other!r}, though both have both axes. Correct one `sample_axis`. "
+                    f"{to_accept('axes')}"
+                )
+        counted[own] = said.where, set(names)
+
+
+def _in_brackets(meaning: Meaning) -> str:
+    return f"({', '.join(axis.name for axis in meaning.axes)})"
 
 
 class Agreement:
@@ -156,13 +200,17 @@ def _differences(ours: Meaning, theirs: Meaning) -> Iterator[_Difference]:
             "do, build with `decode: true`."
         )
         yield "packing", "packings", shown, remedy
+    if ours.classes and theirs.classes and not _start_alike(ours.classes, theirs.classes):
+        remedy = "One code would mean two things. Read the names, or save the files alike."
+        yield "packing", "classes", in_words(ours.classes, theirs.classes), remedy
     if are_swapped(ours.axes, theirs.axes):
-        one, other = (f"({', '.join(axis.name for axis in own.axes)})" for own in (ours, theirs))
-        yield "axes", "axes", (one, other), "Save the files with their axes in one order."
+        shown = _in_brackets(ours), _in_brackets(theirs)
+        yield "axes", "axes", shown, "Save the files with their axes in one order."
     elif len(ours.axes) == len(theirs.axes):
         for axis, twin in zip(ours.axes, theirs.axes, strict=True):
             if axis.labels and twin.labels and (how := _mismatch(axis, twin)):
-                shown = in_words(axis.labels, twin.labels)
+                one, other = in_words(axis.labels, twin.labels)
+                shown = f"{one} {axis.units}".strip(), f"{other} {twin.units}".strip()
                 remedy = f"{how}, so one place would mean two things. Save the files alike."
                 yield "coordinates", f"labels along the axis {axis.name!r}", shown, remedy
     for name in ours.same.keys() & theirs.same.keys():
@@ -187,6 +235,8 @@ def are_swapped(ours: Sequence[AxisMeaning], theirs: Sequence[AxisMeaning]) -> b
 def _mismatch(axis: AxisMeaning, twin: AxisMeaning) -> str | None:
     ours, theirs = axis.labels, twin.labels
     assert ours and theirs
+    if axis.units and twin.units and not (axis.kind or are_same_units(axis.units, twin.units)):
+        return "They have other units"
     if ours.digest == theirs.digest:
         return None
     if ours.direction * theirs.direction < 0 and "item" not in (axis.kind, twin.kind):
@@ -195,8 +245,14 @@ def _mismatch(axis: AxisMeaning, twin: AxisMeaning) -> str | None:
         return "They are the same in another order"
     # Sequences of several lengths may each be numbered from the same start.
     is_longer = ours.count != theirs.count and ours.direction and theirs.direction
-    starts_alike = all(a == b for a, b in zip(ours.first, theirs.first, strict=False))
-    return None if axis.kind or twin.kind or (is_longer and starts_alike) else "They are others"
+    is_ordinary = axis.kind or twin.kind or (is_longer and _start_alike(ours, theirs))
+    return None if is_ordinary else "They are not the same"
+
+
+def _start_alike(ours: Listed, theirs: Listed) -> bool:
+    if ours.count == theirs.count:
+        return ours.digest == theirs.digest
+    return all(a == b for a, b in zip(ours.first, theirs.first, strict=False))
 
 
 def merged(known: Sequence[Said]) -> tuple[Meaning, ...]:
@@ -212,9 +268,22 @@ def _filled(first: Meaning, later: Meaning) -> Meaning:
     axes = first.axes or later.axes
     if len(first.axes) == len(later.axes):
         pairs = zip(first.axes, later.axes, strict=True)
-        axes = tuple(twin if twin.labels and not axis.labels else axis for axis, twin in pairs)
+        axes = tuple(
+            twin if _known(twin.labels) > _known(axis.labels) else axis for axis, twin in pairs
+        )
     scale = first if first.units else later
     same: Mapping[str, Listed] = later.same | first.same
     return first.model_copy(
-        update={"units": scale.units, "calendar": scale.calendar, "axes": axes, "same": same}
+        update={
+            "units": scale.units,
+            "calendar": scale.calendar,
+            "axes": axes,
+            "same": same,
+            "classes": max(first.classes, later.classes, key=_known),
+        }
     )
+
+
+def _known(listed: Listed | None) -> int:
+    """A longer list shows more to compare with."""
+    return len(listed.first) if listed else 0

@@ -26,6 +26,7 @@ class _Side:
     axis: AxisMeaning
     labels: Array
     said: Description
+    counts_samples: bool
 
 
 class Pairs:
@@ -46,10 +47,14 @@ class Pairs:
         if not any(view.transpose for view in column.views.values()):
             inner = [axis for number, axis in enumerate(meanings) if number not in counting]
             self._check_order(column.input, where, inner)
-        for name, axis, coordinate in zip(names_of(meanings), meanings, coordinates, strict=True):
-            if name and coordinate and (column.input, name) not in self._compared:
+        for number, name in enumerate(names_of(meanings)):
+            if (
+                name
+                and (coordinate := coordinates[number])
+                and (column.input, name) not in self._compared
+            ):
                 self._compared.add((column.input, name))
-                side = _Side(column.input, where, axis, *coordinate)
+                side = _Side(column.input, where, meanings[number], *coordinate, number in counting)
                 if (first := self._sides.setdefault(name, side)) is not side:
                     self._check_labels(first, side)
 
@@ -92,6 +97,10 @@ def _difference(first: _Side, second: _Side) -> str | None:
         return "they run in opposite directions" if are_opposite else None
     if length == 1 and not first.axis.kind:  # One level may be predicted from another.
         return None
+    if first.labels.dtype == TEXT and not (first.counts_samples or first.axis.kind):
+        one, other = ({*listed_from(values_of(own.labels, KEPT)).first} for own in sides)
+        if one.isdisjoint(other):  # The bands of an image, and those of its mask.
+            return None
     scales = [TimeScale.of(own.said.units, own.said.calendar) for own in sides]
     conversion = scales[1].conversion(scales[0]) if scales[0] and scales[1] else UNCHANGED
     if conversion is None:
@@ -106,11 +115,11 @@ def _difference(first: _Side, second: _Side) -> str | None:
             else theirs * float(conversion[0]) + float(conversion[1])
         )
         for at in np.flatnonzero(_differ(ours, moved, is_longitude))[:1]:
-            one, other = (
+            here, there = (
                 f"{values[at]} {own.said.units}".strip()
                 for values, own in zip((ours, theirs), sides, strict=True)
             )
-            return f"place {start + at} is {one} in the first and {other} in the second"
+            return f"place {start + at} is {here} in the first and {there} in the second"
     return None
 
 

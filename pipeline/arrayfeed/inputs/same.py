@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from arrayfeed.dataset.format.meaning import Listed
@@ -10,7 +11,7 @@ from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.listed import listed_from, values_of
 from arrayfeed.sources.base import Selection, Source
-from arrayfeed.sources.decoding import DecodedSelection, Decoding
+from arrayfeed.sources.decoding import DecodedSelection, Decoding, is_number
 
 
 def find_same(
@@ -25,8 +26,13 @@ def find_same(
         for number, values in found.items():
             own = (column for column in columns if column.input == number)
             paths = [file_set.fill(path) or "" for column in own for path in column.paths]
-            if listed := _look_up(file_set.fill(name) or name, source(number), paths):
-                values[name] = listed
+            if result := _look_up(file_set.fill(name) or name, source(number), paths):
+                values[name], numbers_differ = result
+                if numbers_differ and any(mark in path for path in paths for mark in "*:"):
+                    raise UsageError(
+                        f"The values of {name!r} differ within {file_set.files[number]}, and "
+                        f"`same` asks for equal ones. Narrow each `path`. {to_accept('same')}"
+                    )
         if not any(name in values for values in found.values()):
             raise InputError(
                 f"{file_set.files[0]} has no variable or attribute {name!r} that can be read, and "
@@ -35,13 +41,11 @@ def find_same(
     return found
 
 
-def _look_up(name: str, source: Source, paths: Sequence[str]) -> Listed | None:
+def _look_up(name: str, source: Source, paths: Sequence[str]) -> tuple[Listed, bool] | None:
     for select in _places(name, source, paths):
-        try:
+        with suppress(UsageError):
             if len(selection := DecodedSelection(select(), Decoding(decode=True), "")):
                 return _listed(selection)
-        except UsageError:
-            continue
     return None
 
 
@@ -57,11 +61,12 @@ def _places(name: str, source: Source, paths: Sequence[str]) -> Iterator[Callabl
             yield partial(source.attribute, attribute, path := posixpath.dirname(path))
 
 
-def _listed(selection: Selection) -> Listed:
-    """A value that every trial repeats counts once, however many trials a file has."""
+def _listed(selection: Selection) -> tuple[Listed, bool]:
+    """A value that every trial repeats counts once. Also tells if they have several numbers."""
     positions = range(len(selection))
     each = (listed_from(values_of(selection[position])) for position in positions)
     first = next(each)
     if all(own.digest == first.digest for own in each):
-        return first
-    return listed_from(part for position in positions for part in values_of(selection[position]))
+        return first, False
+    parts = (part for position in positions for part in values_of(selection[position]))
+    return listed_from(parts), is_number(selection[0].dtype)

@@ -23,7 +23,7 @@ from arrayfeed.inputs.events import measure_events
 from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
-from arrayfeed.inputs.meanings import Agreement
+from arrayfeed.inputs.meanings import Agreement, check_own_axes
 from arrayfeed.inputs.pairs import Pairs
 from arrayfeed.inputs.recordings import Recordings
 from arrayfeed.inputs.same import find_same
@@ -193,6 +193,10 @@ class _Surveyor:
             if found:
                 check_identities(found[0], first, one, selection)
             found.append(one)
+        if "axes" not in self._config.accept:
+            check_own_axes(
+                [(Said(str(o), o.meanings), o.info.axes or ()) for o in found if not o.column.each]
+            )
         rows = line_up(found, window)
         if not (samples := int(rows[:, 0] @ rows[:, 1])):
             return _Surveyed((), rows[:0])

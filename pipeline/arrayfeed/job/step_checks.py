@@ -4,7 +4,7 @@ from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError, to_accept
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply import Graph
-from arrayfeed_transforms.apply.rounding import rounded_features
+from arrayfeed_transforms.apply.rounding import Linear, rounded_features
 from arrayfeed_transforms.recipe import Link, sentence
 from arrayfeed_transforms.steps.label_faults import label_faults
 from arrayfeed_transforms.steps.labels import Vocabulary
@@ -42,7 +42,7 @@ def check_labels(config: Config, recipe: Recipe, graph: Graph) -> None:
             raise UsageError(f"{sentence(link.place, link.step, problem)} {to_accept('labels')}")
 
 
-def to_check_for_rounding(config: Config, recipe: Recipe) -> dict[str, float]:
+def to_check_for_rounding(config: Config, recipe: Recipe) -> dict[str, Linear]:
     return {} if "rounding" in config.accept else rounded_features(recipe, config.features)
 
 

@@ -128,8 +128,8 @@ class _Stream:
                 with table.naming_samples(positions):
                     raw, batch = batch, self.contents.graph.apply(batch, self.outputs)
                     self.contents.graph.check_finite(raw, batch)
-                for name, factor in rounded.items():
-                    check_rounding(name, raw[name], factor)
+                for name, linear in rounded.items():
+                    check_rounding(name, raw[name], *linear)
             yield batch | ({INDEX: table.stored_indexes(positions)} if self.with_index else {})
 
 

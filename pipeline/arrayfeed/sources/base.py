@@ -55,6 +55,8 @@ class Description:
     axes: tuple[Axis, ...] = ()
     role: str = ""
     """For a coordinate, what else it is called: its `standard_name` and its `axis`."""
+    classes: tuple[str, ...] = ()
+    """For codes, the names that they stand for."""
 
 
 class Array(ABC):

@@ -16,6 +16,9 @@ from arrayfeed.sources.mapped import MappedArray
 from arrayfeed.sources.packing import CfPacking, as_held
 from arrayfeed.sources.units import UNCHANGED, TimeScale
 
+_NO_TIME = np.int64(-(2**63))
+"""NumPy's NaT, which xarray writes without saying so."""
+
 
 @dataclass(frozen=True, slots=True)
 class Decoding:
@@ -53,7 +56,12 @@ class Decoding:
         if self.decode is False or not ((array.packings or self.decode) and is_number(array.dtype)):
             return False
         wider = str(self.dtype)
-        return wider != array.dtype and "float" in wider and np.can_cast(array.dtype, wider)
+        # Values that were packed into 16 bits lose nothing in float32.
+        is_coarse = any(
+            getattr(own, "dtype", "").endswith(("int8", "int16")) for own in array.packings
+        )
+        fits = np.can_cast(array.dtype, wider) or (is_coarse and wider == "float32")
+        return wider != array.dtype and "float" in wider and fits
 
     def _with_missing(self, array: Array, origin: ArrayOrigin, stored_dtype: str) -> Array:
         if not is_number(array.dtype):
@@ -61,7 +69,9 @@ class Decoding:
                 f"{origin} is {array.dtype}, and `missing` makes real numbers NaN. To leave out "
                 "samples by a label, use `where`."
             )
-        for value in () if array.is_decoded else self.missing:
+        if array.is_decoded:  # Its packing has seen to them.
+            return array
+        for value in self.missing:
             if as_held(value, np.dtype(stored_dtype)) is None:
                 raise UsageError(
                     f"{origin} is {stored_dtype}, which cannot hold {value}. In `missing`, name "
@@ -97,9 +107,11 @@ def _converter(
     def convert(values: Values) -> Values:
         times: Values = values.astype(np.float64)
         times = times * factor.numerator / factor.denominator + float(offset)
+        is_none = values == _NO_TIME
         is_whole = factor.denominator == offset.denominator == 1 and values.dtype.kind != "f"
-        if is_whole and dtype != "float64" and (abs(times) < 2**63).all():
+        if is_whole and dtype != "float64" and (is_none | (abs(times) < 2**63)).all():
             times = values.astype(np.int64) * int(factor) + int(offset)
+        times = np.where(is_none, _NO_TIME if times.dtype == np.int64 else np.nan, times)
         with np.errstate(invalid="ignore"):
             result: Values = np.asarray(times).astype(dtype)
         if not np.array_equal(result, times, equal_nan=True):

@@ -178,7 +178,7 @@ class _Decoder:
         self.dtype = self._result_type(bool(missing))
         marked = [value for name in _MARKERS for value in self._numbers(name)]
         marked += [DEFAULT_FILLS[packing.dtype]] if packing.has_default_fill else []
-        held = (self._as_stored(value) for value in (*marked, *missing))
+        held = (*map(self._as_stored, marked), *map(self._named, missing))
         self._markers = [value for value in held if value is not None]
         both = self._numbers("valid_range")
         self._low, self._high = -np.inf, np.inf
@@ -247,12 +247,28 @@ class _Decoder:
                 return held.view(self._plain)
         return None
 
+    def _named(self, value: float) -> Any:
+        """A user's marker is a stored value or, if it cannot be one, a decoded one."""
+        held, scale, offset = self._as_stored(value), *self._factors
+        return (
+            self._as_stored(np.rint((value - offset) / scale))
+            if held is None and self._is_packed
+            else held
+        )
+
+    @property
+    def _factors(self) -> tuple[float, float]:
+        scale = 1.0 if self._scale is None else float(self._scale)
+        return scale, 0.0 if self._offset is None else float(self._offset)
+
+    @property
+    def _is_packed(self) -> bool:
+        return self._plain.kind != "f" and self._factors != (1, 0)
+
     def _bound(self, value: float, *, is_low: bool, others: Sequence[float]) -> None:
         """Bounds describe stored values. Floats on packed integers describe decoded ones."""
-        scale = 1.0 if self._scale is None else float(self._scale)
-        offset = 0.0 if self._offset is None else float(self._offset)
-        bound = self._as_stored(value)
-        if isinstance(value, float) and self._plain.kind != "f" and (scale, offset) != (1, 0):
+        bound, (scale, offset) = self._as_stored(value), self._factors
+        if isinstance(value, float) and self._is_packed:
             # Unless no stored value decodes to them: some writers give packed bounds as floats.
             limits, packed = np.iinfo(self._plain), (np.array([value, *others]) - offset) / scale
             is_in_reach = ((packed >= limits.min - 1) & (packed <= limits.max + 1)).all()

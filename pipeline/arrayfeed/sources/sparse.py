@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from arrayfeed.schema import TEXT, Values
+from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import base
 from arrayfeed.sources.boxes import check_size, cut
 from arrayfeed.sources.faults import ArrayOrigin, Damage
@@ -32,7 +32,9 @@ class Dispenser:
         if not 0 <= start <= stop <= length:
             raise Damage(f"an index points to value {stop:,} of {length:,}")
         self._slabs = array.slabs(0, start, stop)
-        self._held: Values = np.empty((0, *array.shape[1:]), array.dtype)
+        self._held: Values = np.empty(
+            (0, *array.shape[1:]), FeatureType(array.dtype, ()).numpy_dtype
+        )
 
     def take(self, count: int) -> Values:
         parts = []

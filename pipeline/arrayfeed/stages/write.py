@@ -23,7 +23,7 @@ from arrayfeed.stages.graph import GRAPH_BATCH_BYTES, FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics
-from arrayfeed_transforms.apply.rounding import check_rounding
+from arrayfeed_transforms.apply.rounding import Linear, check_rounding
 
 _MERGED = "merged-statistics"
 
@@ -58,8 +58,8 @@ class WritePlan(Plan):
     alike_in_folds: tuple[str, ...] = ()
     """The transformed features that are the same in every fold, and so can be measured for each."""
     batch_bytes: float = GRAPH_BATCH_BYTES
-    rounded: Mapping[str, float] = field(default_factory=dict)
-    """The features whose signal is checked to survive float32, each with its steps' factor."""
+    rounded: Mapping[str, Linear] = field(default_factory=dict)
+    """The features whose signal is checked to survive float32, each with what its steps do."""
 
     @property
     def tasks(self) -> int:
@@ -124,8 +124,8 @@ class _Writer:
         raw = take_batch(self._raw, rows)
         transformed = self._graph.apply(raw)
         self._graph.check_finite(raw, transformed)
-        for name, factor in self._plan.rounded.items():
-            check_rounding(name, raw[name], factor)
+        for name, linear in self._plan.rounded.items():
+            check_rounding(name, raw[name], *linear)
         self._collector.add(split, self._indexes[rows], raw, transformed)
         if self._folds is not None and split == TRAIN:
             alike = {name: transformed[name] for name in self._plan.alike_in_folds}

@@ -1,7 +1,7 @@
 """Finding the signals that float32 would round away: they vary too little for their size."""
 
-import math
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from arrayfeed.schema import Samples, Values
 from arrayfeed_transforms.apply.inverse import Inverse
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.recipe import Link, Recipe
-from arrayfeed_transforms.steps.arithmetic import Divide, Scale
+from arrayfeed_transforms.steps.arithmetic import Arithmetic, Divide, Offset, Scale
 from arrayfeed_transforms.steps.base import Step
 
+Linear = tuple[float, float]
+"""A factor, and an offset after it."""
 _COARSEST = 1e-2
 """The largest rounding that does no harm, as a share of the spread."""
 _NOISE = 2.0**-44
@@ -25,38 +27,44 @@ def _is_wider_than_float32(dtype: str) -> bool:
     return dtype in ("float64", "complex128", "int32", "uint32", "int64", "uint64")
 
 
-def rounded_features(recipe: Recipe, names: Iterable[str]) -> dict[str, float]:
-    """Those whose steps make float32 of wider values and only scale them, each with its factor."""
+def rounded_features(recipe: Recipe, names: Iterable[str]) -> dict[str, Linear]:
+    """Those whose steps make float32 of wider values, with no more than a factor and an offset."""
     return {
-        name: math.prod(map(_factor, own.steps))
+        name: reduce(_after, own.steps, (1.0, 0.0))
         for name in names
         if (own := recipe.features[name]).steps
         and own.dtype is None
         and _is_wider_than_float32(own.raw.dtype)
         and recipe.result(name).dtype in ("float32", "complex64")
-        and all(step.units == "same" or isinstance(step, Scale | Divide) for step in own.steps)
+        and all(step.units == "same" or isinstance(step, Arithmetic) for step in own.steps)
     }
 
 
-def _factor(step: Step) -> float:
-    if isinstance(step, Divide):
-        return 1 / step.divisor
-    return step.factor if isinstance(step, Scale) else 1
+def _after(before: Linear, step: Step) -> Linear:
+    factor, offset = before
+    match step:
+        case Scale():
+            return factor * step.factor, offset * step.factor
+        case Divide():
+            return factor / step.divisor, offset / step.divisor
+        case Offset():
+            return factor, offset + step.amount
+    return before
 
 
-def check_rounding(name: str, raw: Samples, factor: float = 1) -> None:
+def check_rounding(name: str, raw: Samples, factor: float = 1, offset: float = 0) -> None:
     """Judges a batch by its first samples."""
     if isinstance(raw, list):
         stacks = [np.asarray(sample)[np.newaxis] for sample in raw[:2]]
     else:
         stacks = [raw[: max(2, _VALUES_JUDGED * len(raw) // max(1, raw.size))]]
-    for stack in (own.real.astype(np.float64) * factor for own in stacks if own.size):
+    for stack in (own.real.astype(np.float64) * factor + offset for own in stacks if own.size):
         for axis in range(stack.ndim):
             if lost := _lost_along(stack, axis):
                 raise UsageError(
                     f"Feature {name!r} has values near {lost[0]:.6g} that differ by {lost[1]:.3g}, "
-                    "and steps give float32, which would round that away. Put `offset` or "
-                    "`standardize` among its steps, or arrange it without steps, by `take`, "
+                    "and steps give float32, which would round that away. Bring it near 0 with "
+                    "`offset` or `standardize`, or arrange it without steps, by `take`, "
                     f"`transpose` and `shape`. {to_accept('rounding')}"
                 )
 

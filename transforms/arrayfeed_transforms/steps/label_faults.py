@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-_MARKERS = {"n/a", "#n/a", "nan", "null", "?", "<na>", "<undefined>", "<missing>"}
-_CASED_MARKERS = {"NA", "N.A.", "NaT"}
+_MARKERS = {"n/a", "n.a.", "#n/a", "nan", "null", "?", "<na>", "<undefined>", "<missing>"}
+_CASED_MARKERS = {"NA", "NaT"}
 """In another case, these are an element, a syllable or a name."""
 
 

@@ -29,6 +29,8 @@ class AxisMeaning(_MeaningModel):
     kind: Kind | None = None
     """Set if its labels say where or when a sample is, or which one, and so differ by file."""
     labels: Listed | None = None
+    units: str = ""
+    """Of the labels."""
 
 
 class Meaning(_MeaningModel):
@@ -42,5 +44,7 @@ class Meaning(_MeaningModel):
     """The scale and offset of values that are read as they are stored."""
     may_repack: bool = False
     """Other packings are no fault: the config has declined a standard one, to get the counts."""
+    classes: Listed | None = None
+    """The names that its codes stand for."""
     same: dict[str, Listed] = {}
     """What the array's file has under each name in the config's `same`."""

@@ -58,9 +58,28 @@ def _array(member: Member) -> Array:
 
 def _describe(member: Member) -> Description:
     with member.origin:
-        units = next(filter(None, map(member.text, _UNITS)), "").strip()
-        role = f"{member.text('standard_name')} {member.text('axis')}".strip()
-        return Description(units, member.text("calendar").strip(), axes_of(member), role)
+        scaled = _bounded_by(member) or member
+        return Description(
+            units=next(filter(None, map(scaled.text, _UNITS)), "").strip(),
+            calendar=scaled.text("calendar").strip(),
+            axes=axes_of(member),
+            role=f"{member.text('standard_name')} {member.text('axis')}".strip(),
+            classes=_classes(member),
+        )
+
+
+def _bounded_by(member: Member) -> Member | None:
+    """The coordinate whose cells' bounds these are. They have its units, and need not say so."""
+    if member.is_group or member.text("units") or len(member.axis_names()) != 2:
+        return None
+    coordinate = member.coordinate(0)
+    return coordinate if coordinate and coordinate.text("bounds") == member.name else None
+
+
+def _classes(member: Member) -> tuple[str, ...]:
+    if member.name == "codes" and member.parent and (names := member.parent.find("categories")):
+        return tuple(map(str, _array(names).read().flat))
+    return tuple(member.text("flag_meanings").split())
 
 
 def axes_of(member: Member) -> tuple[Axis, ...]:

@@ -114,8 +114,10 @@ class _Hdf5Member(Member):
             )
 
     def _is_text(self, dataset: Hdf5Dataset) -> bool:
-        """NetCDF's characters join along their last axis, unless that alone counts the records."""
+        """NetCDF's characters join along their last axis, unless that counts records or places."""
         if dataset.type.record != "S1" or not dataset.shape or not self.has_default_fill():
+            return False
+        if self.coordinate(len(dataset.shape) - 1):
             return False
         return len(dataset.shape) > 1 or h5py.Dataset(self.handle).maxshape != (None,)
 
