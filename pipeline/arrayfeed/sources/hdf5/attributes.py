@@ -15,10 +15,11 @@ _ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 class Attributes(Mapping[str, Any]):
-    """Each is read when it is asked for."""
+    """Each is read when it is first asked for."""
 
     def __init__(self, file: Hdf5File, owner: Handle) -> None:
         self._file, self._owner = file, owner
+        self._values: dict[str, Any] = {}
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -39,6 +40,11 @@ class Attributes(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise KeyError(name)
+        if name not in self._values:
+            self._values[name] = self._read(name)
+        return self._values[name]
+
+    def _read(self, name: str) -> Any:
         owner = self._owner
         if h5a.open(owner, encode_name(name)).dtype.hasobject:
             owner = self._file.with_checked_heaps(owner)
