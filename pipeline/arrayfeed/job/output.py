@@ -150,7 +150,7 @@ class OutputFolder:
 
     def begin(self, run: Unfinished) -> None:
         self.hold.check()
-        if not storage.is_remote(self._seal):
+        if not (storage.is_remote(self._seal) or storage.stat(self._seal)):
             storage.write_bytes(self._seal, b"")
         storage.write_bytes(self._run, json.dumps(asdict(run) | {"seal": self._sealed()}).encode())
 
