@@ -35,7 +35,7 @@ def test_coordinates_in_one_array(tmp_path, tiny_slabs):
     np.savez(
         tmp_path / "a.npz", format=b"coo", shape=(12, 8), data=matrix.data, coords=matrix.coords
     )
-    assert_holds(tmp_path / "a.npz", None, [scipy.sparse.load_npz(tmp_path / "a.npz").toarray()])
+    assert_holds(tmp_path / "a.npz", None, [matrix.toarray()])
 
 
 def test_several_matrices_in_one_archive(tmp_path):
