@@ -164,22 +164,24 @@ def test_a_failed_read_within_the_hdf5_library_is_no_damage(tmp_path):
 def test_no_failed_read_is_taken_for_damage(tmp_path, monkeypatch, write):
     class Failing(io.FileIO):
         def read(self, *count):
-            return fail() or super().read(*count)
+            return fail(self) or super().read(*count)
 
         def readinto(self, buffer):
-            return fail() or super().readinto(buffer)
+            return fail(self) or super().readinto(buffer)
 
-    def fail():
-        if next(reads) == failing:
+    def fail(opened):
+        """Zarr's threads may still be reading for the attempt before, which had another name."""
+        if opened.name == str(file) and next(reads) == failing:
             raise OSError(errno.EIO, os.strerror(errno.EIO))
 
     path = write(tmp_path / "a.mat")[0]
     monkeypatch.setattr(storage, "open_read", Failing)
     failing = -1
     while True:
+        os.link(tmp_path / "a.mat", file := tmp_path / f"{failing + 1}.mat")
         reads, failing = itertools.count(), failing + 1
         try:
-            read_all(tmp_path / "a.mat", path)
+            read_all(file, path)
         except OSError as error:
             assert error.errno == errno.EIO
         else:

@@ -83,9 +83,8 @@ class FolderStore(ReadOnlyStore):
                 check_inflated(len(run), self._limit)
                 return file.read(run.start, len(run))
         except (FileNotFoundError, NotADirectoryError):
-            if os.path.islink(
-                path
-            ):  # As git-annex leaves them. It must not read as the fill value.
+            # git-annex leaves such links, which must not read as the fill value.
+            if os.path.islink(path):
                 raise ArrayOrigin(path).error("is a link to nothing. Restore that file.") from None
             return None
 
