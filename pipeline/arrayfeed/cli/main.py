@@ -160,7 +160,7 @@ def apply(
     runner = choose_runner(words[len(inputs) :])
     runner.activate()
     contents = Basis.at(absolute(folder)).contents
-    names = None if features is None else [name.strip() for name in features.split(",")]
+    names = None if features is None else _words([features])
     config = config_for(
         contents, inputs, output, split, names, reader, allow_pickle, _words(accept)
     )

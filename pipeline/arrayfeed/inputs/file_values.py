@@ -60,9 +60,7 @@ class FileValues:
                 f"repeats at most {_MAX_VALUES:,} values for each sample. Use `path` and "
                 "`sample_axis`."
             )
-        if self._refuses_unwritten and (
-            gaps := [c for c in array.coverages() if not c.written.any()]
-        ):
+        if self._refuses_unwritten and (gaps := [c for c in array.coverages() if c.is_blank]):
             raise InputError(
                 f"{gaps[0].origin} was never written, and would read as {gaps[0].fill_in_words}. "
                 f"Write it, or leave the file out with `on_error: skip`. {to_accept('unwritten')}"

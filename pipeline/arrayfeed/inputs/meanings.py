@@ -63,6 +63,10 @@ def kind_of(axis: Axis, coordinate: tuple[Array, Description] | None) -> Kind | 
     return None
 
 
+def is_longitude(kind: Kind | None, said: Description) -> bool:
+    return kind == "x" and said.units.lower().startswith("degree")
+
+
 def names_of(axes: Sequence[AxisMeaning]) -> list[str]:
     """Equal for the same axis under another name, as for `lat` and `latitude`."""
     kinds = [axis.kind for axis in axes]
@@ -114,7 +118,7 @@ def _axis_meaning(axis: Axis, *, is_windowed: bool) -> AxisMeaning:
     is_auxiliary = array.label.rpartition("/")[2] != axis.name
     if is_auxiliary and kind_of(Axis(""), coordinate) not in (None, kind_of(axis, None)):
         return plain
-    period = 360 if kind == "x" and said.units.lower().startswith("degree") else None
+    period = 360 if is_longitude(kind, said) else None
     with suppress(InputError):
         labels = listed_from(values_of(array, KEPT if is_windowed else None), period)
         return AxisMeaning(name=axis.name, kind=kind, labels=labels, units=said.units)

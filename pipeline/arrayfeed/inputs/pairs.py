@@ -10,7 +10,7 @@ from arrayfeed.dataset.format.meaning import AxisMeaning
 from arrayfeed.errors import Check, InputError, UsageError, to_accept
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.listed import KEPT, listed_from, values_of
-from arrayfeed.inputs.meanings import are_swapped, coordinate_of, kind_of, names_of
+from arrayfeed.inputs.meanings import are_swapped, coordinate_of, is_longitude, kind_of, names_of
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array, Axis, Description
 from arrayfeed.sources.sparse import Dispenser
@@ -105,16 +105,16 @@ def _difference(first: _Side, second: _Side) -> str | None:
     conversion = scales[1].conversion(scales[0]) if scales[0] and scales[1] else UNCHANGED
     if conversion is None:
         return f"they count in {first.said.units!r} and {second.said.units!r}, or in two calendars"
+    wraps = is_longitude(first.axis.kind, first.said)
     streams = [Dispenser(own.labels, 0, length) for own in sides]
     for start in range(0, length, _AT_ONCE):
         ours, theirs = (stream.take(min(_AT_ONCE, length - start)) for stream in streams)
-        is_longitude = first.axis.kind == "x" and first.said.units.lower().startswith("degree")
         moved = (
             theirs
             if conversion == UNCHANGED
             else theirs * float(conversion[0]) + float(conversion[1])
         )
-        for at in np.flatnonzero(_differ(ours, moved, is_longitude))[:1]:
+        for at in np.flatnonzero(_differ(ours, moved, wraps))[:1]:
             here, there = (
                 f"{values[at]} {own.said.units}".strip()
                 for values, own in zip((ours, theirs), sides, strict=True)
@@ -123,12 +123,12 @@ def _difference(first: _Side, second: _Side) -> str | None:
     return None
 
 
-def _differ(ours: Values, theirs: Values, is_longitude: bool) -> Values:
+def _differ(ours: Values, theirs: Values, wraps: bool) -> Values:
     """Numbers may differ by rounding: by a hundredth of their spacing, or else in float32's way."""
     if ours.dtype == object or "f" not in ours.dtype.kind + theirs.dtype.kind:
         return np.asarray(ours != theirs)
     distance = abs(ours.astype(np.float64) - theirs)
-    distance = np.minimum(distance, abs(distance - 360)) if is_longitude else distance
+    distance = np.minimum(distance, abs(distance - 360)) if wraps else distance
     steps = abs(np.diff(np.sort(ours.astype(np.float64))))
     spacing = np.median(steps[steps > 0]) / 100 if (steps > 0).any() else None
     is_narrow = "float32" in (ours.dtype.name, theirs.dtype.name)

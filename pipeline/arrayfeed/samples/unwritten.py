@@ -35,7 +35,7 @@ class Unwritten:
 
     def note(self, column: int, sample: int, coverages: tuple[Coverage, ...]) -> None:
         """For a sample that is a whole array."""
-        if coverages and column in self._whole and not any(c.written.any() for c in coverages):
+        if coverages and column in self._whole and all(own.is_blank for own in coverages):
             self._whole[column].append(sample)
             self._example = self._example or coverages[0]
 

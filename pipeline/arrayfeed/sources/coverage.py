@@ -49,6 +49,11 @@ class Coverage:
     def shape(self) -> tuple[int, ...]:
         return tuple(int(own[-1]) for own in self.edges)
 
+    @property
+    def is_blank(self) -> bool:
+        """Nothing of the array was written."""
+        return not self.written.any()
+
     def if_partial(self) -> tuple[Self, ...]:
         """As `Array.coverages` gives it. Omitted NaN is ordinary, as for land in a map of seas."""
         return () if self.written.all() or (self.omits_fill and self.fill != self.fill) else (self,)

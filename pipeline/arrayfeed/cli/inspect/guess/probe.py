@@ -162,7 +162,7 @@ class _Looker:
 def _check_written(array: Array, file: str) -> None:
     """NetCDF files have variables that only carry attributes, as for a map's projection."""
     Decoding(decode=True).apply(array, file).read()
-    if any(not coverage.written.any() for coverage in array.coverages()):
+    if any(coverage.is_blank for coverage in array.coverages()):
         raise UsageError(f"{file}: {array.label} was never written.")
 
 
