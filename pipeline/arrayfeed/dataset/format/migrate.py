@@ -1,4 +1,4 @@
-"""All that is known about formats 1 and 2: the defaults that their datasets were built with.
+"""The defaults that datasets of formats 1 and 2 were built with.
 
 Those are written into the manifest's config, so that new files are read as the old ones were.
 """
