@@ -69,13 +69,14 @@ class _Run:
             self.options.runner.wait_for_earlier_jobs(self.emit)
             recovered = output.finish_commit(self._delegate)
             old = output.manifest()
-            if old and recovered and self._beside(old)._matches(old):
+            beside = self._beside(old) if old else self
+            if old and recovered and self._fingerprint(old) == beside.request.fingerprint:
                 self.emit(Note("Finished the commit of an interrupted run."))
                 return old
-            if old and self._beside(old)._stands(old):
+            if old and beside._stands(old):
                 return old
             output.check_only_own_files(old)
-            run = self._beside(old)._appending(old) if old and self.options.append else self
+            run = beside._appending(old) if old and self.options.append else self
             run._begin()
             moves = run._build()
             output.check_only_own_files(old)
@@ -111,8 +112,8 @@ class _Run:
         """This run in the terms of `old`, so that the two can be compared."""
         return replace(self, request=as_built(self.request, self._contents(old)))
 
-    def _matches(self, old: Manifest) -> bool:
-        return fingerprint_of(self._contents(old)) == self.request.fingerprint
+    def _fingerprint(self, old: Manifest) -> dict[str, str]:
+        return fingerprint_of(self._contents(old))
 
     def _stands(self, old: Manifest) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
@@ -122,20 +123,19 @@ class _Run:
         advice = _OVERWRITE
         if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
-        elif not self._matches(old) and self.options.append:
+        elif (digests := self._fingerprint(old)) == request.fingerprint:
+            reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile))
+            reasons += fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
+        elif self.options.append:
             if self._appending(old).request.unread:
                 return False
             reasons = []
-        elif not self._matches(old):
+        else:
             advice = self._advice(old)
             before = [file for entry in output.listed(SOURCES, SourceEntry) for file in entry.files]
             files = before, fingerprint.source_files(*request.file_sets)
             configs = old.config, request.config.resolved()
-            digests = fingerprint_of(self._contents(old))
             reasons = fingerprint.changes(digests, request.fingerprint, configs, files)
-        else:
-            reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile))
-            reasons += fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
         if reasons:
             raise _needs_overwrite(f"{output.path} already holds a dataset", reasons, advice)
         self.emit(Note("Nothing changed: the dataset is up to date."))
