@@ -152,7 +152,8 @@ def _without_datasets(listing: list[storage.FileInfo]) -> list[storage.FileInfo]
 
     # During a commit there is no manifest, but there is the commit's journal.
     datasets = folders_with(MANIFEST) & folders_with(SOURCES) | folders_with(f"{STATE}/{JOURNAL}")
-    return [info for info in listing if not info.path.startswith(tuple(datasets))]
+    prefixes = tuple(datasets)
+    return [info for info in listing if not info.path.startswith(prefixes)]
 
 
 def _fold(

@@ -129,14 +129,15 @@ def check_own_axes(arrays: Sequence[tuple[Said, Sequence[int]]]) -> None:
     """For the columns of one file set, each with its sample axes, which may be negative."""
     counted: dict[str, tuple[str, set[str]]] = {}
     for said, counting in arrays:
+        first = said.meanings[0].axes if said.meanings else ()
         for meaning in said.meanings:
-            if are_swapped(meaning.axes, said.meanings[0].axes):
+            if are_swapped(meaning.axes, first):
                 raise UsageError(
-                    f"{said.where} stacks arrays with the axes {_in_brackets(said.meanings[0])} "
-                    f"and {_in_brackets(meaning)}. Make them features of their own, and give one "
-                    f"`transpose`. {to_accept('axes')}"
+                    f"{said.where} stacks arrays with the axes {in_brackets(first)} "
+                    f"and {in_brackets(meaning.axes)}. Make them features of their own, and give "
+                    f"one `transpose`. {to_accept('axes')}"
                 )
-        names = names_of(said.meanings[0].axes) if said.meanings else []
+        names = names_of(first)
         if len(counting) != 1 or not names or not (own := names[counting[0] % len(names)]):
             continue
         for other, (where, inner) in counted.items():
@@ -149,8 +150,8 @@ def check_own_axes(arrays: Sequence[tuple[Said, Sequence[int]]]) -> None:
         counted[own] = said.where, set(names)
 
 
-def _in_brackets(meaning: Meaning) -> str:
-    return f"({', '.join(axis.name for axis in meaning.axes)})"
+def in_brackets(axes: Sequence[AxisMeaning]) -> str:
+    return f"({', '.join(axis.name for axis in axes)})"
 
 
 class Agreement:
@@ -208,7 +209,7 @@ def _differences(ours: Meaning, theirs: Meaning) -> Iterator[_Difference]:
         remedy = "One code would mean two things. Read the names, or save the files alike."
         yield "packing", "classes", in_words(ours.classes, theirs.classes), remedy
     if are_swapped(ours.axes, theirs.axes):
-        shown = _in_brackets(ours), _in_brackets(theirs)
+        shown = in_brackets(ours.axes), in_brackets(theirs.axes)
         yield "axes", "axes", shown, "Save the files with their axes in one order."
     elif len(ours.axes) == len(theirs.axes):
         for axis, twin in zip(ours.axes, theirs.axes, strict=True):

@@ -10,7 +10,14 @@ from arrayfeed.dataset.format.meaning import AxisMeaning
 from arrayfeed.errors import Check, InputError, UsageError, to_accept
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.listed import KEPT, listed_from, values_of
-from arrayfeed.inputs.meanings import are_swapped, coordinate_of, is_longitude, kind_of, names_of
+from arrayfeed.inputs.meanings import (
+    are_swapped,
+    coordinate_of,
+    in_brackets,
+    is_longitude,
+    kind_of,
+    names_of,
+)
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array, Axis, Description
 from arrayfeed.sources.sparse import Dispenser
@@ -60,17 +67,11 @@ class Pairs:
 
     def _check_order(self, input_: int, where: str, axes: list[AxisMeaning]) -> None:
         for other, (there, theirs) in self._orders.items() if "axes" not in self._accept else ():
-            ours = [
-                own for own, n in zip(axes, names_of(axes), strict=True) if n in names_of(theirs)
-            ]
-            shared = [
-                own for own, n in zip(theirs, names_of(theirs), strict=True) if n in names_of(axes)
-            ]
-            if other != input_ and are_swapped(ours, shared):
-                one, twin = (", ".join(axis.name for axis in own) for own in (axes, theirs))
+            if other != input_ and are_swapped(_also_in(axes, theirs), _also_in(theirs, axes)):
                 raise UsageError(
-                    f"The samples of {where} have the axes ({one}), and those of its partner "
-                    f"{there} have ({twin}). Give one of them `transpose`. {to_accept('axes')}"
+                    f"The samples of {where} have the axes {in_brackets(axes)}, and those of its "
+                    f"partner {there} have {in_brackets(theirs)}. Give one of them `transpose`. "
+                    f"{to_accept('axes')}"
                 )
         if axes[1:]:
             self._orders.setdefault(input_, (where, axes))
@@ -85,6 +86,11 @@ class Pairs:
                 f"{first.axis.name!r} {difference}. Save both for the same places, in the same "
                 f"order. {to_accept('pairs')}"
             )
+
+
+def _also_in(axes: list[AxisMeaning], others: list[AxisMeaning]) -> list[AxisMeaning]:
+    names = names_of(others)
+    return [axis for axis, name in zip(axes, names_of(axes), strict=True) if name in names]
 
 
 def _difference(first: _Side, second: _Side) -> str | None:

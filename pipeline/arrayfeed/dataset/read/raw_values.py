@@ -31,6 +31,7 @@ def check_recoverable(contents: Contents, name: str) -> None:
 def raw_values(contents: Contents, name: str, stored: Samples, condition: Condition) -> Values:
     """A value whose stored form is that of one of the condition's numbers counts as that number."""
     stored, dtype = np.asarray(stored), contents.manifest.raw[name].numpy_dtype
+    was_float = dtype.startswith("float")
 
     def undone(values: Values) -> Values:
         return np.reshape(contents.inverse({name: values})[name], -1)
@@ -42,12 +43,12 @@ def raw_values(contents: Contents, name: str, stored: Samples, condition: Condit
         low, high = np.sort([(values + undone(end)) / 2 for end in ends], axis=0)
         for number in (condition.min, condition.max, *(condition.in_ or ())):
             if isinstance(number, int | float):
-                meant = np.asarray(number, dtype if "float" in str(dtype) else np.float64)
+                meant = np.asarray(number, dtype if was_float else np.float64)
                 is_met = (low <= meant) & (meant <= high)
-                if "float" not in str(dtype) and (high - low)[is_met].max(initial=0) > 1:
+                if not was_float and (high - low)[is_met].max(initial=0) > 1:
                     raise _lost(name, f"its stored values do not tell {number} from the next")
                 values = np.where(is_met, meant, values)
-    is_whole = values.dtype.kind == "f" and "float" not in str(dtype)
+    is_whole = values.dtype.kind == "f" and not was_float
     return (np.rint(values) if is_whole else values).astype(dtype)
 
 
