@@ -12,6 +12,7 @@ Check = Literal[
     "pairs",
     "same",
     "unwritten",
+    "copies",
     "labels",
     "table_rows",
     "padding",

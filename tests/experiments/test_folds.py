@@ -178,10 +178,11 @@ def test_a_label_that_a_folds_train_lacks_is_an_error(tmp_path):
 @pytest.mark.parametrize(
     ("split", "unit", "sizes"),
     [
-        ({"folds": 3}, None, [320] * 3),
+        ({"folds": 3, "method": "exact"}, None, [320] * 3),
+        ({"folds": 4}, 80, [240] * 4),
         ({"folds": 3, "method": "stable", **HELD_OUT}, None, None),
         ({"folds": 2, "method": "stable", "group_by": "file", **HELD_OUT}, 80, None),
-        ({"folds": 3, "counts": {"train": 30, "test": 5}}, None, [10] * 3),
+        ({"folds": 3, "method": "exact", "counts": {"train": 30, "test": 5}}, None, [10] * 3),
         ({"folds": "groups", "group_by": "subject"}, "subject", [240] * 4),
         ({"folds": "groups", "group_by": "subject", "groups": {"test": [2]}}, "subject", [240] * 3),
         ({"folds": 5, "group_by": "recording", "stratify_by": "y"}, 80, None),
@@ -221,7 +222,7 @@ def test_ordered_folds_are_consecutive_stretches(tmp_path):
 
 @pytest.mark.parametrize(("files", "split"), [(1, {}), (1, HELD_OUT), (5, HELD_OUT), (10, {})])
 def test_no_value_is_in_both_train_and_val_of_a_fold(tmp_path, files, split):
-    write(tmp_path / "in", range(files), length=200)
+    write(tmp_path / "in", range(files), length=200, label="A")
     keys = {"input": "in", "window": {"size": 8, "stride": 2}}
     data = build(tmp_path, PLAIN, split=split | {"folds": 5}, **keys)
     plain = build(tmp_path, PLAIN, output="plain", **keys | ({"split": split} if split else {}))
@@ -257,7 +258,7 @@ def test_appended_samples_join_the_folds(folded, tmp_path):
         ({"folds": 2, "fractions": {"train": 0.5, "val": 0.5}}, "no split can be named 'val'"),
         ({"folds": 2, "fractions": {"test": 1}}, "there is none"),
         ({"folds": 3, "group_by": "file"}, "`train` has 2 groups"),
-        ({"folds": 200}, "Fold 160 of `folds: 200` would have no sample"),
+        ({"folds": 200, "method": "exact"}, "Fold 160 of `folds: 200` would have no sample"),
     ],
 )
 def test_folds_that_cannot_be_made_are_refused(tmp_path, split, message):

@@ -24,6 +24,7 @@ def as_format_2(folder, features, **keys):
     del config["accept"]
     manifest.pop("meanings", None)
     config.pop("decode", None)
+    config.pop("time", None)
     (folder / "out/manifest.json").write_text(json.dumps({**manifest, "format_version": 2, **keys}))
     return arrayfeed.open(folder / "out")
 
@@ -48,6 +49,26 @@ def test_packed_values_stay_as_stored_and_an_append_names_the_key(tmp_path):
         build(tmp_path, features, input="*.nc", options={"append": True})
     grown = build(tmp_path, features, input="*.nc", decode=False, options={"append": True})
     np.testing.assert_array_equal(everything(grown)["x"], [*VALUES, *VALUES])
+
+
+def test_windows_still_cross_gaps_in_time_and_an_append_names_the_key(tmp_path):
+    def write(name):
+        days = xr.Variable("time", [0, 1, 2, 3, 4, 90, 91, 92], {"units": "days since 2000-01-01"})
+        xr.Dataset({"v": (["time", "m"], VALUES)}, {"time": days}).to_netcdf(tmp_path / name)
+
+    features, keys = (
+        {"x": {"path": "v", "sample_axis": 0}},
+        {"input": "*.nc", "window": {"size": 4}},
+    )
+    write("1.nc")
+    build(tmp_path, features, time="none", **keys)
+    data = as_format_2(tmp_path, features)
+    write("2.nc")
+    np.testing.assert_array_equal(next(data.read(tmp_path / "2.nc"))["x"], VALUES.reshape(2, 4, 6))
+    with pytest.raises(UsageError, match='built with `time: "none"`'):
+        build(tmp_path, features, decode=False, options={"append": True}, **keys)
+    keys |= {"time": "none", "decode": False, "options": {"append": True}}
+    assert build(tmp_path, features, **keys).counts == {"train": 4}
 
 
 def test_shape_keeps_numpys_order(tmp_path):

@@ -18,11 +18,8 @@ from arrayfeed.inputs.survey import survey
 from arrayfeed.samples.assemble import assemble_table
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
-from arrayfeed.splits.assignment import assign
-from arrayfeed.splits.division import divide
+from arrayfeed.splits.dealing import Dealer
 from arrayfeed.splits.keys import DROPPED, Keys
-from arrayfeed.splits.overlap import windows_overlap
-from arrayfeed.splits.selector import Selector
 from arrayfeed.splits.shares import apportion, apportion_classes, balance
 from arrayfeed.stages.scan import ScanPlan
 from arrayfeed.stages.select import SelectPlan
@@ -62,14 +59,19 @@ def split_up(files, split, sample=None, **keys):
         spans, work = choose_spans(catalog, sample, config.seed), Checkpoint(f"{folder}/.work", "")
         decoded = ScanPlan(catalog, [spans]).run(0, work).result
         table = assemble_table(catalog, spans, decoded, config.features).table
-        settled = divide(config, catalog, overlap=windows_overlap(config, table))
-        selector = Selector(config.where, settled)
-        tallies = selector.tallies_by_file(table)
-        if selector.features:
+
+        def select(selector, again=False):
+            if not selector.reads_samples(table):
+                return Keys.of(selector.tallies_by_file(table))
             partition = Partition.of(table, np.ones(len(table.spans)), 37)  # Many tasks.
-            plan = SelectPlan(selector, table, partition)
-            tallies = [plan.run(task, work).result for task in range(plan.tasks)]
-        assignment = assign(config, settled, table, Keys.of(tallies))
+            plan, own = (
+                SelectPlan(selector, table, partition),
+                Checkpoint(work.path(str(again)), ""),
+            )
+            return Keys.of(plan.run(task, own).result for task in range(plan.tasks))
+
+        dealer = Dealer(config=config, table=table, select=select, time_role=None, timeline=None)
+        assignment = dealer.deal().assignment
         positions = np.arange(len(table))
         splits = assignment.splits_of(positions)
         np.testing.assert_array_equal(assignment.splits_of(positions[3::7]), splits[3::7])

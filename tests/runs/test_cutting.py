@@ -103,17 +103,6 @@ def test_only_epochs_that_overlap_forbid_a_random_split(tmp_path):
     assert data.counts == {"train": 1, "test": 1}
 
 
-def test_windows_that_are_split_at_random_are_warned_about(tmp_path):
-    def warned(output, **split):
-        keys = {"window": {"size": 10}, "split": {"fractions": HALVES, **split}, "output": output}
-        data = build(tmp_path, {"x": X}, arrays={"x": TRIALS}, **keys)
-        return any("`group_by: recording`" in text for text in data.manifest.warnings)
-
-    assert warned("random")
-    assert not warned("grouped", group_by="recording")
-    assert not warned("ordered", method="ordered")
-
-
 @pytest.mark.parametrize(("trials", "method"), [(6, "by recording"), (1, "straddle")])
 def test_the_summary_says_how_overlapping_windows_were_kept_apart(tmp_path, trials, method):
     keys = {"window": {"size": 10, "stride": 5}, "split": {"fractions": HALVES}}

@@ -54,7 +54,7 @@ def test_radio(tmp_path, rng, cook):
             assert abs(counts[split, label] - size * share) < 1
 
 
-@pytest.mark.parametrize(("files", "method"), [(10, "by file"), (2, "straddle")])
+@pytest.mark.parametrize(("files", "method"), [(10, "by recording"), (2, "straddle")])
 def test_windows(tmp_path, rng, cook, files, method):
     (tmp_path / "recordings").mkdir()
     recordings = []

@@ -99,7 +99,7 @@ def test_a_changed_function_table_or_array_is_noticed(config, tmp_path):
     function.write_text("def fn(inputs):\n    return {**inputs, 'twice': inputs['x'] * 2}\n")
     table.write_text("id,y\n0,1\n1,1\n2,0\n")
     config["features"]["y"] = {"from": {"table": table, "key": "id", "value": "y"}}
-    config["preprocessing_fn"] = f"{function}:fn"
+    config["preprocessing_fn"], config["split"]["method"] = f"{function}:fn", "exact"
     assert "twice" in run(config).features
     function.write_text("def fn(inputs):\n    return inputs\n")
     table.write_text("id,y\n0,1\n1,0\n2,0\n")

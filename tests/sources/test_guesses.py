@@ -41,8 +41,8 @@ def file_per_sample(folder):
 
 
 def saved(folder):
-    for name in "ab":
-        dataset = tf.data.Dataset.from_tensor_slices((NOISE[:10], NOISE[:10, 0]))
+    for name, own in zip("ab", np.split(NOISE, 2), strict=True):
+        dataset = tf.data.Dataset.from_tensor_slices((own, own[:, 0]))
         dataset.save(str(folder / name), compression="GZIP")
 
 
@@ -164,7 +164,10 @@ def cube_and_map(folder):
 
 def runs_with_events(folder):
     onsets = np.arange(100.0, 4000, 300)[:, None]
-    runs = [{"X": signal(4096, 3), "trial": onsets, "y": classes(13, 1), "fs": 250.0}] * 2
+    runs = [
+        {"X": signal(steps, 3), "trial": onsets, "y": classes(13, 1), "fs": 250.0}
+        for steps in (4096, 4100)
+    ]
     rest = {"X": signal(2000, 3), "trial": np.zeros((0, 0)), "y": np.zeros((0, 0)), "fs": 250.0}
     save(folder / "a.mat", "v7", data=cell([rest, *runs]))
 

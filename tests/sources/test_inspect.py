@@ -18,8 +18,8 @@ def cells(folder, version="v7.3"):
 
 
 def archives(folder):
-    for count in (4, 7, 9):
-        np.savez_compressed(folder / f"{count}.npz", features=NOISE[:count], labels=range(count))
+    for own in np.split(NOISE, [4, 11]):
+        np.savez_compressed(folder / f"{len(own)}.npz", features=own, labels=range(len(own)))
 
 
 def groups(folder):

@@ -126,7 +126,7 @@ def test_arrays_appended_to_one_file_are_not_dropped(tmp_path):
 
 @pytest.mark.parametrize(
     ("values", "words"),
-    [(np.zeros(2, "M8[s]"), 'astype("int64")'), (np.array([b"\xff"]), "not UTF-8")],
+    [(np.zeros(2, "m8[s]"), 'astype("int64")'), (np.array([b"\xff"]), "not UTF-8")],
 )
 def test_types_that_a_record_cannot_hold(tmp_path, values, words):
     np.save(tmp_path / "a.npy", values)

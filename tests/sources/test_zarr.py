@@ -66,7 +66,7 @@ def test_types(tmp_path, version):
     group.create_array("table", data=np.array([(1, 2.5)], [("n", "i4"), ("x", "f8")]))
     assert_holds(tmp_path / "a", "table/x", [[2.5]])
     group.create_array("days", data=np.array(["2020"], "M8[D]"))
-    assert "a record cannot hold" in refusal(tmp_path / "a", "days")
+    assert_holds(tmp_path / "a", "days", [["2020-01-01"]])
 
 
 @both

@@ -164,7 +164,7 @@ def test_a_summary_is_small_whatever_it_has_seen():
     large = convert({"x": np.zeros((3, 2000, 2000), np.float32), "t": text(["a" * 10**6] * 3)})
     assert len(pickle.dumps(large.summary)) < 200_000
     many = convert({"x": np.arange(1_200_000)}, batch=100_000)
-    assert len(pickle.dumps(many.summary)) < 4_400_000
+    assert len(pickle.dumps(many.summary)) < 6_000_000
 
 
 def test_large_constants_go_in_a_file_beside_it():

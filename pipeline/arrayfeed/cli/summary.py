@@ -27,6 +27,8 @@ def summarize(contents: Contents, *, in_detail: bool = False) -> str:
     if manifest.skipped_files or manifest.skipped_samples:
         files, cells = manifest.skipped_files, manifest.skipped_samples
         lines.append(f"Skipped {counted(files, 'file')} and {counted(cells, 'cell')}.")
+    if manifest.gaps:
+        lines.append(f"Time has {counted(manifest.gaps, 'gap')}, and each ends a recording.")
     method = f" ({manifest.split_method})" * (manifest.split_method != "one split")
     lines += ["", f"Splits{method}", *_table(_splits(contents))]
     if contents.folds:
@@ -53,6 +55,7 @@ def facts(contents: Contents) -> dict[str, Any]:
     splits = {
         name: {
             "count": split.count,
+            "covers": split.covers,
             "shards": len(split.shards),
             "bytes": sum(shard.bytes for shard in split.shards),
         }
@@ -80,13 +83,14 @@ def _splits(contents: Contents) -> list[list[str]]:
     width = max(len(f"{count:,}") for count in contents.counts.values())
     rows = [[name, f"{count:>{width},}"] for name, count in contents.counts.items()]
     for row in rows if contents.fold is None else ():
-        row.append(f"in {counted(len(contents.manifest.splits[row[0]].shards), 'shard')}")
+        split = contents.manifest.splits[row[0]]
+        row += [f"in {counted(len(split.shards), 'shard')}", split.covers or ""]
     return rows
 
 
 def _folds(manifest: Manifest) -> list[list[str]]:
     return [
-        [str(number), f"train {fold.train:,}", f"val {fold.val:,}", fold.group or ""]
+        [str(number), f"train {fold.train:,}", f"val {fold.val:,}", fold.group or fold.covers or ""]
         for number, fold in enumerate(manifest.folds)
     ]
 

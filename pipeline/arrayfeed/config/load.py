@@ -12,6 +12,7 @@ from arrayfeed.config.base import Section, listed
 from arrayfeed.config.feature import Feature, From, Take
 from arrayfeed.config.locations import absolute, shared_folder
 from arrayfeed.config.model import Condition, Config
+from arrayfeed.config.recordings import Boundaries
 from arrayfeed.config.split import Split
 from arrayfeed.config.window import Events, Window
 from arrayfeed.errors import UsageError
@@ -77,7 +78,7 @@ def _in_memory(config: Config, keys: Collection[str]) -> Config:
                 update={"path": feature.path or name, "input": None}
             )
     on_disk = [name for name, feature in features.items() if feature.input and not feature.from_]
-    unused = set(keys) - {p for f in features.values() for p in f.paths} - {*config.event_paths}
+    unused = set(keys) - {p for f in features.values() for p in f.paths} - {*config.cutting_paths}
     if on_disk and (unused := unused - {*(config.same or ())}):
         raise UsageError(
             f"No feature uses the array {min(map(str, unused))!r}, while feature {on_disk[0]!r} "
@@ -171,6 +172,8 @@ def _section_at(place: list[str]) -> type[Section] | None:
             return Take
         case ["split"]:
             return Split
+        case ["recordings"]:
+            return Boundaries
         case ["window"]:
             return Window
         case ["window", "at"]:

@@ -18,6 +18,7 @@ from arrayfeed.config.base import (
 )
 from arrayfeed.config.feature import Feature, SampleAxis
 from arrayfeed.config.function import Function
+from arrayfeed.config.recordings import NO_TIME, Boundaries
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, Split
 from arrayfeed.config.window import Window
 from arrayfeed.errors import Check
@@ -89,6 +90,9 @@ class Config(Section):
     where: dict[Name, Condition] = Field(default_factory=dict)
     """Keep samples by their raw scalar features."""
     window: Window | None = None
+    time: Name | None = None
+    """The time of each place, or `none`. Default: the time coordinate of a sample axis."""
+    recordings: Boundaries | None = None
     reader: Function = None
     """`file.py:function`: it takes an input file's path, and gives a dict for each recording."""
     preprocessing_fn: Function = None
@@ -126,9 +130,19 @@ class Config(Section):
         if self.reuse_fit and self.split.folds:
             raise ValueError("`folds` fits each fold, and `reuse_fit` fits nothing. Drop one")
         self._check_placeholders()
-        if self.window and self.window.overlaps and (leak := self.leak()):
+        self._check_context()
+        if self.window and self.window.overlaps and (leak := self.leak(self.split)):
             raise ValueError(leak)
         return self
+
+    def _check_context(self) -> None:
+        context, size = self.split.context, self.window.sizes[0] if self.window else 0
+        if context and context >= size:
+            found = f"a window has only {size:,}" if size else "there is no `window`"
+            raise ValueError(
+                f"`context` lets a window's first {context:,} places lie in an earlier split, and "
+                f"{found}. Give it the length of the look-back alone"
+            )
 
     def _check_placeholders(self) -> None:
         for name, feature in self.features.items():
@@ -142,9 +156,8 @@ class Config(Section):
                     "so every given split would hold the same samples"
                 )
 
-    def leak(self) -> str | None:
-        """Why the split cannot keep overlapping windows apart, if so."""
-        split = self.split
+    def leak(self, split: Split) -> str | None:
+        """Why a split cannot keep overlapping windows apart, if so."""
         if (len(split.all_names) == 1 and not split.folds) or split.allow_overlap:
             return None
         constant = {n for n, f in self.features.items() if f.from_ or f.each == "recording"}
@@ -192,11 +205,26 @@ class Config(Section):
         return (self.window.at.path,) if self.window and self.window.at else ()
 
     @property
+    def time_path(self) -> str | None:
+        return None if self.time == NO_TIME else self.time
+
+    @property
+    def boundary_paths(self) -> tuple[str, ...]:
+        """The vectors that tell where recordings end."""
+        stated = self.recordings.paths if self.recordings else ()
+        return (*stated, *([self.time_path] if self.time_path else []))
+
+    @property
+    def cutting_paths(self) -> tuple[str, ...]:
+        """The arrays that decide where samples lie, and need not be features."""
+        return (*self.event_paths, *self.boundary_paths)
+
+    @property
     def windowed_paths(self) -> set[str]:
         """Those under which a list in `arrays=` has an array for each recording."""
         own = (feature for feature in self.features.values() if feature.each != "recording")
         paths = {path for feature in own if not feature.from_ for path in feature.paths}
-        return {*paths, *self.event_paths} if self.window else set()
+        return {*paths, *self.cutting_paths} if self.window else set()
 
     def axis_of(self, feature: str) -> SampleAxis:
         own = self.features[feature].sample_axis

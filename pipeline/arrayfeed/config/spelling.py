@@ -11,6 +11,11 @@ from arrayfeed.schema import Values
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(nan|inf)", re.IGNORECASE)
+_SUBJECT = re.compile(
+    r"(subject|subj|patient|donor|participant|individual|person|speaker|animal|mouse)s?"
+    r"[_. -]?(ids?|idx|index|no|nr|num|number|name|code)?",
+    re.IGNORECASE,
+)
 _PLAIN = {0x2212: "-"} | {0xFEE0 + ord(sign): sign for sign in "+-.0123456789"}
 """The typographic minus, and the full-width forms of East Asian keyboards."""
 
@@ -30,6 +35,11 @@ def parse_numbers(texts: Sequence[str]) -> "Values | None":
 def composed(text: str) -> str:
     """macOS spells the accents in file names as separate characters, and editors do not."""
     return unicodedata.normalize("NFC", text)
+
+
+def names_a_subject(name: str) -> bool:
+    """`patient`, `donor_id` and `subjectID` do, but not `patient_age`."""
+    return bool(_SUBJECT.fullmatch(name))
 
 
 class Named:

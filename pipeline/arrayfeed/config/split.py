@@ -1,5 +1,6 @@
 """The `split` section."""
 
+import datetime
 import math
 import re
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +11,7 @@ from arrayfeed.config.base import Name, Section, Value, listed
 
 TRAIN, VAL = "train", "val"
 BY_FILE, BY_RECORDING = "file", "recording"
+END = "end"
 MAX_FOLDS = 1000
 _RESERVED = ("all", "transform_fn", "transformed_metadata")
 
@@ -46,6 +48,18 @@ Folds = Annotated[
 ]
 
 
+def _as_border(value: Any) -> Any:
+    """A whole number is a place. Anything else is a time, which is kept as text."""
+    if isinstance(value, float | datetime.date) or type(value).__name__ == "datetime64":
+        return str(value)
+    if not (isinstance(value, str) or (type(value) is int and 0 < value < 2**53)):
+        raise ValueError(f"expected a place above 0, a date or `{END}`; found {value!r}")
+    return END if str(value).strip().lower() == END else value
+
+
+Border = Annotated[int | str, BeforeValidator(_as_border, json_schema_input_type=int | float | str)]
+
+
 class Carve(Section):
     """New splits, each a fraction of a given one: {from: train, val: 0.1}."""
 
@@ -71,15 +85,19 @@ class Split(Section):
     """How samples are divided."""
 
     method: Literal["exact", "stable", "ordered", "given"] | None = None
-    """Default: `exact`, or `given` with `names`."""
+    """Default: whatever keeps together the samples that belong together."""
     fractions: dict[SplitName, Fraction] | None = None
     """Each split's share; they sum to 1."""
     counts: dict[SplitName, Annotated[StrictInt, Field(gt=0, lt=2**62)]] | None = None
     """Each split's samples or, with `group_by`, its groups. The rest is left out."""
+    until: dict[SplitName, Border] | None = None
+    """The place of every recording, or the date, before which each split ends; or `end`."""
+    context: Annotated[StrictInt, Field(ge=0)] | None = None
+    """For `until` or `ordered`: so many first places of a window may lie in an earlier split."""
     within: Literal["recording", "file"] | None = None
-    """For `ordered`: each recording or file is divided by itself."""
+    """Each recording or file is divided by itself, in order."""
     group_by: Name | None = None
-    """`file`, `recording` or a feature: each group stays within one split."""
+    """`file`, `recording` or a feature: each group stays in one split. An array groups copies."""
     groups: dict[SplitName, Groups] | None = None
     """The groups of each split; the rest is `train`."""
     stratify_by: Name | tuple[Name, ...] | None = None
@@ -95,19 +113,34 @@ class Split(Section):
     folds: Folds = None
     """For cross-validation within `train`: a number, or `groups` to leave out one at a time."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _imply_order(cls, fields: Any) -> Any:
+        is_open = isinstance(fields, dict) and not (fields.get("method") or fields.get("names"))
+        if is_open and (fields.get("within") or fields.get("until")):
+            return {**fields, "method": "ordered"}
+        return fields
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.context and (self.method != "ordered" or self.group_by):
+            raise ValueError(
+                "`context` reaches back across a border, so it needs `until` or `method: ordered`, "
+                "and goes with no `group_by`"
+            )
         if self.within and (self.method != "ordered" or self.group_by):
             raise ValueError(
-                f"`within` divides each {self.within} in order, so it needs `method: ordered` and "
-                "goes with no `group_by`"
+                f"`within` divides each {self.within} in order, so it goes with no other `method` "
+                "and no `group_by`"
             )
         if self.counts and (self.fractions or self.groups or self.names or self.method == "stable"):
             raise ValueError(
                 "`counts` decides the splits' sizes, so it goes with no `fractions`, `groups`, "
                 "`names` or `method: stable`"
             )
-        if self.method == "given" or self.names or self.spelled:
+        if self.until:
+            self._check_until(list(self.until.values()))
+        elif self.method == "given" or self.names or self.spelled:
             self._check_given()
         elif self.carve:
             raise ValueError("`carve` divides a given split: it needs `method: given` and `names`")
@@ -132,6 +165,18 @@ class Split(Section):
                 )
         if self.folds == "groups" and not self.group_by:
             raise ValueError("`folds: groups` needs `group_by`: `file`, `recording` or a feature")
+
+    def _check_until(self, borders: list[int | str]) -> None:
+        allowed = {"until", "context", "folds", "allow_overlap", "method"}
+        others = [key for key, value in self if value is not None and key not in allowed]
+        if others or self.method != "ordered":
+            key = others[0] if others else f"method: {self.method}"
+            raise ValueError(f"`until` decides every sample's split, so it goes with no `{key}`")
+        borders = borders[:-1] if borders[-1] == END else borders
+        if END in borders or len(set(map(type, borders))) > 1:
+            raise ValueError(f"`until` takes only places or only dates, and `{END}` comes last")
+        if not self.until_dates and borders != sorted(set(borders)):
+            raise ValueError(f"the places of `until` must rise, and are {borders}")
 
     def _check_given(self) -> None:
         if not self.names:
@@ -160,7 +205,9 @@ class Split(Section):
 
     def _check_fractions(self) -> None:
         if not self.shares:
-            raise ValueError("give `fractions`, such as {train: 0.8, test: 0.2}, or `counts`")
+            raise ValueError(
+                "give `fractions`, such as {train: 0.8, test: 0.2}, or `counts` or `until`"
+            )
         total = math.fsum(self.shares.values())
         if abs(total - 1) > 1e-6:
             raise ValueError(f"the fractions sum to {total:g}, and must sum to 1")
@@ -187,18 +234,35 @@ class Split(Section):
             return {self.carve.from_: 1 - math.fsum(self.carve.parts.values()), **self.carve.parts}
         if self.counts:
             return {name: n / sum(self.counts.values()) for name, n in self.counts.items()}
+        if self.until:  # Its borders decide the sizes, so these shares are only placeholders.
+            return dict.fromkeys(self.until, 1 / len(self.until))
         only_folds = self.folds and not (self.names or self.groups)
         return self.fractions or ({TRAIN: 1.0} if only_folds else {})
+
+    @property
+    def until_dates(self) -> bool:
+        return any(isinstance(own, str) and own != END for own in (self.until or {}).values())
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there is something to divide, and the config leaves the way to arrayfeed."""
+        return len(self.shares) > 1 and self.method in (None, "given") and not self.group_by
 
     def spelling(self, name: str) -> str:
         return (self.spelled or {}).get(name, name)
 
     def into_folds(self, count: int) -> Self:
-        """The split of `train` whose parts are the folds."""
-        unused = dict.fromkeys(["counts", "groups", "names", "spelled", "carve", "folds"])
-        fractions = {str(fold): 1 / count for fold in range(count)}
-        method = None if self.names else self.method
-        return self.model_copy(update={**unused, "fractions": fractions, "method": method})
+        """The split of `train` whose parts are the folds.
+
+        They get no `context`, since a later fold would then train on an earlier one's targets.
+        """
+        unused = ["counts", "groups", "names", "spelled", "carve", "folds", "until", "context"]
+        keys: dict[str, Any] = dict.fromkeys(unused)
+        keys["fractions"] = {str(fold): 1 / count for fold in range(count)}
+        keys["method"] = None if self.names else self.method
+        if self.until and not self.until_dates:
+            keys["within"] = BY_RECORDING
+        return self.model_copy(update=keys)
 
     @property
     def label_features(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from arrayfeed.config.window import Window
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.column_info import Measured
-from arrayfeed.inputs.recordings import windows_along
+from arrayfeed.inputs.recordings import rows_of, samples_in, windows_along
 from arrayfeed.schema import Values, format_shape
 from arrayfeed.sources.base import Selection
 from arrayfeed.text import counted
@@ -17,19 +17,31 @@ _ADVICE = "Check each `sample_axis` against the shapes that `arrayfeed inspect` 
 
 def recordings_in(found: Sequence[Measured], window: Window | None) -> Values:
     """For each array that samples are cut from, its recordings."""
-    return _rows(_lead(found, window))[:, 0]
+    return _rows(_lead(found, window))["count"]
 
 
 def line_up(found: Sequence[Measured], window: Window | None) -> Values:
-    """The file set's rows of `Recordings`."""
+    """The file set's rows of `Recordings`, before any is cut into parts."""
     lead, events = _lead(found, window), found[-1] if window and window.at else None
     _empty_excused(found, lead)
     rows = _rows(lead, events)
     for other in found:
-        if other is lead or other is events:
-            continue
-        (_check_same_recordings if other.column.window else _check_count)(lead, other, rows)
+        if other is not lead and not other.column.each:
+            (_check_same_recordings if window else _check_count)(lead, other, rows)
     return rows
+
+
+def check_labels(found: Sequence[Measured], rows: Values) -> None:
+    """Whether each feature with `each` fits the rows, once those are cut into parts."""
+    lead = _lead(found, found[0].column.window)
+    for other in found:
+        if other.column.each in ("recording", "window"):
+            _check_count(lead, other, rows)
+
+
+def arrays_of(first: Measured, rows: Values) -> Values:
+    """For each row, the position of its array in the first column."""
+    return np.searchsorted(np.cumsum(_rows(first)["count"]), np.cumsum(rows["count"]))
 
 
 def _lead(found: Sequence[Measured], window: Window | None) -> Measured:
@@ -45,19 +57,19 @@ def _lead(found: Sequence[Measured], window: Window | None) -> Measured:
 
 def _rows(lead: Measured, events: Measured | None = None) -> Values:
     if lead.dims is None:
-        return np.array([[lead.arrays, 1, 1]], np.int64)
+        return rows_of(None, np.array([lead.arrays]), np.ones((1, 1), np.int64))
     window = lead.column.window
     rank = window.rank if window else 1
-    rows: Values = np.empty((len(lead.dims), 2 + rank), np.int64)
-    rows[:, 0], rows[:, 2:] = lead.dims[:, :-rank].prod(axis=1), lead.dims[:, -rank:]
-    rows[:, 1] = windows_along(window, rows[:, 2:]).prod(axis=1)
-    if events is None or events.dims is None or not rows[:, 0].any():
+    rows = rows_of(window, lead.dims[:, :-rank].prod(axis=1), lead.dims[:, -rank:])
+    if events is None or events.dims is None or not rows["count"].any():
         return rows
-    own, others = np.cumsum(rows[:, 0]), np.cumsum(events.dims[:, 0])
+    own, others = np.cumsum(rows["count"]), np.cumsum(events.dims[:, 0])
     ends = np.union1d(own, others)
     rows = rows[np.searchsorted(own, ends)]
-    rows[:, 0], rows[:, 1] = np.diff(ends, prepend=0), events.dims[np.searchsorted(others, ends), 1]
-    for row in np.flatnonzero(rows[:, :2].all(axis=1) & ~rows[:, 2:].all(axis=1))[:1]:
+    rows["count"] = np.diff(ends, prepend=0)
+    rows["samples"] = events.dims[np.searchsorted(others, ends), 1]
+    is_empty = ~rows["lengths"].all(axis=1)
+    for row in np.flatnonzero((rows["count"] * rows["samples"] > 0) & is_empty)[:1]:
         raise InputError(
             f"{events} has events for recording {ends[row] - 1} (from 0) of {lead}, which is empty."
         )
@@ -85,16 +97,17 @@ def _check_same_recordings(lead: Measured, other: Measured, rows: Values) -> Non
     if len(other.info.axes or ()) < window.rank:
         raise _lacks_axes(other, window, " " + _counts(lead, other, rows))
     ours, theirs = _rows(lead), _rows(other)
-    if ours[:, 0].sum() != theirs[:, 0].sum():
+    if ours["count"].sum() != theirs["count"].sum():
         raise InputError(
-            f"{lead} has {counted(ours[:, 0].sum(), 'recording')} and {other} has "
-            f"{theirs[:, 0].sum():,}. Windows stay within a recording, so every windowed feature "
-            f"needs the same ones. {_counts(lead, other, rows)}"
+            f"{lead} has {counted(ours['count'].sum(), 'recording')} and {other} has "
+            f"{theirs['count'].sum():,}. Windows stay within a recording, so every windowed "
+            f"feature needs the same ones. {_counts(lead, other, rows)}"
         )
-    ends = np.cumsum(ours[:, 0]), np.cumsum(theirs[:, 0])
+    ends = np.cumsum(ours["count"]), np.cumsum(theirs["count"])
     every = np.setdiff1d(np.concatenate(ends), [0]) if len(ours) + len(theirs) > 2 else ends[0]
     x, y = (
-        own[np.searchsorted(end, every), 2:] for own, end in zip((ours, theirs), ends, strict=True)
+        own["lengths"][np.searchsorted(end, every)]
+        for own, end in zip((ours, theirs), ends, strict=True)
     )
     for i in np.flatnonzero((x != y).any(axis=1))[:1]:
         within = f" in array {np.searchsorted(ends[0], every[i]) + 1:,}" if len(ours) > 1 else ""
@@ -119,8 +132,8 @@ def _lacks_axes(found: Measured, window: Window, counts: str) -> UsageError:
 def _check_count(lead: Measured, other: Measured, rows: Values) -> None:
     """It needs a value for each sample or recording, array by array where it has as many."""
     by_recording = other.column.unit == "recording"
-    each = np.ones(len(rows), np.int64) if by_recording else rows[:, 1]
-    wanted = int(rows[:, 0] @ each)
+    each = np.ones(len(rows), np.int64) if by_recording else rows["samples"]
+    wanted = int(rows["count"] @ each)
     if other.column.each and other.count != wanted:
         raise InputError(
             f"`each: {other.column.each}` needs {counted(wanted, 'value')}. "
@@ -135,7 +148,7 @@ def _check_count(lead: Measured, other: Measured, rows: Values) -> None:
             f"Every feature needs one value per sample. {hint}"
         )
     window = lead.column.window
-    if lead.dims is not None and (other.info.axes or ())[1:]:
+    if lead.dims is not None and (other.info.axes or ())[1:] and not rows["part"].any():
         before, along = np.hsplit(lead.dims, [len(lead.dims.T) - (window.rank if window else 1)])
         if by_recording or not (window and window.at):
             grid = before if by_recording else np.c_[before, windows_along(window, along)]
@@ -145,12 +158,13 @@ def _check_count(lead: Measured, other: Measured, rows: Values) -> None:
 def _check_each_array(lead: Measured, other: Measured, rows: Values, each: Values) -> None:
     assert other.dims is not None
     if len(other.dims) == lead.arrays and lead.info.many:
-        ends = np.cumsum(np.r_[0, _rows(lead)[:, 0]])
-    elif len(other.dims) == rows[:, 0].sum() and other.column.each:
-        ends = np.arange(len(other.dims) + 1)
+        ends = np.cumsum(np.r_[0, _rows(lead)["count"]])
+        counts = rows["count"] * (rows["part"] == 0)
+    elif len(other.dims) == rows["count"].sum() and other.column.each:
+        ends, counts = np.arange(len(other.dims) + 1), rows["count"]
     else:
         return
-    totals = np.cumsum(np.r_[0, rows[:, 0]]), np.cumsum(np.r_[0, rows[:, 0] * each])
+    totals = np.cumsum(np.r_[0, counts]), np.cumsum(np.r_[0, rows["count"] * each])
     x, y = np.diff(np.rint(np.interp(ends, *totals)).astype(np.int64)), other.dims.prod(axis=1)
     for i in np.flatnonzero(x != y)[:1]:
         within = f" in array {i + 1:,}" if len(x) > 1 else ""
@@ -179,8 +193,8 @@ def _check_grid(lead: Measured, other: Measured, grid: "Values | None") -> None:
 def _counts(lead: Measured, other: Measured, rows: Values) -> str:
     noun = "window" if lead.column.window else "sample"
     return (
-        f"There are {counted(rows[:, 0].sum(), 'recording')} and "
-        f"{counted(int(rows[:, 0] @ rows[:, 1]), noun)} in {lead}, and "
+        f"There are {counted(rows['count'].sum(), 'recording')} and "
+        f"{counted(samples_in(rows), noun)} in {lead}, and "
         f"{counted(other.count, 'value')} in {other}. "
         f"{_hint(other, rows, bool(lead.column.window)) or _ADVICE}"
     )
@@ -188,7 +202,7 @@ def _counts(lead: Measured, other: Measured, rows: Values) -> str:
 
 def _hint(other: Measured, rows: Values, windowed: bool = False) -> str:
     """What would make a feature fit, if `each` would."""
-    recordings, samples = rows[:, 0].sum(), rows[:, 0] @ rows[:, 1]
+    recordings, samples = rows["count"].sum(), samples_in(rows)
     fitting = ["`each: recording`"] * int(other.count == recordings)
     fitting += ["`each: window`"] * int(windowed and other.count == samples)
     if not fitting and other.arrays == recordings and other.info.axes and other.column.each:

@@ -15,6 +15,7 @@ from arrayfeed.inputs.columns import Column, Reference, merge_types
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.meanings import merged
 from arrayfeed.inputs.recordings import Recordings, Unit
+from arrayfeed.inputs.times import GAP_ADVICE, TimeRole
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.storage import FileInfo
 
@@ -55,6 +56,10 @@ class Catalog:
     allow_pickle: bool
     linked: set[FileInfo]
     """Other files that the inputs point to, as far as their metadata was followed."""
+    time_role: TimeRole | None = None
+    """Set if any file's samples have a time."""
+    gaps: int = 0
+    """How often a gap in time ends a recording."""
 
     @cached_property
     def counts(self) -> Values:
@@ -123,6 +128,11 @@ class Catalog:
             cause = "with an event"
         elif window and not window.pad:
             cause = f"as long as one window of {' × '.join(f'{n:,}' for n in window.sizes)} places"
+        if self.gaps and window and not window.at:
+            return NothingLeftError(
+                f"Gaps in time cut the input at {self.gaps:,} places, and leave no recording "
+                f"{cause}. {GAP_ADVICE}"
+            )
         return NothingLeftError(
             f"The input has no array {cause}, from {self.file_sets[0].files[0]} on. "
             "Check `path` and `sample_axis` with `arrayfeed inspect`."

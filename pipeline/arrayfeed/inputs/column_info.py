@@ -18,7 +18,7 @@ from arrayfeed.inputs.recordings import usable_places
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.coverage import Coverage
-from arrayfeed.sources.extents import Constant, Packed
+from arrayfeed.sources.extents import Constant, Held, Packed
 from arrayfeed.sources.places import ArrayPlaces
 
 _VOTERS = 9
@@ -36,7 +36,7 @@ class ColumnInfo:
     """The type of one place of the first array. None if all arrays are untyped and empty."""
     label: str = ""
     """The first array's name in the file."""
-    extent: Packed | Constant | None = None
+    extent: Packed | Constant | Held | None = None
     """Where it can be read without a scan."""
     axes: Axes | None = None
     """None if each array is one place."""

@@ -1,7 +1,7 @@
 """`window.at`: how many events each recording has, and where their windows start."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.column_info import ColumnInfo, Excuse, Measured
 from arrayfeed.inputs.columns import Column
+from arrayfeed.inputs.recordings import Located
 from arrayfeed.schema import TEXT, FeatureType, Values, format_shape
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.text import counted
@@ -65,7 +66,7 @@ def _events_in_each(array: Array, recordings: int, rank: int, path: str) -> int:
 
 
 def window_starts(
-    events: Values, window: Window, lengths: Values
+    events: Values, window: Window, locate: Callable[[Values], Located]
 ) -> tuple[Values, Iterator[tuple[int, str]]]:
     """For rows of places, where each window starts, and the row and fault of each bad event."""
     assert window.at
@@ -74,7 +75,11 @@ def window_starts(
         places = events.astype(np.int64)
     whole = ((places == events) & (places > -(2**62)) & (places < 2**62)).all(axis=1)
     places = np.where(whole[:, np.newaxis], places - base, 0)
-    starts = places + window.shifts
+    in_array = places + window.shifts
+    located = locate(in_array)
+    starts, lengths = located.starts, located.lengths
+    offsets = in_array - starts
+    places = places - offsets
     if window.pad:  # Padding fills in for part of a recording, not for one that is not there.
         fits = (starts + sizes > 0) & (starts < lengths) | (places >= 0) & (places < lengths)
     else:
@@ -87,7 +92,7 @@ def window_starts(
                 yield row, f"{event} is no whole number. Events are places, not times in seconds."
                 continue
             ends = starts[row], starts[row] + sizes - 1, 0 * lengths[row], lengths[row] - 1
-            first, last, low, high = (_shown(place + base) for place in ends)
+            first, last, low, high = (_shown(place + offsets[row] + base) for place in ends)
             remedy = "Check `base` and `offset`" + ", give `pad`" * (not window.pad)
             fault = (
                 f"the window of the event at {event} leaves its recording: it would take places "
@@ -96,7 +101,7 @@ def window_starts(
             )
             yield row, fault
 
-    return starts, faults()
+    return in_array, faults()
 
 
 def _shown(place: Values) -> str:

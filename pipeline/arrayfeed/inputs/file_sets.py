@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from arrayfeed import storage
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
@@ -13,6 +13,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import Accepts, InputFile, list_inputs, order_key, without_extension
 from arrayfeed.sources import is_input
 from arrayfeed.sources.impostors import TABLE_ADVICE
+from arrayfeed.text import counted
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 _NEVER_DATA = (".py", ".pyc", ".ipynb", ".yaml", ".yml", "/Thumbs.db", "/desktop.ini")
@@ -26,6 +27,8 @@ class FileSet:
     """The given split that its samples belong to."""
     spelling: str | None = None
     """What fills {split} for it."""
+    aliases: tuple[str, ...] = field(default=(), compare=False)
+    """Other names that the input has for its first file, which are not read."""
 
     def fill(self, path: str | None) -> str | None:
         return path and _fill(path, self.spelling)
@@ -50,11 +53,43 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
             list_inputs(patterns, excluded, accepts) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
-        file_sets += [FileSet(files, split, spelling) for files in _pair(sides, filled)]
+        file_sets += _each_once([FileSet(own, split, spelling) for own in _pair(sides, filled)])
     if config.split.names:
         _check_not_shared(file_sets, config)
         file_sets.sort(key=lambda file_set: order_key(file_set.files[0].path))
     return file_sets
+
+
+def _each_once(file_sets: list[FileSet]) -> list[FileSet]:
+    """Of those that name the same files, the first that is no symbolic link, or else the first."""
+    stamps = [(own.files[0].size, own.files[0].version) for own in file_sets]
+    counts, alike = Counter(stamps), defaultdict(list)
+    for number, (own, stamp) in enumerate(zip(file_sets, stamps, strict=True)):
+        if counts[stamp] > 1:
+            alike[tuple(storage.identity(file.path) for file in own.files)].append(number)
+    kept = dict(enumerate(file_sets))
+    for numbers in (numbers for numbers in alike.values() if numbers[1:]):
+        paths = {number: file_sets[number].files[0].path for number in numbers}
+        best = min(numbers, key=lambda number: _links_within(file_sets[number].files[0]))
+        del paths[best]
+        kept[best] = replace(kept[best], aliases=tuple(paths.values()))
+        for number in paths:
+            del kept[number]
+    return list(kept.values())
+
+
+def _links_within(file: InputFile) -> bool:
+    """Whether it, or a folder between it and the input's own, is a symbolic link."""
+    return storage.real(file.path) != storage.join(storage.real(file.root), file.name)
+
+
+def describe_aliases(file_sets: Sequence[FileSet]) -> Iterator[str]:
+    """A name may carry a label, so its user should know which one counted."""
+    if named := [own for own in file_sets if own.aliases]:
+        yield (
+            f"The input has several names for {counted(len(named), 'file')}, and each was read "
+            f"once: {named[0].aliases[0]} is {named[0].files[0]}."
+        )
 
 
 def _accepts(config: Config) -> Accepts:
@@ -78,7 +113,7 @@ def _check_not_shared(file_sets: list[FileSet], config: Config) -> None:
         seen: dict[object, str | None] = {}
         for file_set in () if feature.from_ else file_sets:
             file = file_set.files[number]
-            array = storage.real(file.path), *map(file_set.fill, feature.paths)
+            array = storage.identity(file.path), *map(file_set.fill, feature.paths)
             if seen.setdefault(array, file_set.split) != file_set.split:
                 raise UsageError(
                     f"{file} gives feature {name!r} to both {seen[array]!r} and "

@@ -1,7 +1,10 @@
 """Where each sample lies: it is a box of a recording.
 
 Samples, recordings and places are each numbered from 0 through the whole input. A recording's
-places are numbered in row order, and one that is too short for a window has none.
+places are numbered in row order, and an array that is too short for a window has none.
+
+Gaps in time and the config's `recordings` cut a recording into *parts*, which are then recordings
+like any other.
 """
 
 from dataclasses import dataclass
@@ -18,10 +21,12 @@ Unit = Literal["sample", "recording", "place"]
 
 
 class Located(NamedTuple):
-    """Some samples. All but `recordings` and `first_places` have a column for each window axis."""
+    """Some samples. `lengths` and `starts` have a column for each window axis."""
 
     recordings: Values
     first_places: Values
+    offsets: Values
+    """Where each sample's recording begins, if it is a part of a longer one."""
     lengths: Values
     """Of each sample's recording."""
     starts: Values
@@ -40,6 +45,33 @@ def windows_along(window: Window | None, lengths: Values) -> Values:
 def usable_places(window: Window | None, lengths: Values) -> Values:
     places: Values = lengths.prod(axis=1) * windows_along(window, lengths).all(axis=1)
     return places
+
+
+def rows_of(window: Window | None, counts: Values, lengths: Values) -> Values:
+    """Rows of `Recordings`, each for a count of recordings that have the same lengths."""
+    fields = [(name, np.int64) for name in ("count", "samples", "places", "part", "offset", "span")]
+    rows: Values = np.zeros(len(counts), [*fields, ("lengths", np.int64, lengths.shape[1:])])
+    rows["count"], rows["lengths"], rows["span"] = counts, lengths, 1
+    rows["samples"] = windows_along(window, lengths).prod(axis=1)
+    rows["places"] = usable_places(window, lengths)
+    return rows
+
+
+def in_parts(window: Window | None, row: Values, starts: Values) -> Values:
+    """The rows for one row's recordings, cut before each of `starts` on their first axis."""
+    lengths = np.tile(row["lengths"], (len(starts), 1))
+    lengths[:, 0] = np.diff(starts, append=row["lengths"][0])
+    parts = rows_of(window, np.ones(len(starts), np.int64), lengths)
+    parts["part"], parts["offset"] = np.arange(len(starts)), starts
+    parts["places"] = lengths.prod(axis=1) if row["places"] else 0
+    if window and window.at:  # Events may come in any order, so the first part counts them all.
+        parts["samples"] = 0
+        parts["samples"][0], parts["span"][0] = row["samples"], len(starts)
+    return np.tile(parts, int(row["count"]))
+
+
+def samples_in(rows: Values) -> int:
+    return int(rows["count"] @ rows["samples"])
 
 
 def padded(places: Values, lengths: Values, pad: str | None) -> Values:
@@ -71,21 +103,24 @@ class Recordings:
     rows: Values
     """A row for consecutive recordings that are alike, such as the trials of one array.
 
-    It has their number, the samples of each, and each one's length along the window's axes.
-    A last row of zeros stands for the end.
+    It has their `count`, the `samples` and `places` of each, and each one's `lengths` along the
+    window's axes. A part has a row of its own, with its number as `part` and its first place as
+    `offset`. A row's samples lie in `span` recordings, which is 1 except for events among parts.
+    A last row with a count of 0 stands for the end.
     """
+    parts_share_labels: bool = False
+    """A label belongs to all the parts of a recording, so a split must keep those together."""
 
     @cached_property
     def _each(self) -> dict[Unit, Values]:
         """By row, how many of a unit one recording has."""
-        places = usable_places(self.window, self.rows[:, 2:])
-        ones = np.broadcast_to(np.int64(1), len(places))
-        return {"sample": self.rows[:, 1], "recording": ones, "place": places}
+        ones = np.broadcast_to(np.int64(1), len(self.rows))
+        return {"sample": self.rows["samples"], "recording": ones, "place": self.rows["places"]}
 
     @cached_property
     def firsts(self) -> dict[Unit, Values]:
         """By row, the number of its first sample, recording and place."""
-        totals = {unit: self.rows[:, 0] * each for unit, each in self._each.items()}
+        totals = {unit: self.rows["count"] * each for unit, each in self._each.items()}
         return {unit: np.cumsum(total) - total for unit, total in totals.items()}
 
     def convert(self, numbers: Values, unit: Unit, wanted: Unit) -> Values:
@@ -94,32 +129,62 @@ class Recordings:
         firsts: Values = self.firsts[wanted][rows] + recordings * self._each[wanted][rows]
         return firsts
 
+    @cached_property
+    def has_events_among_parts(self) -> bool:
+        """Then only an event's place tells its recording, and a sample's index does not."""
+        return bool((self.rows["span"] > 1).any())
+
+    def groups_of(self, recordings: Values) -> Values:
+        """For each recording, the first of those that it must share a split with."""
+        if not self.parts_share_labels:
+            return recordings
+        firsts: Values = recordings - self.rows["part"][self._find(recordings, "recording")[0]]
+        return firsts
+
     def locate(self, indexes: Values, starts: "Values | None" = None) -> Located:
-        """`starts` are those of windows at events. Others follow from the stride."""
+        """`starts` are those of windows at events, in the uncut array. Others follow the stride."""
         rows, recordings, rest = self._find(indexes, "sample")
-        lengths = self.rows[rows, 2:]
         if starts is None:
-            grid, starts = windows_along(self.window, lengths), np.empty_like(lengths)
-            for axis in reversed(range(1, lengths.shape[1])):
-                rest, starts[:, axis] = np.divmod(rest, grid[:, axis])
-            starts[:, 0] = rest
-            if self.window:
-                starts = starts * self.window.strides + self.window.shifts
-        places = self.firsts["place"][rows] + recordings * self._each["place"][rows]
-        return Located(self.firsts["recording"][rows] + recordings, places, lengths, starts)
+            starts = self._grid_starts(self.rows["lengths"][rows], rest)
+        elif self.has_events_among_parts:
+            rows, starts = self._parts_with(rows, starts[:, 0]), starts.copy()
+            starts[:, 0] -= self.rows["offset"][rows]
+        return Located(
+            recordings=self.firsts["recording"][rows] + recordings,
+            first_places=self.firsts["place"][rows] + recordings * self.rows["places"][rows],
+            offsets=self.rows["offset"][rows],
+            lengths=self.rows["lengths"][rows],
+            starts=starts,
+        )
+
+    def _grid_starts(self, lengths: Values, numbers: Values) -> Values:
+        grid, starts = windows_along(self.window, lengths), np.empty_like(lengths)
+        for axis in reversed(range(1, lengths.shape[1])):
+            numbers, starts[:, axis] = np.divmod(numbers, grid[:, axis])
+        starts[:, 0] = numbers
+        return starts * self.window.strides + self.window.shifts if self.window else starts
+
+    def _parts_with(self, rows: Values, starts: Values) -> Values:
+        """The row of the part that holds each event, or is nearest to it."""
+        assert self.window
+        firsts, spans = self.firsts["place"], self.rows["span"][rows]
+        events = (starts - self.window.shifts[0]) * self.rows["lengths"][rows, 1:].prod(axis=1)
+        places = np.clip(firsts[rows] + events, firsts[rows], firsts[rows + spans] - 1)
+        return np.where(spans > 1, self._find(places, "place")[0], rows)
 
     def needed(self, ranges: Values, unit: Unit) -> Values:
         """For each range of samples, a range of `unit` that has all that they are made of."""
         if unit == "sample":
             return ranges
         ends = self.locate(ranges[:, 0]), self.locate(ranges[:, 1] - 1)
+        spans = self.rows["span"][self._find(ranges[:, 1] - 1, "sample")[0]]
+        recordings = np.stack([ends[0].recordings, ends[1].recordings + spans], axis=1)
         if unit == "recording":
-            return np.stack([ends[0].recordings, ends[1].recordings + 1], axis=1)
+            return recordings
         assert self.window
         if self.window.at:  # An event may be anywhere in its recording.
-            rows = 0 * ranges[:, 0], ends[1].lengths[:, 0]
-        else:
-            rows = covered(self.window, ends[0])[0][:, 0], covered(self.window, ends[1])[1][:, 0]
+            return self.convert(recordings, "recording", "place")
+        rows = covered(self.window, ends[0])[0][:, 0], covered(self.window, ends[1])[1][:, 0]
         places = [
             end.first_places + row * end.lengths[:, 1:].prod(axis=1)
             for end, row in zip(ends, rows, strict=True)
@@ -130,10 +195,10 @@ class Recordings:
     def reach(self) -> int:
         """Windows whose indexes are further apart than this share no value."""
         assert self.window
-        longest = int(self.rows[:, 1].max())
+        longest = int(self.rows["samples"].max())
         if self.window.at:
             return longest
-        per_row = windows_along(self.window, self.rows[:, 2:])[:, 1:].prod(axis=1).max()
+        per_row = windows_along(self.window, self.rows["lengths"])[:, 1:].prod(axis=1).max()
         return min(longest, (self.window.sizes[0] // self.window.strides[0] + 1) * int(per_row))
 
     def _find(self, numbers: Values, unit: Unit) -> tuple[Values, Values, Values]:

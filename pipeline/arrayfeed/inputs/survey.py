@@ -13,7 +13,7 @@ from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.meaning import Listed, Meaning
 from arrayfeed.errors import InputError
-from arrayfeed.inputs.alignment import check_identities, line_up, recordings_in
+from arrayfeed.inputs.alignment import check_identities, check_labels, line_up, recordings_in
 from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.inputs.column_info import ColumnInfo, Measured, describe_column, measure
@@ -25,8 +25,10 @@ from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
 from arrayfeed.inputs.meanings import Agreement, check_own_axes
 from arrayfeed.inputs.pairs import Pairs
-from arrayfeed.inputs.recordings import Recordings
+from arrayfeed.inputs.parts import Parts
+from arrayfeed.inputs.recordings import Recordings, rows_of, samples_in
 from arrayfeed.inputs.same import find_same
+from arrayfeed.inputs.times import TimeRole
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
@@ -43,6 +45,9 @@ class _Surveyed(NamedTuple):
     rows: Values
     meanings: tuple[tuple[Meaning, ...], ...] = ()
     """By column."""
+    time_role: TimeRole | None = None
+    gaps: int = 0
+    parts_share_labels: bool = False
 
 
 _Outcome = _Surveyed | InputError
@@ -101,8 +106,9 @@ def survey(
         for column, own in zip(columns, earlier, strict=True)
     ]
     types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
-    end = np.zeros((1, 2 + (config.window.rank if config.window else 1)), np.int64)
-    infos, rows, skipped = [], [], []
+    rank = config.window.rank if config.window else 1
+    end = rows_of(config.window, np.zeros(1, np.int64), np.zeros((1, rank), np.int64))
+    kept, skipped = list[_Surveyed](), []
     for number, (file_set, result) in enumerate(zip(file_sets, results, strict=True)):
         try:
             if isinstance(result, InputError):
@@ -116,8 +122,9 @@ def survey(
         for n, said in enumerate(result.meanings):
             where = array_name(str(file_set.files[columns[n].input]), result.infos[n].label)
             agreements[n].add(Said(where, said))
-        infos.append(result.infos)
-        rows.append(result.rows)
+        kept.append(result)
+    infos, rows = [own.infos for own in kept], [own.rows for own in kept]
+    share_labels = any(own.parts_share_labels for own in kept)
     catalog = Catalog(
         columns,
         tuple(
@@ -125,7 +132,7 @@ def survey(
         ),
         file_sets,
         infos,
-        Recordings(config.window, np.concatenate([*rows, end])),
+        Recordings(config.window, np.concatenate([*rows, end]), share_labels),
         np.cumsum([0, *map(len, rows)]),
         config.where if any(info.many for own in infos for info in own) else {},
         skipped,
@@ -133,6 +140,8 @@ def survey(
         tuple(check for check in config.accept if check in _CHECKED_IN_SCAN),
         config.allow_pickle,
         surveyor.linked,
+        time_role=next((own.time_role for own in kept if own.time_role), None),
+        gaps=sum(own.gaps for own in kept),
     )
     if not any(infos):
         raise catalog.nothing_left(skipped)
@@ -197,9 +206,12 @@ class _Surveyor:
             check_own_axes(
                 [(Said(str(o), o.meanings), o.info.axes or ()) for o in found if not o.column.each]
             )
-        rows = line_up(found, window)
-        if not (samples := int(rows[:, 0] @ rows[:, 1])):
-            return _Surveyed((), rows[:0])
+        parts = Parts(self._config, file_set, source, found[0], first)
+        rows = parts.cut(line_up(found, window))
+        found = [parts.fit_label(one, rows) for one in found]
+        check_labels(found, rows)
+        if not (samples := samples_in(rows)):
+            return _Surveyed((), rows[:0], gaps=parts.gaps)
         described = [(describe_column(one, samples), one.meanings) for one in found]
         described += [values.describe(file_set, source) for values in self._values]
         infos, meanings = zip(*described, strict=True)
@@ -211,7 +223,7 @@ class _Surveyor:
             )
         # Most files say the same, and then share one copy of it.
         self._latest = meanings = latest if (latest := self._latest) == meanings else meanings
-        return _Surveyed(infos, rows, meanings)
+        return _Surveyed(infos, rows, meanings, parts.time_role, parts.gaps, parts.share_labels)
 
 
 def _with_same(meanings: tuple[Meaning, ...], same: dict[str, Listed]) -> tuple[Meaning, ...]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from arrayfeed.config.model import Config
+from arrayfeed.config.recordings import NO_TIME
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
 from arrayfeed.job.basis import Basis
@@ -29,8 +30,12 @@ def as_built(request: Request, contents: Contents) -> Request:
             features[name] = feature.model_copy(update={"order": order})
     decode = manifest.config.get("decode") if config.decode is None else config.decode
     filled = config.model_copy(update={"features": features, "decode": decode})
-    if filled != config and _reads_values_as_stored(request):
-        config = filled
+    ignored_time = config.time is None and manifest.config.get("time") == NO_TIME
+    if filled != config or ignored_time:
+        is_decoded, has_time = _first_files_show(request)
+        config = config if is_decoded else filled
+        if ignored_time and not has_time:
+            config = config.model_copy(update={"time": NO_TIME})
     config = _settled(config, contents)
     fingerprint = {**request.fingerprint, "config": digest(settings(config.resolved()))}
     return replace(request, config=config, fingerprint=fingerprint)
@@ -43,15 +48,16 @@ def _settled(config: Config, contents: Contents) -> Config:
         return config
 
 
-def _reads_values_as_stored(request: Request) -> bool:
-    """Whether the first files show that `decode` and `order`, where left open, do not matter."""
+def _first_files_show(request: Request) -> tuple[bool, bool]:
+    """Whether `decode` or `order` matters where it is left open, and whether `time` does."""
     from arrayfeed.inputs.survey import survey  # Most reruns are spared this import.
 
     if request.reader or request.stash:
-        return True
+        return False, False
     try:
         catalog = survey(request.config, request.file_sets[:1], trial=True)
     except UsageError:
-        return False
+        return True, True
     pairs = zip(catalog.columns, catalog.infos[0], strict=True)
-    return not any(column.decode is None and info.is_decoded for column, info in pairs)
+    is_decoded = any(column.decode is None and info.is_decoded for column, info in pairs)
+    return is_decoded, catalog.time_role is not None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
@@ -25,11 +25,9 @@ from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.spans import choose_spans
 from arrayfeed.samples.table import Table
+from arrayfeed.samples.timeline import write_timeline
 from arrayfeed.schema import FeatureType
-from arrayfeed.splits.assignment import Assignment, assign
-from arrayfeed.splits.division import Division, divide
-from arrayfeed.splits.folds import Folded, assign_folds, divide_train
-from arrayfeed.splits.overlap import windows_overlap
+from arrayfeed.splits.dealing import Dealer, Dealt
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.fit import run_fit
@@ -66,7 +64,7 @@ def build(request: Request, emit: Emit, *, may_fork: bool) -> Moves:
     table = replace(scanned.table, earlier=extension.first_index if extension else 0)
     recipe = _recipe(request, table.raw)
 
-    division, assignment, folded = _divide(request, executor, catalog, table)
+    division, assignment, folded = _deal(request, executor, catalog, table)
     space.check_before_write(request, assignment, recipe)
 
     folds = folded.assignment if folded else None
@@ -120,8 +118,6 @@ def _survey_and_scan(request: Request, executor: Executor) -> tuple[Catalog, Ass
     catalog = _survey(request, file_sets, executor.emit)
     catalog.linked.update(linked)
     spans = choose_spans(catalog, request.options.sample, config.seed)
-    if config.window and config.window.overlaps and not request.extension:
-        divide(config, catalog, overlap=True)  # A split that would leak fails before the scan.
     # The first sample may be one that `where` drops for being too short for a step.
     with suppress(UsageError) if config.where and _steps_need_a_shape(request) else nullcontext():
         space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types()))
@@ -151,22 +147,18 @@ def _survey(request: Request, file_sets: Sequence[FileSet], emit: Emit) -> Catal
     )
 
 
-def _divide(
-    request: Request, executor: Executor, catalog: Catalog, table: Table
-) -> tuple[Division, Assignment, Folded | None]:
-    """The samples into splits, and then those of `train` into folds."""
-    config, ledger = request.config, request.extension.ledger if request.extension else None
-    overlap, earlier = windows_overlap(config, table), ledger.splits if ledger else None
-    division = divide(config, catalog, overlap=overlap, earlier=earlier)
-    keys = run_select(executor, Selector(config.where, division), table)
-    trial = bool(request.options.sample)
-    assignment = assign(config, division, table, keys, trial=trial, earlier=earlier)
-    if not config.split.folds:
-        return division, assignment, None
-    earlier = ledger.folds if ledger else None
-    within = divide_train(config, catalog, (division, assignment), overlap, earlier)
-    keys = run_select(executor, Selector({}, within), table, assignment)
-    return division, assignment, assign_folds(config, within, assignment, keys, earlier)
+def _deal(request: Request, executor: Executor, catalog: Catalog, table: Table) -> Dealt:
+    config, times = request.config, request.work_folder.path("times")
+    dealer = Dealer(
+        config=config,
+        table=table,
+        select=partial(run_select, executor, table),
+        time_role=catalog.time_role,
+        timeline=cache(partial(write_timeline, config, catalog, times)),
+        ledger=request.extension.ledger if request.extension else None,
+        trial=bool(request.options.sample),
+    )
+    return dealer.deal()
 
 
 def _recipe(request: Request, raw: dict[str, FeatureType]) -> Recipe:

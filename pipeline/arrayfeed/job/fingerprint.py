@@ -83,7 +83,7 @@ def changes(
         found += [
             f"it was built with `{key}: {json.dumps(value)}`"
             for key, value in list(changed.items())[:_SHOWN]
-            if value is not None and key.rpartition(".")[2] in ("decode", "order", "steps")
+            if value is not None and key.rpartition(".")[2] in ("decode", "order", "steps", "time")
         ]
     if "inputs" in differs:
         found += (files and changed_files(*files)) or ["the input files changed"]

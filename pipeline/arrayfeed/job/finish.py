@@ -17,15 +17,17 @@ from arrayfeed.dataset.format.sources import (
 from arrayfeed.dataset.format.tfds import tfds_files
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog, Skipped
+from arrayfeed.inputs.file_sets import describe_aliases
 from arrayfeed.job.append import labels_digest
 from arrayfeed.job.basis import Basis
+from arrayfeed.job.copies import check_copies
 from arrayfeed.job.folds import FoldFits, describe_folds, write_tags
 from arrayfeed.job.origins import source_entries, write_starts
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
 from arrayfeed.job.reuse import unapplied_conditions
-from arrayfeed.splits.account import method_in_words, split_warnings
-from arrayfeed.splits.assignment import Assignment, placed
+from arrayfeed.splits.account import method_in_words, placed, split_warnings
+from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.folds import Folded
 from arrayfeed.splits.ledger import Ledger
@@ -75,6 +77,9 @@ class _Staging:
         manifest = self._with_folds(self._manifest(ledger), ledger)
         training = request.reused.training() if request.reused else None
         statistics, carried = self._statistics(training)
+        if "copies" not in request.config.accept:
+            folds = built.folded.division if built.folded else None
+            check_copies(statistics, manifest, built.division, folds)
         warnings = (
             *carried,
             *built.input_warnings,
@@ -148,8 +153,9 @@ class _Staging:
             transformed=graph.types,
             store="raw" if config.stores_raw else "transformed",
             has_graph=bool(built.graph.files),
-            splits={name: self._split(name) for name in built.assignment.names},
-            split_method=method_in_words(ledger.splits),
+            splits={name: self._split(name, ledger) for name in built.assignment.names},
+            split_method=method_in_words(ledger.splits, config.split),
+            gaps=built.catalog.gaps + (old.gaps if old else 0),
             fit=request.reused.entry if request.reused else None,
             meanings=built.catalog.meanings(),
             sample=request.options.sample,
@@ -162,7 +168,7 @@ class _Staging:
     def _shards(self, split: str) -> list[StagedShard]:
         return [task.shards[split] for task in self._built.outputs if split in task.shards]
 
-    def _split(self, name: str) -> SplitEntry:
+    def _split(self, name: str, ledger: Ledger) -> SplitEntry:
         output, added, shards = self._request.config.output, self._shards(name), list[Shard]()
         earlier = [
             StagedShard(shard.count, _in_place(shard, output), _in_place(shard.index, output))
@@ -173,7 +179,9 @@ class _Staging:
             records = self._enter(staged.records, shard_path(name, number, total))
             index = self._enter(staged.index, index_path(name, number, total))
             shards.append(Shard(**dict(records), count=staged.count, index=index))
-        return SplitEntry(count=sum(shard.count for shard in shards), shards=tuple(shards))
+        reach = ledger.splits.reaches.get(name)
+        count = sum(shard.count for shard in shards)
+        return SplitEntry(count=count, shards=tuple(shards), covers=str(reach) if reach else None)
 
     def _with_folds(self, manifest: Manifest, ledger: Ledger) -> Manifest:
         if not ((folded := self._built.folded) and ledger.folds):
@@ -197,10 +205,11 @@ class _Staging:
 
     def _warnings(self, manifest: Manifest, ledger: Ledger) -> Iterator[str]:
         config, built, reused = self._request.config, self._built, self._request.reused
-        yield from split_warnings(config, built.division, built.assignment, manifest.counts)
+        yield from split_warnings(built.division, built.assignment, manifest.counts)
         if folded := built.folded:
-            yield from split_warnings(config, folded.division, folded.assignment, {})
+            yield from split_warnings(folded.division, folded.assignment, {})
         yield from Selector.of(config).unmet(ledger.met)
+        yield from describe_aliases(self._request.unread)
         yield from built.graph.load().warnings
         if reused:
             yield from unapplied_conditions(reused.contents, config)

@@ -1,7 +1,7 @@
 """What a dataset with folds has besides: each fold's constants, counts and statistics."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -98,11 +98,13 @@ def describe_folds(
 ) -> dict[str, Any]:
     """The manifest's keys. `sizes` are of each fold's `val`, and `train` of the whole split."""
     groups, used = folded.groups or [None] * len(sizes), sum(sizes)
+    reaches = (placed.reaches.get(name) for name in folded.assignment.names)
     entries = (
-        FoldEntry(train=used - n, val=n, group=g) for n, g in zip(sizes, groups, strict=True)
+        FoldEntry(train=used - size, val=size, group=group, covers=str(reach) if reach else None)
+        for size, group, reach in zip(sizes, groups, reaches, strict=True)
     )
-    unused = f"; no fold uses {counted(train - used, 'sample')}" * (used < train)
-    method = method_in_words(placed).replace("two splits", "two folds")
+    unused = f"; no fold uses {counted(train - used, 'sample')} at their borders" * (used < train)
+    method = method_in_words(replace(placed, straddlers=0), folded.division.split)
     if folded.groups:
         method = f"one for each {folded.division.split.group_by}"
     return {"folds": tuple(entries), "fold_method": method + unused}

@@ -35,24 +35,29 @@ def _with_recordings(entry: SourceEntry, catalog: Catalog, number: int) -> Sourc
         ends = catalog.first(number, catalog.columns[0].unit) + np.cumsum(np.r_[0, info.sizes])
         ends = catalog.recordings.convert(ends, "place", "sample") if window else ends
         entry = replace(entry, arrays=np.diff(ends).tolist())
+    if rows["part"].any():
+        entry = replace(entry, parts=np.c_[rows["part"], rows["offset"]].tolist())
     if window and window.at:
-        return replace(entry, recordings=rows[:, :2].tolist(), at_events=True)
-    if (window is None or window.is_plain) and len(info.axes or ()) == 1:
+        counts = np.c_[rows["count"], rows["samples"]]
+        return replace(entry, recordings=counts.tolist(), at_events=True)
+    if (window is None or window.is_plain) and len(info.axes or ()) == 1 and not entry.parts:
         return entry
-    grids = np.c_[rows[:, 0], windows_along(window, rows[:, 2:])].tolist()
+    grids = np.c_[rows["count"], windows_along(window, rows["lengths"])].tolist()
     strides, shifts = (window.strides, window.shifts) if window else ((1,), (0,))
     return replace(entry, recordings=grids, strides=list(strides), shifts=list(shifts))
 
 
 def write_starts(table: Table, path: str, earlier: bytes) -> Written:
     """Where the window at each event starts, by `_index`, after those of an append's dataset."""
-    total, rank = int(table.first_indexes[-1]), table.recordings.rows.shape[1] - 2
+    total, rank = int(table.first_indexes[-1]), table.recordings.rows["lengths"].shape[1]
     with storage.create(path) as file:
         file.write(earlier)
         for first in range(0, total, _AT_ONCE):
             stop = min(first + _AT_ONCE, total)
             starts = np.full((stop - first, rank), NO_START, "<i8")
             if len(positions := np.arange(*table.samples_before(np.array([first, stop])))):
-                starts[table.indexes(positions) - first] = table.windows(positions).starts
+                located, rows = table.windows(positions), table.indexes(positions) - first
+                starts[rows] = located.starts
+                starts[rows, 0] += located.offsets
             file.write(starts.tobytes())
     return Written.of(path)

@@ -30,6 +30,8 @@ _TAKEN = (
     "decode",
     "same",
     "window",
+    "time",
+    "recordings",
     "seed",
     "shuffle",
     "on_error",

@@ -219,7 +219,11 @@ class _Run:
             # earlier run's work always stays, since the fault may be a mere slip in the command.
             refused = isinstance(error, UsageError)
             decoded = folder.finished_tasks("read") + folder.finished_tasks("scan")
-            keep = decoded > 1 if refused else folder.finished_tasks()
+            keep = (
+                max(decoded, folder.finished_tasks("write")) > 1
+                if refused
+                else folder.finished_tasks()
+            )
             job_may_live = self.options.runner.is_cluster and not isinstance(error, Exception)
             if not (resumed or keep or job_may_live):
                 self.output.discard_work()

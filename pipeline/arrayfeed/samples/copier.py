@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -112,10 +113,8 @@ class Copier:
             for low, high in own:
                 for at in range(low, high, _EVENTS_AT_ONCE):
                     some = np.arange(at, min(high, at + _EVENTS_AT_ONCE))
-                    lengths = self._recordings.locate(
-                        self.first + first + some, events[some]
-                    ).lengths
-                    starts, faults = window_starts(events[some], window, lengths)
+                    locate = partial(self._recordings.locate, self.first + first + some)
+                    starts, faults = window_starts(events[some], window, locate)
                     self.append(first + at, starts)
                     self.event_starts[first + at] = starts
                     for row, fault in faults:

@@ -182,7 +182,7 @@ class _SpanDecoder:
     def _by_array(self) -> Values:
         """The ranges of samples, cut where an array starts."""
         rows = self._catalog.rows(self._number)
-        firsts = np.cumsum(np.r_[0, rows[:, 0] * rows[:, 1]])
+        firsts = np.cumsum(np.r_[0, rows["count"] * rows["samples"]])
         pieces: Values = np.fromiter(cut_at(self._ranges, firsts), np.dtype((np.int64, 3)))
         ranges: Values = firsts[pieces[:, :1]] + pieces[:, 1:]
         return ranges

@@ -34,9 +34,8 @@ def wanted_files(config: Config, file_sets: Sequence[FileSet]) -> list[WantedFil
     for file_set in file_sets:
         for column in columns:
             file = files.setdefault((own := file_set.files[column.input]).path, own)
-            paths[file.path].update(
-                filter(None, map(file_set.fill, [*column.paths, *(config.same or ())]))
-            )
+            wanted = [*column.paths, *(config.same or ()), *config.boundary_paths]
+            paths[file.path].update(filter(None, map(file_set.fill, wanted)))
     return [(file, tuple(sorted(paths[path]))) for path, file in files.items()]
 
 

@@ -92,6 +92,15 @@ class Store:
         return [place for some in found for place in unstack(some)] if stack is None else stack
 
 
+def read_places(store: Store, numbers: Values) -> Samples:
+    """Single places, in any order."""
+    order = np.argsort(numbers, kind="stable")
+    places, in_order = store.read(numbers[order], numbers[order] + 1)
+    rows = np.empty_like(in_order)
+    rows[order] = in_order
+    return places if np.array_equal(rows, np.arange(len(places))) else take_rows(places, rows)
+
+
 def unstack(samples: Samples) -> list[Values]:
     return samples if isinstance(samples, list) else [samples[i, ...] for i in range(len(samples))]
 

@@ -17,13 +17,14 @@ from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.recordings import Located, Recordings
 from arrayfeed.inputs.view import View
-from arrayfeed.samples.store import GAP_BYTES, Store, take_rows, unstack
+from arrayfeed.samples.store import GAP_BYTES, Store, read_places, unstack
 from arrayfeed.samples.windows import StandIn, read_windows, without_padding
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.storage import FileInfo
 
 BATCH_BYTES = 4 * 2**20
 """Samples move in batches of about this size: calls are cheap beside it, and copies are small."""
+_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Table:
     def first_recordings(self) -> Values:
         return self.recordings.firsts["recording"][self.first_rows]
 
+    @property
+    def has_sample_axes(self) -> bool:
+        """Otherwise each array is a sample."""
+        return isinstance(self.columns[0].axes, tuple)
+
     def __len__(self) -> int:
         return int(self.starts[-1])
 
@@ -83,14 +89,25 @@ class Table:
         return file_sets, indexes - self.first_indexes[file_sets]
 
     def recordings_of(self, positions: Values) -> Values:
+        if self.recordings.has_events_among_parts:
+            return self.windows(positions).recordings
         return self.recordings.convert(self.indexes(positions), "sample", "recording")
+
+    def groups_of(self, positions: Values) -> Values:
+        """The recording that each sample counts for in a split."""
+        return self.recordings.groups_of(self.recordings_of(positions))
+
+    def stretches(self) -> Iterator[Values]:
+        """All positions, in runs of a bounded length."""
+        for start in range(0, len(self), _AT_ONCE):
+            yield np.arange(start, min(start + _AT_ONCE, len(self)))
 
     def windows(self, positions: Values) -> Located:
         """Where the samples lie in their recordings."""
         indexes = self.indexes(positions)
         for column, store in zip(self.columns, self.stores, strict=True):
             if column.each == "event":
-                return self.recordings.locate(indexes, np.asarray(_read_places(store, indexes)))
+                return self.recordings.locate(indexes, np.asarray(read_places(store, indexes)))
         return self.recordings.locate(indexes)
 
     @contextmanager
@@ -112,7 +129,7 @@ class Table:
         """For each span, the bytes that reading one sample of `features` takes."""
         total = np.zeros(len(self.spans), np.int64)
         firsts = cache(lambda unit: self.recordings.needed(self.spans, unit)[:, 0])
-        for column, store in self._columns_of(features):
+        for column, store in self.columns_of(features):
             place, window = store.place_bytes[store.extents_of(firsts(column.unit))], column.window
             total += math.prod(window.sizes) * place if window else place
             if window and window.is_plain:
@@ -136,15 +153,15 @@ class Table:
         """The raw samples at ascending `positions`. `stand_ins` replace some features' padding."""
         features, windows = list(features), cache(lambda: self.windows(positions))
         batch: Batch = {}
-        for column, store in self._columns_of(features):
+        for column, store in self.columns_of(features):
             if not len(positions):
                 samples: Samples = []
             elif column.window:
                 samples = read_windows(store, column.window, windows())
             elif column.unit == "recording":
-                samples = _read_places(store, self.recordings_of(positions))
+                samples = read_places(store, self.recordings_of(positions))
             else:
-                samples = _read_places(store, self.indexes(positions))
+                samples = read_places(store, self.indexes(positions))
             for name in column.views.keys() & features:
                 own, stand_in = samples, (stand_ins or {}).get(name)
                 if stand_in and column.window and column.window.pad and len(positions):
@@ -152,14 +169,9 @@ class Table:
                 batch[name] = _as_raw(own, column.views[name], self.raw[name])
         return {name: batch[name] for name in features}
 
-    def _columns_of(self, features: Iterable[str]) -> list[tuple[Column, Store]]:
+    def columns_of(self, features: Iterable[str]) -> list[tuple[Column, Store]]:
         wanted, pairs = set(features), zip(self.columns, self.stores, strict=True)
         return [(column, store) for column, store in pairs if wanted & set(column.views)]
-
-
-def _read_places(store: Store, numbers: Values) -> Samples:
-    places, rows = store.read(numbers, numbers + 1)
-    return places if np.array_equal(rows, np.arange(len(places))) else take_rows(places, rows)
 
 
 def _as_raw(samples: Samples, view: View, raw: FeatureType) -> Samples:

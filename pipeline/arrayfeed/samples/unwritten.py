@@ -79,7 +79,8 @@ class Unwritten:
             )
             stops = starts + 1
             if window:
-                starts[:, -window.rank :], stops[:, -window.rank :] = low[rows].clip(0), high[rows]
+                stops[:, -window.rank :] += high[rows] - 1
+                starts[:, -window.rank :] += low[rows].clip(0)
             found[rows] = ~np.any([own.touches(starts, stops) for own in coverages], axis=0)
             self._example = self._example or coverages[0]
         return found

@@ -18,7 +18,6 @@ TEXT_BYTES = 256
 # `dtype.name` is computed in Python on each call, which shows when every cell asks for it.
 _NAMES = {(np.dtype(name).kind, np.dtype(name).itemsize): name for name in NUMERIC_DTYPES}
 _REMEDIES = {
-    "M": 'Save it as numbers, such as x.astype("datetime64[ns]").astype("int64").',
     "m": 'Save it as numbers, such as x.astype("timedelta64[ns]").astype("int64").',
     "f": 'Save it as x.astype("float64").',
     "c": 'Save it as x.astype("complex128").',
@@ -26,8 +25,11 @@ _REMEDIES = {
 
 
 def feature_dtype(stored: DType, origin: ArrayOrigin) -> str:
-    """The name in `schema` for values stored as `stored`. An object array must hold text."""
-    if stored.kind in "SUOT":
+    """The name in `schema` for values stored as `stored`. An object array must hold text.
+
+    NumPy's dates become text too, in ISO 8601.
+    """
+    if stored.kind in "SUOTM":
         return TEXT
     if name := _NAMES.get((stored.kind, stored.itemsize)):
         return name
@@ -39,6 +41,8 @@ def decode(stored: Values, dtype: str, origin: ArrayOrigin) -> Values:
     """Stored values as `dtype`, in native byte order."""
     if dtype != TEXT:
         return canonical(stored).astype(dtype, copy=False)
+    if stored.dtype.kind == "M":
+        return np.array(np.datetime_as_string(canonical(stored)), object)
     if stored.dtype.kind == "U":
         points = np.frombuffer(stored.tobytes(), stored.dtype.str[0] + "u4")
         if points.max(initial=0) > 0x10FFFF:

@@ -199,4 +199,22 @@ class Constant:
         into[...] = self.value
 
 
-Extent: TypeAlias = Packed | Ragged | Constant
+@dataclass(frozen=True, slots=True)
+class Held:
+    """A stack of places that the survey has read already, such as the id of each recording."""
+
+    values: Values
+
+    @property
+    def place_bytes(self) -> int:
+        return FeatureType.of(self.values[0, ...]).nbytes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape[1:])
+
+    def fetch(self, start: int, into: Values, reads: Reads) -> None:
+        into[...] = self.values[start : start + len(into)]
+
+
+Extent: TypeAlias = Packed | Ragged | Constant | Held

@@ -1,4 +1,4 @@
-"""Units and times, as UDUNITS and cftime understand them. Those load only if two files differ."""
+"""Units and times, as UDUNITS and cftime understand them. Those load only when needed."""
 
 import functools
 import re
@@ -100,6 +100,18 @@ class TimeScale:
         except (ValueError, TypeError, OverflowError):  # As for months, whose length varies.
             return None
 
+    def number_of(self, date: str) -> float | None:
+        """For a date that begins with its year. None if this calendar has no such day."""
+        conversion = TimeScale(f"days since {date}", self.calendar).conversion(self)
+        return float(conversion[1]) if conversion else None
+
+    def date_of(self, number: float) -> str:
+        """In ISO 8601, and without the time of day if that is midnight."""
+        import cftime
+
+        date = cftime.num2date(number, self.units, self.calendar)
+        return str(date.isoformat(" ")).removesuffix(" 00:00:00")
+
     @property
     def _below_microseconds(self) -> Fraction:
         digits = re.search(r":\d\d\.\d{6}(\d+)", self.units)
@@ -116,3 +128,6 @@ class TimeScale:
         units = f"{'microseconds' if parts > 1 else unit.lower()} since {date}"
         start, second = cftime.num2date([0, 1], units, self.calendar)
         return start, Fraction((second - start) // _MICROSECOND, parts)
+
+
+EPOCH = TimeScale("seconds since 1970-01-01", "proleptic_gregorian")

@@ -1,29 +1,29 @@
 """The assignment: a small description from which any worker finds any sample's split."""
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from arrayfeed.config.model import Config
-from arrayfeed.config.split import Split
+from arrayfeed.config.split import END, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import NothingLeftError
 from arrayfeed.samples.spans import is_within
 from arrayfeed.samples.table import Table
+from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import DROPPED, Keys
 from arrayfeed.splits.ledger import Placed
-from arrayfeed.splits.overlap import straddlers
 from arrayfeed.splits.quotas import quotas
+from arrayfeed.splits.ruler import Ruler
 from arrayfeed.splits.rules import rule_named
 from arrayfeed.splits.rules.base import Rule
+from arrayfeed.splits.rules.borders import Borders
 from arrayfeed.splits.selector import MAX_CLASSES
 from arrayfeed.storage.ranges import merge_nearby
 
-_AT_ONCE = 2**18
 _MAX_ROUNDS = 100
 
 
@@ -46,7 +46,8 @@ class Assignment:
         codes, ranks = self.rule.keys.lookup(positions)
         kept = (codes != DROPPED) & ~is_within(self.straddling, positions)
         splits = np.full(len(positions), DROPPED)
-        splits[kept] = self.rule.place_samples(positions[kept], codes[kept], ranks[kept])
+        if kept.any():
+            splits[kept] = self.rule.place_samples(positions[kept], codes[kept], ranks[kept])
         return np.where(splits < len(self.names), splits, DROPPED)
 
     @property
@@ -55,7 +56,7 @@ class Assignment:
 
     @property
     def left_over(self) -> int:
-        """The samples that `counts` has no use for."""
+        """The samples that `counts` or `until` has no use for."""
         return int(self.rule.keys.counts.sum() - self.rule.counts.sum())
 
 
@@ -64,73 +65,89 @@ def assign(
     division: Division,
     table: Table,
     keys: Keys,
+    timeline: Timeline | None,
     *,
     trial: bool = False,
     earlier: Placed | None = None,
 ) -> Assignment:
     """The samples join the `earlier` ones, if they are appended."""
     split = division.split
-    if not keys.keys:
-        raise NothingLeftError(
-            f"`where` keeps none of the {len(table):,} samples. Check its bounds and values "
-            f"against the raw values of {', '.join(config.where)}, before any steps."
-        )
+    check_some_kept(config, table, keys)
     if not earlier:
         _check_classes(split, keys)
     if config.split.group_by:
         _check_given_groups(split, keys, earlier)
-    counts = quotas(division, keys, table, config.seed, earlier, trial=trial)
-    result, counts = as_counted(division, table, keys, counts, config.seed)
+    counts = quotas(division, keys, table, timeline, config.seed, earlier, trial=trial)
+    result, counts = as_counted(division, table, keys, timeline, counts, config.seed)
     if not earlier:
         totals = counts.sum(axis=0) if result.rule.meets_counts else reached(result)
         _check_none_empty(result, totals, split)
     return result
 
 
+def check_some_kept(config: Config, table: Table, keys: Keys) -> None:
+    if not keys.keys:
+        raise NothingLeftError(
+            f"`where` keeps none of the {len(table):,} samples. Check its bounds and values "
+            f"against the raw values of {', '.join(config.where)}, before any steps."
+        )
+
+
 def as_counted(
-    division: Division, table: Table, keys: Keys, counts: Values, seed: int
+    division: Division,
+    table: Table,
+    keys: Keys,
+    timeline: Timeline | None,
+    counts: Values,
+    seed: int,
 ) -> tuple[Assignment, Values]:
     """From what is due to each split, by key. Also gives what each of them keeps."""
-    split = division.split
+    split, window = division.split, table.recordings.window
+    fields = table, keys, counts, list(split.shares.values()), seed
     # Where `counts` gives all of each key to one split, there is nothing left to choose.
-    decided = split.group_by or (len(split.shares) < 2 and not split.counts)
-    kind = rule_named("ordered" if decided else split.method)
-    result = Assignment(
-        split.all_names, kind(table, keys, counts, list(split.shares.values()), seed)
+    decided = split.group_by or (len(split.shares) < 2 and not (split.counts or split.until))
+    needs_ruler = timeline or split.until or split.context or (window and window.at)
+    rule: Rule
+    if division.is_ordered and needs_ruler and not decided:
+        ruler = Ruler(timeline, restarts=bool(split.until))
+        rule = Borders(*fields, ruler, split.context or 0)
+        rule = rule.at(_stated_borders(split, timeline)) if split.until else rule.for_counts(counts)
+    else:
+        rule = rule_named("ordered" if decided else split.method)(*fields)
+    result = Assignment(split.all_names, rule)
+    may_straddle = window and not decided and (division.overlap or isinstance(rule, Borders))
+    if may_straddle and not split.allow_overlap:
+        return _without_straddlers(result, counts if split.counts else None)
+    return result, rule.counts
+
+
+def _stated_borders(split: Split, timeline: Timeline | None) -> Values:
+    stated = list((split.until or {}).values())
+    borders = np.array(
+        [np.inf if own == END else timeline.parse(str(own)) if timeline else own for own in stated]
     )
-    return _without_straddlers(result) if division.drops_straddlers else (result, counts)
+    if (np.diff(borders) <= 0).any():
+        raise UsageError(f"The times of `split.until` must rise, and are {stated}.")
+    return borders
 
 
-def placed(division: Division, assignment: Assignment, earlier: Placed | None) -> Placed:
-    """For the ledger: these samples together with the earlier ones."""
-    earlier, counts = earlier or Placed(), assignment.rule.counts
-    groups = dict(earlier.groups)
-    classes = {name: Counter(earlier.classes.get(name, ())) for name in assignment.names}
-    for code, number in zip(*(own.tolist() for own in np.nonzero(counts)), strict=True):
-        key, name = assignment.rule.keys.keys[code], assignment.names[number]
-        classes[name][key.label] += int(counts[code, number])
-        if division.feature:
-            groups[key.group] = name
-    methods = tuple(dict.fromkeys([*earlier.methods, str(division)]))
-    left_over = earlier.left_over + assignment.left_over
-    return Placed(division.choice, groups, classes, left_over, methods)
-
-
-def _without_straddlers(planned: Assignment) -> tuple[Assignment, Values]:
-    """Also gives what each split keeps, by key. Left-over samples make up for those it loses."""
-    wanted = counts = planned.rule.counts
+def _without_straddlers(planned: Assignment, wanted: "Values | None") -> tuple[Assignment, Values]:
+    """Also gives what each split keeps, by key. Left-over samples make up the `wanted` counts."""
+    whole, due = planned, wanted
     for _ in range(_MAX_ROUNDS):
-        whole = replace(planned, rule=replace(planned.rule, counts=counts))
-        lost, ranges = np.zeros_like(counts), [planned.straddling]
-        for positions in filter(len, straddlers(whole.table, whole.splits_of)):
-            np.add.at(lost, (whole.rule.keys.lookup(positions)[0], whole.splits_of(positions)), 1)
+        rule = whole.rule
+        lost, ranges = np.zeros_like(rule.counts), [planned.straddling]
+        for positions in filter(len, rule.straddlers(whole.splits_of)):
+            np.add.at(lost, (rule.keys.lookup(positions)[0], whole.splits_of(positions)), 1)
             ranges.append(merge_nearby(positions, positions + 1, 0)[0])
-        ends = np.cumsum(wanted + lost * bool(planned.left_over), axis=1)
-        counts = np.diff(np.minimum(ends, whole.rule.keys.counts[:, np.newaxis]), prepend=0)
-        if np.array_equal(counts, whole.rule.counts):
+        if wanted is None or due is None or not planned.left_over:
             break
-    result = replace(whole, straddling=np.concatenate(ranges), straddlers=int(lost.sum()))
-    return result, whole.rule.counts - lost
+        ends = np.minimum(np.cumsum(wanted + lost, axis=1), rule.keys.counts[:, np.newaxis])
+        if np.array_equal(due, due := np.diff(ends, prepend=0)):
+            break
+        whole = replace(planned, rule=rule.for_counts(due))
+    straddling = np.concatenate(ranges)
+    return Assignment(planned.names, rule, straddling, int(lost.sum())), rule.counts - lost
 
 
 def _check_classes(split: Split, keys: Keys) -> None:
@@ -159,9 +176,8 @@ def _check_given_groups(split: Split, keys: Keys, earlier: Placed | None) -> Non
 def reached(assignment: Assignment) -> Values:
     """Each split's samples, counted only until every split is known to have some."""
     totals = np.zeros(len(assignment.names), np.int64)
-    for start in range(0, len(assignment.table), _AT_ONCE):
-        stop = min(start + _AT_ONCE, len(assignment.table))
-        splits = assignment.splits_of(np.arange(start, stop))
+    for positions in assignment.table.stretches():
+        splits = assignment.splits_of(positions)
         totals += np.bincount(splits[splits != DROPPED], minlength=len(totals))
         if totals.all():
             break
@@ -181,8 +197,15 @@ def _check_none_empty(assignment: Assignment, totals: Values, split: Split) -> N
             )
         elif split.groups:
             advice = "`groups` leaves it no group."
+        elif split.until:
+            advice = (
+                "No whole sample lies between its borders. In `until`, a whole number is a place "
+                'of each recording, and a time is a date or a number in quotes, like "2020".'
+            )
         elif len(assignment.straddling):
             advice = "Its windows all overlap the split before. Raise its fraction."
+        elif isinstance(assignment.rule, Borders):
+            advice = "Samples that end together stay together. Raise its fraction, or drop it."
         else:
             advice = "Raise its fraction or, in a trial, --sample; or drop the split."
         raise UsageError(

@@ -7,11 +7,12 @@ import numpy as np
 
 from arrayfeed import seeded
 from arrayfeed.config.model import Config
-from arrayfeed.config.split import MAX_FOLDS, TRAIN
+from arrayfeed.config.split import BY_RECORDING, MAX_FOLDS, TRAIN
 from arrayfeed.errors import UsageError
-from arrayfeed.inputs.catalog import Catalog
+from arrayfeed.samples.table import Table
+from arrayfeed.samples.timeline import Timeline
 from arrayfeed.splits.assignment import Assignment, as_counted, reached
-from arrayfeed.splits.division import Division, divide, unit_sizes
+from arrayfeed.splits.division import Division
 from arrayfeed.splits.groups import GroupNames
 from arrayfeed.splits.keys import Keys
 from arrayfeed.splits.ledger import Placed
@@ -28,47 +29,44 @@ class Folded:
     """Under `folds: groups`, the one that each fold leaves out."""
 
 
-def divide_train(
-    config: Config,
-    catalog: Catalog,
-    first: tuple[Division, Assignment],
-    overlap: bool,
-    earlier: Placed | None,
-) -> Division:
-    """`first` is the division into splits. Where that is in stretches, so are the folds."""
-    (division, assignment), split = first, config.split
-    in_train, groups = assignment.rule.counts[:, assignment.names.index(TRAIN)], Counter[object]()
+def count_folds(first: Division, assignment: Assignment, earlier: Placed | None) -> int:
+    """`first` is the division into splits. Where it has groups, each fold needs one."""
+    split, groups = first.split, Counter[object]()
+    in_train = assignment.rule.counts[:, assignment.names.index(TRAIN)]
     for key, size in zip(assignment.rule.keys.keys, in_train.tolist(), strict=True):
         groups[key.group] += size
-    sizes = np.array([size for size in groups.values() if size])
-    count = split.folds if isinstance(split.folds, int) else len(sizes)
-    if split.group_by and not earlier and not 2 <= count <= min(len(sizes), MAX_FOLDS):
+    filled = len(+groups)
+    count = split.folds if isinstance(split.folds, int) else filled
+    needs_groups = split.group_by and first.choice.get("group_by") != BY_RECORDING
+    if needs_groups and not earlier and not 2 <= count <= min(filled, MAX_FOLDS):
+        chosen = f" The files stay whole, since {first.reason}." if first.choice else ""
         raise UsageError(
-            f"`train` has {counted(len(sizes), 'group')} of `group_by: {split.group_by}`, which "
+            f"`train` has {counted(filled, 'group')} of `group_by: {split.group_by}`, which "
             f"does not suit `folds: {split.folds}`: each of 2 to {MAX_FOLDS:,} folds needs one."
+            + chosen
         )
-    if "method" in division.choice:
-        earlier = Placed(division.choice)
-    elif not division.choice and overlap:
-        sizes = unit_sizes(config, catalog, TRAIN if split.names else None)
-    folded = config.model_copy(update={"split": split.into_folds(count)})
-    return divide(folded, catalog, overlap=overlap, earlier=earlier, sizes=sizes)
+    return count
 
 
 def assign_folds(
-    config: Config, division: Division, train: Assignment, keys: Keys, earlier: Placed | None
+    config: Config,
+    division: Division,
+    table: Table,
+    keys: Keys,
+    timeline: Timeline | None,
+    earlier: Placed | None,
 ) -> Folded:
     """`keys` are those of the training samples."""
     # With the config's seed, `stable` would find only hashes that lie in the share of `train`.
-    table, seed, names = train.table, seeded.key(config.seed, "folds"), tuple[str, ...]()
+    seed, names = seeded.key(config.seed, "folds"), tuple[str, ...]()
     if config.split.folds == "groups":
         groups = {group: n for n, group in enumerate(dict.fromkeys(k.group for k in keys.keys))}
         counts = np.zeros((len(keys.keys), len(groups)), np.int64)
         counts[np.arange(len(counts)), [groups[key.group] for key in keys.keys]] = keys.counts
         names = tuple(map(GroupNames(division, table).of, groups))
     else:
-        counts = quotas(division, keys, table, seed, earlier, trial=False)
-    assignment = as_counted(division, table, keys, counts, seed)[0]
+        counts = quotas(division, keys, table, timeline, seed, earlier, trial=False)
+    assignment = as_counted(division, table, keys, timeline, counts, seed)[0]
     if not earlier and not (totals := reached(assignment)).all():
         raise UsageError(
             f"Fold {totals.argmin()} of `folds: {config.split.folds}` would have no sample in its "

@@ -1,6 +1,6 @@
 """Keys: what a sample's split depends on, and its rank among the samples with the same key."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from arrayfeed.samples.spans import cut_at, numbers_in
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.sources.extents import Reads
 from arrayfeed.storage.ranges import merge_nearby
@@ -91,6 +92,13 @@ class Keys:
         kept = local != DROPPED
         entries = np.where(kept, self._entries[tallies] + local, 0)
         return np.where(kept, self._codes[entries], DROPPED), self._bases[entries] + ranks
+
+    def in_runs(self, table: Table) -> Iterator[tuple[Values, Values]]:
+        """The positions that have a key, and their codes, in runs of a bounded length."""
+        for positions in table.stretches():
+            codes = self.lookup(positions)[0]
+            if (kept := codes != DROPPED).any():
+                yield positions[kept], codes[kept]
 
     def _read(self, positions: Values) -> Values:
         ranges, _ = merge_nearby(positions, positions + 1, _GAP_ROWS)

@@ -3,17 +3,36 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from arrayfeed.config.split import Split
+
+
+class Reach(NamedTuple):
+    """The dates, times or places that an ordered split covers."""
+
+    noun: str
+    first: Any
+    last: Any
+
+    def joined(self, other: "Reach") -> "Reach":
+        if (self.noun, type(self.first)) != (other.noun, type(other.first)):
+            return other
+        return Reach(self.noun, min(self.first, other.first), max(self.last, other.last))
+
+    def __str__(self) -> str:
+        ends = (f"{own:,}" if isinstance(own, int) else own for own in (self.first, self.last))
+        return self.noun + " to ".join(
+            own if isinstance(own, str) else f"{own:.15g}" for own in ends
+        )
 
 
 @dataclass(frozen=True)
 class Placed:
     """The samples that are in a dataset's splits, or in its folds."""
 
-    choice: dict[str, str] = field(default_factory=dict)
-    """The keys of `split` that a run chose itself, because windows overlap."""
+    choice: dict[str, Any] = field(default_factory=dict)
+    """The keys of `split` that a run chose itself."""
     groups: dict[Any, str] = field(default_factory=dict)
     """The split of each group that a feature names. A new file or recording is a new group."""
     classes: dict[str, Counter[Any]] = field(default_factory=dict)
@@ -21,6 +40,8 @@ class Placed:
     left_over: int = 0
     methods: tuple[str, ...] = ()
     """In words. A second one follows if the windows first overlap in an append."""
+    straddlers: int = 0
+    reaches: dict[str, Reach] = field(default_factory=dict)
 
     def held(self, split: Split) -> list[Counter[Any]]:
         """For each of the splits that have a share."""
@@ -34,6 +55,8 @@ class Placed:
             "classes": {name: list(counts.items()) for name, counts in self.classes.items()},
             "left_over": self.left_over,
             "methods": self.methods,
+            "straddlers": self.straddlers,
+            "reaches": self.reaches,
         }
 
     @classmethod
@@ -42,8 +65,15 @@ class Placed:
             name: Counter({tuple(k) if isinstance(k, list) else k: n for k, n in pairs})
             for name, pairs in fields["classes"].items()
         }
-        groups, methods = dict(fields["groups"]), tuple(fields["methods"])
-        return cls(fields["choice"], groups, classes, fields["left_over"], methods)
+        return cls(
+            choice={k: tuple(v) if isinstance(v, list) else v for k, v in fields["choice"].items()},
+            groups=dict(fields["groups"]),
+            classes=classes,
+            left_over=fields["left_over"],
+            methods=tuple(fields["methods"]),
+            straddlers=fields.get("straddlers", 0),
+            reaches={name: Reach(*own) for name, own in fields.get("reaches", {}).items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -73,17 +103,20 @@ class Ledger:
 
     def obstacle(self, split: Split) -> str | None:
         """Why the split's rule cannot place more samples and keep its promise, if so."""
-        choices = [placed.choice for placed in (self.splits, self.folds) if placed]
-        is_divided = len(split.shares) > 1 or split.folds
         if split.counts and not split.within:
             return "`counts` fixes the size of each split"
         if split.folds == "groups":
             return "under `folds: groups`, a new group would need a new fold with a fit of its own"
-        if split.method == "ordered" and is_divided and not split.within:
-            return "`method: ordered` makes consecutive stretches, whose borders would have to move"
-        if any("method" in choice for choice in choices):
-            return (
-                "its windows overlap, so it was divided into consecutive stretches, whose borders "
-                "would have to move"
-            )
+        for stated, placed in ((split, self.splits), (split.into_folds(2), self.folds)):
+            own = stated.model_copy(update=placed.choice) if placed else None
+            if (
+                own
+                and own.method == "ordered"
+                and len(own.shares) > 1
+                and not (own.within or own.until)
+            ):
+                return (
+                    f"its {'splits' if stated is split else 'folds'} are consecutive stretches, "
+                    "whose borders would have to move (`until` fixes those of splits)"
+                )
         return None

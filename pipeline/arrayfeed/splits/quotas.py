@@ -9,16 +9,25 @@ from arrayfeed import seeded
 from arrayfeed.config.split import Split
 from arrayfeed.errors import UsageError
 from arrayfeed.samples.table import Table
+from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.groups import GroupNames, assign_groups
 from arrayfeed.splits.keys import Keys
 from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.ruler import Ruler
 from arrayfeed.splits.shares import apportion_classes, top_up, with_rest
 
 
 def quotas(
-    division: Division, keys: Keys, table: Table, seed: int, earlier: Placed | None, *, trial: bool
+    division: Division,
+    keys: Keys,
+    table: Table,
+    timeline: Timeline | None,
+    seed: int,
+    earlier: Placed | None,
+    *,
+    trial: bool,
 ) -> Values:
     """A row for each key, and a column for each split. Under `counts`, a row may leave some."""
     split, names = division.split, division.split.all_names
@@ -31,6 +40,8 @@ def quotas(
             counts[code, names.index(key.given)] = keys.counts[code]
     group_names = GroupNames(division, table)
     if split.group_by and divided:
+        if timeline:
+            divided[None].sort(key=_first_times(keys, table, timeline).item)
         sizes = {keys.keys[code]: int(keys.counts[code]) for code in divided[None]}
         chosen = assign_groups(split, sizes, seed, group_names, earlier, trial=trial)
         for code in divided[None]:
@@ -53,6 +64,14 @@ def quotas(
         else:
             counts[np.ix_(codes, columns)] = share_out(own)
     return counts
+
+
+def _first_times(keys: Keys, table: Table, timeline: Timeline) -> Values:
+    """By key."""
+    firsts = np.full(len(keys.keys), np.inf)
+    for positions, codes in keys.in_runs(table):
+        np.minimum.at(firsts, codes, Ruler(timeline).ends(table, positions).first)
+    return firsts
 
 
 def _topped_up(split: Split, sizes: dict[Any, int], earlier: Placed) -> Values:

@@ -6,6 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 
+from arrayfeed import seeded
 from arrayfeed.config.conditions import satisfies
 from arrayfeed.config.model import Condition, Config
 from arrayfeed.config.spelling import as_written
@@ -15,8 +16,10 @@ from arrayfeed.samples.table import Table
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import DROPPED, ROW, Key, Tally
+from arrayfeed.stats.digests import hash_samples
 
 MAX_CLASSES = 100_000
+_BUCKETS = 1024
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,21 @@ class Selector:
 
     @property
     def features(self) -> list[str]:
-        """Those whose values are needed. Without any, the keys follow from the files alone."""
+        """Those whose values are needed."""
         names = [*self.where, self.division.feature, *self.division.split.label_features]
         return list(dict.fromkeys(filter(None, names)))
+
+    def has_keys_of(self, other: "Selector") -> bool:
+        return (self.features, self.division.unit, self.division.split.label_features) == (
+            other.features,
+            other.division.unit,
+            other.division.split.label_features,
+        )
+
+    def reads_samples(self, table: Table) -> bool:
+        """Otherwise the keys follow from the files alone."""
+        by_recording = self.division.unit == BY_RECORDING
+        return bool(self.features) or (by_recording and table.recordings.has_events_among_parts)
 
     def check(self, raw: dict[str, FeatureType]) -> None:
         for name, condition in self.where.items():
@@ -43,8 +58,21 @@ class Selector:
                     f"`where` gives {name!r} a `min` or `max`, but it is text. Use `in` or, for "
                     "numbers in file names, give the feature a numeric `dtype`."
                 )
-        if name := self.division.feature or "":
+        split = self.division.split
+        if (name := self.division.feature or "") and raw[name].is_scalar:
             _check_scalar("group_by", name, raw[name])
+        elif name and (
+            split.groups
+            or split.counts
+            or split.names
+            or split.folds == "groups"
+            or split.method == "ordered"
+        ):
+            raise UsageError(
+                f"`group_by: {name}` names an array, {raw[name]}, and so keeps copies together. "
+                "That goes only with `fractions` that are dealt at random. For named or counted "
+                "groups, add a feature that picks one value with `take`."
+            )
         for name in self.division.split.label_features:
             type_ = raw[name]
             is_vector = not type_.is_text and type_.size in type_.shape
@@ -58,7 +86,7 @@ class Selector:
                 np.arange(table.first_recordings[-1] + 1), "recording", "sample"
             )
         starts = np.unique(table.samples_before(firsts))
-        owners = table.locate(starts[:-1])[0], table.recordings_of(starts[:-1])
+        owners = table.locate(starts[:-1])[0], table.groups_of(starts[:-1])
         for size, *owner in zip(np.diff(starts), *owners, strict=True):
             yield Tally(int(size), [(self._key(table, *map(int, owner)), int(size))])
 
@@ -86,10 +114,14 @@ class Selector:
         keep, met = self._keeps(batch, len(positions))
         kept = np.flatnonzero(keep)
         by_recording = division.unit == BY_RECORDING
+        is_array = division.feature and not table.raw[division.feature].is_scalar
+        groups = _buckets if is_array else _scalars
         parts = [
             table.locate(positions[kept])[0],
-            table.recordings_of(positions[kept]) if by_recording else np.full(len(kept), None),
-            _key_values(division.feature, batch, kept, _scalars),
+            table.groups_of(positions[kept])
+            if by_recording and len(kept)
+            else np.full(len(kept), None),
+            _key_values(division.feature, batch, kept, groups),
             *(_key_values(name, batch, kept, _labels) for name in division.split.label_features),
         ]
         rows = np.full(len(positions), DROPPED, ROW)
@@ -124,6 +156,11 @@ def _check_scalar(option: str, name: str, type_: FeatureType, or_vector: bool = 
 
 def _scalars(samples: Samples) -> Values:
     return np.reshape(samples, -1)
+
+
+def _buckets(samples: Samples) -> Values:
+    """Equal samples share a bucket. A group for each distinct one would take memory for each."""
+    return (seeded.rehash(hash_samples(samples)) % np.uint64(_BUCKETS)).astype(np.int64)
 
 
 def _labels(samples: Samples) -> Values:

@@ -54,6 +54,13 @@ class SelectPlan(Plan):
 
 
 @dataclass(frozen=True)
+class GroupPlan(SelectPlan):
+    """The same again, where the samples that `where` keeps have called for other keys."""
+
+    stage, title = "groups", "Grouping"
+
+
+@dataclass(frozen=True)
 class FoldPlan(SelectPlan):
     """The same again for the training samples alone, to divide them into folds."""
 
@@ -88,12 +95,17 @@ class Select(Stage[SelectPlan]):
 
 
 def run_select(
-    executor: Executor, selector: Selector, table: Table, splits: Assignment | None = None
+    executor: Executor,
+    table: Table,
+    selector: Selector,
+    *,
+    again: bool = False,
+    splits: Assignment | None = None,
 ) -> Keys:
     """Every sample's key or, given the `splits`, that of every training sample."""
-    if not (selector.features or splits):  # The keys follow from the files alone.
+    if not (selector.reads_samples(table) or splits):
         return Keys.of(selector.tallies_by_file(table))
     sample_bytes = table.sample_bytes(selector.features) + _SAMPLE_COST
     parts = selector, table, Partition.of(table, sample_bytes, _TASK_BYTES)
-    plan = FoldPlan(*parts, splits) if splits else SelectPlan(*parts)
+    plan = FoldPlan(*parts, splits) if splits else (GroupPlan if again else SelectPlan)(*parts)
     return Keys.of(receipt.result for receipt in executor.results(Select, plan))

@@ -126,10 +126,10 @@ class _Writer:
         self._graph.check_finite(raw, transformed)
         for name, linear in self._plan.rounded.items():
             check_rounding(name, raw[name], *linear)
-        self._collector.add(split, self._indexes[rows], raw, transformed)
-        if self._folds is not None and split == TRAIN:
+        folds = self._folds[rows] if self._folds is not None and split == TRAIN else None
+        self._collector.add(split, self._indexes[rows], raw, transformed, folds)
+        if folds is not None:
             alike = {name: transformed[name] for name in self._plan.alike_in_folds}
-            folds = self._folds[rows]
             for fold in np.unique(folds[folds != DROPPED]).tolist():
                 own = np.flatnonzero(folds == fold)
                 self._collector.add_to_fold(fold, take_batch(raw, own), take_batch(alike, own))

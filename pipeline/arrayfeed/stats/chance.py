@@ -15,7 +15,7 @@ _FAR = 0.2
 _NOISE = 2.3
 """Chance exceeds this many times sqrt(1/n + 1/m) about once in 20,000 comparisons."""
 
-_RARE = 0.01
+RARE = 0.01
 _LONG_TEXT = 20
 _FLOAT32_MATCH = 2.0**-24
 
@@ -29,7 +29,7 @@ def missing_classes(split: ClassCounts, overall: ClassCounts) -> list[Label]:
     return sorted(
         label
         for label, count in overall.items()
-        if label not in split and (1 - max(count / total, even)) ** size < _RARE * even
+        if label not in split and (1 - max(count / total, even)) ** size < RARE * even
     )
 
 
@@ -37,7 +37,7 @@ def zero_is_missing(classes: ClassCounts) -> bool:
     """Whether labels count up from 1, in so many samples that a class 0 would have been seen."""
     if len(classes) < 2 or min(classes) != 1 or int(max(classes)) > 1.5 * len(classes):
         return False
-    return (1 - 1 / (len(classes) + 1)) ** sum(classes.values()) < 5 * _RARE
+    return (1 - 1 / (len(classes) + 1)) ** sum(classes.values()) < 5 * RARE
 
 
 def shares_differ(first: ClassCounts, second: ClassCounts) -> bool:
@@ -76,12 +76,7 @@ def _noise(values: Values, stats: FeatureStats) -> float:
     return math.sqrt(drawn / (len(values) * min(samples, drawn)))
 
 
-def copies_are_chance(compared: list[tuple[FeatureType, FeatureStats]], pairs: int) -> bool:
-    """Whether samples hold so little, as labels do, that some of `pairs` pairs would be equal."""
-    return pairs * math.prod(_match_chance(*feature) for feature in compared) > _RARE
-
-
-def _match_chance(feature: FeatureType, stats: FeatureStats) -> float:
+def match_chance(feature: FeatureType, stats: FeatureStats) -> float:
     """How likely two unrelated samples are to be equal in one feature."""
     if stats.common_hash is not None or not stats.moments.count:
         return 1.0

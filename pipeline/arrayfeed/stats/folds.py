@@ -6,7 +6,6 @@ from functools import reduce
 
 from arrayfeed.config.split import TRAIN, VAL
 from arrayfeed.dataset.format.manifest import Manifest, SplitEntry
-from arrayfeed.stats.digests import Digests
 from arrayfeed.stats.distribution import Draw
 from arrayfeed.stats.document import Fitted, statistics_files
 from arrayfeed.stats.feature_stats import FeatureStats
@@ -32,7 +31,8 @@ def fold_statistics_files(
         "splits": dict.fromkeys(parts, SplitEntry(count=0, shards=())),
         "transformed": {n: kind for n, kind in manifest.transformed.items() if n in alike},
     }
-    digests = dict.fromkeys(parts, Digests())
     return statistics_files(
-        Statistics(features, digests), manifest.model_copy(update=described), fitted
+        Statistics(features, {part: {} for part in parts}),
+        manifest.model_copy(update=described),
+        fitted,
     )

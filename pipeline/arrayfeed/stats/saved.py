@@ -12,7 +12,7 @@ import numpy as np
 
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.schema import TEXT, Values
-from arrayfeed.stats.digests import Digests
+from arrayfeed.stats.digests import ALL_ARRAYS, Digests, single_samples
 from arrayfeed.stats.distribution import Draw
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.previews import Bars, Lines, Panel, Picture, Preview, Text
@@ -35,7 +35,11 @@ def save_statistics(statistics: Statistics) -> bytes:
 
     index = {
         "features": [[*key, _fields(own)] for key, own in sorted(statistics.features.items())],
-        "digests": [[s, own.hashes, own.indexes] for s, own in sorted(statistics.digests.items())],
+        "digests": [
+            [split, own.hashes, own.indexes, key, own.counts, own.folds]
+            for split, by_key in sorted(statistics.digests.items())
+            for key, own in (by_key or {ALL_ARRAYS: Digests()}).items()
+        ],
         "examples": [
             [e.rank, e.split, e.index, [[*key, *_preview(own)] for key, own in e.previews.items()]]
             for e in statistics.examples
@@ -91,9 +95,15 @@ def load_statistics(content: bytes) -> Statistics:
     def previews(rows: list[Any]) -> dict[tuple[str, Form], Preview]:
         return {(n, f): Preview(tuple(shape), tuple(map(panel, own))) for n, f, shape, own in rows}
 
+    digests: dict[str, dict[str, Digests]] = {}
+    for split, hashes, indexes, *more in index["digests"]:
+        key, *columns = more or [ALL_ARRAYS]  # A row need not have more than the hashes' samples.
+        stored = [arrays[name] for name in (hashes, indexes, *columns) if name]
+        found = Digests(*stored) if columns or not stored else single_samples(*stored)
+        digests.setdefault(split, {})[key] = Digests.union(key, [found])
     return Statistics(
         {(split, name, form): feature(own) for split, name, form, own in index["features"]},
-        {s: Digests(arrays[h], arrays[i]) if h else Digests() for s, h, i in index["digests"]},
+        digests,
         tuple(Example(rank, s, at, previews(own)) for rank, s, at, own in index["examples"]),
     )
 
@@ -113,7 +123,7 @@ def from_document(document: dict[str, Any], manifest: Manifest) -> Statistics:
             for form, entry in forms.items():
                 if entry["samples"] and (form == "raw" or is_changed):
                     features[split, name, form] = _from_entry(entry)
-    return Statistics(features, {split: Digests() for split in document["splits"]})
+    return Statistics(features, {split: {} for split in document["splits"]})
 
 
 def _from_entry(entry: dict[str, Any]) -> FeatureStats:

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.seeded import rehash
-from arrayfeed.stats.digests import MAX_DIGESTS, Digests, compared_features, digest_batch
+from arrayfeed.stats.digests import Digests, digest_batch, most_digests
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.previews import AxisKinds, Preview, preview
 from arrayfeed.stats.values import new_scratch
@@ -40,13 +40,14 @@ class Statistics:
 
     features: dict[tuple[str, str, Form], FeatureStats] = field(default_factory=dict)
     """By split, feature and form. A feature that nothing changes is here as raw only."""
-    digests: dict[str, Digests] = field(default_factory=dict)
+    digests: dict[str, dict[str, Digests]] = field(default_factory=dict)
+    """By split, and by the arrays that they are of."""
     examples: tuple[Example, ...] = ()
 
     def merge(self, other: "Statistics") -> "Statistics":
         return Statistics(
             _merge_values(self.features, other.features, FeatureStats.merge),
-            _merge_values(self.digests, other.digests, lambda a, b: Digests.union([a, b])),
+            _merge_values(self.digests, other.digests, _merge_digests),
             first_examples([*self.examples, *other.examples]),
         )
 
@@ -66,7 +67,7 @@ class Statistics:
 
     def only(self, split: str) -> "Statistics":
         features = {key: stats for key, stats in self.features.items() if key[0] == split}
-        return Statistics(features, {split: self.digests.get(split, Digests())})
+        return Statistics(features, {split: self.digests.get(split, {})})
 
     def is_changed(self, feature: str) -> bool:
         return any((split, feature, "transformed") in self.features for split in self.digests)
@@ -85,6 +86,13 @@ def _merge_values(
     first: dict[_Key, _Value], second: dict[_Key, _Value], merge: Callable[[_Value, _Value], _Value]
 ) -> dict[_Key, _Value]:
     return first | {k: merge(first[k], v) if k in first else v for k, v in second.items()}
+
+
+def _merge_digests(first: dict[str, Digests], second: dict[str, Digests]) -> dict[str, Digests]:
+    return {
+        key: Digests.union(key, [own[key] for own in (first, second) if key in own])
+        for key in sorted({*first, *second})
+    }
 
 
 class Collector:
@@ -109,14 +117,21 @@ class Collector:
         for name, feature in transformed.items():
             if name in changed or raw.get(name) != feature:
                 self._types[name, "transformed"] = feature
-        self._compared = compared_features(raw)
+        self._raw = raw
         self._seed = xxh3_64_intdigest(str(seed).encode())
         self._scratch = new_scratch()
         self._stats: dict[tuple[str, str, Form], FeatureStats] = defaultdict(FeatureStats)
-        self._digests: dict[str, list[Digests]] = defaultdict(list)
+        self._digests: dict[str, dict[str, list[Digests]]] = defaultdict(dict)
         self._examples: tuple[Example, ...] = ()
 
-    def add(self, split: str, index: Values, raw: Batch, transformed: Batch) -> None:
+    def add(
+        self,
+        split: str,
+        index: Values,
+        raw: Batch,
+        transformed: Batch,
+        folds: "Values | None" = None,
+    ) -> None:
         """Take in samples of one split. `index` holds their `_index`; nothing is kept a view of."""
         if not len(index):
             return
@@ -128,7 +143,8 @@ class Collector:
             self._stats[split, *key] = stats.extend(
                 samples, self._types[key], random, self._scratch
             )
-        self._add_digests(split, digest_batch(raw, self._compared, index))
+        for arrays, digests in digest_batch(raw, self._raw, index, folds).items():
+            self._add_digests(split, arrays, digests)
         self._add_examples(split, index, batch)
 
     def add_to_fold(self, fold: int, raw: Batch, transformed: Batch) -> None:
@@ -141,14 +157,17 @@ class Collector:
                 self._stats[key] = self._stats[key].extend(samples, feature, None, self._scratch)
 
     def statistics(self) -> Statistics:
-        digests = {split: Digests.union(parts) for split, parts in self._digests.items()}
+        digests = {
+            split: {key: Digests.union(key, own[key]) for key in sorted(own)}
+            for split, own in self._digests.items()
+        }
         return Statistics(dict(self._stats), digests, self._examples)
 
-    def _add_digests(self, split: str, digests: Digests) -> None:
-        parts = self._digests[split]
+    def _add_digests(self, split: str, key: str, digests: Digests) -> None:
+        parts = self._digests[split].setdefault(key, [])
         parts.append(digests)
-        if sum(len(part.hashes) for part in parts) > 2 * MAX_DIGESTS:
-            parts[:] = [Digests.union(parts)]
+        if sum(len(part.hashes) for part in parts) > 2 * most_digests(key):
+            parts[:] = [Digests.union(key, parts)]
 
     def _add_examples(
         self, split: str, index: Values, batch: dict[tuple[str, Form], Samples]

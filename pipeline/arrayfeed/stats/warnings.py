@@ -8,7 +8,7 @@ from arrayfeed.dataset.format.manifest import SKIPPED, Manifest
 from arrayfeed.schema import NETCDF_FILL, FeatureType
 from arrayfeed.stats import chance, roles
 from arrayfeed.stats.classes import ClassCounts
-from arrayfeed.stats.digests import compared_features
+from arrayfeed.stats.copies import copies_across_folds, find_copies
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.statistics import Statistics
 from arrayfeed.stats.values import ValueStats
@@ -17,6 +17,9 @@ from arrayfeed.text import counted, some_of
 _TRAIN = "train"
 _ORIGINAL = "the original dataset's 'train'"
 _MAX_LISTED = 8
+_ABOUT_COPIES = (
+    "Scores will look too good. Remove the copies, or keep them together with `group_by`."
+)
 _SPREADING = ("filter", "resample", "stft", "rfft", "fft", "ifft", "mel")
 # Fewer samples than these may share one value by chance.
 _ENOUGH_TO_VARY = 5
@@ -35,6 +38,8 @@ def find_warnings(
         warnings += _duplicates(training, _ORIGINAL, statistics, list(manifest.splits), manifest)
     if not training or _TRAIN in manifest.splits:
         warnings += _spoil_learning(statistics, manifest)
+    if copies := copies_across_folds(statistics, manifest):
+        warnings.append(f"{copies.in_words()} {_ABOUT_COPIES}")
     return [*warnings, *_duplicates(statistics, repr(_TRAIN), statistics, others, manifest)]
 
 
@@ -214,24 +219,9 @@ def _duplicates(
     manifest: Manifest,
 ) -> Iterator[str]:
     """Copies, in these `splits` of `statistics`, of the training samples that `baseline` names."""
-    if _TRAIN not in training.digests:
-        return
-    train, names = training.digests[_TRAIN], compared_features(manifest.raw)
-    compared = [(manifest.raw[name], training.overall(name, "raw")) for name in names]
-    for split in (split for split in splits if split in statistics.digests):
-        digests = statistics.digests[split]
-        originals, copies = train.shared_with(digests)
-        pairs = training.in_split(_TRAIN, names[0], "raw").samples * manifest.splits[split].count
-        if not len(copies) or chance.copies_are_chance(compared, pairs):
-            continue
-        first, coverage = copies.argmin(), min(train.coverage, digests.coverage)
-        searched = f", in the {100 * coverage:.2g}% that were searched" if coverage < 1 else ""
-        yield (
-            f"Split {split!r} has {counted(len(copies), 'sample')} identical to samples of "
-            f"{baseline} in {_features(names)}{searched}: `_index` {copies[first]} is a duplicate "
-            f"of {originals[first]}. Scores on it will look too good. Remove the copies, or keep "
-            "them together with `group_by`."
-        )
+    for split in splits:
+        if copies := find_copies(training, statistics, split, manifest):
+            yield f"{copies.in_words(baseline)} {_ABOUT_COPIES}"
 
 
 def _features(names: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, TypeVar
 
 from arrayfeed.storage import local
@@ -80,6 +80,14 @@ def relative(path: str, folder: str) -> str:
 def real(path: str) -> str:
     """With its symbolic links resolved. Buckets have none."""
     return path if is_remote(path) else os.path.realpath(path)
+
+
+def identity(path: str) -> object:
+    """Equal for all the names that symbolic and hard links give to one file or folder."""
+    with suppress(OSError):
+        if not is_remote(path) and (found := os.stat(path)).st_ino:
+            return found.st_dev, found.st_ino
+    return real(path)
 
 
 def stat(path: str) -> FileInfo | None:

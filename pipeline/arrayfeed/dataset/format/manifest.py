@@ -71,6 +71,8 @@ class Shard(FileEntry):
 class SplitEntry(_ManifestModel):
     count: _Count
     shards: tuple[Shard, ...]
+    covers: str | None = None
+    """The dates or places of an ordered split, in words."""
 
 
 class FoldEntry(_ManifestModel):
@@ -78,6 +80,8 @@ class FoldEntry(_ManifestModel):
     val: _Count
     group: str | None = None
     """The one that it leaves out, under `folds: groups`."""
+    covers: str | None = None
+    """The dates or places of its `val`, if the folds are ordered."""
 
 
 class FitEntry(_ManifestModel):
@@ -102,6 +106,8 @@ class Manifest(_ManifestModel):
     splits: dict[str, SplitEntry]
     split_method: str
     """How the samples were divided, in words."""
+    gaps: int = 0
+    """How often a gap in time ended a recording."""
     folds: tuple[FoldEntry, ...] = ()
     fold_method: str | None = None
     fit: FitEntry | None = None

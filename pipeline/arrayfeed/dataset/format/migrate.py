@@ -18,6 +18,7 @@ def migrate(manifest: dict[str, Any]) -> None:
     for built in filter(None, (manifest, manifest.get("fit"))):
         config = built["config"]
         config.setdefault("decode", False)
+        config["time"] = "none"
         for name, feature in config.get("features", {}).items():
             if "shape" in feature:
                 feature["order"] = "C"

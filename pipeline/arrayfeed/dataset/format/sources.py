@@ -7,7 +7,7 @@ import json
 import math
 import operator
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from arrayfeed.errors import UsageError
 
 NO_START = -(2**63)
 """In starts.bin, for an event that the run left out."""
-_OPTIONAL = ("recordings", "strides", "shifts", "at_events")
+_OPTIONAL = ("recordings", "strides", "shifts", "at_events", "parts")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,8 @@ class SourceEntry:
     """On each axis, sample k starts at k * stride + shift."""
     at_events: bool | None = None
     """The samples' starts are in starts.bin."""
+    parts: list[list[int]] | None = None
+    """For each row of `recordings`, its number among those cut from one, and its first place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,11 +126,26 @@ class SourceIndex:
         array = _find(entry.arrays, sample)[0] if entry.arrays else None
         row, rest = _find(map(math.prod, rows), sample)
         recording, rest = divmod(rest, math.prod(grid := rows[row][1:]))
+        parts = entry.parts or [[0, 0]] * len(rows)
+        if entry.at_events:
+            place = self._event_start(index)
+            row = self._part_with(place, parts, row)
+            start = _moved(place, -parts[row][1])
+        else:
+            start = _start(entry, grid, rest)
+            place = _moved(start, parts[row][1])
         recording += sum(earlier[0] for earlier in rows[:row])
-        start = self._event_start(index) if entry.at_events else _start(entry, grid, rest)
         file, *partners = (file.path for file in entry.files)
-        place = start if grid else recording
+        place = place if grid else recording
         return Origin(file, place, array, tuple(partners), entry.split, recording, start)
+
+    def _part_with(self, start: Start, parts: list[list[int]], row: int) -> int:
+        """The first part of a recording counts all its events. This finds the row of one's own."""
+        offset = self._config["window"].get("offset", 0)
+        event = -1 if start is None else _first(start) - _first(offset)
+        while row + 1 < len(parts) and parts[row + 1][0] and parts[row + 1][1] <= event:
+            row += 1
+        return row
 
     def _plain_rows(self, entry: SourceEntry) -> list[list[int]]:
         """Where `recordings` is left out, only the config tells cells from the rows of an array."""
@@ -150,6 +167,17 @@ def _find(counts: Iterable[int], number: int) -> tuple[int, int]:
     firsts = [0, *itertools.accumulate(counts)]
     run = bisect.bisect_right(firsts, number) - 1
     return run, number - firsts[run]
+
+
+def _first(place: int | Sequence[int]) -> int:
+    return place if isinstance(place, int) else place[0]
+
+
+def _moved(start: Start, by: int) -> Start:
+    """Along the first axis."""
+    if isinstance(start, tuple):
+        return (start[0] + by, *start[1:])
+    return None if start is None else start + by
 
 
 def _start(entry: SourceEntry, grid: list[int], number: int) -> Start:

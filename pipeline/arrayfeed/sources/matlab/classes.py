@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from arrayfeed.schema import Values
-from arrayfeed.sources.base import Array
+from arrayfeed.sources.base import Array, Description
 from arrayfeed.sources.boxes import Box, BoxedArray
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.mapped import CategoryArray, MappedArray
 from arrayfeed.sources.matlab.strings import StringArray, string_dims
 from arrayfeed.sources.matlab.tree import Cell, Matrix, MatTable, Node, Opaque, Struct
+from arrayfeed.sources.units import EPOCH
 
 
 def small_array(node: Node | None, origin: ArrayOrigin) -> Values:
@@ -81,9 +82,13 @@ def _times(matlab_class: str, name: str, own: Properties) -> Node:
     def seconds(millis: Values) -> Values:
         return np.asarray((millis.real.astype(np.float64) + millis.imag) / 1000)
 
-    return Matrix(
-        matlab_class, stored.dims, lambda at: MappedArray(stored.open(at), "float64", seconds)
-    )
+    def open_times(at: ArrayOrigin) -> Array:
+        times = MappedArray(stored.open(at), "float64", seconds)
+        if matlab_class == "datetime":
+            times.descriptions = (partial(Description, EPOCH.units, EPOCH.calendar),)
+        return times
+
+    return Matrix(matlab_class, stored.dims, open_times)
 
 
 def _table(own: Properties) -> Node:

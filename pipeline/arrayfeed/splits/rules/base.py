@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.splits.keys import Keys
+from arrayfeed.splits.overlap import Labels, straddlers
 
 Groups = list[Counter[Any]]
 """For each group, in input order, its samples per class."""
@@ -38,6 +40,13 @@ class Rule(ABC):
 
         In an append, `held` has what each split holds already. It is otherwise empty.
         """
+
+    def for_counts(self, counts: Values) -> Self:
+        return replace(self, counts=counts)
+
+    def straddlers(self, splits_of: Labels) -> Iterator[Values]:
+        """The positions, in ascending runs, of windows that must go to keep the splits apart."""
+        return straddlers(self.table, splits_of)
 
     def by_rank(self, codes: Values, ranks: Values) -> Values:
         """Each key's lowest ranks go to the first split, the next ones to the second, and so on."""

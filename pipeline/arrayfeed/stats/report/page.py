@@ -10,7 +10,6 @@ import jinja2
 
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.schema import FeatureType, format_shape
-from arrayfeed.stats.digests import Digests
 from arrayfeed.stats.document import Fitted
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.report import wording
@@ -178,7 +177,7 @@ def render_report(
     if training:
         splits.append(_ORIGINAL)
         renamed = {(_ORIGINAL, *key[1:]): stats for key, stats in training.features.items()}
-        statistics = statistics.merge(Statistics(renamed, {_ORIGINAL: Digests()}))
+        statistics = statistics.merge(Statistics(renamed, {_ORIGINAL: {}}))
     sections = [
         _section(statistics, splits, manifest, feature, types, fitted.get(feature, []))
         for feature, types in feature_types(manifest).items()

@@ -1,0 +1,87 @@
+"""Which split is safe, from what is known about the samples. docs/splits.md has the same rules."""
+
+import numpy as np
+
+from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
+from arrayfeed.errors import UsageError
+from arrayfeed.schema import Values
+from arrayfeed.splits.division import Division
+from arrayfeed.splits.facts import Facts
+from arrayfeed.splits.shares import balance
+from arrayfeed.text import counted
+
+
+def choose(stated: Division, facts: Facts) -> Division:
+    """For a split that states no method. The first rule that applies decides."""
+    if facts.file_labels:
+        return _for_labelled_files(stated, facts)
+    if reason := facts.why_recordings_matter:
+        if facts.times_across_recordings >= _groups_needed(stated.split):
+            return stated.choosing("the recordings follow one another in time", method="ordered")
+        if suffice(facts.recording_sizes, stated.split):
+            return stated.choosing(reason, group_by=BY_RECORDING)
+        return stated.choosing(
+            f"{reason}, and the recordings are too few or too unequal", method="ordered"
+        )
+    if facts.lie_along_time:
+        return stated.choosing("the samples lie along a time", method="ordered")
+    if name := facts.feature_like_its_neighbours:
+        reason = f"neighbouring samples are near copies in {name}"
+        if suffice(facts.file_sizes, stated.split):
+            return stated.choosing(reason, group_by=BY_FILE)
+        raise _asking(
+            reason,
+            facts,
+            "Add `method: ordered` to `split` to hold out the last samples, or `group_by` for what "
+            "they come from.",
+        )
+    return stated.choosing("nothing shows that samples belong together")
+
+
+def _for_labelled_files(stated: Division, facts: Facts) -> Division:
+    split, labels = stated.split, facts.file_labels
+    reason = f"each file's samples share the label {labels[0].name!r}"
+    # A class in two files is in every fold's `train`, though not in every `val`.
+    needed = 2 if stated.is_of_folds else len(split.shares)
+    classes = [label for label in labels if label.is_class]
+    scarce = [own for own in classes if own.files_of_rarest < needed and own.is_surely_class]
+    if scarce and len(scarce) == len(classes) and not split.counts:
+        reason = f"a class of {scarce[0].name!r} is in too few files"
+        return stated.choosing(reason, method="ordered", within=BY_FILE)
+    if not scarce and suffice(facts.file_sizes, split):
+        strata = split.label_features or [label.name for label in classes]
+        keys = {"stratify_by": tuple(strata)} if strata else {}
+        return stated.choosing(reason, group_by=BY_FILE, **keys)
+    raise _asking(
+        reason,
+        facts,
+        "Add `group_by: file` to `split` to hold out whole files all the same, or `within: file` "
+        "to hold out the end of each, which tests on files that training has seen.",
+    )
+
+
+def _asking(reason: str, facts: Facts, advice: str) -> UsageError:
+    files = counted(len(facts.file_sizes), "file")
+    return UsageError(
+        f"A random split would leak, since {reason}, and {files} cannot be split whole as asked. "
+        f"{advice} If the samples are independent after all, write `method: exact`."
+    )
+
+
+def suffice(sizes: Values, split: Split) -> bool:
+    """Whether whole groups of these sizes bring each split within half of its fraction.
+
+    They never meet `counts`, which would then count groups.
+    """
+    shares = list(split.shares.values())
+    if split.counts or len(sizes) < _groups_needed(split):
+        return False
+    if sizes.max() < min(shares) * sizes.sum() / 100:
+        return True
+    reached = np.bincount(balance(sizes[:, np.newaxis], shares), sizes) / sizes.sum()
+    return bool(np.all(abs(reached / shares - 1) <= 0.5))
+
+
+def _groups_needed(split: Split) -> int:
+    """So many that the least share comes to one."""
+    return max(len(split.shares), round(1 / min(split.shares.values())))

@@ -1,0 +1,143 @@
+"""Dealing the samples into splits, and then those of `train` into folds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from arrayfeed.config.model import Config
+from arrayfeed.config.split import BY_RECORDING, TRAIN, Split
+from arrayfeed.errors import UsageError
+from arrayfeed.inputs.times import TimeRole
+from arrayfeed.samples.table import Table
+from arrayfeed.samples.timeline import Timeline
+from arrayfeed.schema import Values
+from arrayfeed.splits.assignment import Assignment, assign, check_some_kept
+from arrayfeed.splits.choice import choose
+from arrayfeed.splits.division import Division
+from arrayfeed.splits.facts import Facts
+from arrayfeed.splits.folds import Folded, assign_folds, count_folds
+from arrayfeed.splits.keys import DROPPED, Keys
+from arrayfeed.splits.ledger import Ledger, Placed
+from arrayfeed.splits.neighbours import Among
+from arrayfeed.splits.overlap import windows_overlap
+from arrayfeed.splits.selector import Selector
+
+
+class KeySelection(Protocol):
+    def __call__(
+        self, selector: Selector, *, again: bool = False, splits: Assignment | None = None
+    ) -> Keys:
+        """Every sample's key or, given the `splits`, that of every training sample.
+
+        `again` says that the choice of split needs other keys than were selected for it.
+        """
+
+
+class Dealt(NamedTuple):
+    division: Division
+    assignment: Assignment
+    folded: Folded | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dealer:
+    config: Config
+    table: Table
+    select: KeySelection
+    time_role: TimeRole | None
+    timeline: Callable[[], Timeline]
+    """It is called only if the split depends on time, and then perhaps several times."""
+    ledger: Ledger | None = None
+    """That of the dataset which the samples are appended to."""
+    trial: bool = False
+
+    def deal(self) -> Dealt:
+        config, earlier = self.config, self.ledger.splits if self.ledger else None
+        division = self._divide(config.split, self._is_to_be_divided, earlier)
+        selector, stated = Selector(config.where, division), Selector.of(config)
+        if config.where and selector.has_keys_of(stated):
+            keys = self._stated_keys
+        else:
+            keys = self.select(selector, again=bool(config.where))
+        timeline = self._timeline_for(division)
+        assignment = assign(
+            config, division, self.table, keys, timeline, trial=self.trial, earlier=earlier
+        )
+        folded = self._fold(division, assignment) if config.split.folds else None
+        return Dealt(division, assignment, folded)
+
+    def _fold(self, first: Division, assignment: Assignment) -> Folded:
+        earlier = self.ledger.folds if self.ledger else None
+        split = self.config.split.into_folds(count_folds(first, assignment, earlier))
+        train = assignment.names.index(TRAIN)
+        # Recordings that were enough for the splits may be too few for the folds.
+        follows_first = first.choice and first.split.group_by != BY_RECORDING
+        if follows_first and not earlier:
+            division = self._stated(split).choosing(first.reason, **first.choice)
+        else:
+            division = self._divide(split, lambda own: assignment.splits_of(own) == train, earlier)
+        keys = self.select(Selector({}, division), splits=assignment)
+        timeline = self._timeline_for(division)
+        return assign_folds(self.config, division, self.table, keys, timeline, earlier)
+
+    def _stated(self, split: Split) -> Division:
+        overlap = len(split.shares) > 1 and self._windows_overlap
+        return Division(
+            split,
+            self.config.group_feature,
+            overlap=overlap,
+            has_time=self.time_role is not None,
+            is_of_folds=split is not self.config.split,
+        )
+
+    def _divide(self, split: Split, among: Among, earlier: Placed | None) -> Division:
+        """An append repeats the choice of the `earlier` samples."""
+        config, stated = self.config, self._stated(split)
+        if split.until_dates and not stated.has_time:
+            raise UsageError(
+                "`split.until` has dates, and the samples have no time. Name the array that has "
+                "it with `time`, or give places as whole numbers."
+            )
+        if not split.is_open or (config.window and split.allow_overlap):
+            division = stated
+        elif not earlier:
+            division = choose(
+                stated, Facts(config, self.table, among, self.time_role, self.timeline)
+            )
+        elif earlier.choice or not stated.overlap:
+            division = stated.choosing("", **earlier.choice)
+        else:
+            division = stated.choosing("the new windows overlap", group_by=BY_RECORDING)
+        if division.overlap and (leak := config.leak(division.split)):
+            raise UsageError(f"{leak[0].upper()}{leak[1:]}.")
+        return division
+
+    def _timeline_for(self, division: Division) -> Timeline | None:
+        return self.timeline() if division.follows_time else None
+
+    @cached_property
+    def _windows_overlap(self) -> bool:
+        return windows_overlap(self.config, self.table)
+
+    @cached_property
+    def _stated_keys(self) -> Keys:
+        keys = self.select(Selector.of(self.config))
+        check_some_kept(self.config, self.table, keys)
+        return keys
+
+    def _is_to_be_divided(self, positions: Values) -> Values:
+        """`where` keeps it and, among given splits, it is in the one that is carved."""
+        among = np.ones(len(positions), bool)
+        if self.config.where:
+            among &= self._stated_keys.lookup(positions)[0] != DROPPED
+        if self.config.split.carve:
+            among &= self._is_carved[self.table.locate(positions)[0]]
+        return among
+
+    @cached_property
+    def _is_carved(self) -> Values:
+        carve = self.config.split.carve
+        return np.array([own.split == (carve and carve.from_) for own in self.table.file_sets])

@@ -1,0 +1,124 @@
+"""What is known about the samples that are to be divided. Each fact is found when first needed."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from arrayfeed.config.model import Config
+from arrayfeed.inputs.times import TimeRole
+from arrayfeed.samples.table import Table
+from arrayfeed.samples.timeline import Timeline
+from arrayfeed.schema import Values
+from arrayfeed.sources.extents import Constant
+from arrayfeed.splits.neighbours import Among, feature_like_its_neighbours
+
+_FEW_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class FileLabel:
+    """A feature with `from` that is not the same for all files."""
+
+    name: str
+    is_class: bool
+    is_declared: bool
+    """Its steps call it a class."""
+    files_of_rarest: int
+
+    @property
+    def is_surely_class(self) -> bool:
+        """A value that only one file has may as well be an id or a measurement."""
+        return self.is_class and (self.is_declared or self.files_of_rarest > 1)
+
+
+@dataclass(frozen=True)
+class Facts:
+    config: Config
+    table: Table
+    among: Among
+    time_role: TimeRole | None
+    timeline: Callable[[], Timeline]
+
+    @cached_property
+    def _by_file_set(self) -> Values:
+        return self._count(lambda own: self.table.locate(own)[0], len(self.table.file_sets))
+
+    @property
+    def file_sizes(self) -> Values:
+        """The samples of each file that has some."""
+        sizes: Values = self._by_file_set[self._by_file_set > 0]
+        return sizes
+
+    @cached_property
+    def recording_sizes(self) -> Values:
+        """The samples of each recording that has some."""
+        table = self.table
+        sizes = self._count(table.groups_of, int(table.first_recordings[-1]))
+        filled: Values = sizes[sizes > 0]
+        return filled
+
+    def _count(self, owners_of: Callable[[Values], Values], owners: int) -> Values:
+        counts = np.zeros(owners, np.int64)
+        for positions in self.table.stretches():
+            if len(kept := positions[self.among(positions)]):
+                np.add.at(counts, owners_of(kept), 1)
+        return counts
+
+    @cached_property
+    def file_labels(self) -> list[FileLabel]:
+        """None unless a file has several samples that share them."""
+        names = [name for name, feature in self.config.features.items() if feature.from_]
+        if not names or self.file_sizes.max(initial=0) < 2:
+            return []
+        return list(filter(None, map(self._file_label, names)))
+
+    def _file_label(self, name: str) -> FileLabel | None:
+        table, counts = self.table, Counter[object]()
+        [(column, store)] = table.columns_of([name])
+        for number in store.extents_of(table.first_indexes[:-1][self._by_file_set > 0]).tolist():
+            extent = store.extents[number]
+            assert isinstance(extent, Constant)
+            counts[str(column.views[name].apply(extent.value[np.newaxis]).ravel().tolist())] += 1
+        if len(counts) < 2:
+            return None
+        files, kind, steps = counts.total(), table.raw[name], self.config.features[name].steps
+        is_declared = any(step.name in ("vocabulary", "one_hot") for step in steps)
+        are_few = len(counts) <= max(min(_FEW_CLASSES, files / 2), files**0.5)
+        can_stratify = kind.size == 1 and not (kind.varies or kind.is_complex or "[nan]" in counts)
+        is_class = can_stratify and (is_declared or are_few)
+        return FileLabel(name, is_class, is_declared, min(counts.values()))
+
+    @property
+    def why_recordings_matter(self) -> str | None:
+        """Set if the samples of one recording belong together, and some recording has several."""
+        config = self.config
+        labels = [name for name, own in config.features.items() if own.each == "recording"]
+        if config.window:
+            reason = "the samples are windows"
+        elif labels:
+            reason = f"each recording's samples share the label {labels[0]!r}"
+        elif config.recordings and config.recordings.paths:
+            reason = "the samples come from stated recordings"
+        else:
+            return None
+        recordings = self.table.recordings
+        may_have_several = recordings.rows["samples"].max() > 1 or recordings.parts_share_labels
+        return reason if may_have_several and self.recording_sizes.max(initial=0) > 1 else None
+
+    @property
+    def lie_along_time(self) -> bool:
+        return self.time_role is not None and self.timeline().varies
+
+    @property
+    def times_across_recordings(self) -> int:
+        """How many times there are, if each recording lies at one, as the frames of a film do."""
+        if self.time_role != "across" or not self.lie_along_time:
+            return 0
+        return int(self.timeline().arrays["times"].sum())
+
+    @property
+    def feature_like_its_neighbours(self) -> str | None:
+        return feature_like_its_neighbours(self.config, self.table, self.among)
