@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import arrayfeed
 from arrayfeed import ArrayfeedError
 from arrayfeed.dataset.format import records
 from arrayfeed.dataset.read.verify import verify
@@ -49,7 +50,7 @@ def grow(folder, features, old, new, released=False, **keys):
 
 def test_all_describes_the_whole_dataset_afterwards(tmp_path):
     keys = {"input": "in", "window": {"size": WINDOW}}
-    keys["split"] = {"fractions": FRACTIONS, "stratify_by": "y"}
+    keys["split"] = {"method": "exact", "fractions": FRACTIONS, "stratify_by": "y"}
     signals = write(tmp_path / "in", range(10, 30))
     old = build(tmp_path, FEATURES, **keys)
     before, fitted = table(old), old.statistics["fitted"]
@@ -201,12 +202,48 @@ def test_events_skipped_files_and_a_growing_table(tmp_path):
 
 def test_events_that_first_overlap_in_an_append_go_by_recording(tmp_path):
     keys = {"window": {"size": 4, "at": {"path": "at", "base": 0}}, "split": {"fractions": HALVES}}
-    write(tmp_path / "in", [0], at=[0, 10, 20, 30])
+    write(tmp_path / "in", range(4), at=[10])
     build(tmp_path, PLAIN, input="in", **keys)
-    write(tmp_path / "in", [1], at=[0, 1, 2, 3])
+    write(tmp_path / "in", [4], at=[0, 1, 2, 3])
     data = build(tmp_path, PLAIN, input="in", options=APPEND, **keys)
     assert len(set(table(data)["_split"][4:])) == 1
-    assert data.manifest.split_method.startswith("exact; in an append, exact, by recording")
+    assert "; in an append, exact, by recording" in data.manifest.split_method
+
+
+def test_an_append_repeats_the_choice_of_split(tmp_path):
+    keys = {"input": "in", "split": {"fractions": HALVES}}
+    write(tmp_path / "in", range(12))
+    method = build(tmp_path, PLAIN, **keys).manifest.split_method
+    write(tmp_path / "in", [12])  # By itself, one file with one label would be split at random.
+    data = build(tmp_path, PLAIN, options=APPEND, **keys)
+    assert all(len(set(own)) == 1 for own in table(data)["_split"].reshape(13, -1))
+    assert data.manifest.split_method == method and "by file, stratified by y" in method
+
+
+def test_an_append_keeps_to_stated_borders(tmp_path):
+    keys = {"input": "in", "split": {"until": {"train": 60, "test": "end"}}}
+    write(tmp_path / "in", [0])
+    build(tmp_path, PLAIN, **keys)
+    write(tmp_path / "in", [1], length=100)
+    data = build(tmp_path, PLAIN, options=APPEND, **keys)
+    assert data.counts == {"train": 120, "test": 60}
+    assert data.manifest.splits["test"].covers == "places 60 to 99"
+
+
+def test_a_wider_input_must_not_change_what_old_names_say(tmp_path):
+    features = {"x": PLAIN["x"], "who": {"from": {"name": "^([^/]+)/"}}}
+    for year in ("2023", "2024"):
+        (tmp_path / year).mkdir()
+        write(tmp_path / year / "ada", [int(year)])
+    config = {"output": tmp_path / "out", "features": features}
+    arrayfeed.run({**config, "input": tmp_path / "2023"}, quiet=True)
+    with pytest.raises(
+        ArrayfeedError, match=r"'who' would now be '2023' for .*, where it was 'ada'"
+    ):
+        arrayfeed.run({**config, "input": tmp_path / "20*"}, append=True, quiet=True)
+    both = [tmp_path / "2023", tmp_path / "2024"]
+    data = arrayfeed.run({**config, "input": both}, append=True, quiet=True)
+    assert table(data)["who"].tolist() == ["ada"] * 160
 
 
 def test_a_new_copy_of_an_old_training_sample_is_found(tmp_path):
@@ -226,13 +263,13 @@ def test_a_new_copy_of_an_old_training_sample_is_found(tmp_path):
         ({"split": {"counts": {"train": 50}}}, "`counts` fixes"),
         (
             {"split": {"fractions": FRACTIONS}, "window": {"size": 4, "stride": 1}},
-            "windows overlap",
+            "consecutive stretches",
         ),
         ({"split": {"folds": "groups", "group_by": "file"}}, "a new fold"),
     ],
 )
 def test_a_rule_that_cannot_be_extended_is_refused(tmp_path, keys, reason):
-    write(tmp_path / "in", [0, 1])
+    write(tmp_path / "in", [0, 3])
     build(tmp_path, PLAIN, input="in", **keys)
     write(tmp_path / "in", [2])
     for options, start in ((APPEND, "Cannot append"), ({}, "--append cannot add them")):

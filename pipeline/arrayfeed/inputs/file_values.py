@@ -106,7 +106,7 @@ def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> V
     if isinstance(rule, From) and rule.table:
         return label_table(rule, config).values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
-        texts = [_search(rule.name, file, column.name) for file in files]
+        texts = [search_name(rule.name, file, column.name) for file in files]
     else:
         texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
     if wanted != "numbers":
@@ -150,7 +150,7 @@ def _wanted(feature: Feature) -> Wanted:
     return "either" if feature.dtype is None else "text" if feature.dtype == TEXT else "numbers"
 
 
-def _search(pattern: str, file: InputFile, feature: str) -> str:
+def search_name(pattern: str, file: InputFile, feature: str) -> str:
     """Searched in the file's name; a pattern with a / sees its path below the input's folder."""
     name = file.name if "/" in pattern.replace("[^/]", "") else posixpath.basename(file.path)
     match = re.search(pattern, name)

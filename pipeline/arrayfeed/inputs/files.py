@@ -113,6 +113,16 @@ def _split_at_wildcard(pattern: str) -> tuple[str, str]:
     return pattern, ""
 
 
+def root_for(pattern: str, path: str) -> str | None:
+    """The fixed folder of a pattern, if a path lies in that. No file is looked at."""
+    ours, theirs = pattern.split("/"), path.split("/")
+    if ours == theirs:
+        return posixpath.dirname(path)
+    depth = next((n for n, part in enumerate(ours) if [part] != theirs[n : n + 1]), len(ours))
+    is_within = depth == len(ours) or _MAGIC.search(ours[depth])
+    return "/".join(ours[:depth]) or "/" if is_within else None
+
+
 def _search(root: str, glob: str, excluded: tuple[str, ...], accepts: Accepts) -> list[InputFile]:
     shallow = []
     if "**" not in glob and _EXTENSION.search(glob):

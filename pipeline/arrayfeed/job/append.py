@@ -3,16 +3,20 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from arrayfeed.config.feature import From
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.sources import SourceEntry, SourceFile, from_lines
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
+from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
-from arrayfeed.inputs.file_values import table_cells
+from arrayfeed.inputs.file_values import search_name, table_cells
+from arrayfeed.inputs.files import root_for
 from arrayfeed.job import fingerprint
 from arrayfeed.schema import TEXT
 from arrayfeed.splits.ledger import Ledger, Placed
@@ -60,8 +64,9 @@ class Extension:
         if reasons:
             raise CannotAppendError(reasons)
         ledger = _ledger(contents, config)
-        if digests[0]["tables"] != digests[1]["tables"]:
+        if ledger.labels or digests[0]["tables"] != digests[1]["tables"]:
             _check_labels(ledger, config, old)
+        _check_names(manifest.config, config, old)
         new = [own for own, found in zip(file_sets, is_old, strict=True) if not found]
         obstacle = "it is a trial" if manifest.sample else ledger.obstacle(config.split)
         if new and obstacle:
@@ -111,6 +116,29 @@ def _check_labels(ledger: Ledger, config: Config, old: Sequence[FileSet]) -> Non
         raise CannotAppendError([f"a label table changed, and {_UNRECORDED} its old rows"])
     if ledger.labels != labels_digest(config, old):
         raise CannotAppendError(["a label table changed what it says about an old file"])
+
+
+def _check_names(built: Mapping[str, Any], config: Config, old: Sequence[FileSet]) -> None:
+    """A pattern may see the path below the input's folder, and a wider `input` changes that."""
+    for column in columns_of(config):
+        if not (isinstance(rule := column.from_, From) and rule.name):
+            continue
+        features = built["features"].values()
+        patterns = {p for section in (built, *features) for p in section.get("input", ())}
+        for file_set in old:
+            file = file_set.files[column.input]
+            roots = {root_for(file_set.fill(pattern) or "", file.path) for pattern in patterns}
+            before = set()
+            for root in filter(None, roots):
+                with suppress(UsageError):
+                    before.add(search_name(rule.name, replace(file, root=root), column.name))
+            if before and (now := search_name(rule.name, file, column.name)) not in before:
+                reason = (
+                    f"feature {column.name!r} would now be {now!r} for {file}, where it was "
+                    f"{min(before)!r}, since its pattern sees the path below `input`. List the old "
+                    "and the new folders in `input`"
+                )
+                raise CannotAppendError([reason])
 
 
 def _ledger(contents: Contents, config: Config) -> Ledger:
