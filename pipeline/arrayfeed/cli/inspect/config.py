@@ -92,7 +92,10 @@ def _add_hints(guess: Guess) -> None:
     for table in [path for path in beside if path.lower().endswith((".csv", ".tsv"))][:1]:
         hints.append("If this table has the labels, add, with the names of its columns:")
         hints.append(f"class: {flow({'from': {'table': table, 'key': 'file', 'value': 'label'}})}")
-    used = [*(use.candidate for use in guess.uses), *filter(None, [guess.cut.events])]
+    used = [
+        *(use.candidate for use in guess.uses),
+        *filter(None, [guess.cut.events, guess.cut.ends]),
+    ]
     taken = {one.entry.path for one in used}
     taken |= {o.path.replace(SPLIT_PLACEHOLDER, s) for o in used for s in guess.spellings.values()}
     for input_ in (inputs := dict.fromkeys(one.input_ for one in used)):

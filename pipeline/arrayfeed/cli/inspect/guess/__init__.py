@@ -7,5 +7,6 @@
 5. `proposal` writes a cut as a `draft` of a config, and `trial` checks that as a run would.
 
 `choice` takes these steps. `given` finds the names of given splits, `constants` what must be the
-same in all files, and `words` has what names tend to mean.
+same in all files, and `splitting` which samples belong together. `words` has what names tend to
+mean.
 """

@@ -145,6 +145,9 @@ class Candidate:
         values = self.start if self.vector is None else self.vector
         if values is None or not (self.is_whole or self.dtype == TEXT):
             return 0
+        # An agent's actions may be whole numbers. As labels, they would last for many steps.
+        if self.says(words.ACTION) and (self.rank != 1 or self.run_lengths.mean() < 20):
+            return 0
         count = len(set(values.ravel()[:: 1 + values.size // 2**14].tolist()))
         return count if 2 <= count <= min(values.size // 2, 1000) else 0
 
@@ -154,12 +157,17 @@ class Candidate:
         return self.classes >= (2 if self.is_label else 3)
 
     @cached_property
+    def run_lengths(self) -> Values:
+        """Of the stretches of a vector in which its value stays the same."""
+        values = np.zeros(1) if self.vector is None else self.vector
+        return np.diff(np.flatnonzero(np.r_[True, values[1:] != values[:-1], True]))
+
+    @cached_property
     def comes_in_runs(self) -> bool:
         """As the label of each time step does. Unlike a sorted one, it returns to a value."""
         if self.vector is None or not self.has_classes:
             return False
-        runs = 1 + int(np.count_nonzero(self.vector[1:] != self.vector[:-1]))
-        return self.classes < runs <= len(self.vector) / 20
+        return self.classes < len(self.run_lengths) <= len(self.vector) / 20
 
     @cached_property
     def is_label(self) -> bool:

@@ -12,8 +12,10 @@ from arrayfeed.cli.inspect.guess.given import find_splits
 from arrayfeed.cli.inspect.guess.inputs import Grouping, GuessedInput
 from arrayfeed.cli.inspect.guess.probe import FILES_COMPARED, find_candidates
 from arrayfeed.cli.inspect.guess.proposal import Proposal
+from arrayfeed.cli.inspect.guess.splitting import with_recordings
 from arrayfeed.cli.inspect.guess.trial import try_draft
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.config.split import TRAIN
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.files import InputFile
@@ -56,7 +58,9 @@ class Guesser:
         for points, cut in sorted(scores, key=lambda pair: -pair[0])[:CUTS_TRIED]:
             if found and (found[1:] or points < found[0][0] - evidence.NEAR):
                 break
-            if not (found and _is_same(cut, found[0][1].cut)) and (guess := self._that_runs(cut)):
+            if not (found and _is_same(cut, found[0][1].cut)) and (
+                guess := self._first_that_runs(cut)
+            ):
                 found.append((points, guess))
         if self._failure and not found:
             raise self._failure
@@ -79,6 +83,10 @@ class Guesser:
                     f"{one.input_.files[0].path} has only the description of its recording. "
                     f"{one.start} {EEGLAB_SIGNAL}"
                 )
+
+    def _first_that_runs(self, cut: Cut) -> Guess | None:
+        divided = with_recordings(cut, self._candidates)
+        return (self._that_runs(divided) if divided != cut else None) or self._that_runs(cut)
 
     def _that_runs(self, cut: Cut) -> Guess | None:
         same = list(dict.fromkeys(find_constants(cut.lead, self._candidates)))
@@ -110,7 +118,11 @@ class Guesser:
             ]
             choices = [given, *fewer, *[{TRAIN: given[TRAIN]}] * (len(given) > 2)]
         lead, *others = every
-        needed = [use for use in others if use.candidate in cut.where]
+        needed = [
+            use
+            for use in others
+            if use.candidate in cut.where or names_a_subject(use.candidate.name)
+        ]
         labels = [use for use in others if use.candidate.is_label or use in needed]
         for spellings in choices:
             yield every, spellings

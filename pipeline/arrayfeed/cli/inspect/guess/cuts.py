@@ -50,6 +50,9 @@ class Cut:
     """The values of a field that pick the elements which have the lead."""
     kept_share: float = 1
     """Of the elements."""
+    ends: Candidate | None = None
+    ids: tuple[Candidate, ...] = ()
+    """These and `ends` tell where the recordings within one array end."""
 
     @property
     def uses(self) -> tuple[Use, ...]:
@@ -61,7 +64,7 @@ class Cut:
 
         def is_wanted(one: Candidate) -> bool:
             is_about = one.is_coordinate or one.is_graph or (one.is_side and self.lead.rank > 1)
-            return one is self.lead or one in self.where or not is_about
+            return one is self.lead or one in (*self.where, *self.ids) or not is_about
 
         return [use for use in self.uses if is_wanted(use.candidate)]
 

@@ -44,9 +44,12 @@ class GuessedInput:
         return self.format.startswith("MATLAB")
 
     @cached_property
+    def folders(self) -> Counter[str]:
+        return Counter(posixpath.dirname(file.path) for file in self.files)
+
+    @property
     def has_class_folders(self) -> bool:
-        folders = Counter(posixpath.dirname(file.path) for file in self.files)
-        return len(folders) > 1 and min(folders.values()) > 1
+        return len(self.folders) > 1 and min(self.folders.values()) > 1
 
     @cached_property
     def odd_files(self) -> set[str]:

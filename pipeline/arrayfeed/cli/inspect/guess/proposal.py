@@ -8,18 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from arrayfeed.cli.inspect.guess import words
 from arrayfeed.cli.inspect.guess.candidates import Candidate
 from arrayfeed.cli.inspect.guess.cuts import Cut, Use
 from arrayfeed.cli.inspect.guess.draft import Draft
 from arrayfeed.cli.inspect.guess.evidence import ENOUGH_SAMPLES
+from arrayfeed.cli.inspect.guess.splitting import FRACTIONS, division
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, VAL
 from arrayfeed.schema import TEXT, format_shape
 from arrayfeed.text import counted
 
-FRACTIONS = {TRAIN: 0.8, VAL: 0.1, "test": 0.1}
-ENOUGH_GROUPS, LEAST_STACKED, PATCH, LONGEST_WINDOW = 20, 4, 32, 1024
+LEAST_STACKED, PATCH, LONGEST_WINDOW = 4, 32, 1024
 
 
 class Proposal:
@@ -48,6 +48,7 @@ class Proposal:
         if same:
             names = [self._filled([name]) for name in same]
             config.put("same", names, "guess: files that differ in this must not be mixed")
+        self._recordings(config)
         self._window(config)
         features = config.section("features")
         for name, stack in self._features.items():
@@ -83,7 +84,17 @@ class Proposal:
             most = int(np.diff(cut.events.vector.astype(np.int64)).min())
         elif any(map(self._is_step_label, self.uses)):
             most = min(most, 64)
+        lengths = [one.run_lengths for one in cut.ids]
+        if cut.ends and cut.ends.vector is not None:
+            lengths.append(np.diff(cut.ends.vector, prepend=0))
+        most = min([most, *(max(2, int(np.median(own)) // 4) for own in lengths)])
         return 1 << min(most, LONGEST_WINDOW).bit_length() - 1
+
+    def _recordings(self, config: Draft) -> None:
+        cut = self.cut
+        paths = {"ends": [cut.ends.path] if cut.ends else [], "by": [one.path for one in cut.ids]}
+        if stated := {key: self._filled(own) for key, own in paths.items() if own}:
+            config.put("recordings", stated, "guess: several recordings lie end to end")
 
     def _window(self, config: Draft) -> None:
         cut, size = self.cut, self._size
@@ -170,7 +181,9 @@ class Proposal:
         elif self._least_samples() < ENOUGH_SAMPLES:
             config.hints.append("Without `split`, every sample is in `train`.")
         else:
-            keys, reason = self._division()
+            features = {name: stack[0] for name, stack in self._features.items() if not stack[1:]}
+            has_classes = "class" in config.fields["features"].fields.keys() - self._features
+            keys, reason = division(self.cut, features, has_classes)
             split = config.section("split", f"guess: {reason}")
             for key, value in {"fractions": FRACTIONS, **keys}.items():
                 split.put(key, value)
@@ -181,32 +194,6 @@ class Proposal:
         if events := cut.events:
             samples = events.arrays * sum(map(max, events.shapes)) // len(events.seen)
         return int(samples * cut.kept_share)
-
-    def _division(self) -> tuple[dict[str, str], str]:
-        cut, lead = self.cut, self.cut.lead
-        if not _is_in_time(cut):
-            has_groups = lead.input_.files[1:] and (cut.axes or lead.many)
-            advice = f". If a file's are not, add `group_by: {BY_FILE}`" if has_groups else ""
-            return {}, f"samples are independent{advice}"
-        if lead.arrays >= ENOUGH_GROUPS and cut.windowed < 2 and not cut.events:
-            return {"group_by": BY_RECORDING}, "neighbours are alike, so each recording stays whole"
-        keys = {"method": "ordered"}
-        labels = [use.candidate for use in self.uses if self._is_step_label(use)]
-        if label := next((one for one in labels if one.is_label), None):
-            keys["stratify_by"] = self._names[label]
-        elif lead.arrays > 1 and cut.shortest >= ENOUGH_SAMPLES * self._size and not cut.events:
-            keys["within"] = BY_RECORDING
-        return keys, "neighbours are alike, so it is divided in order"
-
-
-def _is_in_time(cut: Cut) -> bool:
-    """Whether neighbouring samples are alike, so that a random split would flatter a model."""
-    if cut.windowed or len(cut.axes) != 1:
-        return bool(cut.windowed)
-    others = [use.candidate for use in cut.others]
-    may_be_sorted = any(one.has_classes and not one.comes_in_runs for one in others)
-    is_smooth = cut.width <= 64 and cut.lead.is_smooth(cut.axes[0]) and not may_be_sorted
-    return cut.axis_says(words.TIME) or cut.has_coordinate(words.TIME) or is_smooth
 
 
 def _described(stack: Sequence[Use]) -> str:
@@ -233,7 +220,7 @@ def _stacked(uses: Sequence[Use]) -> list[list[Use]]:
     for use in uses:
         one = use.candidate
         is_column = use.is_scalar and use.axes and one.path and not use.each
-        is_apart = one.is_label or one.dtype == TEXT or one is target
+        is_apart = one.is_label or one.dtype == TEXT or one is target or names_a_subject(one.name)
         key = one.input_, one.dtype, one.shape, use.axes, one.has_markers, one.open_packing
         stacks.setdefault(key if is_column and not is_apart else one, []).append(use)
     found: list[list[Use]] = []

@@ -22,6 +22,7 @@ SIDE = _set(
 """A vector with such a name describes the values within a sample, and not the samples."""
 ITEM = _set("barcodes obs id ids file files filenames")
 """A vector with such a name has a value for each sample."""
+ACTION = _set("action actions")
 PAIR = _set("clean noisy hr lr input inputs")
 """With those of `LABEL`, these tell the two sides of paired files apart."""
 SIGNAL = _set(
@@ -32,6 +33,9 @@ RATE = _set("fs sr srate sfreq rate samplerate samplingrate sampling")
 CHANNELS = _set("ch chan chans channel channels chanlocs clab electrode electrodes")
 TIME = _set("t tt time times timestamp timestamps date dates day days month year step frame frames")
 EVENT = _set("pos position latency onset onsets trial trials event events marker markers trigger")
+RECORDING = _set(
+    "episode episodes ep trajectory traj recording session trial run sequence seq repetition"
+)
 SAMPLE_AXIS = TIME | _set(
     "n sample samples obs observation record index example case trial epoch event profile prof cell"
 )
@@ -53,6 +57,13 @@ def names_a_label(words: list[str]) -> bool:
     """`Y_len` and `class_names` are about a label, but are none."""
     is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "name", "list"}
     return not is_about and any(word in LABEL or "label" in word for word in words)
+
+
+def names_a_recording(name: str) -> bool:
+    """`episode_index` and `trial` do, but not `trial_type`."""
+    return says(name, RECORDING) and {*words_in(name)} <= RECORDING | _set(
+        "id ids idx index no number"
+    )
 
 
 def names_a_rate(name: str) -> bool:
