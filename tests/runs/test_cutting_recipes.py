@@ -4,6 +4,8 @@ from collections import Counter
 
 import h5py
 import numpy as np
+import xarray as xr
+import zarr
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.io import savemat
 from scipy.signal import butter, sosfiltfilt
@@ -181,3 +183,51 @@ def test_subjects(tmp_path, rng, cook):
     assert_same_bits(found["eeg"], windows)
     assert found["age"] == ages
     assert Counter(splits_by(ages, found).values()) == {"train": 4, "test": 1}
+
+
+def test_weather(tmp_path, rng, cook):
+    (tmp_path / "weather").mkdir()
+    days = xr.date_range("2021-01-01", "2021-12-31")
+    field = xr.DataArray(rng.normal(size=(365, 2, 3)), {"time": days}, ["time", "y", "x"], "t2m")
+    for name, month in field.groupby(field.time.dt.strftime("%b")):
+        month.to_netcdf(tmp_path / f"weather/{name}.nc")
+    data, _ = cook("weather")
+    spans = [("01-01", "09-14"), ("09-15", "11-14"), ("11-15", "12-31")]
+    for split, (first, last) in zip(data.counts, spans, strict=True):
+        wanted = field.sel(time=slice(f"2021-{first}", f"2021-{last}"))
+        wanted = wanted[wanted.time.dt.day > 2].values
+        assert sorted(data.arrays(split)[:]["today"].flat) == sorted(wanted.flat)
+    assert data.manifest.splits["val"].covers == "2021-09-15 to 2021-11-14"
+
+
+def test_episodes(tmp_path, rng, cook):
+    lengths, store = rng.integers(20, 40, 10), zarr.open_group(tmp_path / "pusht.zarr", mode="w")
+    action = np.c_[np.repeat(np.arange(10), lengths), rng.random(lengths.sum())]
+    store["data/action"], store["data/state"] = action, rng.random((len(action), 5))
+    store["meta/episode_ends"] = np.cumsum(lengths)
+    _, found = cook("episodes")
+    episodes = np.split(action, np.cumsum(lengths)[:-1])
+    assert_same_bits(
+        found["action"], [e[at : at + 16] for e in episodes for at in range(len(e) - 15)]
+    )
+    assert (
+        len({(x[0, 0], split) for x, split in zip(found["action"], found["_split"], strict=True)})
+        == 10
+    )
+
+
+def test_emg(tmp_path, rng, cook):
+    (tmp_path / "ninapro").mkdir()
+    runs = [own for m in (1, 2, 3) for r in range(1, 7) for own in ((0, 0), (m, r))]
+    labels = np.repeat(runs, 30, axis=0)
+    emg = np.c_[labels, rng.random(len(labels))]
+    savemat(
+        tmp_path / "ninapro/S1.mat",
+        {"emg": emg, "restimulus": labels[:, :1], "rerepetition": labels[:, 1:]},
+    )
+    data, found = cook("emg")
+    assert data.counts == {"train": 36, "test": 18}
+    for x, movement, split in zip(found["emg"], found["movement"], found["_split"], strict=True):
+        assert (x[:, 0] == movement + 1).all() and (
+            np.isin(x[:, 1], [2, 5]) == (split == "test")
+        ).all()

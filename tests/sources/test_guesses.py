@@ -390,3 +390,65 @@ def test_variables_that_only_carry_attributes_are_left_out(tmp_path):
             file.createVariable("height", "f4", ("y", "x"))[:] = np.eye(12)
 
     assert list(run(tmp_path, guess(tmp_path, write)[0]).features) == ["height"]
+
+
+def episodes(folder, **arrays):
+    state = signal(3000, 5)
+    np.savez(folder / "a.npz", state=state, action=np.rint(100 + 9 * state[:, :2]), **arrays)
+
+
+def episodes_with_ends(folder):
+    episodes(folder, episode_ends=np.arange(100, 3001, 100))
+
+
+def episodes_with_ids(folder):
+    episodes(folder, episode_index=np.arange(3000) // 100)
+
+
+def donors(folder):
+    np.savez(folder / "a.npz", x=noise(600, 9), y=classes(600), donor_id=classes(600, count=12))
+
+
+def subjects_in_a_signal(folder):
+    np.savez(folder / "a.npz", emg=signal(48000, 4), subject=np.arange(48000) // 4000, fs=200)
+
+
+def yearly_files(folder):
+    for name, year in zip("cab", range(3), strict=True):
+        with netCDF4.Dataset(folder / f"{name}.nc", "w") as file:
+            file.createDimension("time", 8760)
+            file.createVariable("time", "f8", ["time"])[:] = np.arange(8760)
+            file["time"].units = f"hours since {2001 + year}-01-01"
+            file.createVariable("load", "f8", ["time"])[:] = signal(8760 + year, 1)[:8760, 0]
+
+
+def few_volumes(folder):
+    for number in range(4):
+        np.savez(
+            folder / f"{number}.npz",
+            x=noise(30 + number, 6, 6),
+            y=classes(30 + number),
+            age=50.5 + number,
+        )
+
+
+def one_smooth_stack(folder):
+    np.save(folder / "a.npy", signal(200, 144).reshape(200, 12, 12))
+
+
+@pytest.mark.parametrize(
+    ("write", "printed", "method"),
+    [
+        (episodes_with_ends, "recordings: {ends: episode_ends}", "exact, by recording"),
+        (episodes_with_ids, "recordings: {by: episode_index}", "exact, by recording"),
+        (donors, "group_by: donor_id", "exact, by donor_id"),
+        (subjects_in_a_signal, "recordings: {by: subject}", "exact, by subject"),
+        (yearly_files, "window:", "ordered in time, since"),
+        (few_volumes, "group_by: file", "exact, by file"),
+        (one_smooth_stack, "method: ordered", "ordered"),
+    ],
+)
+def test_the_suggested_split_keeps_together_what_belongs_together(tmp_path, write, printed, method):
+    config = guess(tmp_path, write)[0].partition("# About as likely, in place")[0]
+    assert printed in config and "stratify_by" not in config, config
+    assert run(tmp_path, config).manifest.split_method.startswith(method), config
