@@ -422,6 +422,12 @@ def yearly_files(folder):
             file.createVariable("load", "f8", ["time"])[:] = signal(8760 + year, 1)[:8760, 0]
 
 
+def months_with_dates(folder):
+    for month, name in enumerate(["jan", "feb", "mar"], 1):
+        days = np.datetime64(f"2021-0{month}-01") + np.arange(28)
+        np.savez(folder / f"{name}.npz", field=noise(28, 4, 6 + month)[..., :6], date=days)
+
+
 def few_volumes(folder):
     for number in range(4):
         np.savez(
@@ -444,6 +450,7 @@ def one_smooth_stack(folder):
         (donors, "group_by: donor_id", "exact, by donor_id"),
         (subjects_in_a_signal, "recordings: {by: subject}", "exact, by subject"),
         (yearly_files, "window:", "ordered in time, since"),
+        (months_with_dates, "time: date", "ordered in time"),
         (few_volumes, "group_by: file", "exact, by file"),
         (one_smooth_stack, "method: ordered", "ordered"),
     ],

@@ -9,6 +9,7 @@ from arrayfeed.config.split import Split
 from arrayfeed.samples.table import Table
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.division import Division
+from arrayfeed.splits.keys import DROPPED
 from arrayfeed.splits.ledger import Placed, Reach
 from arrayfeed.splits.overlap import leaking_share
 from arrayfeed.splits.ruler import Ruler
@@ -54,10 +55,13 @@ def _reaches(division: Division, assignment: Assignment) -> Iterator[tuple[str, 
     lows, highs = np.full(len(assignment.names), np.inf), np.full(len(assignment.names), -np.inf)
     for positions, _ in rule.keys.in_runs(table):
         splits = assignment.splits_of(positions)
-        if (kept := splits >= 0).any():
-            ends = ruler.ends(table, positions[kept], split.context or 0)
-            np.minimum.at(lows, splits[kept], ends.first)
-            np.maximum.at(highs, splits[kept], ends.last)
+        for number in np.unique(splits[splits != DROPPED]).tolist():
+            context = split.context if number and split.context else 0
+            first, last = ruler.ends(table, positions[splits == number], context)
+            lows[number], highs[number] = (
+                min(lows[number], first.min()),
+                max(highs[number], last.max()),
+            )
     for name, low, high in zip(assignment.names, lows.tolist(), highs.tolist(), strict=True):
         if name not in split.shares or low > high:
             continue

@@ -9,6 +9,7 @@ import numpy as np
 
 from arrayfeed.cli.inspect.guess import words
 from arrayfeed.cli.inspect.guess.inputs import GuessedInput
+from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Entry
 
@@ -161,6 +162,12 @@ class Candidate:
         """Of the stretches of a vector in which its value stays the same."""
         values = np.zeros(1) if self.vector is None else self.vector
         return np.diff(np.flatnonzero(np.r_[True, values[1:] != values[:-1], True]))
+
+    @property
+    def names_stretches(self) -> bool:
+        """It is the id of an episode or a subject, and stays the same for many places."""
+        is_id = words.names_a_recording(self.name) or names_a_subject(self.name)
+        return is_id and self.rank == 1 and len(self.run_lengths) > 1 < self.run_lengths.mean() / 2
 
     @cached_property
     def comes_in_runs(self) -> bool:

@@ -53,6 +53,7 @@ class Cut:
     ends: Candidate | None = None
     ids: tuple[Candidate, ...] = ()
     """These and `ends` tell where the recordings within one array end."""
+    time: Candidate | None = None
 
     @property
     def uses(self) -> tuple[Use, ...]:

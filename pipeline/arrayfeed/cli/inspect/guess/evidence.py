@@ -56,6 +56,8 @@ def _support(use: Use, cut: Cut) -> float:
     one, lead = use.candidate, cut.lead
     if one.is_coordinate or (one.is_side and lead.rank > 1):
         return 0
+    if one.names_stretches:  # It shows the axis, and suits rows and windows alike.
+        return 2
     # Without its name, a short vector of few values may as well describe the channels.
     is_short = cut.axes and cut.places < cut.width
     as_label = (

@@ -12,7 +12,7 @@ from arrayfeed.cli.inspect.guess.candidates import Candidate
 from arrayfeed.cli.inspect.guess.cuts import Cut, Use
 from arrayfeed.cli.inspect.guess.draft import Draft
 from arrayfeed.cli.inspect.guess.evidence import ENOUGH_SAMPLES
-from arrayfeed.cli.inspect.guess.splitting import FRACTIONS, division
+from arrayfeed.cli.inspect.guess.splitting import FRACTIONS, split_keys
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, VAL
@@ -95,6 +95,8 @@ class Proposal:
         paths = {"ends": [cut.ends.path] if cut.ends else [], "by": [one.path for one in cut.ids]}
         if stated := {key: self._filled(own) for key, own in paths.items() if own}:
             config.put("recordings", stated, "guess: several recordings lie end to end")
+        if cut.time:
+            config.put("time", self._filled([cut.time.path]), "guess: the time of each place")
 
     def _window(self, config: Draft) -> None:
         cut, size = self.cut, self._size
@@ -183,7 +185,7 @@ class Proposal:
         else:
             features = {name: stack[0] for name, stack in self._features.items() if not stack[1:]}
             has_classes = "class" in config.fields["features"].fields.keys() - self._features
-            keys, reason = division(self.cut, features, has_classes)
+            keys, reason = split_keys(self.cut, features, has_class_folders=has_classes)
             split = config.section("split", f"guess: {reason}")
             for key, value in {"fractions": FRACTIONS, **keys}.items():
                 split.put(key, value)
