@@ -37,8 +37,10 @@ class Ruler:
             low, stop = covered(rest, located._replace(starts=starts))
             high = stop - 1
         if self.timeline:
-            ends = [_ravelled(own, located.lengths) + located.first_places for own in (low, high)]
-            return _in_order(table, positions, *map(self.timeline.at, ends))
+            corners = (low, high) if window else (low,)
+            places = (_ravelled(own, located.lengths) + located.first_places for own in corners)
+            times = list(map(self.timeline.at, places))
+            return _in_order(table, positions, times[0], times[-1])
         if self.restarts and not table.has_sample_axes:  # Each array is a place of its file.
             return Ends(*[table.locate(positions)[1].astype(np.float64)] * 2)
         before = 0.0 if self.restarts else located.first_places.astype(np.float64)
