@@ -204,10 +204,11 @@ def test_folds_divide_train_as_the_split_says(tmp_path, split, unit, sizes):
 def test_folds_of_a_given_train_are_stratified(tmp_path):
     write(tmp_path / "train", range(6))
     write(tmp_path / "test", [6])
-    split = {"names": ["train", "test"], "folds": 4, "stratify_by": "y"}
+    split = {"names": ["train", "test"], "folds": 2, "stratify_by": "y"}
     data = build(tmp_path, PLAIN, input="{split}", split=split)
-    for k in range(4):
-        assert sorted(data.fold(k).arrays("val")[:]["y"]) == [*"A" * 40, *"N" * 40, *"V" * 40]
+    for k in range(2):
+        assert sorted(data.fold(k).arrays("val")[:]["y"]) == [*"A" * 80, *"N" * 80, *"V" * 80]
+        assert len(set(members(data.fold(k), "val") // 80)) == 3
         assert members(data.fold(k), "test").tolist() == list(range(80))
 
 

@@ -124,6 +124,17 @@ def test_classes_are_told_from_ids_and_measurements(tmp_path, rng, labels, steps
     assert data.manifest.split_method.startswith(method)
 
 
+def test_a_subject_with_several_files_stays_in_one_split(tmp_path, rng):
+    keys = {"features": {"x": X, "subject": OF_FILE}, "input": "*.npz", "split": SPLIT}
+    write_labels(tmp_path, rng, np.arange(30) % 10)
+    build(tmp_path, **keys)
+    for subject in range(10):
+        np.savez(tmp_path / f"new{subject}.npz", x=rng.normal(size=(20, 3)), label=subject)
+    data = build(tmp_path, options={"append": True}, **keys)
+    train, test = (set(data.arrays(split)[:]["subject"]) for split in data.counts)
+    assert (len(train), len(test)) == (8, 2)
+
+
 def test_too_few_labelled_files_are_asked_about_and_each_answer_works(tmp_path, rng):
     write_labels(tmp_path, rng, np.arange(20.0))
     keys = {"features": {"x": X, "y": OF_FILE}, "input": "*.npz", "where": {"y": {"max": 2}}}
@@ -134,11 +145,12 @@ def test_too_few_labelled_files_are_asked_about_and_each_answer_works(tmp_path, 
     assert (data.counts["test"], data.manifest.splits["test"].covers) == (12, "places 16 to 19")
 
 
-@pytest.mark.parametrize("kind", ["smooth", "blocks", "complex", "columns"])
+@pytest.mark.parametrize("kind", ["smooth", "markers", "blocks", "complex", "columns"])
 def test_near_copies_in_one_file_are_asked_about(tmp_path, rng, kind):
     x = lfilter([1], [1, -0.9], rng.normal(size=(2000, 3)), axis=0)
     arrays = {
         "smooth": {"x": x},
+        "markers": {"x": np.where(rng.random((2000, 60)) < 0.02, -9999, x.repeat(20, axis=1))},
         "blocks": {"x": clusters(rng, 200, size=3).reshape(600, -1)},
         "complex": {"x": x * 1j},
         "columns": dict(zip("abc", x.T, strict=True)),
@@ -160,7 +172,9 @@ def test_samples_that_are_sorted_by_class_keep_the_random_split(
     )
     y = {"one_hot": np.eye(classes)[y], "text": y.astype(str)}.get(label, y)
     for number, rows in enumerate(np.split(np.arange(1000), files)):
-        np.savez(tmp_path / f"{number}.npz", x=x[rows], y=y[rows], row=np.c_[rows, 2 * rows])
+        np.savez(
+            tmp_path / f"{number}.npz", x=x[rows], y=y[rows], row=np.c_[rows, rows**2, -(rows**3)]
+        )
     features = {"x": X, "row": {"path": "row", "sample_axis": 0}, **({"y": Y} if label else {})}
     chosen, stated = (
         everything(build(tmp_path, features, input="*.npz", output=str(n), split=SPLIT | keys))

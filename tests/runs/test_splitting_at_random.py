@@ -148,9 +148,9 @@ def assert_apart(parts, column, context=0):
 
 def assert_kept_apart(parts, method, context=0):
     assert_apart(parts, ID, context)
-    if "by recording" in method or "by kind" in method:
+    if ", by " in method:
         assert_apart(parts, RECORDING)
-    if ("in time" in method or "dates" in method) and "within" not in method:
+    elif ("in time" in method or "stated times" in method) and "within" not in method:
         for earlier, later in itertools.pairwise(parts):
             assert max(x[-1, TIME] for x in earlier) < min(x[context, TIME] for x in later)
 

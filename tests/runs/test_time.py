@@ -102,6 +102,7 @@ DATES = pd.date_range("2021-03-05", periods=40)[::-1]
                 "%d %B %Y",
                 "%Y/%m/%d",
                 "%Y%m%d",
+                "%F_%T",
                 " %FT01:00+01:00",
             )
         ),
@@ -158,6 +159,7 @@ def test_what_cannot_be_followed_is_refused(tmp_path, times, keys, message):
         (np.r_[0:10, 365:375], {"time": "none"}, 18),
         (np.r_[0:5, 7:12, 14:19], {}, 9),
         (np.r_[0:5, 7:12, 14:19], {"recordings": {"gap": 3}}, 13),
+        (np.cumsum(np.random.default_rng(0).normal(20, 5, 60)), {}, 58),
         (np.cumsum([31, 28, 31, 30, 31, 30]), {}, 4),
         (np.cumsum([1, 5, 0.2, 12, 2, 0.1, 7, 3000, 1, 4]), {}, 6),
         (np.float32(2**24 + 2.5 * np.arange(12)), {}, 10),
@@ -169,6 +171,22 @@ def test_a_gap_ends_a_recording_also_in_new_files(tmp_path, days, keys, windows)
     assert data.counts["train"] == len(next(data.read(tmp_path / "a.nc"))["x"]) == windows
     assert data.manifest.gaps == (len(days) - 2 - windows) // 2
     assert data.origin(windows - 1).place == len(days) - 3
+
+
+def test_windows_of_yearly_files_hold_out_the_last_years_whole(tmp_path):
+    for year, name in enumerate("hcafbgde"):
+        netcdf(tmp_path / f"{name}.nc", np.arange(30) + 366 * year)
+    data = build(tmp_path, X, input="*.nc", window={"size": 5}, split=SPLIT)
+    assert data.counts["test"] == 12 and covers(data)[1] == "2006-01-05 to 2007-02-04"
+
+
+def test_lost_values_do_not_part_a_recording_between_splits(tmp_path):
+    for patient in range(8):
+        times = np.delete(np.arange(60), [20, 40])
+        netcdf(tmp_path / f"{patient}.nc", times + 100 * patient, times=times)
+    data = build(tmp_path, X, input="*.nc", window={"size": 5}, split=SPLIT | {"folds": 2})
+    parts = [by_split(data)["test"], *(by_split(data.fold(k))["val"] for k in range(2))]
+    assert [len({x // 100 for x in part}) for part in parts] == [2, 3, 3]
 
 
 def test_a_label_for_a_whole_array_keeps_its_parts_together(tmp_path, rng):

@@ -428,6 +428,11 @@ def months_with_dates(folder):
         np.savez(folder / f"{name}.npz", field=noise(28, 4, 6 + month)[..., :6], date=days)
 
 
+def slices_named_by_patient(folder):
+    for n in range(40):
+        np.save(folder / f"case{n // 4:04}_slice{n % 4}.npy", noise(40, 6, 6)[n])
+
+
 def few_volumes(folder):
     for number in range(4):
         np.savez(
@@ -451,6 +456,7 @@ def one_smooth_stack(folder):
         (subjects_in_a_signal, "recordings: {by: subject}", "exact, by subject"),
         (yearly_files, "window:", "ordered in time, since"),
         (months_with_dates, "time: date", "ordered in time"),
+        (slices_named_by_patient, "group_by: subject", "exact, by subject"),
         (few_volumes, "group_by: file", "exact, by file"),
         (one_smooth_stack, "method: ordered", "ordered"),
     ],

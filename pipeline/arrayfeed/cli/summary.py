@@ -28,7 +28,10 @@ def summarize(contents: Contents, *, in_detail: bool = False) -> str:
         files, cells = manifest.skipped_files, manifest.skipped_samples
         lines.append(f"Skipped {counted(files, 'file')} and {counted(cells, 'cell')}.")
     if manifest.gaps:
-        lines.append(f"Time has {counted(manifest.gaps, 'gap')}, and each ends a recording.")
+        gaps = counted(manifest.gaps, "gap")
+        lines.append(
+            f"Time has {gaps}, and each ends a recording. `recordings.gap` sets their size."
+        )
     method = f" ({manifest.split_method})" * (manifest.split_method != "one split")
     lines += ["", f"Splits{method}", *_table(_splits(contents))]
     if contents.folds:

@@ -12,7 +12,7 @@ from arrayfeed.schema import Values
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(nan|inf)", re.IGNORECASE)
 _SUBJECT = re.compile(
-    r"(subject|subj|patient|donor|participant|individual|person|speaker|animal|mouse)s?"
+    r"(subject|subj|patient|pid|donor|participant|individual|person|speaker|animal|mouse)s?"
     r"[_. -]?(ids?|idx|index|no|nr|num|number|name|code)?",
     re.IGNORECASE,
 )

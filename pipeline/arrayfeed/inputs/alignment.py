@@ -207,6 +207,8 @@ def _hint(other: Measured, rows: Values, windowed: bool = False) -> str:
     fitting += ["`each: window`"] * int(windowed and other.count == samples)
     if not fitting and other.arrays == recordings and other.info.axes and other.column.each:
         fitting = ["`each: recording` and `sample_axis: none`"]
+    if not fitting and other.column.unit == "recording" and rows["part"].any():
+        return "For an id with a value at each place, add its path to `recordings.by`."
     return f"{' or '.join(fitting)} would fit feature {other.column.name!r}." if fitting else ""
 
 

@@ -135,5 +135,5 @@ class Catalog:
             )
         return NothingLeftError(
             f"The input has no array {cause}, from {self.file_sets[0].files[0]} on. "
-            "Check `path` and `sample_axis` with `arrayfeed inspect`."
+            "Check `path`, `sample_axis` and any `recordings` with `arrayfeed inspect`."
         )

@@ -1,5 +1,6 @@
 """Dates that are written as text. pandas parses them."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from arrayfeed.schema import Values
 
 _ISO = "ISO8601"
+_TEXTS_TRIED = 50
+"""pandas finds no format in some dates, such as those at 12 AM."""
 _BLANK = ("", "nat", "nan")
 
 
@@ -17,8 +20,9 @@ def date_parser(runs: Callable[[], Iterable[Values]]) -> Callable[[Values], Valu
 
     It gives seconds since 1970, in UTC where the texts have a time zone.
     """
-    first = next((text.strip() for run in runs() for text in run if not _is_blank(text)), "")
-    formats, differing = _formats_for(first), None
+    texts = (text.strip() for run in runs() for text in run if not _is_blank(text))
+    some = list(itertools.islice(texts, _TEXTS_TRIED)) or [""]
+    first, formats, differing = some[0], next(filter(None, map(_formats_for, some)), []), None
     if formats == [_ISO]:
         return lambda texts: _parsed(texts, _ISO)
     for run in runs():
@@ -61,9 +65,10 @@ def _is_blank(text: str) -> bool:
 def _parsed(texts: Values, format_: str) -> Values:
     import pandas as pd
 
-    dates: Any = pd.to_datetime(
-        pd.Series(texts, dtype=object).str.strip(), format=format_, utc=True, errors="coerce"
-    )
+    plain = pd.Series(texts, dtype=object).str.strip()
+    if format_ == _ISO:  # WRF writes 2021-01-27_00:00:00.
+        plain = plain.str.replace("_", " ")
+    dates: Any = pd.to_datetime(plain, format=format_, utc=True, errors="coerce")
     for text in texts[dates.isna()]:
         if not _is_blank(text):
             raise ValueError(f"has {text!r}, which is no date, or is not written like the others")

@@ -177,7 +177,11 @@ def _changes(ids: Vectors, position: int, length: int) -> Values:
 def _starts_before(ends: Vectors, position: int, length: int) -> Values:
     vector = ends[position]
     if not is_number(vector.dtype) or 0 in vector.shape:
-        raise ends.error(vector, "has no numbers, and needs the place after each recording.")
+        raise ends.error(
+            vector,
+            "has no numbers, and needs the place after each recording. From "
+            "flags at their last places, np.flatnonzero(done) + 1 gives those.",
+        )
     places = np.concatenate(list(values_of(vector))).astype(np.float64)
     steps = np.diff(places, prepend=0)
     if (steps >= 0).all() and (places == np.rint(places)).all() and places[-1] == length:

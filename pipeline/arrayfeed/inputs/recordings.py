@@ -134,10 +134,8 @@ class Recordings:
         """Then only an event's place tells its recording, and a sample's index does not."""
         return bool((self.rows["span"] > 1).any())
 
-    def groups_of(self, recordings: Values) -> Values:
-        """For each recording, the first of those that it must share a split with."""
-        if not self.parts_share_labels:
-            return recordings
+    def uncut(self, recordings: Values) -> Values:
+        """For each recording, the first part of the one that it was cut from."""
         firsts: Values = recordings - self.rows["part"][self._find(recordings, "recording")[0]]
         return firsts
 

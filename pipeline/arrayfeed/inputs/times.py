@@ -29,6 +29,8 @@ GAP_ADVICE = (
 )
 _GAP, _IRREGULAR_GAP = 1.5, 100.0
 """In usual steps. Times that come at random have many steps above the first, and no gaps."""
+_JITTER = 8
+"""In median deviations from the usual step. Normal noise exceeds that once in 30 million steps."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,10 @@ class TimeAxis:
         for first, times in with_previous(self.runs()):
             steps = np.diff(times.astype(np.int64) if times.dtype.kind == "u" else times)
             if not usual:
-                usual, is_regular = _usual_step(steps)
-                if usual and not (is_regular or is_windowed or longest):
+                usual, jitter = _usual_step(steps)
+                if usual and not (jitter is not None or is_windowed or longest):
                     return found[0]  # Otherwise nearly every sample might be a recording.
-                limit = longest or (_GAP if is_regular else _IRREGULAR_GAP)
+                limit = longest or (_IRREGULAR_GAP if jitter is None else max(_GAP, 1 + jitter))
             # float32 may be too coarse to tell a step from a gap.
             is_coarse = self.vectors[0].dtype == "float32"
             slack = np.spacing(abs(times[1:]).astype(np.float32)) if is_coarse else 0
@@ -92,15 +94,20 @@ class TimeAxis:
         return np.concatenate(found)
 
 
-def _usual_step(steps: Values) -> tuple[float, bool]:
-    """The median step in the main direction, and whether at least half of all are about that."""
+def _usual_step(steps: Values) -> tuple[float, float | None]:
+    """The median step in the main direction, and the share of it that jitter may add.
+
+    That is None for irregular times, fewer than half of whose steps are near the median.
+    """
     steps = steps[abs(steps) > 0]
     if not len(steps):
-        return 0, True
+        return 0, 0
     sign = 1 if 2 * (steps > 0).sum() >= len(steps) else -1
     usual = sign * float(np.quantile(abs(steps[sign * steps > 0]), 0.5, method="lower"))
     ratios = steps / usual
-    return usual, bool(((ratios >= 1 / _GAP) & (ratios <= _GAP)).mean() >= 0.5)
+    if ((ratios >= 1 / _GAP) & (ratios <= _GAP)).mean() < 0.5:
+        return usual, None
+    return usual, _JITTER * float(np.quantile(abs(ratios - 1), 0.5, method="lower"))
 
 
 def time_axes(

@@ -154,6 +154,7 @@ def _deal(request: Request, executor: Executor, catalog: Catalog, table: Table) 
         table=table,
         select=partial(run_select, executor, table),
         time_role=catalog.time_role,
+        has_gaps=catalog.gaps > 0,
         timeline=cache(partial(write_timeline, config, catalog, times)),
         ledger=request.extension.ledger if request.extension else None,
         trial=bool(request.options.sample),

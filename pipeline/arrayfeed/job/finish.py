@@ -208,6 +208,11 @@ class _Staging:
         yield from split_warnings(built.division, built.assignment, manifest.counts)
         if folded := built.folded:
             yield from split_warnings(folded.division, folded.assignment, {})
+        if manifest.gaps and config.split.until and not config.split.until_dates:
+            yield (
+                "`until` counts places from the start of every recording, and so again after each "
+                "gap in time. For one border in the whole series, give dates."
+            )
         yield from Selector.of(config).unmet(ledger.met)
         yield from describe_aliases(self._request.unread)
         yield from built.graph.load().warnings

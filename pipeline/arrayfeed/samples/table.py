@@ -93,9 +93,11 @@ class Table:
             return self.windows(positions).recordings
         return self.recordings.convert(self.indexes(positions), "sample", "recording")
 
-    def groups_of(self, positions: Values) -> Values:
+    def groups_of(self, positions: Values, *, joins_parts: bool = False) -> Values:
         """The recording that each sample counts for in a split."""
-        return self.recordings.groups_of(self.recordings_of(positions))
+        recordings = self.recordings_of(positions)
+        is_joined = joins_parts or self.recordings.parts_share_labels
+        return self.recordings.uncut(recordings) if is_joined else recordings
 
     def stretches(self) -> Iterator[Values]:
         """All positions, in runs of a bounded length."""

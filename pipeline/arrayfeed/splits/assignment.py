@@ -34,6 +34,8 @@ class Assignment:
     straddling: Values = field(default_factory=lambda: np.empty((0, 2), np.int64))
     """Ranges of positions that are dropped since they overlap a window of an earlier split."""
     straddlers: int = 0
+    timeline: Timeline | None = None
+    """Set if the splits follow time."""
 
     @property
     def table(self) -> Table:
@@ -114,7 +116,7 @@ def as_counted(
         rule = rule.at(_stated_borders(split, timeline)) if split.until else rule.for_counts(counts)
     else:
         rule = rule_named("ordered" if decided else split.method)(*fields)
-    result = Assignment(split.all_names, rule)
+    result = Assignment(split.all_names, rule, timeline=timeline)
     may_straddle = window and not decided and (division.overlap or isinstance(rule, Borders))
     if may_straddle and not split.allow_overlap:
         return _without_straddlers(result, counts if split.counts else None)
@@ -147,7 +149,8 @@ def _without_straddlers(planned: Assignment, wanted: "Values | None") -> tuple[A
             break
         whole = replace(planned, rule=rule.for_counts(due))
     straddling = np.concatenate(ranges)
-    return Assignment(planned.names, rule, straddling, int(lost.sum())), rule.counts - lost
+    result = replace(planned, rule=rule, straddling=straddling, straddlers=int(lost.sum()))
+    return result, rule.counts - lost
 
 
 def _check_classes(split: Split, keys: Keys) -> None:
@@ -200,7 +203,8 @@ def _check_none_empty(assignment: Assignment, totals: Values, split: Split) -> N
         elif split.until:
             advice = (
                 "No whole sample lies between its borders. In `until`, a whole number is a place "
-                'of each recording, and a time is a date or a number in quotes, like "2020".'
+                "of each recording, which a gap in time ends. A time is a date, or a number in "
+                'quotes like "2020".'
             )
         elif len(assignment.straddling):
             advice = "Its windows all overlap the split before. Raise its fraction."

@@ -5,7 +5,7 @@ import numpy as np
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
-from arrayfeed.splits.division import Division
+from arrayfeed.splits.division import BY_UNCUT, Division
 from arrayfeed.splits.facts import Facts
 from arrayfeed.splits.shares import balance
 from arrayfeed.text import counted
@@ -16,13 +16,7 @@ def choose(stated: Division, facts: Facts) -> Division:
     if facts.file_labels:
         return _for_labelled_files(stated, facts)
     if reason := facts.why_recordings_matter:
-        if facts.times_across_recordings >= _groups_needed(stated.split):
-            return stated.choosing("the recordings follow one another in time", method="ordered")
-        if suffice(facts.recording_sizes, stated.split):
-            return stated.choosing(reason, group_by=BY_RECORDING)
-        return stated.choosing(
-            f"{reason}, and the recordings are too few or too unequal", method="ordered"
-        )
+        return _for_recordings(stated, facts, reason)
     if facts.lie_along_time:
         return stated.choosing("the samples lie along a time", method="ordered")
     if name := facts.feature_like_its_neighbours:
@@ -48,9 +42,14 @@ def _for_labelled_files(stated: Division, facts: Facts) -> Division:
     if scarce and len(scarce) == len(classes) and not split.counts:
         reason = f"a class of {scarce[0].name!r} is in too few files"
         return stated.choosing(reason, method="ordered", within=BY_FILE)
+    strata = split.label_features or tuple(label.name for label in classes)
+    keys = {"stratify_by": strata} if strata else {}
+    for label in labels if not scarce else ():
+        if suffice(label.subject_sizes, split):
+            return stated.choosing(
+                f"several files share a {label.name}", group_by=label.name, **keys
+            )
     if not scarce and suffice(facts.file_sizes, split):
-        strata = split.label_features or [label.name for label in classes]
-        keys = {"stratify_by": tuple(strata)} if strata else {}
         return stated.choosing(reason, group_by=BY_FILE, **keys)
     raise _asking(
         reason,
@@ -58,6 +57,21 @@ def _for_labelled_files(stated: Division, facts: Facts) -> Division:
         "Add `group_by: file` to `split` to hold out whole files all the same, or `within: file` "
         "to hold out the end of each, which tests on files that training has seen.",
     )
+
+
+def _for_recordings(stated: Division, facts: Facts, reason: str) -> Division:
+    split = stated.split
+    if facts.times_across_recordings >= _groups_needed(split):
+        return stated.choosing("the recordings follow one another in time", method="ordered")
+    # A few lost values must not put the halves of one trial into two splits.
+    for unit, sizes in ((BY_UNCUT, facts.uncut_sizes), (BY_RECORDING, facts.recording_sizes)):
+        if not suffice(sizes, split):
+            continue
+        if not split.stratify_by and facts.start_at_other_times(joins_parts=unit == BY_UNCUT):
+            return stated.choosing(reason, method="ordered", group_by=unit)
+        return stated.choosing(reason, group_by=unit)
+    reason += ", and the recordings are too few or too unequal"
+    return stated.choosing(reason, method="ordered")
 
 
 def _asking(reason: str, facts: Facts, advice: str) -> UsageError:

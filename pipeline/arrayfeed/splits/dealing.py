@@ -48,6 +48,7 @@ class Dealer:
     table: Table
     select: KeySelection
     time_role: TimeRole | None
+    has_gaps: bool = False
     timeline: Callable[[], Timeline]
     """It is called only if the split depends on time, and then perhaps several times."""
     ledger: Ledger | None = None
@@ -74,7 +75,7 @@ class Dealer:
         split = self.config.split.into_folds(count_folds(first, assignment, earlier))
         train = assignment.names.index(TRAIN)
         # Recordings that were enough for the splits may be too few for the folds.
-        follows_first = first.choice and first.split.group_by != BY_RECORDING
+        follows_first = first.choice and not first.chose_recordings
         if follows_first and not earlier:
             division = self._stated(split).choosing(first.reason, **first.choice)
         else:
@@ -105,7 +106,8 @@ class Dealer:
             division = stated
         elif not earlier:
             division = choose(
-                stated, Facts(config, self.table, among, self.time_role, self.timeline)
+                stated,
+                Facts(config, self.table, among, self.time_role, self.has_gaps, self.timeline),
             )
         elif earlier.choice or not stated.overlap:
             division = stated.choosing("", **earlier.choice)

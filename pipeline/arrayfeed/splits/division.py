@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from arrayfeed.config.split import Split
+from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
+
+BY_UNCUT = "uncut recording"
+"""A `group_by` that only a run chooses: recordings as they were before gaps in time cut them."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,24 @@ class Division:
 
     def choosing(self, reason: str, **choice: Any) -> Self:
         split = self.split.model_copy(update=choice)
-        return replace(self, split=split, choice=choice, reason=reason)
+        group = choice.get("group_by")
+        feature = self.feature if group in (None, BY_FILE, BY_RECORDING, BY_UNCUT) else group
+        return replace(self, split=split, feature=feature, choice=choice, reason=reason)
 
     @property
     def unit(self) -> str | None:
         """`file` or `recording`, if each of those is a group or is divided by itself."""
-        return None if self.feature else self.split.group_by or self.split.within
+        if self.feature:
+            return None
+        return BY_RECORDING if self.joins_parts else self.split.group_by or self.split.within
+
+    @property
+    def joins_parts(self) -> bool:
+        return not self.feature and self.split.group_by == BY_UNCUT
+
+    @property
+    def chose_recordings(self) -> bool:
+        return self.choice.get("group_by") in (BY_RECORDING, BY_UNCUT)
 
     @property
     def is_ordered(self) -> bool:
@@ -65,6 +80,6 @@ class Division:
         if split.groups or (split.names and not split.carve):
             return "named groups" if split.groups else "given"
         if split.until:
-            return f"ordered, until the stated {'dates' if split.until_dates else 'places'}"
+            return f"ordered, until the stated {'times' if split.until_dates else 'places'}"
         method = "exact" if split.method in (None, "given") else str(split.method)
         return f"{method} in time" if self.follows_time else method

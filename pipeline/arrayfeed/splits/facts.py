@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from arrayfeed.config.model import Config
+from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.inputs.times import TimeRole
 from arrayfeed.samples.table import Table
 from arrayfeed.samples.timeline import Timeline
@@ -25,8 +26,10 @@ class FileLabel:
     name: str
     is_class: bool
     is_declared: bool
-    """Its steps call it a class."""
+    """Its steps or `stratify_by` call it a class."""
     files_of_rarest: int
+    subject_sizes: Values
+    """The samples of each subject, if it names those and some have several files."""
 
     @property
     def is_surely_class(self) -> bool:
@@ -40,6 +43,7 @@ class Facts:
     table: Table
     among: Among
     time_role: TimeRole | None
+    has_gaps: bool
     timeline: Callable[[], Timeline]
 
     @cached_property
@@ -60,6 +64,18 @@ class Facts:
         filled: Values = sizes[sizes > 0]
         return filled
 
+    @property
+    def uncut_sizes(self) -> Values:
+        """The same before gaps in time cut them. There are none unless gaps alone have done so."""
+        config, table = self.config, self.table
+        if not self.has_gaps or (config.recordings and config.recordings.paths):
+            return np.empty(0, np.int64)
+        sizes = self._count(
+            partial(table.groups_of, joins_parts=True), int(table.first_recordings[-1])
+        )
+        filled: Values = sizes[sizes > 0]
+        return filled
+
     def _count(self, owners_of: Callable[[Values], Values], owners: int) -> Values:
         counts = np.zeros(owners, np.int64)
         for positions in self.table.stretches():
@@ -76,20 +92,26 @@ class Facts:
         return list(filter(None, map(self._file_label, names)))
 
     def _file_label(self, name: str) -> FileLabel | None:
-        table, counts = self.table, Counter[object]()
+        table, counts, sizes = self.table, Counter[str](), Counter[str]()
         [(column, store)] = table.columns_of([name])
-        for number in store.extents_of(table.first_indexes[:-1][self._by_file_set > 0]).tolist():
+        numbers = store.extents_of(table.first_indexes[:-1][self._by_file_set > 0])
+        for number, size in zip(numbers.tolist(), self.file_sizes.tolist(), strict=True):
             extent = store.extents[number]
             assert isinstance(extent, Constant)
-            counts[str(column.views[name].apply(extent.value[np.newaxis]).ravel().tolist())] += 1
+            value = str(column.views[name].apply(extent.value[np.newaxis]).ravel().tolist())
+            counts[value], sizes[value] = counts[value] + 1, sizes[value] + size
         if len(counts) < 2:
             return None
         files, kind, steps = counts.total(), table.raw[name], self.config.features[name].steps
         is_declared = any(step.name in ("vocabulary", "one_hot") for step in steps)
+        is_declared |= name in self.config.split.label_features
         are_few = len(counts) <= max(min(_FEW_CLASSES, files / 2), files**0.5)
         can_stratify = kind.size == 1 and not (kind.varies or kind.is_complex or "[nan]" in counts)
-        is_class = can_stratify and (is_declared or are_few)
-        return FileLabel(name, is_class, is_declared, min(counts.values()))
+        is_subject = names_a_subject(name) and not is_declared
+        is_class = can_stratify and (is_declared or are_few) and not is_subject
+        has_subjects = is_subject and can_stratify and len(counts) < files
+        subject_sizes = np.array(list(sizes.values()) if has_subjects else [], np.int64)
+        return FileLabel(name, is_class, is_declared, min(counts.values()), subject_sizes)
 
     @property
     def why_recordings_matter(self) -> str | None:
@@ -118,6 +140,17 @@ class Facts:
         if self.time_role != "across" or not self.lie_along_time:
             return 0
         return int(self.timeline().arrays["times"].sum())
+
+    def start_at_other_times(self, *, joins_parts: bool) -> bool:
+        """Whether most recordings begin at a time of their own, unlike runs that share a clock."""
+        if self.time_role != "within":
+            return False
+        recordings = self.table.recordings
+        rows = recordings.rows["places"] > 0
+        if joins_parts or recordings.parts_share_labels:
+            rows &= recordings.rows["part"] == 0
+        starts = self.timeline().at(recordings.firsts["place"][rows])
+        return bool(2 * len(np.unique(starts)) > recordings.rows["count"][rows].sum())
 
     @property
     def feature_like_its_neighbours(self) -> str | None:

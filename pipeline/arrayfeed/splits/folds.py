@@ -7,7 +7,7 @@ import numpy as np
 
 from arrayfeed import seeded
 from arrayfeed.config.model import Config
-from arrayfeed.config.split import BY_RECORDING, MAX_FOLDS, TRAIN
+from arrayfeed.config.split import MAX_FOLDS, TRAIN
 from arrayfeed.errors import UsageError
 from arrayfeed.samples.table import Table
 from arrayfeed.samples.timeline import Timeline
@@ -37,9 +37,9 @@ def count_folds(first: Division, assignment: Assignment, earlier: Placed | None)
         groups[key.group] += size
     filled = len(+groups)
     count = split.folds if isinstance(split.folds, int) else filled
-    needs_groups = split.group_by and first.choice.get("group_by") != BY_RECORDING
+    needs_groups = split.group_by and not first.chose_recordings
     if needs_groups and not earlier and not 2 <= count <= min(filled, MAX_FOLDS):
-        chosen = f" The files stay whole, since {first.reason}." if first.choice else ""
+        chosen = f" Those stay whole, since {first.reason}." if first.choice else ""
         raise UsageError(
             f"`train` has {counted(filled, 'group')} of `group_by: {split.group_by}`, which "
             f"does not suit `folds: {split.folds}`: each of 2 to {MAX_FOLDS:,} folds needs one."

@@ -170,14 +170,19 @@ def _others(values: Values, draw: _Drawn) -> Iterator[Values]:
 
 
 def _standardized(values: Values) -> Values:
-    """Each value on a scale of its own. Those that are constant or only count up are left out."""
+    """Each value on a scale of its own, without those that are constant, count or are sorted."""
     with np.errstate(all="ignore"):
         values = np.where(np.isfinite(values), values, 0)
         steps = abs(values[:, _NEXT] - values[:, :1]).min(axis=1)
         usual = np.median(steps, axis=0)
-        counts_up = (usual > 0) & (np.isclose(steps, usual, 1e-3, 0).mean(axis=0) > 0.9)
+        counts = (usual > 0) & (np.isclose(steps, usual, 1e-3, 0).mean(axis=0) > 0.9)
+        changes = np.diff(values[:, _SELF], axis=0)
+        is_sorted = (changes > 0).all(axis=0) | (changes < 0).all(axis=0)
+        # A few outliers, such as -9999 for a missing value, would outweigh all the rest.
+        low, high = np.quantile(values, [0.05, 0.95], axis=(0, 1))
+        values = np.where(low < high, np.clip(values, low, high), values)
         spread = values.std(axis=(0, 1))
-        kept = (spread > 0) & np.isfinite(spread) & ~counts_up
+        kept = (spread > 0) & np.isfinite(spread) & ~counts & ~is_sorted
         return np.asarray(values[..., kept] / spread[kept])
 
 

@@ -61,7 +61,7 @@ def _in_order(table: Table, positions: Values, one: Values, other: Values) -> En
             raise SampleError(
                 table.columns[0].name,
                 row,
-                "its `time` is missing, and the split follows time. Mend it, leave such samples "
-                "out with `where`, or write `time: none`.",
+                "its `time` is missing, and the split follows time. Mend it, or write `time: none` "
+                "and state `split.method`.",
             )
     return Ends(np.minimum(one, other), np.maximum(one, other))

@@ -39,11 +39,11 @@ class Selector:
         return list(dict.fromkeys(filter(None, names)))
 
     def has_keys_of(self, other: "Selector") -> bool:
-        return (self.features, self.division.unit, self.division.split.label_features) == (
-            other.features,
-            other.division.unit,
-            other.division.split.label_features,
+        ours, theirs = (
+            (own.split.group_by, own.split.within, own.split.label_features)
+            for own in (self.division, other.division)
         )
+        return ours == theirs
 
     def reads_samples(self, table: Table) -> bool:
         """Otherwise the keys follow from the files alone."""
@@ -86,9 +86,12 @@ class Selector:
                 np.arange(table.first_recordings[-1] + 1), "recording", "sample"
             )
         starts = np.unique(table.samples_before(firsts))
-        owners = table.locate(starts[:-1])[0], table.groups_of(starts[:-1])
+        owners = table.locate(starts[:-1])[0], self._recordings(table, starts[:-1])
         for size, *owner in zip(np.diff(starts), *owners, strict=True):
             yield Tally(int(size), [(self._key(table, *map(int, owner)), int(size))])
+
+    def _recordings(self, table: Table, positions: Values) -> Values:
+        return table.groups_of(positions, joins_parts=self.division.joins_parts)
 
     def _key(self, table: Table, file_set: int, recording: int) -> Key:
         own = table.file_sets[file_set]
@@ -118,7 +121,7 @@ class Selector:
         groups = _buckets if is_array else _scalars
         parts = [
             table.locate(positions[kept])[0],
-            table.groups_of(positions[kept])
+            self._recordings(table, positions[kept])
             if by_recording and len(kept)
             else np.full(len(kept), None),
             _key_values(division.feature, batch, kept, groups),

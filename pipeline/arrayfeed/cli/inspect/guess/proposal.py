@@ -1,6 +1,7 @@
 """A cut as a config: its window, its features and its split."""
 
 import math
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from arrayfeed.cli.inspect.guess.candidates import Candidate
 from arrayfeed.cli.inspect.guess.cuts import Cut, Use
 from arrayfeed.cli.inspect.guess.draft import Draft
 from arrayfeed.cli.inspect.guess.evidence import ENOUGH_SAMPLES
-from arrayfeed.cli.inspect.guess.splitting import FRACTIONS, split_keys
+from arrayfeed.cli.inspect.guess.splitting import FRACTIONS, split_keys, subject_in_names
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, VAL
@@ -53,6 +54,9 @@ class Proposal:
         features = config.section("features")
         for name, stack in self._features.items():
             self._feature(features.section(name, _described(stack)), stack)
+        if self._subject_pattern:
+            subject = features.section("subject", "guess: the files' names tell whose they are")
+            subject.put("from", {"name": self._subject_pattern})
         if (
             not any(use.candidate.is_label for use in self.uses[1:])
             and "class" not in self._features
@@ -61,6 +65,11 @@ class Proposal:
         self._where(config)
         self._split(config)
         return config
+
+    @cached_property
+    def _subject_pattern(self) -> str | None:
+        has_one = self._inputs[1:] or any(map(names_a_subject, self._features))
+        return None if has_one or self.spellings else subject_in_names(self._inputs[0].files)
 
     def _filled(self, texts: Sequence[str]) -> str | list[str]:
         if len(self.spellings) == 1:
@@ -149,11 +158,13 @@ class Proposal:
         return f"guess: {counted(count, noun)} of {sample}" + f", along {names}" * bool(names)
 
     def _label_of_each_file(self, features: Draft) -> None:
-        if self.cut.lead.input_.has_class_folders:
+        input_, pattern = self.cut.lead.input_, self._subject_pattern
+        are_subjects = pattern and re.search(pattern, posixpath.dirname(input_.files[0].name))
+        if input_.has_class_folders and not are_subjects:
             label = features.section("class", "guess: each folder is a class")
             label.put("from", "folder")
             label.hints.append("steps: [vocabulary]")
-        elif self.cut.lead.input_.files[1:]:
+        elif input_.files[1:]:
             features.hints += [
                 "If a file's name has its label, add a pattern that finds it:",
                 "class: {from: {name: '^[A-Za-z]+'}, steps: [vocabulary]}",
@@ -186,6 +197,8 @@ class Proposal:
             features = {name: stack[0] for name, stack in self._features.items() if not stack[1:]}
             has_classes = "class" in config.fields["features"].fields.keys() - self._features
             keys, reason = split_keys(self.cut, features, has_class_folders=has_classes)
+            if self._subject_pattern:
+                keys, reason = {"group_by": "subject"}, "each subject stays in one split"
             split = config.section("split", f"guess: {reason}")
             for key, value in {"fractions": FRACTIONS, **keys}.items():
                 split.put(key, value)

@@ -4,6 +4,7 @@ A run chooses a safe split by itself. So the config states one only where names 
 run knows, or where the run would have to ask.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -14,11 +15,13 @@ from arrayfeed.cli.inspect.guess.candidates import Candidate
 from arrayfeed.cli.inspect.guess.cuts import Cut, Use
 from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, TRAIN, VAL
+from arrayfeed.inputs.files import InputFile
 from arrayfeed.schema import TEXT
 from arrayfeed.splits.neighbours import rows_are_near_copies
 
 FRACTIONS = {TRAIN: 0.8, VAL: 0.1, "test": 0.1}
 ENOUGH_GROUPS = 10
+_SUBJECT_WORDS = ("sub", "subj", "subject", "patient", "participant", "donor", "case")
 
 SplitKeys = tuple[dict[str, str], str]
 """Those beside `fractions`, and the reason for them."""
@@ -64,6 +67,17 @@ def _has_time_coordinate(cut: Cut) -> bool:
         one.name in axes and (one.name.lower() == "time" or " since " in str(one.entry.attributes))
         for one in (use.candidate for use in cut.others)
     )
+
+
+def subject_in_names(files: Sequence[InputFile]) -> str | None:
+    """A pattern for `from`, if several files are named after each of a few subjects."""
+    for word in _SUBJECT_WORDS:
+        # With the slash, it sees the folders' names too.
+        pattern = f"(?i)(?:^|[/_-]){word}[_-]?([0-9]+)"
+        found = [re.search(pattern, file.name) for file in files]
+        if all(found) and len(FRACTIONS) <= len({own[1] for own in found if own}) < len(files):
+            return pattern
+    return None
 
 
 def split_keys(cut: Cut, features: Mapping[str, Use], *, has_class_folders: bool) -> SplitKeys:
