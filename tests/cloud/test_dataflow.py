@@ -44,7 +44,8 @@ import numpy as np
 import tensorflow_transform as tft
 
 def read(path):
-    return [np.load(path)] * 2
+    arrays = dict(np.load(path))
+    return [arrays, {name: values[::-1] + (name == "x") for name, values in arrays.items()}]
 
 def centre(inputs):
     return {**inputs, "x": inputs["x"] - tft.mean(inputs["x"])}

@@ -1,7 +1,6 @@
 """The driver's memory when there are very many files or samples."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -48,9 +47,7 @@ def test_planning_100_000_files(tmp_path):
         path = tmp_path / f"in/{number // 1000}/{number}.npy"
         if number % 1000 == 0:
             path.parent.mkdir(parents=True)
-            np.save(original := path, np.zeros(100))
-        else:
-            os.link(original, path)
+        np.save(path, np.zeros(100))
     assert plan(tmp_path, "none") == 100_000
 
 

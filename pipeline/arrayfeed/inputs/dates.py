@@ -44,10 +44,14 @@ def date_parser(runs: Callable[[], Iterable[Values]]) -> Callable[[Values], Valu
     return lambda texts: _parsed(texts, formats[0])
 
 
+def is_iso(text: str) -> bool:
+    return text[:4].isdecimal() and text[4:5] in ("", "-")
+
+
 def _formats_for(text: str) -> list[str]:
     from pandas.tseries.api import guess_datetime_format
 
-    if not text or (text[:4].isdecimal() and text[4:5] in "-"):
+    if not text or is_iso(text):
         return [_ISO]
     with warnings.catch_warnings(action="ignore"):  # It warns where the day cannot come first.
         guesses = [guess_datetime_format(text, dayfirst=first) for first in (False, True)]

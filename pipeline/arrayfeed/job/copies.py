@@ -20,9 +20,9 @@ def check_copies(
 
 
 def _refuse(copies: Copies | None, division: Division) -> None:
-    if not copies or copies.share <= TOLERATED_SHARE:
-        return
     split = division.split
+    if not copies or copies.share <= TOLERATED_SHARE or (division.overlap and split.allow_overlap):
+        return
     if split.group_by or split.method == "ordered" or split.counts or split.names:
         remedy = (
             "Remove the copies, or keep them together with `group_by` on a feature that they "

@@ -10,7 +10,7 @@ from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog
-from arrayfeed.inputs.dates import date_parser
+from arrayfeed.inputs.dates import date_parser, is_iso
 from arrayfeed.inputs.survey import opened
 from arrayfeed.inputs.times import TimeAxis, time_axes
 from arrayfeed.samples.store import Store, read_places
@@ -44,7 +44,7 @@ class Timeline:
         try:
             if not self.scale:
                 return float(text)
-            if (number := self.scale.number_of(text if _is_iso(text) else _as_iso(text))) is None:
+            if (number := self.scale.number_of(_as_iso(text))) is None:
                 raise ValueError(
                     f"has {text!r}, which is no date in the {self.scale.calendar} calendar"
                 )
@@ -58,12 +58,10 @@ class Timeline:
         return self.scale.date_of(time) if self.scale else time
 
 
-def _is_iso(text: str) -> bool:
-    """Such a date goes to cftime as it is, since pandas knows only the real calendar."""
-    return text[:4].isdecimal() and text[4:5] in ("", "-")
-
-
 def _as_iso(text: str) -> str:
+    """A date that is written so stays as it is, since pandas knows only the real calendar."""
+    if is_iso(text):
+        return text
     texts = np.array([text], object)
     return EPOCH.date_of(date_parser(lambda: [texts])(texts)[0])
 

@@ -135,19 +135,20 @@ def _stated_borders(split: Split, timeline: Timeline | None) -> Values:
 
 def _without_straddlers(planned: Assignment, wanted: "Values | None") -> tuple[Assignment, Values]:
     """Also gives what each split keeps, by key. Left-over samples make up the `wanted` counts."""
-    whole, due = planned, wanted
+    whole, due = planned, planned.rule.counts if wanted is None else wanted
     for _ in range(_MAX_ROUNDS):
         rule = whole.rule
         lost, ranges = np.zeros_like(rule.counts), [planned.straddling]
         for positions in filter(len, rule.straddlers(whole.splits_of)):
             np.add.at(lost, (rule.keys.lookup(positions)[0], whole.splits_of(positions)), 1)
             ranges.append(merge_nearby(positions, positions + 1, 0)[0])
-        if wanted is None or due is None or not planned.left_over:
+        if wanted is None or not planned.left_over:
             break
         ends = np.minimum(np.cumsum(wanted + lost, axis=1), rule.keys.counts[:, np.newaxis])
-        if np.array_equal(due, due := np.diff(ends, prepend=0)):
+        raised = np.diff(ends, prepend=0)
+        if np.array_equal(raised, due):
             break
-        whole = replace(planned, rule=rule.for_counts(due))
+        whole, due = replace(planned, rule=rule.for_counts(raised)), raised
     straddling = np.concatenate(ranges)
     result = replace(planned, rule=rule, straddling=straddling, straddlers=int(lost.sum()))
     return result, rule.counts - lost

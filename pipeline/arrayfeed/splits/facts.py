@@ -59,20 +59,19 @@ class Facts:
     @cached_property
     def recording_sizes(self) -> Values:
         """The samples of each recording that has some."""
-        table = self.table
-        sizes = self._count(table.groups_of, int(table.first_recordings[-1]))
-        filled: Values = sizes[sizes > 0]
-        return filled
+        return self._by_recording(joins_parts=False)
 
     @property
     def uncut_sizes(self) -> Values:
         """The same before gaps in time cut them. There are none unless gaps alone have done so."""
-        config, table = self.config, self.table
-        if not self.has_gaps or (config.recordings and config.recordings.paths):
+        stated = self.config.recordings
+        if not self.has_gaps or (stated and stated.paths):
             return np.empty(0, np.int64)
-        sizes = self._count(
-            partial(table.groups_of, joins_parts=True), int(table.first_recordings[-1])
-        )
+        return self._by_recording(joins_parts=True)
+
+    def _by_recording(self, *, joins_parts: bool) -> Values:
+        groups_of = partial(self.table.groups_of, joins_parts=joins_parts)
+        sizes = self._count(groups_of, int(self.table.first_recordings[-1]))
         filled: Values = sizes[sizes > 0]
         return filled
 

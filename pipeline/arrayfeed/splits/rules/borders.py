@@ -34,6 +34,10 @@ class Borders(Ordered):
 
     def straddlers(self, splits_of: Labels) -> Iterator[Values]:
         """The windows that begin before their split does, apart from their context."""
+        if self.ruler == Ruler() and not self.context:
+            # Only shared values matter then, and patches side by side have none.
+            yield from super().straddlers(splits_of)
+            return
         for positions, codes in self.keys.in_runs(self.table):
             splits = splits_of(positions)
             first = self.ruler.ends(self.table, positions, self.context).first
