@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import arrayfeed
+from arrayfeed.inputs import column_info
+from arrayfeed.samples import spans
 from tests.runs.recipes import write_recipe
 from tests.support import everything
 
@@ -9,6 +11,14 @@ from tests.support import everything
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def small_tasks(monkeypatch):
+    """So that small files are shared among tasks, as large ones are."""
+    monkeypatch.setattr(spans, "_TASK_BYTES", 9000)
+    monkeypatch.setattr(spans, "_FILE_COST", 0)
+    monkeypatch.setattr(column_info, "_SMALL_BYTES", 200)
 
 
 @pytest.fixture

@@ -16,8 +16,6 @@ import pytest
 from scipy.io import savemat
 
 from arrayfeed import ArrayfeedError
-from arrayfeed.inputs import column_info
-from arrayfeed.samples import spans
 from arrayfeed.sources import base
 from arrayfeed.splits import overlap
 from tests.support import assert_same_bits, build, cells, everything
@@ -172,11 +170,8 @@ class Case:
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(monkeypatch):
+def _small_pieces(small_tasks, monkeypatch):
     """So that these small files are cut, and searched for overlaps, as large ones are."""
-    monkeypatch.setattr(spans, "_TASK_BYTES", 9000)
-    monkeypatch.setattr(spans, "_FILE_COST", 0)
-    monkeypatch.setattr(column_info, "_SMALL_BYTES", 200)
     monkeypatch.setattr(base, "SLAB_BYTES", 40)
     for name, value in (("_AT_ONCE", 40), ("_BLOCK", 7), ("_RIVALS_AT_ONCE", 5)):
         monkeypatch.setattr(overlap, name, value)

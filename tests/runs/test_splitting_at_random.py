@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from arrayfeed import ArrayfeedError
-from arrayfeed.inputs import column_info, vectors
-from arrayfeed.samples import spans, table
+from arrayfeed.inputs import vectors
+from arrayfeed.samples import table
 from arrayfeed.sources import base
 from arrayfeed.splits.rules import borders
 from tests.support import build, everything
@@ -127,11 +127,8 @@ class Case:
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(monkeypatch):
+def _small_pieces(small_tasks, monkeypatch):
     """So that these small files are cut, and their borders searched for, as large ones are."""
-    monkeypatch.setattr(spans, "_TASK_BYTES", 9000)
-    monkeypatch.setattr(spans, "_FILE_COST", 0)
-    monkeypatch.setattr(column_info, "_SMALL_BYTES", 200)
     monkeypatch.setattr(base, "SLAB_BYTES", 200)
     monkeypatch.setattr(table, "_AT_ONCE", 37)
     monkeypatch.setattr(vectors, "_AT_ONCE", 11)

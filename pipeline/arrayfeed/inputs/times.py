@@ -82,7 +82,7 @@ class TimeAxis:
             steps = np.diff(times.astype(np.int64) if times.dtype.kind == "u" else times)
             if not usual:
                 usual, jitter = _usual_step(steps)
-                if usual and not (jitter is not None or is_windowed or longest):
+                if usual and jitter is None and not (is_windowed or longest):
                     return found[0]  # Otherwise nearly every sample might be a recording.
                 limit = longest or (_IRREGULAR_GAP if jitter is None else max(_GAP, 1 + jitter))
             # float32 may be too coarse to tell a step from a gap.

@@ -120,11 +120,11 @@ def _check_labels(ledger: Ledger, config: Config, old: Sequence[FileSet]) -> Non
 
 def _check_names(built: Mapping[str, Any], config: Config, old: Sequence[FileSet]) -> None:
     """A pattern may see the path below the input's folder, and a wider `input` changes that."""
+    features = built["features"].values()
+    patterns = {p for section in (built, *features) for p in section.get("input", ())}
     for column in columns_of(config):
         if not (isinstance(rule := column.from_, From) and rule.name):
             continue
-        features = built["features"].values()
-        patterns = {p for section in (built, *features) for p in section.get("input", ())}
         for file_set in old:
             file = file_set.files[column.input]
             roots = {root_for(file_set.fill(pattern) or "", file.path) for pattern in patterns}

@@ -21,7 +21,7 @@ def choose(stated: Division, facts: Facts) -> Division:
         return stated.choosing("the samples lie along a time", method="ordered")
     if name := facts.feature_like_its_neighbours:
         reason = f"neighbouring samples are near copies in {name}"
-        if suffice(facts.file_sizes, stated.split):
+        if _suffice(facts.file_sizes, stated.split):
             return stated.choosing(reason, group_by=BY_FILE)
         raise _asking(
             reason,
@@ -45,11 +45,11 @@ def _for_labelled_files(stated: Division, facts: Facts) -> Division:
     strata = split.label_features or tuple(label.name for label in classes)
     keys = {"stratify_by": strata} if strata else {}
     for label in labels if not scarce else ():
-        if suffice(label.subject_sizes, split):
+        if _suffice(label.subject_sizes, split):
             return stated.choosing(
                 f"several files share a {label.name}", group_by=label.name, **keys
             )
-    if not scarce and suffice(facts.file_sizes, split):
+    if not scarce and _suffice(facts.file_sizes, split):
         return stated.choosing(reason, group_by=BY_FILE, **keys)
     raise _asking(
         reason,
@@ -65,7 +65,7 @@ def _for_recordings(stated: Division, facts: Facts, reason: str) -> Division:
         return stated.choosing("the recordings follow one another in time", method="ordered")
     # A few lost values must not put the halves of one trial into two splits.
     for unit, sizes in ((BY_UNCUT, facts.uncut_sizes), (BY_RECORDING, facts.recording_sizes)):
-        if not suffice(sizes, split):
+        if not _suffice(sizes, split):
             continue
         if not split.stratify_by and facts.start_at_other_times(joins_parts=unit == BY_UNCUT):
             return stated.choosing(reason, method="ordered", group_by=unit)
@@ -82,7 +82,7 @@ def _asking(reason: str, facts: Facts, advice: str) -> UsageError:
     )
 
 
-def suffice(sizes: Values, split: Split) -> bool:
+def _suffice(sizes: Values, split: Split) -> bool:
     """Whether whole groups of these sizes bring each split within half of its fraction.
 
     They never meet `counts`, which would then count groups.

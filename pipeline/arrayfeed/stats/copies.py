@@ -98,16 +98,18 @@ def _comparisons(training: Statistics, manifest: Manifest) -> Iterator[tuple[str
     """All arrays together, and each that is no label by itself, with the key of their digests."""
     compared = compared_features(manifest.raw)
     largest = max(manifest.raw[name].size for name in compared)
+    largest_arrays = [name for name in compared if manifest.raw[name].size == largest]
     for key in training.digests.get(TRAIN, {}):
         names = compared if key == ALL_ARRAYS else [key]
         if not set(names) <= set(compared) or all(_is_shared(manifest, name) for name in names):
             continue
         # Masks and series of classes repeat by their nature, unless they are the data itself.
-        values = np.unique(training.overall(names[0], "raw").draw.values)
-        ties = sum(manifest.raw[name].size == largest for name in compared)
-        is_the_data = manifest.raw[names[0]].size == largest and ties == 1
-        if key == ALL_ARRAYS or len(values) > _FEW_VALUES or is_the_data:
+        if key == ALL_ARRAYS or names == largest_arrays or _has_many_values(training, key):
             yield key, sorted(names, key=lambda name: _match_chance(training, manifest, name))
+
+
+def _has_many_values(training: Statistics, name: str) -> bool:
+    return len(np.unique(training.overall(name, "raw").draw.values)) > _FEW_VALUES
 
 
 def _is_shared(manifest: Manifest, name: str) -> bool:
