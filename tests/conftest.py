@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 # Set before any client is imported: each would otherwise ask a cloud's metadata server.
 os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -7,31 +8,47 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import pytest
 from hypothesis import HealthCheck, settings
 
-from arrayfeed.job import child, launch
+from arrayfeed.job import child
+from tests import children
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
 
-_REAL_CALL = child.call
-
 
 @pytest.fixture(scope="session", autouse=True)
-def _runs_in_process():
-    """`arrayfeed.run` builds in this process, so that Beam and TensorFlow are imported once.
+def _kept_children(tmp_path_factory):
+    """Runs take the way that a user's do, in children that are kept from one test to the next.
 
-    The command line and the `isolated` fixture use the real child process.
+    The libraries' temporary files go where pytest removes them.
     """
-
-    def call(function, argument, emit, how):
-        return launch.build_here(argument, emit)
-
+    kept, temp = children.KeptChildren(tmp_path_factory.getbasetemp()), tmp_path_factory.mktemp("t")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(child, "call", call)
-        yield
+        patch.setenv("TMPDIR", str(temp))
+        patch.setattr(tempfile, "tempdir", str(temp))
+        patch.setattr(child, "started", kept.started)
+        yield kept
+    kept.kill()
 
 
 @pytest.fixture
-def isolated(monkeypatch):
-    monkeypatch.setattr(child, "call", _REAL_CALL)
+def set_constant(monkeypatch, _kept_children):
+    """Changes a module's constant for one test, here and in the children."""
+
+    def set_everywhere(module, name, value):
+        monkeypatch.setattr(module, name, value)
+        monkeypatch.setitem(_kept_children.constants, (module.__name__, name), value)
+
+    return set_everywhere
+
+
+@pytest.fixture
+def fresh_child(monkeypatch):
+    monkeypatch.setattr(child, "started", children.start_afresh)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs build in this process, where a test can count calls and make them fail."""
+    monkeypatch.setattr(child, "started", children.InProcess.started)

@@ -44,7 +44,9 @@ def run(
     from arrayfeed.runners import choose_runner
 
     loaded = load_config(config, arrays=arrays if isinstance(arrays, Mapping) else ())
-    options = RunOptions(choose_runner(beam_args), arrays, sample, overwrite, append=append)
+    options = RunOptions(
+        choose_runner(beam_args), arrays=arrays, sample=sample, overwrite=overwrite, append=append
+    )
     run_and_report(loaded, options, quiet)
     return open_built(loaded.output)
 

@@ -12,7 +12,8 @@ from arrayfeed.progress import Emit
 from arrayfeed.runners.base import Build, Runner
 from arrayfeed.stages.fit import Fit
 from arrayfeed.stages.read import Read
-from arrayfeed.stages.scan import ReadSamples, Scan
+from arrayfeed.stages.read_samples import ReadSamples
+from arrayfeed.stages.scan import Scan
 from arrayfeed.stages.select import Select
 from arrayfeed.stages.write import Write
 

@@ -6,10 +6,12 @@ Import `beam` from here: that spares the dozen notices which it and Google's cli
 import argparse
 import functools
 import logging
+import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, Self
 
 __all__ = ["beam"]
 
@@ -19,6 +21,11 @@ try:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import apache_beam as beam
+        from apache_beam.portability import python_urns
+        from apache_beam.portability.api import beam_fn_api_pb2, beam_runner_api_pb2
+        from apache_beam.runners.portability.fn_api_runner import fn_runner
+        from apache_beam.runners.portability.fn_api_runner import worker_handlers as handlers
+        from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 finally:
     logging.disable(_disabled)
 
@@ -45,9 +52,96 @@ def _bucket_flags(options: Any) -> tuple[tuple[str, Any], ...]:
     return tuple(item for item in found.items() if item[1])
 
 
-def local_engine() -> Any:
-    """The direct runner's batch engine. `DirectRunner` itself first tries to download Prism."""
-    return beam.runners.create_runner("apache_beam.runners.portability.fn_api_runner.FnApiRunner")
+def as_job(build: Callable[[Any], None], options: Any) -> Any:
+    """The pipeline that `build` fills, as the message that a runner takes."""
+    pipeline = beam.Pipeline(fn_runner.FnApiRunner(), options)
+    try:
+        build(pipeline)
+        pipeline.visit(beam.runners.pipeline_utils.group_by_key_input_visitor())
+        return pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
+    finally:
+        shutil.rmtree(pipeline.local_tempdir, ignore_errors=True)
+
+
+def run_job(job: Any, options: Any, *, workers: int, call: Callable[..., Any]) -> None:
+    """Runs it on the direct runner's batch engine. `DirectRunner` itself first downloads Prism.
+
+    The engine cuts each fused step into a bundle of elements for each worker, and its threads
+    pass these to `call`. Beam's own `multi_processing` would start new processes for each job,
+    listen on every network interface, and wait for ever if one of them died.
+    """
+    engine = fn_runner.FnApiRunner(provision_info=_Provision(call))
+    engine._num_workers = workers
+    engine.run_via_runner_api(job, options)
+
+
+_MESSAGES = (
+    beam_runner_api_pb2.Pipeline,
+    beam_fn_api_pb2.ProcessBundleDescriptor,
+    beam_fn_api_pb2.InstructionRequest,
+    beam_fn_api_pb2.InstructionResponse,
+    beam_fn_api_pb2.Elements.Data,
+)
+"""These travel to and from workers. Pickle cannot find their module by the name that they give."""
+
+
+def _parse(kind: int, content: bytes) -> Any:
+    return _MESSAGES[kind].FromString(content)
+
+
+def _reduce(message: Any) -> Any:
+    return _parse, (_MESSAGES.index(type(message)), message.SerializeToString())
+
+
+for _kind in _MESSAGES:
+    ForkingPickler.register(_kind, _reduce)
+
+
+class _Provision(fn_runner.ExtendedProvisionInfo):
+    """The one object that the engine passes on to its handlers."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.call = call
+
+    def for_environment(self, environment: Any) -> Self:
+        return self
+
+
+@handlers.WorkerHandler.register_environment(python_urns.EMBEDDED_PYTHON, None)
+def _handler(payload: None, state: Any, provision: Any, manager: Any) -> Any:
+    """Every pipeline but ours still gets Beam's own handler."""
+    kind = _Forwarder if isinstance(provision, _Provision) else handlers.EmbeddedWorkerHandler
+    return kind(payload, state, provision, manager)
+
+
+class _Forwarder(handlers.EmbeddedWorkerHandler):
+    """Has a bundle processed elsewhere, with its inputs and a copy of the side inputs."""
+
+    def push(self, request: Any) -> Any:
+        inputs = list(self.data_conn.inverse().input_elements(request.instruction_id, ()))
+        response = beam_fn_api_pb2.InstructionResponse(process_bundle={})
+        if inputs:
+            name = request.process_bundle.process_bundle_descriptor_id
+            descriptor = self.bundle_processor_cache.fns[name]
+            response, self.data_conn._inputs = self.provision_info.call(
+                _process_bundle, request, descriptor, inputs, self.state._state
+            )
+        return handlers.ControlFuture(request.instruction_id, response)
+
+
+def _process_bundle(request: Any, descriptor: Any, inputs: list[Any], state: Any) -> Any:
+    manager = handlers.WorkerHandlerManager({}, None)
+    manager.register_process_bundle_descriptor(descriptor)
+    manager.state_servicer._state = state
+    handler = handlers.EmbeddedWorkerHandler(None, manager.state_servicer, None, manager)
+    handler.data_conn.inverse()._inputs = inputs
+    try:
+        return handler.push(request).get(), handler.data_conn._inputs
+    except RuntimeError as error:  # Beam wraps a task's OSError, which says what to mend.
+        raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
+    finally:
+        handler.close()
 
 
 class DataflowJobs:

@@ -31,13 +31,13 @@ class Note:
 
 
 @dataclass(frozen=True, slots=True)
-class Liability:
+class PendingWarning:
     """What the user must be told if the run ends now, even a quiet one. It replaces the last."""
 
     text: str
 
 
-Event: TypeAlias = Progress | Note | Liability
+Event: TypeAlias = Progress | Note | PendingWarning
 Emit: TypeAlias = Callable[[Event], None]
 
 
@@ -70,7 +70,7 @@ def disclosing(emit: Emit) -> Iterator[Emit]:
     standing = [""]
 
     def remember(event: Event) -> None:
-        if isinstance(event, Liability):
+        if isinstance(event, PendingWarning):
             standing[0] = event.text
         emit(event)
 

@@ -191,7 +191,7 @@ def test_rows_of_an_hdf5_file_cost_about_their_size(server, folder, tmp_path, ch
 
 @pytest.mark.parametrize(("suffix", "status"), [("npz", 403), ("h5", 401)])
 def test_access_that_a_bucket_withdraws_in_mid_scan_skips_nothing(
-    server, folder, tmp_path, monkeypatch, calls, suffix, status
+    server, folder, tmp_path, set_constant, calls, suffix, status
 ):
     x = np.random.default_rng(4).random((4, 3, 5))
     for number, part in enumerate(x):
@@ -201,7 +201,7 @@ def test_access_that_a_bucket_withdraws_in_mid_scan_skips_nothing(
     storage.copy_tree(str(tmp_path), folder)
     config = {"input": f"{folder}/*.{suffix}", "output": tmp_path / "out", "on_error": "skip"}
     config["features"] = {"x": {"path": "x", "sample_axis": 0}}
-    monkeypatch.setattr(spans, "_FILE_COST", spans._TASK_BYTES)
+    set_constant(spans, "_FILE_COST", spans._TASK_BYTES)
     refuse = partial(server.gate.set, refuse=["part2", status])
     scanned = calls(ScanPlan, "run", 1, refuse)
     with pytest.raises(ArrayfeedError, match=rf"part2\.{suffix}.*same command again") as caught:

@@ -165,7 +165,7 @@ def test_folds_append_and_apply_give_the_local_datasets(flink, tmp_path):
     assert sum(found.counts.values()) == 300
 
 
-def test_a_function_reaches_the_workers(flink, tmp_path, isolated):
+def test_a_function_reaches_the_workers(flink, tmp_path, fresh_child):
     (tmp_path / "a.txt").write_text("1 2 3")
     gain = 7
 

@@ -14,10 +14,10 @@ import pytest
 
 from arrayfeed.beam_internals import beam
 from arrayfeed.errors import ArrayfeedError, UsageError
-from arrayfeed.job.child import Outcome
 from arrayfeed.runners import choose_runner, flink
 from arrayfeed.runners.base import job_failure
 from arrayfeed.runners.flink import own_disk_type
+from arrayfeed.runners.pool import Outcome
 from tests.cloud.servers import free_port
 
 FLINK = "--runner FlinkRunner --environment_type EXTERNAL --flink_master"
@@ -32,7 +32,7 @@ def test_the_default_runner_is_chosen_without_beam():
     script = (
         "import sys; from arrayfeed.runners import choose_runner; runner = choose_runner([]);"
         "runner.check(['in'], 'out', 'work'); runner.activate();"
-        "assert runner.is_local and 1 <= runner.workers <= 8;"
+        "assert runner.is_local;"
         "assert 'apache_beam' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -48,7 +48,7 @@ def test_the_default_runner_is_chosen_without_beam():
         ("--runner SparkRunner", "Unknown runner 'SparkRunner'"),
         ("--direct_num_workers many", "invalid int value: 'many'"),
         ("--direct_num_workers=-1", "expected 1 or more"),
-        ("--direct_running_mode multi_processing", "waits for ever"),
+        ("--direct_running_mode multi_processing", "a worker process for each core"),
         ("--flink_master localhost:8081", "Pass --runner FlinkRunner"),
         ("--streaming", "--streaming cannot be used"),
         ("--runner FlinkRunner", "needs --flink_master"),

@@ -48,8 +48,8 @@ def as_array(values):
     return values.astype(str) if values.dtype == object else values
 
 
-def as_released(folder):
-    """Leave a dataset with the files that the first release wrote."""
+def as_format_1(folder):
+    """Leave a dataset with the files that format 1 has."""
     manifest = json.loads((folder / "manifest.json").read_text())
     later = ("statistics.bin", "ledger.json")
     manifest["files"] = [entry for entry in manifest["files"] if entry["path"] not in later]

@@ -20,7 +20,7 @@ from tests.experiments.recordings import (
     PLAIN,
     SUBJECT,
     WINDOW,
-    as_released,
+    as_format_1,
     standardized,
     table,
     windows,
@@ -33,12 +33,10 @@ HALVES = {"train": 0.5, "test": 0.5}
 APPEND = {"append": True}
 
 
-def grow(folder, features, old, new, released=False, **keys):
+def grow(folder, features, old, new, **keys):
     """Both datasets' samples, and the second dataset. The old samples must be as they were."""
     write(folder / "in", old)
     before = table(build(folder, features, input="in", **keys))
-    if released:
-        as_released(folder / "out")
     write(folder / "in", new, subjects=9)
     data = build(folder, features, input="in", options=APPEND, **keys)
     after = table(data)
@@ -103,12 +101,9 @@ def test_many_small_appends_stay_near_the_shares(classes, seed, shares):
         assert np.all(abs(held.sum(axis=0) - held.sum() * np.array(shares)) <= 2)
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_a_known_group_stays_and_new_ones_even_out_the_shares(tmp_path, released):
+def test_a_known_group_stays_and_new_ones_even_out_the_shares(tmp_path):
     split = {"fractions": {"train": 0.7, "test": 0.3}, "group_by": "subject"}
-    before, after, data = grow(
-        tmp_path, PLAIN | SUBJECT, range(8), range(8, 20), released, split=split
-    )
+    before, after, data = grow(tmp_path, PLAIN | SUBJECT, range(8), range(8, 20), split=split)
     assert len(set(zip(after["subject"], after["_split"], strict=True))) == 9
     assert (before["_split"] == "test").mean() == 0.25
     assert data.counts == {"train": 1120, "test": 480}
@@ -149,10 +144,9 @@ def test_rules_that_place_each_file_alone_give_what_one_run_gives(tmp_path, keys
     assert set(data.manifest.warnings) == set(whole.manifest.warnings)
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_overlapping_windows_go_on_by_file(tmp_path, released):
+def test_overlapping_windows_go_on_by_file(tmp_path):
     keys = {"window": {"size": 8, "stride": 4}, "split": {"fractions": {"train": 0.8, "test": 0.2}}}
-    _, after, data = grow(tmp_path, PLAIN, range(9), [9], released, **keys)
+    _, after, data = grow(tmp_path, PLAIN, range(9), [9], **keys)
     assert len(set(zip(after["_index"] // 19, after["_split"], strict=True))) == 10
     assert data.counts == {"train": 8 * 19, "test": 2 * 19}
 
@@ -311,8 +305,8 @@ def test_old_files_are_not_read(tmp_path):
     assert_same_bits(table(data)["x"], np.r_[first, second])
 
 
-def test_old_shards_get_a_digit_more_when_their_count_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "LEAST_DIGITS", 1)
+def test_old_shards_get_a_digit_more_when_their_count_does(tmp_path, set_constant):
+    set_constant(records, "LEAST_DIGITS", 1)
     x = np.random.default_rng(0).random((2, 60, 128))
     keys = {"input": "*.npy", "sample_axis": 0, "shard_mb": 0.01}
     np.save(tmp_path / "0.npy", x[0])
@@ -324,3 +318,56 @@ def test_old_shards_get_a_digit_more_when_their_count_does(tmp_path, monkeypatch
     assert list(new.values())[: len(old)] == list(old.values())
     assert len(list((tmp_path / "out/train").iterdir())) == 2 * len(new)
     assert_same_bits(everything(data)["x"], x.reshape(120, 128))
+
+
+def test_a_dataset_without_a_ledger_asks_for_a_rebuild(tmp_path):
+    write(tmp_path / "in", range(3))
+    build(tmp_path, PLAIN, input="in")
+    as_format_1(tmp_path / "out")
+    write(tmp_path / "in", [3])
+    with pytest.raises(ArrayfeedError, match=r"(?s)no ledger\.json.*--overwrite"):
+        build(tmp_path, PLAIN, input="in", options=APPEND)
+
+
+@pytest.mark.parametrize("stage", ["survey", "scan"])
+@pytest.mark.parametrize("fate", ["mended", "deleted", "left"])
+def test_a_skipped_file_may_be_mended_or_deleted(tmp_path, stage, fate):
+    values = np.random.default_rng(0).random((4, 5, 3))
+    for number in (0, 1, 2):
+        np.savez_compressed(tmp_path / f"{number}.npz", x=values[number])
+    content = bytearray((bad := tmp_path / "1.npz").read_bytes())
+    content[content.index(b"PK\x01\x02") + 16] ^= 1  # The checksum, which only the scan reads.
+    bad.write_bytes(content[:40] if stage == "survey" else content)
+    (labels := tmp_path / "labels.csv").write_text("id,y\n0,0\n1,1\n2,2\n3,3\n")
+    features = {
+        "x": {"path": "x", "sample_axis": 0},
+        "y": {"from": {"table": labels, "key": "id", "value": "y"}},
+    }
+    keys = {"input": "*.npz", "on_error": "skip"}
+    assert build(tmp_path, features, **keys).manifest.skipped_files == 1
+    np.savez_compressed(tmp_path / "3.npz", x=values[3])
+    if fate == "mended":
+        np.savez(bad, x=values[1])
+    elif fate == "deleted":
+        bad.unlink(), labels.write_text("id,y\n0,0\n2,2\n3,3\n")
+    data = build(tmp_path, features, options=APPEND, **keys)
+    files, found = [0, 2, 1, 3] if fate == "mended" else [0, 2, 3], table(data)
+    assert_same_bits(found["x"], values[files].reshape(-1, 3))
+    assert found["y"].tolist() == np.repeat(files, 5).tolist()
+    assert [data.origin(index).file for index in found["_index"][::5]] == [
+        f"{tmp_path}/{number}.npz" for number in files
+    ]
+    assert data.manifest.skipped_files == len(data.manifest.warnings) == (fate == "left")
+    assert verify(data.path) == []
+    assert build(tmp_path, features, options=APPEND, **keys).manifest == data.manifest
+
+
+def test_a_file_that_gave_samples_to_one_split_may_not_change(tmp_path):
+    np.savez(tmp_path / "a.npz", train=np.arange(4.0), test=np.arange(4.0, 8))
+    np.savez(tmp_path / "b.npz", train=np.arange(8.0, 12))
+    features = {"x": {"path": "{split}", "sample_axis": 0}}
+    keys = {"input": "*.npz", "on_error": "skip", "split": {"names": ["train", "test"]}}
+    assert build(tmp_path, features, **keys).counts == {"train": 8, "test": 4}
+    np.savez(tmp_path / "b.npz", train=np.arange(8.0, 12), test=np.arange(12.0, 16))
+    with pytest.raises(ArrayfeedError, match=r"input changed: \S+b\.npz"):
+        build(tmp_path, features, options=APPEND, **keys)

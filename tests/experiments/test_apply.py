@@ -16,7 +16,7 @@ from tests.experiments.recordings import (
     FEATURES,
     PLAIN,
     WINDOW,
-    as_released,
+    as_format_1,
     standardized,
     table,
     windows,
@@ -122,12 +122,16 @@ def test_skipping_leaves_out_the_wrong_type_though_most_files_have_it(tmp_path):
     assert_same_bits(found["_index"], table(held)["_index"])
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_drift_from_the_training_split_shows(first, tmp_path, released):
-    shutil.copytree(first.data.path, tmp_path / "old")
-    if released:
-        as_released(tmp_path / "old")
-    data = arrayfeed.open(tmp_path / "old")
+def test_a_dataset_without_saved_statistics_applies_all_the_same(first, tmp_path):
+    as_format_1(shutil.copytree(first.data.path, tmp_path / "old"))
+    signals = write(tmp_path / "new", [100])
+    held = arrayfeed.open(tmp_path / "old").apply(tmp_path / "new", tmp_path / "held", quiet=True)
+    expected = standardized(windows(signals), first.train)
+    np.testing.assert_allclose(table(held)["x"], expected, atol=1e-6)
+
+
+def test_drift_from_the_training_split_shows(first, tmp_path):
+    data = first.data
     write(tmp_path / "same", range(100, 130))
     assert data.apply(tmp_path / "same", tmp_path / "a", quiet=True).manifest.warnings == ()
     write(tmp_path / "moved", range(100, 130), shift=3)

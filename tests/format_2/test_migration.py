@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.io import savemat
 
 import arrayfeed
+from arrayfeed.dataset.format.manifest import describe_file
 from arrayfeed.errors import UsageError
 from tests.support import build, everything
 
@@ -15,8 +16,15 @@ VALUES = np.arange(1.0, 49).reshape(8, 6)
 
 
 def as_format_2(folder, features, **keys):
-    """Rewrites the manifest as format 2 had it, for this config."""
+    """Rewrites the manifest and the saved statistics as format 2 had them, for this config."""
     manifest = json.loads((folder / "out/manifest.json").read_text())
+    arrays = dict(np.load(saved := folder / "out/statistics.bin"))
+    index = json.loads(arrays["index"].tobytes())
+    index["digests"] = [row[:3] for row in index["digests"] if row[3] == ""]
+    with saved.open("wb") as file:
+        np.savez(file, **arrays | {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)})
+    [entry] = (entry for entry in manifest["files"] if entry["path"] == saved.name)
+    entry |= dict(describe_file(saved.name, [saved.read_bytes()]))
     config = manifest["config"]
     for name, feature in config["features"].items():
         feature.pop("order", None)

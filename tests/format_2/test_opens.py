@@ -14,6 +14,8 @@ import pytest
 
 import arrayfeed
 import arrayfeed.keras
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.dataset.read.verify import verify
 from arrayfeed.splits.ledger import Ledger
 
@@ -56,7 +58,7 @@ def test_its_saved_statistics_and_ledger_are_understood(tmp_path):
     found = held.arrays("test", order="input")[:]["x"]
     np.testing.assert_allclose(found, scaled(raw(range(4)), DATA), atol=1e-6)
     assert "identical to samples of the original" in held.manifest.warnings[0]
-    ledger = Ledger.parse((FOLDER / "ledger.json").read_bytes())
+    ledger = Ledger.parse(Contents.of(Folder(str(FOLDER))).read("ledger.json"))
     assert {name: own.total() for name, own in ledger.splits.classes.items()} == DATA.counts
 
 

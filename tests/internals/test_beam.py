@@ -1,8 +1,10 @@
 """Each test fails on the upgrade of Beam that breaks one function of `beam_internals`."""
 
 import argparse
+import pickle
 import signal
 import threading
+from multiprocessing.reduction import ForkingPickler
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +15,7 @@ from apache_beam.runners.portability import flink_runner
 from arrayfeed import beam_internals
 from arrayfeed.beam_internals import beam
 
-THREADS = set()
+SHARES = []
 
 
 def test_beams_options_can_be_declared_on_our_parser():
@@ -34,15 +36,30 @@ def test_the_file_systems_give_back_their_options():
         FileSystems.set_options(PipelineOptions([]))
 
 
-def note_thread(_):
-    THREADS.add(threading.get_ident())
+def test_the_engine_hands_out_every_bundle_that_has_elements():
+    """With its side inputs, and in a form that another process could take."""
+    threads, bundles = set(), []
+
+    def call(function, *arguments):
+        threads.add(threading.get_ident())
+        copies = pickle.loads(ForkingPickler.dumps(arguments))
+        bundles.append(copies)
+        return pickle.loads(ForkingPickler.dumps(function(*copies)))
+
+    def build(pipeline):
+        numbers = pipeline | beam.Create(range(8))
+        total = beam.pvalue.AsSingleton(numbers | beam.CombineGlobally(sum))
+        _ = numbers | beam.Map(note_share, total)
+
+    options = PipelineOptions([])
+    beam_internals.run_job(beam_internals.as_job(build, options), options, workers=2, call=call)
+    assert sorted(SHARES) == [n / 28 for n in range(8)]
+    assert threads and threading.get_ident() not in threads
+    assert all(inputs for _, _, inputs, _ in bundles)
 
 
-def test_the_local_engine_runs_tasks_in_this_process():
-    options = PipelineOptions([], direct_num_workers=2, direct_running_mode=None)
-    with beam.Pipeline(beam_internals.local_engine(), options) as pipeline:
-        _ = pipeline | beam.Create(range(8)) | beam.Map(note_thread)
-    assert THREADS and threading.get_ident() not in THREADS
+def note_share(number, total):
+    SHARES.append(number / total)
 
 
 def test_flinks_job_server_is_stopped_when_its_job_ends(monkeypatch):

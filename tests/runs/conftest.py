@@ -14,11 +14,11 @@ def rng():
 
 
 @pytest.fixture
-def small_tasks(monkeypatch):
+def small_tasks(set_constant):
     """So that small files are shared among tasks, as large ones are."""
-    monkeypatch.setattr(spans, "_TASK_BYTES", 9000)
-    monkeypatch.setattr(spans, "_FILE_COST", 0)
-    monkeypatch.setattr(column_info, "_SMALL_BYTES", 200)
+    set_constant(spans, "_TASK_BYTES", 9000)
+    set_constant(spans, "_FILE_COST", 0)
+    set_constant(column_info, "_SMALL_BYTES", 200)
 
 
 @pytest.fixture

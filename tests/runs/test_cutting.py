@@ -135,8 +135,8 @@ def test_counts_are_drawn_at_random_and_keep_class_shares(tmp_path):
 
 
 @pytest.mark.parametrize("axis", [0, -1])
-def test_a_list_of_paths_is_stacked_on_a_new_last_axis(tmp_path, monkeypatch, axis):
-    monkeypatch.setattr(base, "SLAB_BYTES", 1500)
+def test_a_list_of_paths_is_stacked_on_a_new_last_axis(tmp_path, set_constant, axis):
+    set_constant(base, "SLAB_BYTES", 1500)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["u"], file["small"], file["g/n"] = TRIALS, TRIALS.astype("f4"), 0
         file.create_dataset("v", data=-TRIALS, chunks=(5, 7, 1))
@@ -210,9 +210,11 @@ def test_a_bad_label_is_skipped_with_its_recording(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts bytes through /proc")
 @pytest.mark.parametrize("name", ["a.npz", "a.h5"])
 @pytest.mark.parametrize("window", [{"size": 60_000, "stride": 999}, {"size": 1000}])
-def test_the_source_is_decoded_once(tmp_path, monkeypatch, rng, name, window):
-    monkeypatch.setattr(spans, "_TASK_BYTES", 200_000)
-    monkeypatch.setattr(column_info, "_SMALL_BYTES", 100_000)
+def test_the_source_is_decoded_once(
+    tmp_path, monkeypatch, in_process, set_constant, rng, name, window
+):
+    set_constant(spans, "_TASK_BYTES", 200_000)
+    set_constant(column_info, "_SMALL_BYTES", 100_000)
     np.savez_compressed(tmp_path / "a.npz", x=(x := rng.random(200_000)))
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", data=x, chunks=(1000,), compression="gzip")
@@ -233,14 +235,16 @@ def test_the_source_is_decoded_once(tmp_path, monkeypatch, rng, name, window):
     assert (len(read) > 1) == (name == "a.h5")
 
 
-def test_groups_are_listed_once_and_share_an_extent(tmp_path, monkeypatch):
+def test_groups_are_listed_once_and_share_an_extent(
+    tmp_path, monkeypatch, in_process, set_constant
+):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for number in range(300):
             file[f"t{number}/x"] = np.full(3 + number % 5, number)
             file[f"t{number}/y"] = number
     listings, tables = [], []
     names, assemble = hdf5.member_names, scan.assemble_table
-    monkeypatch.setattr(spans, "_TASK_BYTES", 50_000)
+    set_constant(spans, "_TASK_BYTES", 50_000)
     monkeypatch.setattr(hdf5, "member_names", lambda group: listings.append(1) or names(group))
     monkeypatch.setattr(scan, "assemble_table", lambda *a: tables.append(assemble(*a)) or tables[0])
     features = {"x": {"path": "/*/x", "sample_axis": 0}, "y": {"path": "/*/y", "each": "recording"}}

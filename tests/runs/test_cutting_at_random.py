@@ -170,11 +170,11 @@ class Case:
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(small_tasks, monkeypatch):
+def _small_pieces(small_tasks, set_constant):
     """So that these small files are cut, and searched for overlaps, as large ones are."""
-    monkeypatch.setattr(base, "SLAB_BYTES", 40)
+    set_constant(base, "SLAB_BYTES", 40)
     for name, value in (("_AT_ONCE", 40), ("_BLOCK", 7), ("_RIVALS_AT_ONCE", 5)):
-        monkeypatch.setattr(overlap, name, value)
+        set_constant(overlap, name, value)
 
 
 def owners_of(samples, splits):

@@ -18,10 +18,10 @@ from tests.support import build, command, everything
 X = np.random.default_rng(0).normal(size=(20, 3))
 
 
-def run_beside(folder, module, features):
+def run_beside(folder, module, features, then="raise ImportError"):
     """Whether the run imported `module`, which a stand-in shadows."""
     (folder / "shadow").mkdir()
-    (folder / f"shadow/{module}.py").write_text("open(__file__ + '.seen', 'w')\nraise ImportError")
+    (folder / f"shadow/{module}.py").write_text(f"open(__file__ + '.seen', 'w')\n{then}")
     config = {"output": "out", "sample_axis": 0, "features": features}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     environment = {**os.environ, "PYTHONPATH": str(folder / "shadow")}
@@ -46,8 +46,7 @@ def test_a_local_run_imports_no_cloud_client(tmp_path):
     assert run_beside(tmp_path, "boto3", {"x": {"input": "x.npy"}}) == (0, False)
 
 
-@pytest.mark.slow
-def test_a_format_gets_scipy_though_it_is_hidden(tmp_path, isolated):
+def test_a_format_gets_scipy_though_tensorflow_did_not(tmp_path):
     with scipy.io.netcdf_file(tmp_path / "x.nc", "w") as file:
         file.createDimension("n", 20)
         file.createVariable("x", "d", ("n",))[:] = X[:, 0]

@@ -101,7 +101,7 @@ def test_a_function_is_compared_by_its_code_and_what_it_uses(folder):
 
 
 @pytest.mark.slow
-def test_preprocessing_fn_may_be_a_function(tmp_path, isolated):
+def test_preprocessing_fn_may_be_a_function(tmp_path, fresh_child):
     def centre(inputs):
         import tensorflow_transform as tft
 

@@ -46,7 +46,7 @@ def snapshot(folder):
 
 
 @pytest.fixture
-def calls(monkeypatch):
+def calls(monkeypatch, in_process):
     """Makes a function count its calls, and do `action` before the one numbered `at`."""
 
     def patch(owner, name, at=None, action=None):

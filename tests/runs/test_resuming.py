@@ -26,9 +26,9 @@ X = np.random.default_rng(0).normal(size=(12, 5))
 
 
 @pytest.fixture
-def config(tmp_path, monkeypatch):
+def config(tmp_path, set_constant):
     """Six files of two samples, each of which is a task of the scan."""
-    monkeypatch.setattr(spans, "_FILE_COST", spans._TASK_BYTES)
+    set_constant(spans, "_FILE_COST", spans._TASK_BYTES)
     (tmp_path / "in").mkdir()
     for number in range(6):
         np.savez_compressed(tmp_path / f"in/{number}.npz", x=X[2 * number :][:2], y=[0, 1])
@@ -43,7 +43,7 @@ def config(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def opening(monkeypatch):
+def opening(monkeypatch, in_process):
     """Lets a test fail the opening of files. Modes are enforced, which they are not for root."""
     faults, real = {}, storage.open_read
 
@@ -100,7 +100,9 @@ def test_what_the_scan_skipped_stays_listed_after_resuming(config, calls, tmp_pa
     assert json.loads(line)["file"].endswith("1.npz")
 
 
-def test_a_sample_that_is_neither_decoded_nor_skipped_stops_the_run(config, monkeypatch):
+def test_a_sample_that_is_neither_decoded_nor_skipped_stops_the_run(
+    config, monkeypatch, in_process
+):
     real = ScanPlan.run
     monkeypatch.setattr(ScanPlan, "run", lambda plan, task, to: real(plan, min(task, 4), to))
     with pytest.raises(ArrayfeedError, match=r"5\.npz: 2 planned samples were not decoded"):
@@ -206,7 +208,7 @@ def test_access_that_is_lost_during_the_scan_skips_nothing(config, calls, openin
 
 
 @pytest.mark.parametrize("defect", [TypeError, KeyError, IndexError, ValueError, RuntimeError])
-def test_a_defect_of_arrayfeed_is_not_taken_for_damage(config, monkeypatch, defect):
+def test_a_defect_of_arrayfeed_is_not_taken_for_damage(config, monkeypatch, in_process, defect):
     def broken(pieces, expected):
         raise defect("a slip")
 

@@ -39,12 +39,12 @@ SAVERS = {
 
 
 @pytest.fixture
-def small_tasks(monkeypatch):
+def small_tasks(set_constant):
     """So that small files are cut as large ones are."""
-    monkeypatch.setattr(spans, "_TASK_BYTES", 400_000)
-    monkeypatch.setattr(spans, "_FILE_COST", 300_000)
-    monkeypatch.setattr(base, "SLAB_BYTES", 10_000)
-    monkeypatch.setattr(spool, "_MAX_ROWS", 3)
+    set_constant(spans, "_TASK_BYTES", 400_000)
+    set_constant(spans, "_FILE_COST", 300_000)
+    set_constant(base, "SLAB_BYTES", 10_000)
+    set_constant(spool, "_MAX_ROWS", 3)
 
 
 @pytest.mark.parametrize("sample", [None, 0.5])

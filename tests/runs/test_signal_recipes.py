@@ -154,7 +154,7 @@ def test_a_sample_too_short_is_named_unless_where_drops_it(tmp_path):
         build(tmp_path / "b", features, arrays=arrays, sample_axis=0, where={"n": {"min": 6}})
 
 
-def test_a_frame_longer_than_the_samples_is_refused_without_tensorflow(tmp_path):
+def test_a_frame_longer_than_the_samples_is_refused_before_tensorflow_has_loaded(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((20, 3)))
     features = {"x": {"input": "x.npy", "steps": [{"stft": {"size": 4}}]}}
-    assert run_beside(tmp_path, "tensorflow", features) == (2, False)
+    assert run_beside(tmp_path, "tensorflow", features, "import time; time.sleep(600)")[0] == 2

@@ -127,12 +127,12 @@ class Case:
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(small_tasks, monkeypatch):
+def _small_pieces(small_tasks, set_constant):
     """So that these small files are cut, and their borders searched for, as large ones are."""
-    monkeypatch.setattr(base, "SLAB_BYTES", 200)
-    monkeypatch.setattr(table, "_AT_ONCE", 37)
-    monkeypatch.setattr(vectors, "_AT_ONCE", 11)
-    monkeypatch.setattr(borders, "_BINS_IN_ALL", 1)
+    set_constant(base, "SLAB_BYTES", 200)
+    set_constant(table, "_AT_ONCE", 37)
+    set_constant(vectors, "_AT_ONCE", 11)
+    set_constant(borders, "_BINS_IN_ALL", 1)
 
 
 def assert_apart(parts, column, context=0):

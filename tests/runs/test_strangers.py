@@ -10,9 +10,11 @@ import pytest
 
 import arrayfeed
 from arrayfeed.errors import ArrayfeedError, UsageError
+from arrayfeed.job import child
 from arrayfeed.job.output import OutputFolder, Unfinished
 from arrayfeed_transforms.apply import tf_internals
 from arrayfeed_transforms.apply.screening import hazards
+from tests.children import InProcess
 from tests.support import build, everything
 
 X = {"x": {"sample_axis": 0}}
@@ -94,6 +96,7 @@ def test_a_graph_that_writes_a_file_is_not_loaded(folder, monkeypatch):
     keys = {"input": "in", "store": "raw", "preprocessing_fn": f"{folder}/fn.py:fn"}
     with monkeypatch.context() as stranger:
         stranger.setattr(tf_internals, "hazards", lambda model: iter(()))
+        stranger.setattr(child, "started", InProcess.started)
         build(folder, X, **keys)
     (folder / "written").unlink()
     data = arrayfeed.open(folder / "out")

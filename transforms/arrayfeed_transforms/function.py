@@ -1,8 +1,10 @@
 """A function of the user's own: a `preprocessing_fn` or a `reader`."""
 
 import functools
+import importlib.util
 import inspect
 import os
+import pathlib
 import pickle
 import symtable
 import sys
@@ -85,18 +87,33 @@ class UserFunction:
 
 @functools.cache
 def _load(function: UserFunction, filename: str, pickled: bytes | None) -> Any:
+    """A reader's helpers must be found by name, since `multiprocessing` sends them that way."""
     if pickled:
-        return pickle.loads(pickled)
+        loaded = pickle.loads(pickled)
+        if getattr(loaded, "__module__", None) == "__main__":
+            for name, value in getattr(loaded, "__globals__", {}).items():
+                vars(sys.modules["__main__"]).setdefault(name, value)
+        return loaded
     folder = os.path.dirname(filename)
     if os.path.isdir(folder) and folder not in sys.path:
         sys.path.append(folder)  # Last, so that a neighbor named like a library cannot hide it.
-    module = types.ModuleType(f"arrayfeed_{function.key}")
+    module = types.ModuleType(_module_name(function))
     module.__file__ = filename
-    # Dataclasses look for their module while they are defined. Once it is gone again, Beam
-    # pickles the file's own classes by value, as remote workers need.
-    sys.modules[module.__name__] = module
+    sys.modules[module.__name__] = module  # Dataclasses look for it while they are defined.
     try:
         exec(compile(function.source, filename, "exec"), module.__dict__)
     finally:
-        sys.modules.pop(module.__name__, None)
+        # Beam pickles a file's classes by value, as remote workers need, if its module is gone.
+        if function.key == "preprocessing_fn":
+            del sys.modules[module.__name__]
     return getattr(module, function.name)
+
+
+def _module_name(function: UserFunction) -> str:
+    """A reader's file goes by the name under which a new process could import it, if it has one."""
+    name = pathlib.Path(function.filename).stem
+    if function.key == "reader" and name.isidentifier() and name not in sys.modules:
+        spec = importlib.util.find_spec(name)
+        if spec and spec.origin == function.filename:
+            return name
+    return f"arrayfeed_{function.key}"

@@ -118,7 +118,7 @@ class Recipe:
         """How many times longer a feature's steps make the axes that vary."""
         return math.prod(link.step.stretch(link.given) for link in self.chain(name))
 
-    def swelling(self, name: str, raw_values: float) -> float:
+    def peak_growth(self, name: str, raw_values: float) -> float:
         """How many times its raw values a feature has at the most, after any of its steps.
 
         `raw_values` is their number in a typical sample.

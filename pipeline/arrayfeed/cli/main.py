@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import traceback
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -71,15 +70,9 @@ def inspect(
     debug: Debug = False,
 ) -> None:
     """Show what the files hold, and the `path` of each array."""
-    if config:
-        from arrayfeed.cli.inspect.config import suggest_config
+    from arrayfeed.cli.inspect.command import inspect_apart
 
-        text = suggest_config(paths, partial(print, file=sys.stderr))
-    else:
-        from arrayfeed.cli.inspect.tree import describe
-
-        text = describe(paths)
-    print(text.rstrip("\n"))
+    print(inspect_apart(paths, as_config=config, debug=debug).rstrip("\n"))
 
 
 @app.command(context_settings=_WITH_BEAM_OPTIONS)
@@ -114,7 +107,9 @@ def run(
     from arrayfeed.job.request import RunOptions
     from arrayfeed.runners import choose_runner
 
-    options = RunOptions(choose_runner(context.args), None, sample, overwrite, debug, append)
+    options = RunOptions(
+        choose_runner(context.args), sample=sample, overwrite=overwrite, debug=debug, append=append
+    )
     if inputs or output:
         check_second_fit(config, loaded, options)
     build(loaded, options, quiet)
@@ -149,7 +144,8 @@ def apply(
     """
     from arrayfeed.cli.build import build
     from arrayfeed.config.locations import absolute
-    from arrayfeed.job.basis import Basis
+    from arrayfeed.dataset.read.contents import Contents
+    from arrayfeed.dataset.read.folder import Folder as DatasetFolder
     from arrayfeed.job.request import RunOptions
     from arrayfeed.job.reuse import config_for
     from arrayfeed.runners import choose_runner
@@ -159,7 +155,7 @@ def apply(
         raise UsageError("Put Beam's options last: arrayfeed apply DATASET INPUT... [options].")
     runner = choose_runner(words[len(inputs) :])
     runner.activate()
-    contents = Basis.at(absolute(folder)).contents
+    contents = Contents.of(DatasetFolder(absolute(folder)))
     names = None if features is None else _words([features])
     config = config_for(
         contents, inputs, output, split, names, reader, allow_pickle, _words(accept)

@@ -187,14 +187,10 @@ def _first_typed(
 
 
 def describe_column(found: Measured, samples: int) -> ColumnInfo:
-    """`samples` are those of the file set.
-
-    A seed's order depends on where spans are cut, so `step` and `grain` must keep their values.
-    """
-    info, window, sizes = found.info, found.column.window, _sizes(found)
+    """`samples` are those of the file set."""
+    info, sizes = found.info, _sizes(found)
     count = max(1, found.arrays if sizes is None else int(sizes.sum()))
-    by_stride = window and window.is_plain and len(info.axes or ()) == 1
-    step = Fraction(window.strides[0]) if window and by_stride else Fraction(count, samples)
+    step = Fraction(count, samples)
     place_bytes, grain, chunk = info.type.nbytes if info.type else 0, 1, 1
     if found.place_grain is None:
         grain = chunk = samples

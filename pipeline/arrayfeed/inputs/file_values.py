@@ -1,5 +1,6 @@
 """`from`: one value for all of a file's samples."""
 
+import copy
 import math
 import posixpath
 import re
@@ -43,6 +44,13 @@ class FileValues:
             if (expected := column.expected.get(column.name)) and expected.dtype == "float64":
                 values = values.astype(np.float64)  # A few new values may all be whole.
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
+
+    def only(self, file_sets: Sequence[FileSet]) -> "FileValues":
+        """A copy for a worker that surveys these, without the values of all other files."""
+        paths = (file_set.files[self._column.input].path for file_set in file_sets)
+        part = copy.copy(self)
+        part._by_file = {path: self._by_file[path] for path in paths if path in self._by_file}
+        return part
 
     def describe(
         self, file_set: FileSet, source: Callable[[int], Source]

@@ -1,5 +1,6 @@
 """Surveying the files: reading their metadata, and checking it, to make the catalog."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayfeed import storage
+from arrayfeed import storage, watchdog
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.meaning import Listed, Meaning
 from arrayfeed.errors import InputError
@@ -29,6 +30,7 @@ from arrayfeed.inputs.parts import Parts
 from arrayfeed.inputs.recordings import Recordings, rows_of, samples_in
 from arrayfeed.inputs.same import find_same
 from arrayfeed.inputs.times import TimeRole
+from arrayfeed.runners.pool import Pool
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
 from arrayfeed.sources.base import Selection, Source
@@ -63,6 +65,7 @@ def opened(
     def source(number: int) -> Source:
         if number not in sources:
             file = file_set.files[number]
+            stack.enter_context(watchdog.reading(file.path))
             new = (
                 ReadingSource(file.path, file.reading)
                 if file.reading
@@ -84,14 +87,16 @@ def survey(
     trial: bool = False,
     expected: Mapping[str, FeatureType] | None = None,
     meanings: Mapping[str, tuple[Meaning, ...]] | None = None,
+    pool: Pool | None = None,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Catalog:
     """`expected` and `meanings` are an earlier dataset's, which the files must agree with."""
     columns = columns_of(config, expected)
     earlier = [next(filter(None, map((meanings or {}).get, own.views)), ()) for own in columns]
     columns = tuple(map(like_earlier, columns, earlier))
-    surveyor = _Surveyor(config, columns, file_sets, trial)
-    results, lenient = surveyor.results(progress), surveyor.lenient
+    lenient = config.on_error == "skip"
+    survey_all = partial(_survey_all, config, file_sets, trial, pool or Pool(), progress)
+    results, linked = survey_all(columns)
     sound = [own for own in results if isinstance(own, _Surveyed) and own.infos]
     settled = [
         in_common(column, [(own.infos[n], own.meanings[n]) for own in sound])
@@ -99,8 +104,7 @@ def survey(
     ]
     columns = tuple(column for column, _ in settled)
     if any(changes_values for _, changes_values in settled):
-        surveyor = _Surveyor(config, columns, file_sets, trial)
-        results = surveyor.results(progress)
+        results, linked = survey_all(columns)
     agreements = [
         Agreement(column, config.accept, [Said("the dataset's own input", own)] if own else ())
         for column, own in zip(columns, earlier, strict=True)
@@ -139,7 +143,7 @@ def survey(
         lenient,
         tuple(check for check in config.accept if check in _CHECKED_IN_SCAN),
         config.allow_pickle,
-        surveyor.linked,
+        linked,
         time_role=next((own.time_role for own in kept if own.time_role), None),
         gaps=sum(own.gaps for own in kept),
     )
@@ -148,9 +152,37 @@ def survey(
     return catalog
 
 
+def _survey_all(
+    config: Config,
+    file_sets: Sequence[FileSet],
+    trial: bool,
+    pool: Pool,
+    progress: Callable[[int], None],
+    columns: tuple[Column, ...],
+) -> tuple[list[_Outcome], set[storage.FileInfo]]:
+    """Also gives the other files that the inputs point to."""
+    values = [FileValues(column, config, file_sets) for column in columns if column.from_]
+    size = min(_FILE_SETS_AT_ONCE, math.ceil(len(file_sets) / max(1, pool.size)))
+    parts = (file_sets[start : start + size] for start in range(0, len(file_sets), size))
+    surveyors = (_Surveyor(config, columns, part, trial, values) for part in parts)
+    results, linked = list[_Outcome](), set[storage.FileInfo]()
+    for more_results, more_linked in pool.map(_Surveyor.results, surveyors):
+        results += more_results
+        linked |= more_linked
+        progress(len(results))
+    return results, linked
+
+
 class _Surveyor:
+    """Surveys a few file sets, in any process."""
+
     def __init__(
-        self, config: Config, columns: tuple[Column, ...], file_sets: Sequence[FileSet], trial: bool
+        self,
+        config: Config,
+        columns: tuple[Column, ...],
+        file_sets: Sequence[FileSet],
+        trial: bool,
+        values: Sequence[FileValues],
     ) -> None:
         self.columns = columns
         self.lenient = config.on_error == "skip"
@@ -159,16 +191,12 @@ class _Surveyor:
         self._file_sets = file_sets
         self._same = () if "same" in config.accept else config.same or ()
         self._latest: tuple[tuple[Meaning, ...], ...] = ()
-        self._values = [FileValues(own, config, file_sets) for own in columns if own.from_]
+        self._values = [of_column.only(file_sets) for of_column in values]
 
-    def results(self, progress: Callable[[int], None]) -> list[_Outcome]:
-        file_sets, results = self._file_sets, list[_Outcome]()
-        remote = any(storage.is_remote(file.path) for file in file_sets[0].files)
+    def results(self) -> tuple[list[_Outcome], set[storage.FileInfo]]:
+        remote = any(storage.is_remote(file.path) for file in self._file_sets[0].files)
         attempts = partial(overlapped, threads=_REMOTE_THREADS) if remote else map
-        for start in range(0, len(file_sets), _FILE_SETS_AT_ONCE):
-            results += attempts(self.attempt, file_sets[start : start + _FILE_SETS_AT_ONCE])
-            progress(len(results))
-        return results
+        return list(attempts(self.attempt, self._file_sets)), self.linked
 
     def attempt(self, file_set: FileSet) -> _Outcome:
         try:

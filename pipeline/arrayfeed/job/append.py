@@ -1,16 +1,16 @@
-"""Whether new files can be appended to a dataset, and what the run must know of that dataset."""
+"""Whether new files can be appended to a dataset, and the prior of the run that does so."""
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 from arrayfeed.config.feature import From
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format import manifest as names
-from arrayfeed.dataset.format.sources import SourceEntry, SourceFile, from_lines
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.columns import columns_of
@@ -18,14 +18,11 @@ from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import search_name, table_cells
 from arrayfeed.inputs.files import root_for
 from arrayfeed.job import fingerprint
-from arrayfeed.schema import TEXT
-from arrayfeed.splits.ledger import Ledger, Placed
+from arrayfeed.job.as_built import fingerprint_of
+from arrayfeed.job.prior import Prior
+from arrayfeed.job.request import Request
+from arrayfeed.splits.ledger import Ledger
 from arrayfeed.text import counted
-
-Fingerprints = tuple[Mapping[str, str], Mapping[str, str]]
-"""The dataset's, and the run's."""
-
-_UNRECORDED = "the release that built the dataset did not record"
 
 
 class CannotAppendError(UsageError):
@@ -35,59 +32,78 @@ class CannotAppendError(UsageError):
         self.reasons, self.only_added = reasons, only_added
 
 
-@dataclass(frozen=True)
-class Extension:
-    """A dataset, and the file sets that it lacks."""
+def appending(request: Request, dataset: Contents) -> Request:
+    """The request with the dataset as its prior. Raises CannotAppendError."""
+    config, manifest = request.config, dataset.manifest
+    present = {_identity(file_set): file_set for file_set in request.file_sets}
+    skipped = dataset.listed(names.SKIPPED, SkippedEntry)
+    linked = dataset.listed(names.LINKED, SourceFile)
+    sources = list(_still_counting(dataset.sources.entries, skipped, present))
+    old = [present[key] for entry in sources if (key := (entry.split, *entry.files)) in present]
+    reasons = _other_changes(request, dataset) or _lost(sources, request.file_sets, len(old))
+    if reasons := reasons + fingerprint.changed_links(linked):
+        raise CannotAppendError(reasons)
+    if not manifest.lists(names.LEDGER):
+        reason = f"it has no {names.LEDGER}, which says how its samples were divided"
+        raise CannotAppendError([reason], only_added=True)
+    ledger = Ledger.parse(dataset.read(names.LEDGER))
+    _check_labels(ledger, config, without_skipped(old, skipped), old)
+    _check_names(manifest.config, config, old)
+    obstacle = "it is a trial" if manifest.sample else ledger.obstacle(config.split)
+    if obstacle and len(old) < len(request.file_sets):
+        raise CannotAppendError([obstacle], only_added=True)
+    remembered, last = {entry.files[0].path for entry in sources}, dataset.sources.entries[-1]
+    prior = replace(
+        Prior.with_fit_of(dataset),
+        reused=request.prior.reused,
+        file_sets=frozenset(old),
+        sources=sources,
+        skipped=[entry for entry in skipped if entry.file in remembered],
+        linked=linked,
+        next_index=last.first_index + last.count,
+        ledger=ledger,
+        shards={name: split.shards for name, split in manifest.splits.items()},
+        gaps=manifest.gaps,
+        input_warnings=manifest.input_warnings,
+    )
+    return replace(request, prior=prior)
 
-    contents: Contents
-    ledger: Ledger
-    file_sets: Sequence[FileSet]
-    first_index: int
 
-    @classmethod
-    def of(
-        cls,
-        contents: Contents,
-        config: Config,
-        file_sets: Sequence[FileSet],
-        digests: Fingerprints,
-    ) -> Self:
-        """Raises CannotAppendError."""
-        entries, manifest = contents.sources.entries, contents.manifest
-        known = {(entry.split, *entry.files) for entry in entries}
-        is_old = [(own.split, *fingerprint.source_files(own)) in known for own in file_sets]
-        old = [own for own, found in zip(file_sets, is_old, strict=True) if found]
-        reasons = _other_changes(contents, config, digests) or _lost(entries, file_sets, len(old))
-        if manifest.lists(names.LINKED):
-            linked = from_lines(contents.read(names.LINKED), SourceFile)
-            reasons += fingerprint.changed_links(linked)
-        if reasons:
-            raise CannotAppendError(reasons)
-        ledger = _ledger(contents, config)
-        if ledger.labels or digests[0]["tables"] != digests[1]["tables"]:
-            _check_labels(ledger, config, old)
-        _check_names(manifest.config, config, old)
-        new = [own for own, found in zip(file_sets, is_old, strict=True) if not found]
-        obstacle = "it is a trial" if manifest.sample else ledger.obstacle(config.split)
-        if new and obstacle:
-            raise CannotAppendError([obstacle], only_added=True)
-        return cls(contents, ledger, new, entries[-1].first_index + entries[-1].count)
+def _still_counting(
+    sources: Sequence[SourceEntry], skipped: Sequence[SkippedEntry], present: Container[object]
+) -> Iterator[SourceEntry]:
+    """A file that gave no sample, since it was skipped, is forgotten once it is mended or gone."""
+    whole = [entry for entry in skipped if entry.place is None]
+    # Under {split}, one file is in several sets, and only some of them may have been skipped.
+    used = Counter(entry.files[0].path for entry in sources) - Counter(e.file for e in whole)
+    readable = {entry.file for entry in whole if fingerprint.no_longer_forbidden([entry])}
+    for entry in sources:
+        path = entry.files[0].path
+        if path in used or ((entry.split, *entry.files) in present and path not in readable):
+            yield entry
 
-    def earlier(self, name: str) -> bytes:
-        """One of the dataset's files, which it need not have."""
-        return self.contents.read(name) if self.contents.manifest.lists(name) else b""
+
+def _identity(file_set: FileSet) -> tuple[object, ...]:
+    return file_set.split, *fingerprint.source_files(file_set)
+
+
+def without_skipped(file_sets: Sequence[FileSet], skipped: Sequence[SkippedEntry]) -> list[FileSet]:
+    paths = {entry.file for entry in skipped if entry.place is None}
+    return [file_set for file_set in file_sets if str(file_set.files[0]) not in paths]
 
 
 def labels_digest(config: Config, file_sets: Sequence[FileSet]) -> str:
     return fingerprint.digest(table_cells(config, file_sets))
 
 
-def _other_changes(contents: Contents, config: Config, digests: Fingerprints) -> list[str]:
+def _other_changes(request: Request, dataset: Contents) -> list[str]:
     """`input` may change, as long as it still has every old file."""
-    configs = _without_inputs(contents.manifest.config), _without_inputs(config.resolved())
+    configs = _without_inputs(dataset.manifest.config), _without_inputs(request.config.resolved())
     old, new = (
-        {**own, "config": json.dumps(settings), "inputs": "", "tables": ""}
-        for own, settings in zip(digests, configs, strict=True)
+        {**digests, "config": json.dumps(config), "inputs": "", "tables": ""}
+        for digests, config in zip(
+            (fingerprint_of(dataset), request.fingerprint), configs, strict=True
+        )
     )
     return fingerprint.changes(old, new, configs, None)
 
@@ -96,7 +112,7 @@ def _without_inputs(config: Mapping[str, Any]) -> dict[str, Any]:
     def without(section: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in section.items() if key != "input"}
 
-    features = {name: without(own) for name, own in config["features"].items()}
+    features = {name: without(feature) for name, feature in config["features"].items()}
     return without(fingerprint.settings({**config, "features": features}))
 
 
@@ -110,11 +126,9 @@ def _lost(entries: Sequence[SourceEntry], file_sets: Sequence[FileSet], found: i
     return fingerprint.changed_files(before, now) or [regrouped]
 
 
-def _check_labels(ledger: Ledger, config: Config, old: Sequence[FileSet]) -> None:
-    """A table may gain rows for the new files."""
-    if ledger.labels is None:
-        raise CannotAppendError([f"a label table changed, and {_UNRECORDED} its old rows"])
-    if ledger.labels != labels_digest(config, old):
+def _check_labels(ledger: Ledger, config: Config, *choices: Sequence[FileSet]) -> None:
+    """A table may gain rows. The digest is of the old files, with or without the skipped ones."""
+    if not any(labels_digest(config, file_sets) == ledger.labels for file_sets in choices):
         raise CannotAppendError(["a label table changed what it says about an old file"])
 
 
@@ -139,30 +153,3 @@ def _check_names(built: Mapping[str, Any], config: Config, old: Sequence[FileSet
                     "and the new folders in `input`"
                 )
                 raise CannotAppendError([reason])
-
-
-def _ledger(contents: Contents, config: Config) -> Ledger:
-    """A dataset without one has its groups and classes in its statistics, unless they are many."""
-    if contents.manifest.lists(names.LEDGER):
-        return Ledger.parse(contents.read(names.LEDGER))
-    method, splits = contents.manifest.split_method, contents.statistics["splits"]
-
-    def counts(split: str, feature: str) -> Counter[Any]:
-        entry = splits[split][feature]["raw"]
-        if "class_counts" not in entry:
-            reason = f"{_UNRECORDED} which values of {feature!r} each split has"
-            raise CannotAppendError([reason], only_added=True)
-        label = str if entry["dtype"] == TEXT else int
-        return Counter({label(value): n for value, n in entry["class_counts"].items()})
-
-    choice = {}
-    if "chosen because" in method:
-        choice = {"method": "ordered"} if "in input order" in method else {"group_by": "file"}
-    feature, label = config.group_feature, next(iter(config.split.label_features), None)
-    groups = {group: split for split in splits if feature for group in counts(split, feature)}
-    classes = {
-        split: counts(split, label) if label else Counter({None: total})
-        for split, total in contents.counts.items()
-    }
-    met = frozenset((name, v) for name, own in config.where.items() for v in own.in_ or ())
-    return Ledger(Placed(choice, groups, classes, 0, (method,)), None, None, met)

@@ -6,8 +6,8 @@ from arrayfeed.config.model import Config
 from arrayfeed.config.recordings import NO_TIME
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
-from arrayfeed.job.basis import Basis
 from arrayfeed.job.fingerprint import digest, settings
+from arrayfeed.job.prior import fit_digest
 from arrayfeed.job.request import Request
 
 
@@ -16,7 +16,7 @@ def fingerprint_of(contents: Contents) -> dict[str, str]:
     manifest = contents.manifest
     found = {**manifest.fingerprint, "config": digest(settings(manifest.config))}
     if manifest.fit:
-        found["reuse_fit"] = Basis(contents).digest(with_graph=manifest.has_graph)
+        found["reuse_fit"] = fit_digest(contents, with_graph=manifest.has_graph)
     return found
 
 

@@ -3,20 +3,20 @@
 from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.errors import UsageError, to_accept
+from arrayfeed.splits.dealing import Dealt
 from arrayfeed.splits.division import Division
 from arrayfeed.stats.copies import TOLERATED_SHARE, Copies, copies_across_folds, find_copies
 from arrayfeed.stats.statistics import Statistics
 
 
-def check_copies(
-    statistics: Statistics, manifest: Manifest, splits: Division, folds: Division | None
-) -> None:
-    dealt = () if splits.split.until else splits.split.shares
-    for name in dealt if TRAIN in dealt else ():
-        if name != TRAIN:
-            _refuse(find_copies(statistics, statistics, name, manifest), splits)
-    if folds:
-        _refuse(copies_across_folds(statistics, manifest), folds)
+def check_copies(statistics: Statistics, manifest: Manifest, dealt: Dealt) -> None:
+    split = dealt.division.split
+    if TRAIN in split.shares and not split.until:
+        for name in split.shares:
+            if name != TRAIN:
+                _refuse(find_copies(statistics, statistics, name, manifest), dealt.division)
+    if dealt.folded:
+        _refuse(copies_across_folds(statistics, manifest), dealt.folded.division)
 
 
 def _refuse(copies: Copies | None, division: Division) -> None:

@@ -37,6 +37,7 @@ def source_files(*file_sets: FileSet) -> list[SourceFile]:
 def take_fingerprint(
     config: Config,
     file_sets: Sequence[FileSet],
+    *,
     function: UserFunction | None,
     reader: UserFunction | None,
     sample: float | None,

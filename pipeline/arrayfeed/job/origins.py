@@ -17,20 +17,18 @@ _AT_ONCE = 2**18
 
 
 def source_entries(catalog: Catalog, first_index: int) -> Iterator[SourceEntry]:
-    window, firsts = catalog.recordings.window, (first_index + catalog.first_indexes).tolist()
+    firsts = (first_index + catalog.first_indexes).tolist()
     for number, (file_set, count) in enumerate(
         zip(catalog.file_sets, catalog.counts.tolist(), strict=True)
     ):
         entry = SourceEntry(source_files(file_set), firsts[number], count, file_set.split)
-        if window and window.is_plain:
-            entry = replace(entry, stride=window.strides[0])
         yield _with_recordings(entry, catalog, number) if count else entry
 
 
 def _with_recordings(entry: SourceEntry, catalog: Catalog, number: int) -> SourceEntry:
     window, info, rows = catalog.recordings.window, catalog.infos[number][0], catalog.rows(number)
     if info.sizes is None:
-        return replace(entry, recordings=[[entry.count]]) if entry.count > 1 else entry
+        return replace(entry, recordings=[[entry.count]])
     if len(info.sizes) > 1:
         ends = catalog.first(number, catalog.columns[0].unit) + np.cumsum(np.r_[0, info.sizes])
         ends = catalog.recordings.convert(ends, "place", "sample") if window else ends
@@ -40,18 +38,16 @@ def _with_recordings(entry: SourceEntry, catalog: Catalog, number: int) -> Sourc
     if window and window.at:
         counts = np.c_[rows["count"], rows["samples"]]
         return replace(entry, recordings=counts.tolist(), at_events=True)
-    if (window is None or window.is_plain) and len(info.axes or ()) == 1 and not entry.parts:
-        return entry
     grids = np.c_[rows["count"], windows_along(window, rows["lengths"])].tolist()
     strides, shifts = (window.strides, window.shifts) if window else ((1,), (0,))
     return replace(entry, recordings=grids, strides=list(strides), shifts=list(shifts))
 
 
-def write_starts(table: Table, path: str, earlier: bytes) -> Written:
-    """Where the window at each event starts, by `_index`, after those of an append's dataset."""
+def write_starts(table: Table, path: str, prior: bytes) -> Written:
+    """Where the window at each event starts, by `_index`, after those of the prior."""
     total, rank = int(table.first_indexes[-1]), table.recordings.rows["lengths"].shape[1]
     with storage.create(path) as file:
-        file.write(earlier)
+        file.write(prior)
         for first in range(0, total, _AT_ONCE):
             stop = min(first + _AT_ONCE, total)
             starts = np.full((stop - first, rank), NO_START, "<i8")

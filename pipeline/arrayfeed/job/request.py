@@ -1,17 +1,19 @@
 """What a run is asked to build: the config and the options, and the inputs that they mean now."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from arrayfeed import storage
 from arrayfeed.config.model import Config
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.file_sets import FileSet, list_file_sets
 from arrayfeed.inputs.files import InputFile
-from arrayfeed.job.append import Extension
-from arrayfeed.job.basis import Basis
+from arrayfeed.job.adoption import adopt
 from arrayfeed.job.fingerprint import take_fingerprint
+from arrayfeed.job.prior import Prior, fit_digest
 from arrayfeed.runners import Runner
 from arrayfeed.sources import memory
 from arrayfeed.stages.work_folder import WorkFolder
@@ -21,6 +23,7 @@ from arrayfeed_transforms import UserFunction
 @dataclass(frozen=True)
 class RunOptions:
     runner: Runner
+    _: KW_ONLY
     arrays: Mapping[str, Any] | None = None
     sample: float | None = None
     overwrite: bool = False
@@ -30,7 +33,7 @@ class RunOptions:
     """Build in a process of its own."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
     config: Config
     options: RunOptions
@@ -41,24 +44,20 @@ class Request:
     """What stands for the arrays in memory."""
     file_sets: Sequence[FileSet]
     fingerprint: dict[str, str]
-    reused: Basis | None = None
-    """What `reuse_fit` names."""
-    extension: Extension | None = None
-    """Set for an append."""
-
-    @property
-    def basis(self) -> Basis | None:
-        """The dataset whose graph is used, if the run fits none."""
-        return Basis(self.extension.contents) if self.extension else self.reused
+    prior: Prior
 
     @property
     def unread(self) -> Sequence[FileSet]:
-        """The file sets that this run has to read."""
-        return self.extension.file_sets if self.extension else self.file_sets
+        return [file_set for file_set in self.file_sets if file_set not in self.prior.file_sets]
 
     @property
     def has_function(self) -> bool:
-        return bool(self.basis.contents.manifest.has_function if self.basis else self.function)
+        return bool(self.function) or self.prior.has_function
+
+    @property
+    def tensorflow(self) -> str:
+        """The module that a graph needs: TensorFlow, or tf.Transform too if it is to be fitted."""
+        return "tensorflow" if self.prior.dataset else "arrayfeed_transforms.fit.analyze"
 
     @property
     def has_graph(self) -> bool:
@@ -85,21 +84,33 @@ class Request:
         )
         function = read_function("preprocessing_fn", config.preprocessing_fn)
         reader = read_function("reader", config.reader)
-        if reused := Basis.at(config.reuse_fit) if config.reuse_fit else None:
-            _check_apart(config.output, reused.contents.folder.path)
-            config = reused.adopt(config, function)
-        request = cls(config, options, work_folder, function, reader, stash, (), {}, reused)
-        return request.listed_now()
+        prior = Prior()
+        if config.reuse_fit:
+            reused = Contents.of(Folder(config.reuse_fit))
+            _check_apart(config.output, reused.folder.path)
+            config, prior = adopt(reused, config, function), Prior.with_fit_of(reused)
+        unlisted = cls(
+            config=config,
+            options=options,
+            work_folder=work_folder,
+            function=function,
+            reader=reader,
+            stash=stash,
+            file_sets=(),
+            fingerprint={},
+            prior=prior,
+        )
+        return unlisted.listed_now()
 
     def listed_now(self) -> Self:
-        file_sets = list_file_sets(self.config, self.stash)
+        file_sets, reused = list_file_sets(self.config, self.stash), self.prior.reused
         fingerprint = take_fingerprint(
             self.config,
             file_sets,
-            self.function,
-            self.reader,
-            self.options.sample,
-            self.reused.digest(with_graph=self.has_graph) if self.reused else None,
+            function=self.function,
+            reader=self.reader,
+            sample=self.options.sample,
+            reused=fit_digest(reused, with_graph=self.has_graph) if reused else None,
         )
         return replace(self, file_sets=file_sets, fingerprint=fingerprint)
 

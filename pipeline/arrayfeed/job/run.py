@@ -13,11 +13,12 @@ from arrayfeed.errors import ArrayfeedError, UsageError, as_expected
 from arrayfeed.inputs.catalog import NothingLeftError
 from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
-from arrayfeed.job.append import CannotAppendError, Extension
+from arrayfeed.job.append import CannotAppendError, appending
 from arrayfeed.job.as_built import as_built, fingerprint_of
 from arrayfeed.job.output import Delegate, Moves, OutputFolder, Unfinished
 from arrayfeed.job.private import check_work_dir, make_private
 from arrayfeed.job.request import Request, RunOptions
+from arrayfeed.job.reuse import check_table_rows
 from arrayfeed.progress import Emit, Event, Note, Progress, disclosing, display
 from arrayfeed.sources import memory
 from arrayfeed.stages.errands import Errand
@@ -120,12 +121,13 @@ class _Run:
         request, output = self.request, self.output
         if self.options.overwrite:
             return False
-        advice = _OVERWRITE
+        advice, digests = _OVERWRITE, self._fingerprint(old)
+        is_same = digests == request.fingerprint
+        mended = fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
         if damaged := output.damaged_files(old):
             reasons = [f"{damaged[0]} is missing or damaged"]
-        elif (digests := self._fingerprint(old)) == request.fingerprint:
-            reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile))
-            reasons += fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
+        elif is_same and not (mended and self.options.append):
+            reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile)) + mended
         elif self.options.append:
             if self._appending(old).request.unread:
                 return False
@@ -146,14 +148,9 @@ class _Run:
             )
         return True
 
-    def _extension(self, old: Manifest) -> Extension:
-        request, contents = self.request, self._contents(old)
-        digests = fingerprint_of(contents), request.fingerprint
-        return Extension.of(contents, request.config, request.file_sets, digests)
-
     def _appending(self, old: Manifest) -> "_Run":
         try:
-            return replace(self, request=replace(self.request, extension=self._extension(old)))
+            return replace(self, request=appending(self.request, self._contents(old)))
         except CannotAppendError as error:
             raise UsageError(
                 f"Cannot append to {self.output.path}:\n{_bulleted(error.reasons)}"
@@ -164,7 +161,7 @@ class _Run:
         """What to do about a dataset that was made from something else."""
         anew = "--overwrite (overwrite=True) splits anew, so old samples may change their split."
         try:
-            if self._extension(old).file_sets:
+            if appending(self.request, self._contents(old)).unread:
                 return (
                     "Pass --append (append=True in Python) to add the new files: old samples keep "
                     f"their split, and the steps their fit.\n{anew}\n{self._to_apply()}"
@@ -175,24 +172,25 @@ class _Run:
                 return f"--append cannot add them: {cause}.\n{anew}\n{self._to_apply()}".rstrip()
         except UsageError:  # A label table has lost an old file's row.
             pass
-        has_other_files = old.fingerprint.get("inputs") != self.request.fingerprint["inputs"]
-        return f"{_OVERWRITE}\n{self._to_apply() * has_other_files}".rstrip()
+        if old.fingerprint.get("inputs") == self.request.fingerprint["inputs"]:
+            return _OVERWRITE
+        return f"{_OVERWRITE}\n{self._to_apply()}".rstrip()
 
     def _to_apply(self) -> str:
         return apply_advice(self.output.path) if self.request.config.fits else ""
 
     def _begin(self) -> None:
         """Each stage finds out for itself whether an earlier run's work still applies."""
-        request, earlier = self.request, self.output.unfinished()
-        if earlier and not (earlier.refused or self.options.overwrite or request.extension):
-            configs = earlier.config, request.config.resolved()
-            reasons = fingerprint.changes(earlier.fingerprint, request.fingerprint, configs, None)
-            reasons += fingerprint.changed_links(earlier.work_folder.linked())
-            if reasons and earlier.work_folder.finished_tasks():
+        request, begun = self.request, self.output.unfinished()
+        if begun and not (begun.refused or self.options.overwrite or request.prior.has_samples):
+            configs = begun.config, request.config.resolved()
+            reasons = fingerprint.changes(begun.fingerprint, request.fingerprint, configs, None)
+            reasons += fingerprint.changed_links(begun.work_folder.linked())
+            if reasons and begun.work_folder.finished_tasks():
                 raise _needs_overwrite(
                     f"{self.output.path} holds an unfinished run", reasons, _OVERWRITE
                 )
-        if not earlier or earlier.work_folder != request.work_folder:
+        if not begun or begun.work_folder != request.work_folder:
             self.output.discard_work()
         if self._is_private:
             make_private(request.work_folder.work)
@@ -210,8 +208,9 @@ class _Run:
         try:
             if request.stash and self.options.arrays:
                 memory.stash(self.options.arrays, request.stash.path, request.config.windowed_paths)
-            build = launch.build_apart if self.options.isolated else launch.build_here
-            moves = build(request, self._emit_and_check)
+            if reused := request.prior.reused:
+                check_table_rows(reused, request.config, request.unread)
+            moves = launch.build(request, self._emit_and_check)
         except BaseException as error:
             if isinstance(error, ArrayfeedError):  # A changed input would explain any failure.
                 self._check_unchanged()
@@ -230,7 +229,7 @@ class _Run:
             elif refused:
                 self._record(refused=True)
                 self.emit(Note(f"The finished work stays in {folder.work} for the next run."))
-            if request.extension and isinstance(error, NothingLeftError):
+            if request.prior.has_samples and isinstance(error, NothingLeftError):
                 raise UsageError(
                     f"Nothing was appended, since the new files give no sample. {error}"
                 ) from error

@@ -1,4 +1,4 @@
-"""How many bytes samples take, and whether the disks have room for them."""
+"""Whether the disks have room for a run."""
 
 import os
 import shutil
@@ -11,44 +11,12 @@ from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.job.request import Request
+from arrayfeed.samples.sizes import nbytes, record_bytes
 from arrayfeed.samples.spans import Span
-from arrayfeed.samples.table import Table
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import FeatureType
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.text import format_bytes
 from arrayfeed_transforms import Recipe
-
-_RECORD_BYTES = 80
-"""A record's framing, its `_index` and `_split`, and its entry in the record index."""
-
-
-def working_bytes(table: Table, transformed: Mapping[str, FeatureType], recipe: Recipe) -> Values:
-    """By span, what a sample counts as in a write task: the larger of read and transformed."""
-    read = table.sample_bytes(table.raw) + _RECORD_BYTES
-    larger: Values = np.maximum(read, _record_bytes(table, transformed, _stretches(recipe)))
-    return larger
-
-
-def _record_bytes(
-    table: Table, types: Mapping[str, FeatureType], stretches: Mapping[str, float]
-) -> Values:
-    total = np.full(len(table.spans), float(_RECORD_BYTES))
-    for name, type_ in types.items():
-        raw = table.raw.get(name)
-        if type_.varies and raw:  # In proportion to what is read.
-            read = table.sample_bytes([name])
-            total += read * _size(type_) / max(1, _size(raw)) * stretches.get(name, 1)
-        else:
-            total += _size(type_)
-    return total
-
-
-def _stretches(recipe: Recipe) -> dict[str, float]:
-    return {name: recipe.stretch(name) for name in recipe.features}
-
-
-def _size(type_: FeatureType) -> int:
-    return abs(type_.nbytes)  # A dimension that is yet to be fitted is -1.
 
 
 def _stored_types(request: Request, recipe: Recipe) -> dict[str, FeatureType]:
@@ -80,12 +48,12 @@ def check_before_scan(
         decoded += trust * whole
         spool += trust * span.count * catalog.sample_bytes(span.file_set, spooled_only=True)
     typical = sum(
-        _size(reference.type) * info.step
+        nbytes(reference.type) * info.step
         for info, reference in zip(
             next(filter(None, catalog.infos)), catalog.references, strict=True
         )
     )
-    records = sum(map(_size, _stored_types(request, recipe).values()))
+    records = sum(map(nbytes, _stored_types(request, recipe).values()))
     samples = sum(span.count for span in spans)
     output = min(samples * records, decoded * records / max(1, typical))
     known = not (request.config.where or request.config.split.counts or request.has_function)
@@ -94,8 +62,8 @@ def check_before_scan(
 
 def check_before_write(request: Request, assignment: Assignment, recipe: Recipe) -> None:
     table = assignment.table
-    stretches = {} if request.config.stores_raw else _stretches(recipe)
-    whole = np.diff(table.starts) @ _record_bytes(table, _stored_types(request, recipe), stretches)
+    steps = None if request.config.stores_raw else recipe
+    whole = np.diff(table.starts) @ record_bytes(table, _stored_types(request, recipe), steps)
     if not request.has_function or request.config.stores_raw:  # A function may drop any feature.
         _check({request.work_folder.staged: whole * assignment.kept / len(table)})
 

@@ -2,8 +2,8 @@
 
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError, to_accept
+from arrayfeed.stages.graph import FittedGraph
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.apply import Graph
 from arrayfeed_transforms.apply.rounding import Linear, rounded_features
 from arrayfeed_transforms.recipe import Link, sentence
 from arrayfeed_transforms.steps.label_faults import label_faults
@@ -14,10 +14,10 @@ _SHOWN = 5
 
 
 def check_padding(config: Config, recipe: Recipe) -> None:
-    """The graph cannot tell a window's padding from true zeros, and these constants arise there."""
+    """Constants for each sample are found within the graph, which takes padding for true zeros."""
     for link in _links(recipe) if "padding" not in config.accept else ():
-        is_own = link.step.per_sample and link.step.skips_padding
-        if is_own and _has_padded_windows(config, link.place[0]):
+        is_fitted_to_each = link.step.per_sample and link.step.skips_padding
+        if is_fitted_to_each and _has_padded_windows(config, link.place[0]):
             problem = (
                 "with `per: sample` would count the zeros of `window.pad` as values. Use "
                 "`pad: reflect`, or another `per`"
@@ -25,7 +25,8 @@ def check_padding(config: Config, recipe: Recipe) -> None:
             raise UsageError(f"{sentence(link.place, link.step, problem)} {to_accept('padding')}")
 
 
-def check_labels(config: Config, recipe: Recipe, graph: Graph) -> None:
+def check_labels(config: Config, fitted: FittedGraph) -> None:
+    recipe, graph = fitted.recipe, fitted.load()
     for link in _links(recipe) if "labels" not in config.accept else ():
         if not (isinstance(link.step, Vocabulary) and link.given.is_text) or link.step.values:
             continue

@@ -1,34 +1,42 @@
-"""`read`: new files as batches, through the same survey and decoding as a run's, without Beam."""
+"""`read`: new files as batches, through the same survey and decoding as a run's, without Beam.
+
+A child process reads the files, so that a crash cannot end the caller. The caller runs the graph.
+"""
 
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.example import INDEX
+from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.dataset.read.contents import Contents
-from arrayfeed.errors import UsageError
-from arrayfeed.inputs.catalog import Catalog, NothingLeftError, Skipped
+from arrayfeed.errors import SampleError, UsageError
+from arrayfeed.inputs.catalog import NothingLeftError, Skipped
 from arrayfeed.inputs.file_sets import FileSet, list_file_sets
 from arrayfeed.inputs.survey import survey
-from arrayfeed.job import space
+from arrayfeed.job import child
 from arrayfeed.job.request import read_function
 from arrayfeed.job.reuse import check_table_rows, unapplied_conditions
 from arrayfeed.job.step_checks import to_check_for_rounding
-from arrayfeed.samples.assemble import assemble_table
-from arrayfeed.samples.decode import decode_task
-from arrayfeed.samples.partition import Partition
+from arrayfeed.job.supervisor import Setup
+from arrayfeed.runners import choose_runner
+from arrayfeed.runners.pool import Pool
+from arrayfeed.samples.batches import decoded_table, in_batches
 from arrayfeed.samples.reader import read_files, wanted_files, with_readings
-from arrayfeed.samples.spans import Span, choose_spans, share_out
+from arrayfeed.samples.sizes import peak_growth, working_bytes
+from arrayfeed.samples.spans import choose_spans, share_out
 from arrayfeed.samples.store import take_batch
-from arrayfeed.samples.table import BATCH_BYTES, Table
+from arrayfeed.samples.table import SampleOrigins, Table
 from arrayfeed.schema import Batch, Samples
 from arrayfeed.splits.selector import Selector
-from arrayfeed.stages.graph import swelling
 from arrayfeed.text import printable
+from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply.rounding import check_rounding
 
 
@@ -36,101 +44,110 @@ def stream(
     contents: Contents, config: Config, batch_size: int, *, raw: bool, with_index: bool
 ) -> Iterator[Batch]:
     """What can be checked without opening a file is checked at once."""
-    outputs = None if raw else contents.graph.results_of(config.features)
-    reading = _Stream(contents, config, outputs, with_index)
+    outputs = [] if raw else contents.graph.results_of(config.features)
     file_sets = list_file_sets(config)
     check_table_rows(contents, config, file_sets)
     for warning in unapplied_conditions(contents, config):
-        reading.warn(warning)
-    return _rebatched(reading.batches(file_sets), batch_size)
+        _warn(warning)
+    source = _RawBatches(config, file_sets, contents.manifest, contents.recipe, outputs)
+    return _rebatched(_transformed(source, contents, with_index), batch_size)
+
+
+def _warn(text: str) -> None:
+    warnings.warn(printable(text), stacklevel=4)
+
+
+def _transformed(source: "_RawBatches", contents: Contents, with_index: bool) -> Iterator[Batch]:
+    rounded = to_check_for_rounding(source.config, source.recipe)
+    runner = choose_runner(storage.as_arguments(storage.run_flags()))  # It holds the buckets' keys.
+    with child.started(Setup(prepare=runner.activate)) as driver:
+        for message in driver.messages(source.send):
+            if isinstance(message, str):
+                _warn(message)
+                continue
+            batch = raw = message.samples
+            if source.outputs:
+                try:
+                    batch = contents.graph.apply(raw, source.outputs)
+                    contents.graph.check_finite(raw, batch)
+                except SampleError as error:
+                    raise message.origins.named(error) from None
+                for name, linear in rounded.items():
+                    check_rounding(name, raw[name], *linear)
+            yield batch | ({INDEX: message.origins.indexes} if with_index else {})
+
+
+class _RawBatch(NamedTuple):
+    samples: Batch
+    origins: SampleOrigins
 
 
 @dataclass
-class _Stream:
+class _RawBatches:
     """The dataset fixes every type, so each part of the input can be surveyed and read alone."""
 
-    contents: Contents
     config: Config
-    outputs: Sequence[str] | None
-    """None for the raw samples."""
-    with_index: bool
-    _first_index: int = field(default=0, init=False)
-    _nothing: UsageError | None = field(default=None, init=False)
-    """Why the latest part that had no sample had none."""
+    file_sets: Sequence[FileSet]
+    manifest: Manifest
+    recipe: Recipe
+    outputs: Sequence[str]
+    """The features that the graph will compute. There are none if the raw samples are wanted."""
+    _why_empty: UsageError | None = None
 
-    def batches(self, file_sets: Sequence[FileSet]) -> Iterator[Batch]:
-        is_empty = True
-        for table in self._tables(file_sets):
-            for batch in self._batches_of(table):
-                is_empty = False
-                yield batch
+    def send(self, *, emit: Callable[[_RawBatch | str], None], pool: Pool) -> None:
+        """Runs in the child, and emits batches and warnings."""
+        types = {name: self.manifest.transformed[name] for name in self.outputs}
+        selector, is_empty = Selector.of(self.config), True
+        for table in self._tables(emit):
+            growth = peak_growth(self.recipe, table, table.raw)
+            for positions in in_batches(table, growth * working_bytes(table, types, self.recipe)):
+                if len(kept := positions[selector.keeps(table, positions)]):
+                    emit(_RawBatch(table.read(kept, table.raw), table.origins(kept)))
+                    is_empty = False
         if is_empty:
-            raise self._nothing or UsageError("The dataset's `where` keeps none of the samples.")
+            raise self._why_empty or UsageError("The dataset's `where` keeps none of the samples.")
 
-    def warn(self, text: str) -> None:
-        warnings.warn(printable(text), stacklevel=4)
+    def _tables(self, warn: Callable[[str], None]) -> Iterator[Table]:
+        config, meanings, offset = self.config, self.manifest.meanings, 0
 
-    def _tables(self, file_sets: Sequence[FileSet]) -> Iterator[Table]:
-        config, reader = self.config, read_function("reader", self.config.reader)
-        manifest = self.contents.manifest
-        meanings = manifest.meanings
-        for some in ([own] for own in file_sets) if reader else [file_sets]:
-            with tempfile.TemporaryDirectory(prefix="arrayfeed-") as folder:
-                if reader:
-                    files, lenient = wanted_files(config, some), config.on_error == "skip"
-                    readings = read_files(reader, files, folder, lenient=lenient)[0]
-                    paths = (file.path for file, _ in files)
-                    some = with_readings(some, dict(zip(paths, readings, strict=True)))
-                try:
-                    catalog = survey(config, some, expected=manifest.raw, meanings=meanings)
-                except NothingLeftError as error:
-                    self._note(error.skipped, error)
-                    continue
-                self._note(catalog.skipped)
-                meanings = catalog.meanings()
-                catalog = replace(catalog, skipped=())
-                for spans in share_out(catalog, choose_spans(catalog, None, 0)):
-                    yield from self._decoded(catalog, spans)
-                self._first_index += int(catalog.first_indexes[-1])
+        def note(skipped: Sequence[Skipped], why_empty: UsageError | None = None) -> None:
+            self._why_empty = why_empty or self._why_empty
+            for entry in skipped:
+                warn(f"Skipped: {entry.reason}")
 
-    def _decoded(self, catalog: Catalog, spans: list[Span]) -> Iterator[Table]:
-        with tempfile.TemporaryDirectory(prefix="arrayfeed-") as folder:
-            decoded = decode_task(catalog, spans, None, folder, set())[0]
+        for file_sets in self._parts():
             try:
-                table, skipped, remarks = assemble_table(
-                    catalog, spans, decoded, self.config.features
-                )
+                catalog = survey(config, file_sets, expected=self.manifest.raw, meanings=meanings)
             except NothingLeftError as error:
-                self._note(error.skipped, error)
-                return
-            self._note(skipped)
-            for remark in remarks:
-                self.warn(remark)
-            yield replace(table, earlier=self._first_index)
-
-    def _note(self, skipped: Sequence[Skipped], nothing: UsageError | None = None) -> None:
-        self._nothing = nothing or self._nothing
-        for entry in skipped:
-            self.warn(f"Skipped: {entry.reason}")
-
-    def _batches_of(self, table: Table) -> Iterator[Batch]:
-        types, selector = self.contents.manifest.transformed, Selector.of(self.config)
-        recipe = self.contents.recipe
-        sample_bytes = space.working_bytes(table, {n: types[n] for n in self.outputs or ()}, recipe)
-        batch_bytes = BATCH_BYTES / swelling(recipe, table, table.raw)
-        partition = Partition.of(table, sample_bytes, batch_bytes)
-        rounded = to_check_for_rounding(self.config, recipe)
-        for positions in filter(len, map(partition.positions, range(partition.tasks))):
-            if not len(positions := positions[selector.keeps(table, positions)]):
+                note(error.skipped, error)
                 continue
-            batch = table.read(positions, table.raw)
-            if self.outputs:
-                with table.naming_samples(positions):
-                    raw, batch = batch, self.contents.graph.apply(batch, self.outputs)
-                    self.contents.graph.check_finite(raw, batch)
-                for name, linear in rounded.items():
-                    check_rounding(name, raw[name], *linear)
-            yield batch | ({INDEX: table.stored_indexes(positions)} if self.with_index else {})
+            note(catalog.skipped)
+            meanings, catalog = catalog.meanings(), replace(catalog, skipped=())
+            for spans in share_out(catalog, choose_spans(catalog, None, 0)):
+                try:
+                    with decoded_table(catalog, spans, config.features) as decoded:
+                        note(decoded.skipped)
+                        for warning in decoded.warnings:
+                            warn(warning)
+                        yield replace(decoded.table, index_offset=offset)
+                except NothingLeftError as error:
+                    note(error.skipped, error)
+            offset += int(catalog.first_indexes[-1])
+
+    def _parts(self) -> Iterator[Sequence[FileSet]]:
+        """All file sets at once or, since a reader's results take room, one at a time."""
+        if not (reader := read_function("reader", self.config.reader)):
+            yield self.file_sets
+            return
+        for file_set in self.file_sets:
+            with tempfile.TemporaryDirectory(prefix="arrayfeed-") as folder:
+                files, lenient = (
+                    wanted_files(self.config, [file_set]),
+                    self.config.on_error == "skip",
+                )
+                readings, _ = read_files(reader, files, folder, lenient=lenient)
+                paths = (file.path for file, _ in files)
+                yield with_readings([file_set], dict(zip(paths, readings, strict=True)))
 
 
 def _rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:

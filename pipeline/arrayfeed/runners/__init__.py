@@ -1,4 +1,4 @@
-"""Where a job's stages run: on this machine's threads, on Flink or on Dataflow."""
+"""Where a job's stages run: on this machine's cores, on Flink or on Dataflow."""
 
 from collections.abc import Sequence
 

@@ -1,27 +1,20 @@
 """What every runner does: refuse early what cannot work, then run one stage at a time."""
 
-import os
 import re
 import sys
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.progress import Emit
 from arrayfeed.runners import flags
+from arrayfeed.runners.pool import Pool
 
 Build = Callable[[Any], None]
 """Adds a stage's transforms to a `beam.Pipeline`."""
-
-MAX_THREADS = 8
-"""Each thread holds a task's samples, so this bounds the memory of a run with default options."""
-_WORKER_BYTES = 256 * 2**20
-"""What a thread or a fork is allowed of a container's memory."""
 
 _OWN_FLAGS = {
     "DirectRunner": ("direct_num_workers", "direct_running_mode"),
@@ -50,19 +43,13 @@ class Runner(ABC):
     given: Mapping[str, Any] = field(default_factory=dict, repr=False)
     output_tag: str = ""
     """Marks the jobs that write one output, so that a later run can find them."""
+    pool: Pool | None = None
+    """A local run's workers. Only the driver has them."""
 
     @property
-    def workers(self) -> int:
-        """How many threads to work with on this machine."""
-        return int(self.given.get("direct_num_workers") or min(self.processes, MAX_THREADS))
-
-    @property
-    def processes(self) -> int:
-        """How many forks to decode with."""
-        return int(self.given.get("direct_num_workers") or usable_cores())
-
-    def with_workers(self, count: int) -> Self:
-        return replace(self, given={**self.given, "direct_num_workers": count})
+    def workers(self) -> int | None:
+        """How many local workers were asked for."""
+        return self.given.get("direct_num_workers") or None
 
     def check_flags(self) -> None:
         """Refuse options that this runner would ignore, or could not finish a dataset with."""
@@ -135,16 +122,3 @@ def job_failure(stage: str, page: str, report: str) -> ArrayfeedError:
     elif "number of network buffers" in cause:
         advice = "Lower taskmanager.network.sort-shuffle.min-buffers to 16 in Flink's settings."
     return ArrayfeedError(f"The {stage} job failed: {cause}\nIts logs are at {page}\n{advice}")
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, and that a container's memory can keep at work."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # No cgroup, or the quota is "max".
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, -(-quota // period))
-    with suppress(OSError, ValueError):  # The libraries take as much as four workers.
-        room = int(Path("/sys/fs/cgroup/memory.max").read_text()) // _WORKER_BYTES - 4
-        cores = min(cores, max(2, room))
-    return cores

@@ -76,7 +76,7 @@ class DataflowRunner(ClusterRunner):
                     f"Could not submit the {stage} job to Dataflow: {error}\n"
                     "Check the credentials and the roles that docs/dataflow.md lists."
                 ) from error
-            emit(self.liability(job.job_id(), name))
+            emit(self.may_still_run(job.job_id(), name))
             report = self._follow(stage, job, emit)
         if report:
             raise job_failure(stage, self._page(job.job_id()), report)

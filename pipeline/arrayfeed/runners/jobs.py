@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from arrayfeed.errors import ArrayfeedError
-from arrayfeed.progress import Emit, Liability, Note
+from arrayfeed.progress import Emit, Note, PendingWarning
 from arrayfeed.runners.base import Runner
 
 POLL_SECONDS = 5.0
@@ -68,20 +68,22 @@ class ClusterRunner(Runner):
                 "\nCheck the connection and the credentials, and run the same command again."
             ) from error
 
-    def liability(self, job_id: str | None, name: str) -> Liability:
-        return Liability(f"The job {name} may still be running. {self.how_to_cancel(job_id, name)}")
+    def may_still_run(self, job_id: str | None, name: str) -> PendingWarning:
+        return PendingWarning(
+            f"The job {name} may still be running. {self.how_to_cancel(job_id, name)}"
+        )
 
     @contextmanager
     def owning(self, name: str, emit: Emit) -> Iterator[None]:
         """For submitting and following a job. Unless it has ended by then, it is cancelled."""
-        emit(self.liability(None, name))
+        emit(self.may_still_run(None, name))
         try:
             yield
         except BaseException as error:
             if self._cancel(name, emit, patient=not isinstance(error, Exception)):
-                emit(Liability(""))
+                emit(PendingWarning(""))
             raise
-        emit(Liability(""))
+        emit(PendingWarning(""))
 
     def _cancel(self, name: str, emit: Emit, *, patient: bool) -> bool:
         """Whether the cluster has confirmed that the job is ending, or that there is none.
@@ -98,7 +100,7 @@ class ClusterRunner(Runner):
                     return True
                 for job in jobs:
                     if not told:
-                        emit(self.liability(job.id, name))
+                        emit(self.may_still_run(job.id, name))
                         emit(Note(f"Cancelling {name}. Press Ctrl-C again to stop waiting."))
                     told = True
                     self.request_cancel(job)

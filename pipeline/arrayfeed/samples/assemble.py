@@ -105,18 +105,11 @@ def _ranges(catalog: Catalog, spans: list[Span]) -> Values:
 
 
 def _spans(catalog: Catalog, stores: list[Store], kept: Values, lost: Values) -> Values:
-    """The samples that every column has, cut wherever an extent of any column starts.
-
-    Tasks are sized by interpolating between the cuts, so the order that a seed gives depends on
-    them. That is why windows are also cut where each array starts.
-    """
+    """The samples that every column has, cut wherever an extent of any column starts."""
     recordings, edges = catalog.recordings, list[Values]([kept.reshape(-1), lost.reshape(-1)])
     for column, store in zip(catalog.columns, stores, strict=True):
         firsts, unit = store.bounds[:, 0], column.unit
         edges.append(firsts if unit == "sample" else recordings.convert(firsts, unit, "sample"))
-    if recordings.window and len(kept):
-        firsts = recordings.firsts["sample"]
-        edges.append(firsts[slice(*np.searchsorted(firsts, [kept[0, 0], kept[-1, 1]]))])
     cuts = np.unique(np.concatenate(edges))
     wanted = is_within(kept, cuts[:-1]) & ~is_within(lost, cuts[:-1])
     ranges: Values = np.stack([cuts[:-1], cuts[1:]], axis=1)[wanted]

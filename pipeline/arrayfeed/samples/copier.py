@@ -88,8 +88,8 @@ class Copier:
         self._check(expected.dtype, empty.shape, array)
         return empty
 
-    def copy_places(self, ranges: Values, *, apart: bool) -> Iterator[None]:
-        """Pauses after each slab. `apart` gives each range an extent of its own."""
+    def copy_places(self, ranges: Values) -> Iterator[None]:
+        """Pauses after each slab."""
         for array, first, own in self._by_array(ranges):
             places = ArrayPlaces(array, axes_in(array, self.info.axes, self.column, self._path))
             self._check(array.dtype, places.shape, array)
@@ -100,8 +100,6 @@ class Copier:
                 for at, slab in cursor.read(start, stop):
                     self.append(first + at, slab)
                     yield
-                if apart:
-                    self.close()
         self.close()
 
     def copy_events(self, ranges: Values) -> Iterator[tuple[int, str]]:

@@ -26,7 +26,7 @@ from arrayfeed.storage.ranges import merge_nearby
 _SMALL_BYTES = 2**16
 _interpreter = threading.Lock()
 """Decoding small cells is nearly all Python. Two threads that pass the GIL back and forth at each
-read take over twice as long as one, so only one thread decodes such cells at a time."""
+read take over twice as long as one, so only one thread of a cluster's worker decodes them."""
 
 
 def decode_task(
@@ -56,6 +56,20 @@ def decode_task(
             for number, own in wanted.items()
         ]
     return decoded, list(spools.values())
+
+
+def tally_decoding(
+    spans: list[Span], decoded: list[Decoded], spools: list[Spool]
+) -> dict[str, int]:
+    """What `decode_task` has done, by the names of the Beam counters."""
+    skipped = [entry for result in decoded for entry in result.skipped]
+    left_out = {entry.file_set for entry in skipped if entry.place is None}
+    planned = sum(span.count for span in spans if span.file_set not in left_out)
+    return {
+        "samples": planned - sum(span.count for result in decoded for span in result.lost),
+        "bytes": sum(spool.bytes for spool in spools),
+        "skipped_inputs": sum(entry.count for entry in skipped),
+    }
 
 
 def _share_done(catalog: Catalog, spans: list[Span], spools: Mapping[int, Spool]) -> float:
@@ -201,13 +215,8 @@ class _SpanDecoder:
 
     def _copy_in_step(self, copiers: list[Copier]) -> None:
         """A slab of each in turn, so that the fields of one table decode its records once."""
-        deque(itertools.zip_longest(*map(self._copy_places, copiers)), maxlen=0)
-
-    def _copy_places(self, copier: Copier) -> Iterator[None]:
-        # The average length of an extent's text sizes the tasks, and so decides a seed's order.
-        if copier.column.window and copier.info.type and copier.info.type.is_text:
-            return copier.copy_places(self._needed(self._by_array(), "place"), apart=True)
-        return copier.copy_places(self._wanted(copier.column.unit), apart=False)
+        slabs = (copier.copy_places(self._wanted(copier.column.unit)) for copier in copiers)
+        deque(itertools.zip_longest(*slabs), maxlen=0)
 
     def _copy_events(self, copier: Copier) -> None:
         for sample, fault in copier.copy_events(self._ranges):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from arrayfeed import storage
+from arrayfeed import storage, watchdog
 from arrayfeed.config.model import Config
 from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.inputs.columns import columns_of
@@ -64,7 +64,7 @@ def read_files(
 
 
 def _read(reader: UserFunction, file: InputFile, paths: tuple[str, ...], spool: Spool) -> Reading:
-    with _on_disk(file.path) as local:
+    with _on_disk(file.path) as local, watchdog.reading(f"{file.path} with the {reader}"):
         recordings = _recordings(reader, file.path, local)
         for piece in encode_recordings(recordings, paths, ArrayOrigin(file.path), spool.bytes):
             spool.write(piece)

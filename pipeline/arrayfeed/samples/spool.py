@@ -1,6 +1,5 @@
 """A spool file: one column's decoded places, and the extents that describe them."""
 
-import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -54,9 +53,7 @@ class Spool:
         self.places += len(places)
         if self._dtype == TEXT:
             for place in places[:, np.newaxis]:
-                # Sizes decide which samples share a shard. Counting text in another way than as
-                # JSON would therefore change the order that a seed gives.
-                self._add(place, len(json.dumps(place.reshape(-1).tolist())))
+                self._add(place, sum(map(len, place.flat)))
         elif len(places):
             places = places.astype(self._dtype, copy=False)
             self._add(places, places.nbytes // len(places))

@@ -15,6 +15,7 @@ import numpy as np
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
+from arrayfeed.inputs.files import InputFile
 from arrayfeed.inputs.recordings import Located, Recordings
 from arrayfeed.inputs.view import View
 from arrayfeed.samples.store import GAP_BYTES, Store, read_places, unstack
@@ -25,6 +26,27 @@ from arrayfeed.storage import FileInfo
 BATCH_BYTES = 4 * 2**20
 """Samples move in batches of about this size: calls are cheap beside it, and copies are small."""
 _AT_ONCE = 2**18
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleOrigins:
+    """Where the rows of one batch come from. The last three fields have an entry for each row."""
+
+    files: Mapping[int, Sequence[InputFile]]
+    """By file set."""
+    inputs: Mapping[str, int]
+    """Which file of a set each feature is read from."""
+    file_sets: Values
+    numbers: Values
+    indexes: Values
+
+    def named(self, error: SampleError) -> UsageError:
+        """Turns an error about a row of the batch into one about a sample of a file."""
+        file = self.files[self.file_sets[error.row]][self.inputs.get(error.feature, 0)]
+        return UsageError(
+            f"Feature {error.feature!r}, sample {self.numbers[error.row]} (from 0) of {file}, "
+            f"`_index` {self.indexes[error.row]}: {error.problem}"
+        )
 
 
 @dataclass(frozen=True)
@@ -41,8 +63,8 @@ class Table:
     """Each file set's first row of `recordings`."""
     linked: set[FileInfo]
     """The other files that the inputs point to."""
-    earlier: int = 0
-    """The indexes that a dataset has given out already, if the samples are appended to it."""
+    index_offset: int = 0
+    """How many indexes a dataset has given out already, if the samples are appended to it."""
 
     @cached_property
     def starts(self) -> Values:
@@ -73,7 +95,7 @@ class Table:
 
     def stored_indexes(self, positions: Values) -> Values:
         """Each sample's `_index`."""
-        return self.earlier + self.indexes(positions)
+        return self.index_offset + self.indexes(positions)
 
     def samples_before(self, indexes: Values) -> Values:
         """How many of the table's samples have a lower index than each."""
@@ -112,20 +134,22 @@ class Table:
                 return self.recordings.locate(indexes, np.asarray(read_places(store, indexes)))
         return self.recordings.locate(indexes)
 
+    def origins(self, positions: Values) -> "SampleOrigins":
+        file_sets, numbers = self.locate(positions)
+        return SampleOrigins(
+            files={n: self.file_sets[n].files for n in np.unique(file_sets).tolist()},
+            inputs={name: column.input for column in self.columns for name in column.views},
+            file_sets=file_sets,
+            numbers=numbers,
+            indexes=self.stored_indexes(positions),
+        )
+
     @contextmanager
     def naming_samples(self, positions: Values) -> Iterator[None]:
-        """Turns an error about a row of a batch into one about a sample of a file."""
         try:
             yield
         except SampleError as error:
-            position = positions[error.row : error.row + 1]
-            [file_set], [number] = self.locate(position)
-            inputs = [column.input for column in self.columns if error.feature in column.views]
-            file = self.file_sets[file_set].files[inputs[0] if inputs else 0]
-            raise UsageError(
-                f"Feature {error.feature!r}, sample {number} (from 0) of {file}, "
-                f"`_index` {self.stored_indexes(position)[0]}: {error.problem}"
-            ) from None
+            raise self.origins(positions).named(error) from None
 
     def sample_bytes(self, features: Iterable[str]) -> Values:
         """For each span, the bytes that reading one sample of `features` takes."""

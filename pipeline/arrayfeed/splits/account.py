@@ -8,46 +8,46 @@ import numpy as np
 from arrayfeed.config.split import Split
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.division import Division
-from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.overlap import leaking_share
 from arrayfeed.splits.reaches import reaches_of
 from arrayfeed.splits.rules.borders import Borders
 from arrayfeed.text import counted
 
 
-def placed(division: Division, assignment: Assignment, earlier: Placed | None) -> Placed:
-    """For the ledger: these samples together with the earlier ones."""
-    is_repeated = earlier is not None and earlier.choice == division.choice
-    earlier, counts = earlier or Placed(), assignment.rule.counts
-    groups = dict(earlier.groups)
-    classes = {name: Counter(earlier.classes.get(name, ())) for name in assignment.names}
-    for code, number in zip(*(own.tolist() for own in np.nonzero(counts)), strict=True):
+def entered(prior: LedgerEntry, division: Division, assignment: Assignment) -> LedgerEntry:
+    """The ledger's entry with these samples added."""
+    is_repeated = prior.has_samples and prior.choice == division.choice
+    counts = assignment.rule.counts
+    groups = dict(prior.groups)
+    classes = {name: Counter(prior.classes.get(name, ())) for name in assignment.names}
+    for code, number in zip(*(axis.tolist() for axis in np.nonzero(counts)), strict=True):
         key, name = assignment.rule.keys.keys[code], assignment.names[number]
         classes[name][key.label] += int(counts[code, number])
         if division.feature:
             groups[key.group] = name
-    reaches = dict(earlier.reaches)
+    reaches = dict(prior.reaches)
     # Those of the new samples alone would mislead, where the ledger has none for the old ones.
     for name, reach in reaches_of(division, assignment) if reaches or not is_repeated else ():
         reaches[name] = reach.joined(reaches.get(name, reach))
-    return Placed(
+    return LedgerEntry(
         choice=division.choice,
         groups=groups,
         classes=classes,
-        left_over=earlier.left_over + assignment.left_over,
-        methods=earlier.methods if is_repeated else (*earlier.methods, str(division)),
-        straddlers=earlier.straddlers + assignment.straddlers,
+        left_over=prior.left_over + assignment.left_over,
+        methods=prior.methods if is_repeated else (*prior.methods, str(division)),
+        straddlers=prior.straddlers + assignment.straddlers,
         reaches=reaches,
     )
 
 
-def method_in_words(placed: Placed, split: Split) -> str:
-    words = ["; in an append, ".join(placed.methods)]
-    if placed.straddlers:
-        words.append(f"{counted(placed.straddlers, 'window')} dropped that would straddle a border")
-    if placed.left_over:
+def method_in_words(entry: LedgerEntry, split: Split) -> str:
+    words = ["; in an append, ".join(entry.methods)]
+    if entry.straddlers:
+        words.append(f"{counted(entry.straddlers, 'window')} dropped that would straddle a border")
+    if entry.left_over:
         key = "until" if split.until else "counts"
-        words.append(f"{counted(placed.left_over, 'sample')} beyond `{key}` left out")
+        words.append(f"{counted(entry.left_over, 'sample')} beyond `{key}` left out")
     return "; ".join(words)
 
 

@@ -15,7 +15,7 @@ from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import DROPPED, Keys
-from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.quotas import quotas
 from arrayfeed.splits.ruler import Ruler
 from arrayfeed.splits.rules import rule_named
@@ -70,18 +70,18 @@ def assign(
     timeline: Timeline | None,
     *,
     trial: bool = False,
-    earlier: Placed | None = None,
+    prior: LedgerEntry,
 ) -> Assignment:
-    """The samples join the `earlier` ones, if they are appended."""
+    """The samples join the `prior` ones, if there are any."""
     split = division.split
     check_some_kept(config, table, keys)
-    if not earlier:
+    if not prior.has_samples:
         _check_classes(split, keys)
     if config.split.group_by:
-        _check_given_groups(split, keys, earlier)
-    counts = quotas(division, keys, table, timeline, config.seed, earlier, trial=trial)
+        _check_given_groups(split, keys, prior)
+    counts = quotas(division, keys, table, timeline, config.seed, prior, trial=trial)
     result, counts = as_counted(division, table, keys, timeline, counts, config.seed)
-    if not earlier:
+    if not prior.has_samples:
         totals = counts.sum(axis=0) if result.rule.meets_counts else reached(result)
         _check_none_empty(result, totals, split)
     return result
@@ -165,9 +165,9 @@ def _check_classes(split: Split, keys: Keys) -> None:
         )
 
 
-def _check_given_groups(split: Split, keys: Keys, earlier: Placed | None) -> None:
+def _check_given_groups(split: Split, keys: Keys, prior: LedgerEntry) -> None:
     carved = dict.fromkeys(split.carve.parts, split.carve.from_) if split.carve else {}
-    known = earlier.groups if earlier and split.names else {}
+    known = prior.groups if split.names else {}
     seen: dict[Any, str | None] = {group: carved.get(name, name) for group, name in known.items()}
     for key in keys.keys:
         if seen.setdefault(key.group, key.given) != key.given:

@@ -1,7 +1,7 @@
 """Dealing the samples into splits, and then those of `train` into folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -20,7 +20,7 @@ from arrayfeed.splits.division import Division
 from arrayfeed.splits.facts import Facts
 from arrayfeed.splits.folds import Folded, assign_folds, count_folds
 from arrayfeed.splits.keys import DROPPED, Keys
-from arrayfeed.splits.ledger import Ledger, Placed
+from arrayfeed.splits.ledger import Ledger, LedgerEntry
 from arrayfeed.splits.neighbours import Among
 from arrayfeed.splits.overlap import windows_overlap
 from arrayfeed.splits.selector import Selector
@@ -41,6 +41,14 @@ class Dealt(NamedTuple):
     assignment: Assignment
     folded: Folded | None
 
+    @property
+    def folds(self) -> Assignment | None:
+        return self.folded.assignment if self.folded else None
+
+    @property
+    def fold_count(self) -> int:
+        return len(self.folds.names) if self.folds else 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dealer:
@@ -51,13 +59,13 @@ class Dealer:
     has_gaps: bool = False
     timeline: Callable[[], Timeline]
     """It is called only if the split depends on time, and then perhaps several times."""
-    ledger: Ledger | None = None
-    """That of the dataset which the samples are appended to."""
+    ledger: Ledger = field(default_factory=Ledger)
+    """The prior's, if the samples join earlier ones."""
     trial: bool = False
 
     def deal(self) -> Dealt:
-        config, earlier = self.config, self.ledger.splits if self.ledger else None
-        division = self._divide(config.split, self._is_to_be_divided, earlier)
+        config, prior = self.config, self.ledger.splits
+        division = self._divide(config.split, self._is_to_be_divided, prior)
         selector, stated = Selector(config.where, division), Selector.of(config)
         if config.where and selector.has_keys_of(stated):
             keys = self._stated_keys
@@ -65,24 +73,26 @@ class Dealer:
             keys = self.select(selector, again=bool(config.where))
         timeline = self._timeline_for(division)
         assignment = assign(
-            config, division, self.table, keys, timeline, trial=self.trial, earlier=earlier
+            config, division, self.table, keys, timeline, trial=self.trial, prior=prior
         )
         folded = self._fold(division, assignment) if config.split.folds else None
         return Dealt(division, assignment, folded)
 
     def _fold(self, first: Division, assignment: Assignment) -> Folded:
-        earlier = self.ledger.folds if self.ledger else None
-        split = self.config.split.into_folds(count_folds(first, assignment, earlier))
+        prior = self.ledger.folds
+        split = self.config.split.into_folds(count_folds(first, assignment, prior))
         train = assignment.names.index(TRAIN)
         # Recordings that were enough for the splits may be too few for the folds.
         follows_first = first.choice and not first.chose_recordings
-        if follows_first and not earlier:
+        if follows_first and not prior.has_samples:
             division = self._stated(split).choosing(first.reason, **first.choice)
         else:
-            division = self._divide(split, lambda own: assignment.splits_of(own) == train, earlier)
+            division = self._divide(
+                split, lambda positions: assignment.splits_of(positions) == train, prior
+            )
         keys = self.select(Selector({}, division), splits=assignment)
         timeline = self._timeline_for(division)
-        return assign_folds(self.config, division, self.table, keys, timeline, earlier)
+        return assign_folds(self.config, division, self.table, keys, timeline, prior)
 
     def _stated(self, split: Split) -> Division:
         overlap = len(split.shares) > 1 and self._windows_overlap
@@ -94,8 +104,8 @@ class Dealer:
             is_of_folds=split is not self.config.split,
         )
 
-    def _divide(self, split: Split, among: Among, earlier: Placed | None) -> Division:
-        """An append repeats the choice of the `earlier` samples."""
+    def _divide(self, split: Split, among: Among, prior: LedgerEntry) -> Division:
+        """An append repeats the choice that was made for the `prior` samples."""
         config, stated = self.config, self._stated(split)
         if split.until_dates and not stated.has_time:
             raise UsageError(
@@ -104,13 +114,13 @@ class Dealer:
             )
         if not split.is_open or (config.window and split.allow_overlap):
             division = stated
-        elif not earlier:
+        elif not prior.has_samples:
             division = choose(
                 stated,
                 Facts(config, self.table, among, self.time_role, self.has_gaps, self.timeline),
             )
-        elif earlier.choice or not stated.overlap:
-            division = stated.choosing("", **earlier.choice)
+        elif prior.choice or not stated.overlap:
+            division = stated.choosing("", **prior.choice)
         else:
             division = stated.choosing("the new windows overlap", group_by=BY_RECORDING)
         if division.overlap and (leak := config.leak(division.split)):
@@ -142,4 +152,4 @@ class Dealer:
     @cached_property
     def _is_carved(self) -> Values:
         carve = self.config.split.carve
-        return np.array([own.split == (carve and carve.from_) for own in self.table.file_sets])
+        return np.array([one.split == (carve and carve.from_) for one in self.table.file_sets])

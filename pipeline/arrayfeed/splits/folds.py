@@ -15,7 +15,7 @@ from arrayfeed.splits.assignment import Assignment, as_counted, reached
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.groups import GroupNames
 from arrayfeed.splits.keys import Keys
-from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.quotas import quotas
 from arrayfeed.text import counted
 
@@ -29,7 +29,7 @@ class Folded:
     """Under `folds: groups`, the one that each fold leaves out."""
 
 
-def count_folds(first: Division, assignment: Assignment, earlier: Placed | None) -> int:
+def count_folds(first: Division, assignment: Assignment, prior: LedgerEntry) -> int:
     """`first` is the division into splits. Where it has groups, each fold needs one."""
     split, groups = first.split, Counter[object]()
     in_train = assignment.rule.counts[:, assignment.names.index(TRAIN)]
@@ -38,7 +38,7 @@ def count_folds(first: Division, assignment: Assignment, earlier: Placed | None)
     filled = len(+groups)
     count = split.folds if isinstance(split.folds, int) else filled
     needs_groups = split.group_by and not first.chose_recordings
-    if needs_groups and not earlier and not 2 <= count <= min(filled, MAX_FOLDS):
+    if needs_groups and not prior.has_samples and not 2 <= count <= min(filled, MAX_FOLDS):
         chosen = f" Those stay whole, since {first.reason}." if first.choice else ""
         raise UsageError(
             f"`train` has {counted(filled, 'group')} of `group_by: {split.group_by}`, which "
@@ -54,7 +54,7 @@ def assign_folds(
     table: Table,
     keys: Keys,
     timeline: Timeline | None,
-    earlier: Placed | None,
+    prior: LedgerEntry,
 ) -> Folded:
     """`keys` are those of the training samples."""
     # With the config's seed, `stable` would find only hashes that lie in the share of `train`.
@@ -65,9 +65,9 @@ def assign_folds(
         counts[np.arange(len(counts)), [groups[key.group] for key in keys.keys]] = keys.counts
         names = tuple(map(GroupNames(division, table).of, groups))
     else:
-        counts = quotas(division, keys, table, timeline, seed, earlier, trial=False)
+        counts = quotas(division, keys, table, timeline, seed, prior, trial=False)
     assignment = as_counted(division, table, keys, timeline, counts, seed)[0]
-    if not earlier and not (totals := reached(assignment)).all():
+    if not prior.has_samples and not (totals := reached(assignment)).all():
         raise UsageError(
             f"Fold {totals.argmin()} of `folds: {config.split.folds}` would have no sample in its "
             f"`val` (`train` has {int(keys.counts.sum()):,}, and the folds are {division}). Ask "

@@ -16,7 +16,7 @@ from arrayfeed.samples.table import Table
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.keys import Key
-from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.rules import rule_named
 from arrayfeed.splits.shares import by_main_class, with_rest
 from arrayfeed.text import counted
@@ -60,20 +60,20 @@ def assign_groups(
     counts: Mapping[Key, int],
     seed: int,
     names: GroupNames,
-    earlier: Placed | None,
+    prior: LedgerEntry,
     *,
     trial: bool,
 ) -> Mapping[Any, str | None]:
-    """None is for the groups that `counts` leaves out. An `earlier` group keeps its split."""
+    """None is for the groups that `counts` leaves out. A `prior` group keeps its split."""
     groups: dict[Any, Counter[Any]] = defaultdict(Counter)
     for key, count in counts.items():
         groups[key.group][key.label] += count
     if split.groups:
-        return _as_named(split, list(groups), names, has_all=earlier is None)
+        return _as_named(split, list(groups), names, has_all=not prior.has_samples)
     splits, known, held = [*split.shares, None], dict[Any, str | None](), []
-    if earlier:
-        known = {group: earlier.groups[group] for group in groups if group in earlier.groups}
-        held = earlier.held(split)
+    if prior.has_samples:
+        known = {group: prior.groups[group] for group in groups if group in prior.groups}
+        held = prior.held(split)
         for group, name in known.items():
             held[splits.index(name)] += groups.pop(group)
     elif len(groups) < len(split.shares):

@@ -21,15 +21,15 @@ class Reach(NamedTuple):
         return Reach(self.noun, min(self.first, other.first), max(self.last, other.last))
 
     def __str__(self) -> str:
-        ends = (f"{own:,}" if isinstance(own, int) else own for own in (self.first, self.last))
+        ends = (f"{end:,}" if isinstance(end, int) else end for end in (self.first, self.last))
         return self.noun + " to ".join(
-            own if isinstance(own, str) else f"{own:.15g}" for own in ends
+            end if isinstance(end, str) else f"{end:.15g}" for end in ends
         )
 
 
 @dataclass(frozen=True)
-class Placed:
-    """The samples that are in a dataset's splits, or in its folds."""
+class LedgerEntry:
+    """How the samples were divided into splits, or into folds. It is empty before the first run."""
 
     choice: dict[str, Any] = field(default_factory=dict)
     """The keys of `split` that a run chose itself."""
@@ -42,6 +42,10 @@ class Placed:
     """In words. A second one follows if the windows first overlap in an append."""
     straddlers: int = 0
     reaches: dict[str, Reach] = field(default_factory=dict)
+
+    @property
+    def has_samples(self) -> bool:
+        return bool(self.methods)
 
     def held(self, split: Split) -> list[Counter[Any]]:
         """For each of the splits that have a share."""
@@ -71,24 +75,24 @@ class Placed:
             classes=classes,
             left_over=fields["left_over"],
             methods=tuple(fields["methods"]),
-            straddlers=fields.get("straddlers", 0),
-            reaches={name: Reach(*own) for name, own in fields.get("reaches", {}).items()},
+            straddlers=fields["straddlers"],
+            reaches={name: Reach(*reach) for name, reach in fields["reaches"].items()},
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ledger:
-    splits: Placed
-    folds: Placed | None
-    labels: str | None
+    splits: LedgerEntry = field(default_factory=LedgerEntry)
+    folds: LedgerEntry = field(default_factory=LedgerEntry)
+    labels: str = ""
     """A digest of what the label tables say about the dataset's files."""
-    met: frozenset[tuple[str, Any]]
+    met: frozenset[tuple[str, Any]] = frozenset()
     """The values that `where` lists and some sample has, each with its feature."""
 
     def serialize(self) -> bytes:
         fields = {
             "splits": self.splits.to_json(),
-            "folds": self.folds and self.folds.to_json(),
+            "folds": self.folds.to_json() if self.folds.has_samples else None,
             "labels": self.labels,
             "met": sorted(self.met, key=repr),
         }
@@ -97,9 +101,12 @@ class Ledger:
     @classmethod
     def parse(cls, content: bytes) -> Self:
         fields = json.loads(content)
-        folds = fields["folds"] and Placed.from_json(fields["folds"])
-        met = frozenset(map(tuple, fields["met"]))
-        return cls(Placed.from_json(fields["splits"]), folds, fields["labels"], met)
+        return cls(
+            splits=LedgerEntry.from_json(fields["splits"]),
+            folds=LedgerEntry.from_json(fields["folds"]) if fields["folds"] else LedgerEntry(),
+            labels=fields["labels"],
+            met=frozenset(map(tuple, fields["met"])),
+        )
 
     def obstacle(self, split: Split) -> str | None:
         """Why the split's rule cannot place more samples and keep its promise, if so."""
@@ -107,14 +114,10 @@ class Ledger:
             return "`counts` fixes the size of each split"
         if split.folds == "groups":
             return "under `folds: groups`, a new group would need a new fold with a fit of its own"
-        for stated, placed in ((split, self.splits), (split.into_folds(2), self.folds)):
-            own = stated.model_copy(update=placed.choice) if placed else None
-            if (
-                own
-                and own.method == "ordered"
-                and len(own.shares) > 1
-                and not (own.within or own.until)
-            ):
+        for stated, entry in ((split, self.splits), (split.into_folds(2), self.folds)):
+            used = stated.model_copy(update=entry.choice)
+            has_borders = used.method == "ordered" and len(used.shares) > 1
+            if entry.has_samples and has_borders and not (used.within or used.until):
                 return (
                     f"its {'splits' if stated is split else 'folds'} are consecutive stretches, "
                     "whose borders would have to move (`until` fixes those of splits)"

@@ -14,7 +14,7 @@ from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.groups import GroupNames, assign_groups
 from arrayfeed.splits.keys import Keys
-from arrayfeed.splits.ledger import Placed
+from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.ruler import Ruler
 from arrayfeed.splits.shares import apportion_classes, top_up, with_rest
 
@@ -25,7 +25,7 @@ def quotas(
     table: Table,
     timeline: Timeline | None,
     seed: int,
-    earlier: Placed | None,
+    prior: LedgerEntry,
     *,
     trial: bool,
 ) -> Values:
@@ -43,7 +43,7 @@ def quotas(
         if timeline:
             divided[None].sort(key=_first_times(keys, table, timeline).item)
         sizes = {keys.keys[code]: int(keys.counts[code]) for code in divided[None]}
-        chosen = assign_groups(split, sizes, seed, group_names, earlier, trial=trial)
+        chosen = assign_groups(split, sizes, seed, group_names, prior, trial=trial)
         for code in divided[None]:
             if name := chosen[keys.keys[code].group]:
                 counts[code, names.index(name)] = keys.counts[code]
@@ -58,9 +58,9 @@ def quotas(
             raise UsageError(
                 f"`counts` asks for {wanted:,} samples, and {place} has {sum(own):,}. Lower them."
             )
-        if earlier and not split.within:
+        if prior.has_samples and not split.within:
             sizes = {keys.keys[code].label: int(keys.counts[code]) for code in codes}
-            counts[np.ix_(codes, columns)] = _topped_up(split, sizes, earlier)
+            counts[np.ix_(codes, columns)] = _topped_up(split, sizes, prior)
         else:
             counts[np.ix_(codes, columns)] = share_out(own)
     return counts
@@ -74,9 +74,9 @@ def _first_times(keys: Keys, table: Table, timeline: Timeline) -> Values:
     return firsts
 
 
-def _topped_up(split: Split, sizes: dict[Any, int], earlier: Placed) -> Values:
+def _topped_up(split: Split, sizes: dict[Any, int], prior: LedgerEntry) -> Values:
     """`sizes` are by class. A class without new samples still counts towards the totals."""
-    held = earlier.held(split)
+    held = prior.held(split)
     labels = list(dict.fromkeys([*sizes, *(label for own in held for label in own)]))
     before = np.array([[own[label] for own in held] for label in labels])
     added = np.array([sizes.get(label, 0) for label in labels])

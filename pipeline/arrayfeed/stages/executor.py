@@ -1,8 +1,8 @@
 """The driver's side of a stage: take over finished tasks, run the job, and show its progress."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from arrayfeed import storage
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.progress import Emit, Note, Progress, repeating
 from arrayfeed.runners import Runner
-from arrayfeed.stages import forks
+from arrayfeed.runners.pool import Pool
 from arrayfeed.stages.tasks import Handle, Plan, SomePlan, Stage
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, WorkFolder
 
@@ -22,7 +22,18 @@ class Executor:
     runner: Runner
     work_folder: WorkFolder
     emit: Emit
-    may_fork: bool = False
+
+    @property
+    def pool(self) -> Pool:
+        """For work outside a job. Without local workers, that is done in the driver."""
+        return self.runner.pool or Pool()
+
+    def load_tensorflow(self, module: str) -> None:
+        """`module` imports TensorFlow, or tf.Transform too. Either takes seconds."""
+        if not self.pool.has_loaded(module):
+            self.emit(Progress("Loading TensorFlow"))
+            self.pool.load(module)
+            self.emit(Progress("Loading TensorFlow", ended=True))
 
     def checkpoint(self, plan: Plan) -> Checkpoint:
         """The plan's folders. What another plan of its stage left is removed."""
@@ -33,27 +44,13 @@ class Executor:
             self.work_folder.discard(plan.stage)
         return checkpoint
 
-    def results(
-        self,
-        stage: type[Stage[SomePlan]],
-        plan: SomePlan,
-        in_forks: Callable[..., Any] | None = None,
-    ) -> Iterator[Receipt[Any]]:
-        """For a stage that leaves nothing but receipts. Its job runs only if one is missing.
-
-        `in_forks` is what its DoFn hands to `forks.call`.
-        """
+    def results(self, stage: type[Stage[SomePlan]], plan: SomePlan) -> Iterator[Receipt[Any]]:
+        """For a stage that leaves nothing but receipts. Its job runs only if one is missing."""
         if not plan.tasks:  # The digest of a plan with many files takes long.
             self.work_folder.discard(plan.stage)
             return iter(())
         checkpoint = self.checkpoint(plan)
-        left = plan.tasks - self.reuse(plan, checkpoint)
-        count = min(left, self.runner.processes)
-        if in_forks and self.may_fork and count > 1:
-            with forks.serving(in_forks, count):
-                wider = replace(self, runner=self.runner.with_workers(count))
-                wider.run(stage(Handle.of(plan, checkpoint)))
-        elif left:
+        if self.reuse(plan, checkpoint) < plan.tasks:
             self.run(stage(Handle.of(plan, checkpoint)))
         return self.receipts(plan, checkpoint)
 
@@ -81,7 +78,7 @@ class Executor:
         """Run a stage's job to its end."""
         plan = stage.handle.plan
         try:
-            with self._watching(title or plan.title, plan, stage.handle.checkpoint):
+            with self._watching(title or plan.title, stage.handle):
                 self.runner.run(plan.stage, stage, self.emit)
         except Exception as error:
             if failure := stage.handle.failure():
@@ -89,9 +86,10 @@ class Executor:
             raise
 
     @contextmanager
-    def _watching(self, title: str, plan: Plan, checkpoint: Checkpoint) -> Iterator[None]:
+    def _watching(self, title: str, handle: Handle[Plan]) -> Iterator[None]:
         """Counting receipts shows progress on every runner, without relying on its metrics."""
-        total, receipts = plan.samples, plan.receipts
+        plan, checkpoint = handle.plan, handle.checkpoint
+        total, receipts = plan.samples if handle.tasks else 0, plan.receipts
         pause = _BUCKET_POLL_SECONDS if storage.is_remote(checkpoint.work) else _LOCAL_POLL_SECONDS
 
         def report() -> None:

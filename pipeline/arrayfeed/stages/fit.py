@@ -1,4 +1,8 @@
-"""Fit: tf.Transform analyzes the training samples, and exports the graph."""
+"""Fit: tf.Transform analyzes the training samples, and exports the graph.
+
+Each training subset gets one such job: `train`, and then the `train` of each fold. Since folds
+share most of their samples, their steps are analyzed together beforehand.
+"""
 
 import math
 import pickle
@@ -8,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,23 +23,19 @@ from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Note
 from arrayfeed.runners.local import LocalRunner
 from arrayfeed.samples.partition import Partition
+from arrayfeed.samples.sizes import GRAPH_BATCH_BYTES, peak_growth
 from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.windows import StandIn
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
-from arrayfeed.stages.graph import (
-    GRAPH_BATCH_BYTES,
-    TO_FIT,
-    FittedGraph,
-    ensure_tensorflow,
-    swelling,
-)
-from arrayfeed.stages.read import neighbours
+from arrayfeed.stages.graph import FittedGraph
+from arrayfeed.stages.read import imported_neighbours
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
+from arrayfeed_transforms.chains import Analyzed
 from arrayfeed_transforms.steps.missing import FillMissing
 
 _SAMPLE_OVERHEAD_BYTES = 64
@@ -44,7 +44,6 @@ _MAX_RECEIPTS = 100
 """A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
 _GRAPH = "graph"
 _ANALYZED = "analyzed-folds"
-_METADATA = "transformed_metadata"
 _WORKERS_TEMP = "/tmp"
 """The path is part of the job, so it must be one that every worker has."""
 
@@ -59,17 +58,15 @@ class FitPlan(Plan):
     assignment: Assignment
     folds: Assignment | None
     partition: Partition
-    reads: bool
-    """Whether any step needs the samples."""
 
     @property
     def tasks(self) -> int:
-        return self.partition.tasks if self.reads else 0
+        return self.partition.tasks
 
     @property
     def samples(self) -> int:
         counts, names = self.assignment.rule.counts, self.assignment.names
-        return int(counts[:, names.index(TRAIN)].sum()) if self.tasks else 0
+        return int(counts[:, names.index(TRAIN)].sum())
 
     @property
     def tasks_per_receipt(self) -> int:
@@ -91,7 +88,7 @@ class FitPlan(Plan):
 
     def _read(self, positions: Values) -> Batch:
         names = self.recipe.fit_features
-        stand_ins = {name: own for name in names if (own := _stand_in(self.recipe, name))}
+        stand_ins = {name: found for name in names if (found := _stand_in(self.recipe, name))}
         return self.assignment.table.read(positions, names, stand_ins)
 
     def read_folds(self, task: int, in_train: bool) -> Iterator[tuple[int, Batch]]:
@@ -143,55 +140,55 @@ class ReadTrainingBatch:
             self.handle.checkpoint.publish(task, Receipt(None))
 
 
-class Fit(Stage[FitPlan]):
-    """Fits the steps on the training split with tf.Transform, and exports the graph.
+class _Subset(NamedTuple):
+    fold: int | None
+    """None stands for all of `train`."""
+    known: Analyzed
 
-    With folds, the same job makes their first pass. Given a `fold`, it fits the rest of that one.
-    """
+
+class Fit(Stage[FitPlan]):
+    """Fits the steps on the training samples with tf.Transform, and exports the graph."""
 
     def __init__(
-        self, handle: Handle[FitPlan], folder: str, fold: int | None = None, upload: str = ""
+        self, handle: Handle[FitPlan], subset: _Subset, folder: str, upload: str = ""
     ) -> None:
         """The workers share `folder`, unless the graph is to go from there to `upload`."""
         super().__init__(handle)
-        self._folder, self._fold, self._upload = folder, fold, upload
+        self._subset, self._folder, self._upload = subset, folder, upload
 
     def expand(self, begin: Any) -> Any:
         from arrayfeed_transforms.fit.analyze import FitGraph  # Imports TensorFlow.
         from arrayfeed_transforms.fit.unshared import WithoutSharedFolder
 
-        plan, read = self.handle.plan, ReadTrainingBatch(self.handle, self._fold)
-        numbers, known = begin | TaskNumbers(self.handle.tasks), None
-        if self._fold is not None:
-            known = _analyzed(self.handle, 1)[self._fold]
-        elif plan.folds:
-            self._analyze_folds(numbers, 0)
+        numbers = begin | TaskNumbers(self.handle.tasks)
+        read = ReadTrainingBatch(self.handle, self._subset.fold)
         temp, output = (storage.join(self._folder, name) for name in ("temp", _GRAPH))
-        fit = FitGraph(plan.recipe, read, temp, output, known)
+        fit = FitGraph(self.handle.plan.recipe, read, temp, output, self._subset.known)
         if not self._upload:
             return numbers | fit
         exported = numbers | WithoutSharedFolder(fit)
         shutil.rmtree(self._folder)  # Workers on this machine may be another user's.
         return exported | "Upload" >> beam.Map(_upload, output, self._upload)
 
-    def _analyze_folds(self, numbers: Any, passes: int) -> Any:
-        from arrayfeed_transforms.fit.folds import AnalyzeFolds
-
-        handle, known = self.handle, partial(_analyzed, self.handle, passes)
-        found = numbers | AnalyzeFolds(handle.plan.recipe, ReadTrainingBatch(handle).by_fold, known)
-        path = handle.checkpoint.path(_ANALYZED, str(passes + 1))
-        return found | "SaveFolds" >> beam.Map(_save, path)
-
 
 class FitFolds(Fit):
-    """One more pass for all folds, for the steps that follow a fit."""
+    """One pass over `train`, which analyzes the next fitted step of each chain for all folds."""
 
-    def __init__(self, handle: Handle[FitPlan], passes: int) -> None:
-        super().__init__(handle, "")
-        self._passes = passes
+    def __init__(self, handle: Handle[FitPlan], passes_done: int) -> None:
+        Stage.__init__(self, handle)
+        self._passes_done = passes_done
 
     def expand(self, begin: Any) -> Any:
-        return self._analyze_folds(begin | TaskNumbers(self.handle.tasks), self._passes)
+        from arrayfeed_transforms.fit.folds import AnalyzeFolds
+
+        handle, known = self.handle, partial(_analyzed, self.handle, self._passes_done)
+        path = handle.checkpoint.path(_ANALYZED, str(self._passes_done + 1))
+        return (
+            begin
+            | TaskNumbers(handle.tasks)
+            | AnalyzeFolds(handle.plan.recipe, ReadTrainingBatch(handle).by_fold, known)
+            | "Save" >> beam.Map(_save, path)
+        )
 
 
 def _save(content: bytes, path: str) -> None:
@@ -202,91 +199,86 @@ def _upload(_: None, folder: str, target: str) -> None:
     storage.copy_tree(folder, target)
 
 
-def _analyzed(handle: Handle[FitPlan], passes: int) -> list[Any]:
+def _analyzed(handle: Handle[FitPlan], passes: int) -> list[Analyzed]:
     """For each fold, what this many passes have found."""
-    if passes:
-        return list(
-            pickle.loads(storage.read_bytes(handle.checkpoint.path(_ANALYZED, str(passes))))
-        )
-    assert handle.plan.folds
-    return [{} for _ in handle.plan.folds.names]
+    if not passes:
+        return [{} for _ in handle.plan.folds.names] if handle.plan.folds else []
+    return list(pickle.loads(storage.read_bytes(handle.checkpoint.path(_ANALYZED, str(passes)))))
 
 
 def run_fit(
-    executor: Executor,
-    recipe: Recipe,
-    assignment: Assignment,
-    folds: Assignment | None,
+    executor: Executor, recipe: Recipe, assignment: Assignment, folds: Assignment | None
 ) -> FittedGraph:
-    if not recipe.has_graph:
-        return FittedGraph(recipe, "", ())
-    # A step such as `one_hot` or `pad_or_crop` can make far more values, of 4 bytes, than are read.
-    # A length that is yet to be fitted is -1.
-    sizes = [abs(link.result.size) for name in recipe.fit_features for link in recipe.chain(name)]
-    read = assignment.table.sample_bytes(recipe.fit_features) + _SAMPLE_OVERHEAD_BYTES
-    swollen = read * swelling(recipe, assignment.table, recipe.fit_features)
-    sample_bytes = np.maximum(swollen.astype(np.int64), 4 * max(sizes, default=0))
-    partition = Partition.of(assignment.table, sample_bytes, GRAPH_BATCH_BYTES)
-    ensure_tensorflow(TO_FIT, executor.emit)
-    from arrayfeed_transforms.fit.analyze import has_analyzers
-
-    reads = recipe.is_fitted
-    if executor.runner.is_cluster and not (reads := has_analyzers(recipe)):
-        # Only tracing is left, which is not worth starting workers for.
-        executor = replace(executor, runner=LocalRunner(executor.runner.args))
-    folds = folds if recipe.is_fitted else None
-    plan = FitPlan(recipe, assignment, folds, partition, reads)
+    partition = Partition.of(assignment.table, _sample_bytes(recipe, assignment), GRAPH_BATCH_BYTES)
+    plan = FitPlan(recipe, assignment, folds if recipe.is_fitted else None, partition)
     checkpoint = executor.checkpoint(plan)
     if receipt := checkpoint.reusable(_GRAPH, None):
         executor.emit(Note("Reused the fitted graph."))
     else:
         executor.work_folder.discard(plan.stage)
         handle = Handle.of(plan, checkpoint)
-        _fit(executor, handle, None, checkpoint.staged)
-        if folds:
-            _fit_folds(executor, handle)
+        for subset in _subsets(executor, handle):
+            _fit(executor, handle, subset)
         paths = sorted(info.path for info in storage.walk(checkpoint.staged))
-        linked = tuple(neighbours(recipe.function)) if recipe.function else ()
-        checkpoint.publish(_GRAPH, receipt := Receipt(None, tuple(map(Written.of, paths)), linked))
-    if receipt.linked:
-        executor.work_folder.set_linked({*executor.work_folder.linked(), *receipt.linked})
+        imported = executor.pool.call_everywhere(partial(imported_neighbours, recipe.function))
+        receipt = Receipt(None, tuple(map(Written.of, paths)), tuple(set().union(*imported)))
+        checkpoint.publish(_GRAPH, receipt)
+    executor.work_folder.add_linked(receipt.linked)
     return FittedGraph(recipe, checkpoint.staged, receipt.files)
 
 
-def _fit(executor: Executor, handle: Handle[FitPlan], fold: int | None, target: str) -> None:
+def _sample_bytes(recipe: Recipe, assignment: Assignment) -> Values:
+    """A step such as `one_hot` can make far more values, of 4 bytes each, than are read."""
+    table, names = assignment.table, recipe.fit_features
+    # A length that is yet to be fitted is -1.
+    sizes = [abs(link.result.size) for name in names for link in recipe.chain(name)]
+    read = table.sample_bytes(names) + _SAMPLE_OVERHEAD_BYTES
+    grown = (read * peak_growth(recipe, table, names)).astype(np.int64)
+    larger: Values = np.maximum(grown, 4 * max(sizes, default=0))
+    return larger
+
+
+def _subsets(executor: Executor, handle: Handle[FitPlan]) -> Iterator[_Subset]:
+    yield _Subset(None, {})
+    folds, fits = _analyzed(handle, 0), len(handle.plan.recipe.fit_places)
+    for passes in range(fits):
+        if folds and len(folds[0]) < fits:
+            _run(executor, FitFolds(handle, passes), f"Fitting folds, pass {passes + 1}")
+            folds = _analyzed(handle, passes + 1)
+    yield from (_Subset(fold, known) for fold, known in enumerate(folds))
+
+
+def _fit(executor: Executor, handle: Handle[FitPlan], subset: _Subset) -> None:
     """TensorFlow is only ever given a folder on a disk, since it has bucket clients of its own."""
-    title = None if fold is None else f"Fitting fold {fold}"
+    title, target = handle.plan.title, handle.checkpoint.staged
+    if subset.fold is not None:
+        title, target = (
+            f"Fitting fold {subset.fold}",
+            storage.join(target, fold_folder(subset.fold)),
+        )
+    if not executor.pool.call(_needs_samples, handle.plan.recipe, subset.known):
+        handle = replace(handle, tasks=0)
+        if executor.runner.is_cluster:  # Only tracing is left, which is not worth starting workers.
+            executor = replace(executor, runner=LocalRunner(executor.runner.args))
     shared = handle.checkpoint.path(attempt_name(0))
     with ExitStack() as stack:
         if executor.runner.is_local:
             shared = stack.enter_context(tempfile.TemporaryDirectory())
-        stage = Fit(handle, shared, fold)
+        stage = Fit(handle, subset, shared)
         if storage.is_remote(shared):
-            own = storage.join(_WORKERS_TEMP, f"arrayfeed-fit-{attempt_name(0)}")
-            stack.callback(shutil.rmtree, own, ignore_errors=True)
-            stage = Fit(handle, own, fold, upload=storage.join(shared, _GRAPH))
-        executor.run(stage, title)
+            unshared = storage.join(_WORKERS_TEMP, f"arrayfeed-fit-{attempt_name(0)}")
+            stack.callback(shutil.rmtree, unshared, ignore_errors=True)
+            stage = Fit(handle, subset, unshared, upload=storage.join(shared, _GRAPH))
+        _run(executor, stage, title)
         storage.copy_tree(storage.join(shared, _GRAPH), target)
 
 
-def _fit_folds(executor: Executor, handle: Handle[FitPlan]) -> None:
-    """Only tf.Transform knows a preprocessing_fn's analyzers, so then each fold needs a job."""
-    from arrayfeed_transforms.fit.analyze import export_graph
+def _run(executor: Executor, stage: Fit, title: str) -> None:
+    storage.remove_tree(stage.handle.checkpoint.path("done"))  # Each job counts its own progress.
+    executor.run(stage, title)
 
-    recipe, checkpoint = handle.plan.recipe, handle.checkpoint
-    analyzed = _analyzed(handle, 1)
-    for passes in range(1, 0 if recipe.function else len(recipe.fit_places)):
-        if len(analyzed[0]) < len(recipe.fit_places):
-            storage.remove_tree(checkpoint.path("done"))
-            executor.run(FitFolds(handle, passes), f"Fitting folds, pass {passes + 1}")
-            analyzed = _analyzed(handle, passes + 1)
-    for fold, known in enumerate(analyzed):
-        target = storage.join(checkpoint.staged, fold_folder(fold))
-        if recipe.function:
-            storage.remove_tree(checkpoint.path("done"))
-            _fit(executor, handle, fold, target)
-            continue
-        with tempfile.TemporaryDirectory() as local:
-            export_graph(recipe, known, local)
-            storage.copy_tree(local, target)
-        storage.copy_tree(*(storage.join(own, _METADATA) for own in (checkpoint.staged, target)))
+
+def _needs_samples(recipe: Recipe, known: Analyzed) -> bool:
+    from arrayfeed_transforms.fit.analyze import has_analyzers
+
+    return has_analyzers(recipe, known)

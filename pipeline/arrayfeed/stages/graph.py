@@ -1,25 +1,14 @@
 """The fitted graph as files, which is how it reaches the tasks that write."""
 
-import importlib
-import sys
 import threading
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import fold_folder
-from arrayfeed.progress import Emit, Progress
-from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.stages.work_folder import Written
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply import Graph
-
-TO_FIT, TO_APPLY = "arrayfeed_transforms.fit.analyze", "tensorflow"
-"""The modules that load tf.Transform, or TensorFlow alone. Either takes seconds."""
-
-GRAPH_BATCH_BYTES = 2 * BATCH_BYTES
-"""In fitting and writing, each batch holds the GIL for a few milliseconds, whatever its size."""
 
 _graphs: dict[str, Graph] = {}
 _graphs_lock = threading.Lock()
@@ -58,22 +47,3 @@ class FittedGraph:
             name = storage.relative(file.path, self.folder)
             storage.write_bytes(storage.join(copy, name), storage.read_bytes(file.path))
         return copy
-
-
-def swelling(recipe: Recipe, table: Table, features: Iterable[str]) -> float:
-    """How many times smaller a batch must be, for the steps that make more values on the way."""
-    values = {name: max(1, table.typical_values(name)) for name in features}
-    widest = sum(count * recipe.swelling(name, count) for name, count in values.items())
-    return widest / sum(values.values()) if values else 1
-
-
-def load_tensorflow(module: str, emit: Emit) -> None:
-    """Another thread may be loading it, and this then waits for that."""
-    emit(Progress("Loading TensorFlow"))
-    importlib.import_module(module)
-    emit(Progress("Loading TensorFlow", ended=True))
-
-
-def ensure_tensorflow(module: str, emit: Emit) -> None:
-    if module not in sys.modules:
-        load_tensorflow(module, emit)

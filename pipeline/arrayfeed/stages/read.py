@@ -48,15 +48,16 @@ class ReadPlan(Plan):
         written = Written(spool.path, spool.bytes, spool.checksum)
         failed = sum(bool(reading.failure) for reading in readings)
         count(files=len(readings) - failed, bytes=spool.bytes, skipped_inputs=failed)
-        return Receipt(readings, (written,), tuple(neighbours(self.reader)))
+        return Receipt(readings, (written,), tuple(imported_neighbours(self.reader)))
 
 
-def neighbours(function: UserFunction) -> Iterator[FileInfo]:
+def imported_neighbours(function: UserFunction | None) -> set[FileInfo]:
     """The modules that a function has imported from its folder, so that a rerun sees a change."""
+    if function is None or function.pickled:
+        return set()
     folder = posixpath.dirname(function.filename) + os.sep
-    for module in () if function.pickled else users_modules():
-        if str(module.__file__).startswith(folder) and (info := storage.stat(str(module.__file__))):
-            yield info
+    paths = {str(module.__file__) for module in users_modules()} - {function.filename}
+    return {info for path in paths if path.startswith(folder) and (info := storage.stat(path))}
 
 
 class CallReader(beam.DoFn):

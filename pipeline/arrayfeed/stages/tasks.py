@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from arrayfeed import storage
+from arrayfeed import storage, watchdog
 from arrayfeed.beam_internals import beam
 from arrayfeed.errors import ArrayfeedError, UsageError
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Result
@@ -76,6 +76,7 @@ class Handle(Generic[SomePlan]):
             )
         with _plans_lock:
             if self.checkpoint.work not in _plans:
+                watchdog.start()  # Whoever did not make the plan is a worker, and may be ended.
                 _plans.clear()
                 content = storage.read_bytes(self.checkpoint.path("plan"))
                 _plans[self.checkpoint.work] = pickle.loads(content)

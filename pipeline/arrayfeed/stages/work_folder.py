@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -150,6 +150,10 @@ class WorkFolder:
 
     def set_linked(self, files: Iterable[FileInfo]) -> None:
         storage.write_bytes(self.path("linked"), _to_json(sorted(map(dataclasses.astuple, files))))
+
+    def add_linked(self, files: Collection[FileInfo]) -> None:
+        if files:
+            self.set_linked({*self.linked(), *files})
 
 
 def attempt_name(task: int) -> str:

@@ -14,12 +14,13 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
+from arrayfeed.samples.sizes import GRAPH_BATCH_BYTES
 from arrayfeed.samples.store import take_batch
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
-from arrayfeed.stages.graph import GRAPH_BATCH_BYTES, FittedGraph
+from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics

@@ -83,12 +83,6 @@ def most_digests(key: str) -> int:
     return MAX_DIGESTS if key == ALL_ARRAYS else MAX_DIGESTS // 8
 
 
-def single_samples(hashes: Values, indexes: Values, folds: "Values | None" = None) -> Digests:
-    """For `union`, with one sample for each hash."""
-    tags = np.full(len(hashes), _NO_FOLD) if folds is None else folds
-    return Digests(hashes, indexes, np.ones(len(hashes), np.uint32), tags.astype(np.int16))
-
-
 def compared_features(raw: Mapping[str, FeatureType]) -> list[str]:
     """The arrays if there are any, since a copy under another label or id is still a copy."""
     return [name for name, feature in raw.items() if not feature.is_scalar] or list(raw)
@@ -102,7 +96,8 @@ def digest_batch(
     def digests(hashes: Values, is_filled: Values) -> Digests:
         rows = np.argsort(hashes)
         rows = rows[is_filled[rows]]
-        return single_samples(hashes[rows], index[rows], None if folds is None else folds[rows])
+        tags = np.full(len(rows), _NO_FOLD) if folds is None else folds[rows]
+        return Digests(hashes[rows], index[rows], np.ones(len(rows), np.uint32), tags.astype("i2"))
 
     names, found = compared_features(raw), {}
     together, any_filled = np.zeros(len(index), np.uint64), np.zeros(len(index), bool)

@@ -5,14 +5,12 @@ The file is an .npz archive without pickles. Its entry `index` is JSON, which na
 
 import io
 import json
-import math
 from typing import Any
 
 import numpy as np
 
-from arrayfeed.dataset.format.manifest import Manifest
-from arrayfeed.schema import TEXT, Values
-from arrayfeed.stats.digests import ALL_ARRAYS, Digests, single_samples
+from arrayfeed.schema import Values
+from arrayfeed.stats.digests import ALL_ARRAYS, Digests
 from arrayfeed.stats.distribution import Draw
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.previews import Bars, Lines, Panel, Picture, Preview, Text
@@ -96,10 +94,8 @@ def load_statistics(content: bytes) -> Statistics:
         return {(n, f): Preview(tuple(shape), tuple(map(panel, own))) for n, f, shape, own in rows}
 
     digests: dict[str, dict[str, Digests]] = {}
-    for split, hashes, indexes, *more in index["digests"]:
-        key, *columns = more or [ALL_ARRAYS]  # A row need not have more than the hashes' samples.
-        stored = [arrays[name] for name in (hashes, indexes, *columns) if name]
-        found = Digests(*stored) if columns or not stored else single_samples(*stored)
+    for split, hashes, indexes, key, *columns in index["digests"]:
+        found = Digests(*(arrays[name] for name in (hashes, indexes, *columns) if name))
         digests.setdefault(split, {})[key] = Digests.union(key, [found])
     return Statistics(
         {(split, name, form): feature(own) for split, name, form, own in index["features"]},
@@ -111,48 +107,3 @@ def load_statistics(content: bytes) -> Statistics:
 def _draw(total: int, values: Values, bins: Values) -> Draw:
     """The values are in the order of their keys, which are put where chance would on average."""
     return Draw(np.arange(1, len(values) + 1) / (total + 1), values, bins)
-
-
-def from_document(document: dict[str, Any], manifest: Manifest) -> Statistics:
-    """For a dataset that has only statistics.json. It lacks the hashes and the examples."""
-    features = {}
-    for split, entries in document["splits"].items():
-        for name, forms in entries.items():
-            is_changed = manifest.has_function or manifest.feature_config(name).get("steps")
-            is_changed = is_changed or manifest.raw.get(name) != manifest.transformed.get(name)
-            for form, entry in forms.items():
-                if entry["samples"] and (form == "raw" or is_changed):
-                    features[split, name, form] = _from_entry(entry)
-    return Statistics(features, {split: {} for split in document["splits"]})
-
-
-def _from_entry(entry: dict[str, Any]) -> FeatureStats:
-    is_text = entry["dtype"] == TEXT
-    figures = entry["length"] if is_text else entry
-    count, counts = figures["count"], [figures[name] for name in _FIGURES[:3]]
-    moments, draw, classes = ValueStats(ExactSums(), *counts), Draw(), None
-    if count:
-        mean, std = figures["mean"], figures["std"]
-        power = math.frexp(max(abs(mean), std))[1]  # So that no square overflows.
-        squares = count * math.ldexp(std, -power) ** 2
-        sums = ExactSums.about(count, math.ldexp(mean, -power), 0, squares, power)
-        moments = ValueStats(sums, *counts, *(figures[name] for name in ("min", "max")))
-    if histogram := figures["histogram"]:
-        values = _like(histogram, figures["quantiles"])
-        values = values if entry["dtype"].startswith(("float", "complex")) else np.rint(values)
-        bins = np.array(histogram["edges"])
-        draw = _draw(count, np.clip(values, moments.low, moments.high), bins)
-    if "class_counts" in entry:
-        classes = {k if is_text else int(k): n for k, n in entry["class_counts"].items()}
-    low, high = (tuple(entry["shape"][end]) for end in ("min", "max"))
-    return FeatureStats(entry["samples"], moments, draw, low, high, classes)
-
-
-def _like(histogram: dict[str, Any], quantiles: dict[str, Any]) -> Values:
-    """Values that have this histogram and these quantiles, in a random order."""
-    size = histogram["sample_size"]
-    shares = np.sort(np.r_[0, np.cumsum(histogram["counts"]) / size, quantiles["levels"]])
-    points = np.sort(np.r_[histogram["edges"], quantiles["values"]])
-    return np.random.default_rng(0).permutation(
-        np.interp((np.arange(size) + 0.5) / size, shares, points)
-    )

@@ -10,7 +10,7 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
-from tensorflow_transform import TFTransformOutput, get_analyze_input_columns
+from tensorflow_transform import get_analyze_input_columns
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from arrayfeed.schema import Batch, FeatureType, Values
@@ -70,22 +70,16 @@ class FitGraph(beam.PTransform):
         return graph | tft_beam.WriteTransformFn(self._output_dir)
 
 
-def export_graph(recipe: Recipe, known: Analyzed, output_dir: str) -> None:
-    """Writes transform_fn/ where nothing is left to analyze, in a tenth of FitGraph's time."""
-    module = tf.Module()
-    function = tf.function(lambda inputs: preprocess(recipe, known, inputs), autograph=False)
-    module.transform_fn = function.get_concrete_function(_input_specs(recipe))
-    tf.saved_model.save(module, f"{output_dir}/{TFTransformOutput.TRANSFORM_FN_DIR}", signatures={})
-
-
-def has_analyzers(recipe: Recipe) -> bool:
+def has_analyzers(recipe: Recipe, known: Analyzed) -> bool:
     """Whether fitting has to read any sample. For a preprocessing_fn, only tracing it can tell."""
-    if not recipe.function or recipe.fit_places:
-        return recipe.is_fitted
+    if len(known) < len(recipe.fit_places):
+        return True
+    if not recipe.function:
+        return False
     pending = []
 
     def traced(inputs: dict[str, Any]) -> Any:
-        outputs = preprocess(recipe, {}, inputs)
+        outputs = preprocess(recipe, known, inputs)
         pending.append(analyzers_are_pending())
         return outputs
 

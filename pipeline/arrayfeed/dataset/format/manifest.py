@@ -120,6 +120,8 @@ class Manifest(_ManifestModel):
     skipped_samples: int = 0
     """Bad cells of files that were otherwise read."""
     warnings: tuple[str, ...] = ()
+    input_warnings: tuple[str, ...] = ()
+    """The warnings that an append keeps, since it does not read the old files again."""
     config: dict[str, Any]
     fingerprint: dict[str, str] = {}
     """Digests of what the dataset was made from, by which a rerun sees that nothing changed."""

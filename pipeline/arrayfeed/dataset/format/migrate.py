@@ -1,12 +1,16 @@
-"""The defaults that datasets of formats 1 and 2 were built with.
+"""All that knows of formats 1 and 2. Their files become today's as they are read.
 
-Those are written into the manifest's config, so that new files are read as the old ones were.
+The defaults that such a dataset was built with are written into its config, so that new files are
+read as the old ones were. Its `format_version` still describes the folder.
 """
 
+import io
+import json
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from arrayfeed.dataset.format import manifest as names
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, StepSpec
 from arrayfeed_transforms.defaults import StepInput, settled_steps
@@ -14,7 +18,7 @@ from arrayfeed_transforms.steps.base import Step
 
 
 def migrate(manifest: dict[str, Any]) -> None:
-    """Changes the fields of a manifest in place. `format_version` still describes the folder."""
+    """Changes the fields of a manifest in place."""
     for built in filter(None, (manifest, manifest.get("fit"))):
         config = built["config"]
         config.setdefault("decode", False)
@@ -31,6 +35,53 @@ def migrate(manifest: dict[str, Any]) -> None:
                 feature["steps"] = _steps(name, built["raw"][name], feature["steps"], is_padded)
     packings = manifest.pop("packing", {})
     manifest["meanings"] = {name: [{"packing": packing}] for name, packing in packings.items()}
+    # Nothing says which warnings an append would find again, so it keeps them all.
+    warnings = manifest.get("warnings", ())
+    manifest["input_warnings"] = [f"Before files were appended: {text}" for text in warnings]
+
+
+def migrate_file(manifest: names.Manifest, name: str, content: bytes) -> bytes:
+    if manifest.format_version == names.FORMAT_VERSION:
+        return content
+    if name == names.SOURCES:
+        entries = (_source(json.loads(line), manifest.config) for line in content.splitlines())
+        return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+    if name == names.LEDGER:
+        ledger = json.loads(content)
+        for entry in filter(None, (ledger["splits"], ledger["folds"])):
+            entry |= {"straddlers": 0, "reaches": {}}
+        return json.dumps(ledger).encode()
+    return _statistics(content) if name in (names.GATHERED, names.TRAINING) else content
+
+
+def _source(entry: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Without `recordings`, only the config tells whole arrays from the rows of an array."""
+    stride = entry.pop("stride", 1)
+    if entry.get("recordings"):
+        return entry
+    features = (feature for feature in config["features"].values() if not feature.get("from"))
+    cut = next((feature for feature in features if not feature.get("each")), {"sample_axis": 0})
+    if cut.get("sample_axis", config.get("sample_axis", "none")) == "none":
+        return entry | {"recordings": [[entry["count"]]]}
+    rows = [[1, count] for count in entry.get("arrays") or [entry["count"]]]
+    return entry | {"recordings": rows, "strides": [stride], "shifts": [0]}
+
+
+def _statistics(content: bytes) -> bytes:
+    """Each hash stood for one sample in no fold, and was of all the sample's arrays together."""
+    import numpy as np
+
+    arrays = dict(np.load(io.BytesIO(content)))
+    index = json.loads(arrays["index"].tobytes())
+    for number, row in enumerate(index["digests"]):
+        row.append("")
+        if hashes := row[1]:
+            arrays[f"counts{number}"] = np.ones(len(arrays[hashes]), np.uint32)
+            arrays[f"folds{number}"] = np.full(len(arrays[hashes]), -1, np.int16)
+            row += [f"counts{number}", f"folds{number}"]
+    arrays["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
+    np.savez(archive := io.BytesIO(), **arrays)
+    return archive.getvalue()
 
 
 def _reads_data(feature: dict[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from arrayfeed.errors import UsageError
 
 NO_START = -(2**63)
 """In starts.bin, for an event that the run left out."""
-_OPTIONAL = ("recordings", "strides", "shifts", "at_events", "parts")
+_OPTIONAL = ("strides", "shifts", "at_events", "parts")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +41,10 @@ class SourceEntry:
     """What filled {split}."""
     arrays: list[int] | None = None
     """The samples of each array, where several are cut along an axis."""
-    stride: int = 1
-    """Places from one sample to the next."""
-    recordings: list[list[int]] | None = None
+    recordings: list[list[int]] = field(default_factory=list)
     """Rows of a number of recordings, and of the samples that each has along each of its axes.
 
-    Without it, each array is a recording with one axis. Samples that are whole arrays have none.
+    Samples that are whole arrays have no axes.
     """
     strides: list[int] | None = None
     shifts: list[int] | None = None
@@ -122,7 +120,9 @@ class SourceIndex:
             raise UsageError(f"No sample has `_index` {index}: they run from 0 to {total - 1}.")
         number = bisect.bisect_right(self.entries, index, key=lambda entry: entry.first_index) - 1
         entry = self.entries[number]
-        sample, rows = index - entry.first_index, entry.recordings or self._plain_rows(entry)
+        if not 0 <= index - entry.first_index < entry.count:
+            raise UsageError(f"No sample has `_index` {index}: its file was skipped.")
+        sample, rows = index - entry.first_index, entry.recordings
         array = _find(entry.arrays, sample)[0] if entry.arrays else None
         row, rest = _find(map(math.prod, rows), sample)
         recording, rest = divmod(rest, math.prod(grid := rows[row][1:]))
@@ -146,14 +146,6 @@ class SourceIndex:
         while row + 1 < len(parts) and parts[row + 1][0] and parts[row + 1][1] <= event:
             row += 1
         return row
-
-    def _plain_rows(self, entry: SourceEntry) -> list[list[int]]:
-        """Where `recordings` is left out, only the config tells cells from the rows of an array."""
-        features = (own for own in self._config.get("features", {}).values() if not own.get("from"))
-        cut = next((own for own in features if not own.get("each")), {"sample_axis": 0})
-        if cut.get("sample_axis", self._config.get("sample_axis", "none")) == "none":
-            return [[entry.count]]
-        return [[1, count] for count in entry.arrays or [entry.count]]
 
     def _event_start(self, index: int) -> Start:
         size = self._config["window"]["size"]
@@ -182,8 +174,8 @@ def _moved(start: Start, by: int) -> Start:
 
 def _start(entry: SourceEntry, grid: list[int], number: int) -> Start:
     start: list[int] = []
-    axes = zip(grid, entry.strides or [entry.stride], entry.shifts or [0], strict=False)
+    axes = zip(grid, entry.strides or (), entry.shifts or (), strict=False)
     for count, stride, shift in reversed(list(axes)):
-        number, own = divmod(number, count)
-        start.insert(0, own * stride + shift)
+        number, along = divmod(number, count)
+        start.insert(0, along * stride + shift)
     return tuple(start) if start[1:] else sum(start)

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from arrayfeed.config.split import TRAIN, VAL
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest
+from arrayfeed.dataset.format.migrate import migrate_file
 from arrayfeed.dataset.read import files, selection
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import UsageError
@@ -77,7 +78,15 @@ class Contents:
         return "" if self.fold is None else f"{names.fold_folder(self.fold)}/"
 
     def read(self, path: str) -> bytes:
-        return files.read_listed(self.folder, self.manifest, path)
+        """One of the small files, in today's format."""
+        content = files.read_listed(self.folder, self.manifest, path)
+        return migrate_file(self.manifest, path, content)
+
+    def listed(self, path: str, kind: Any) -> list[Any]:
+        """The entries of one of the .jsonl files, which a dataset need not have."""
+        from arrayfeed.dataset.format.sources import from_lines
+
+        return from_lines(self.read(path), kind) if self.manifest.lists(path) else []
 
     def check_unchanged(self) -> None:
         """For what goes by the dataset's path, and must not find another fit there."""

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import h5py
 from h5py import h5a, h5g, h5l, h5o, h5r
 
-from arrayfeed import storage
+from arrayfeed import storage, watchdog
 from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import OpenOptions
 from arrayfeed.sources.faults import ArrayOrigin
@@ -21,10 +21,8 @@ from arrayfeed.sources.hdf5.garbage import collecting_apart
 from arrayfeed.sources.hdf5.headers import Headers
 from arrayfeed.sources.hdf5.heaps import CheckedHeaps
 from arrayfeed.sources.hdf5.prefetch import Prefetcher
-from arrayfeed.sources.hdf5.watchdog import watching
 from arrayfeed.sources.names import decode_name, encode_name
 from arrayfeed.sources.streams import Bytes, FileBytes
-from arrayfeed.text import printable_name
 
 Handle: TypeAlias = Any
 """One of h5py's identifiers, such as a GroupID or a DatasetID."""
@@ -45,7 +43,7 @@ class Hdf5File:
     def watched(cls, content: FileBytes, options: OpenOptions) -> "Hdf5File":
         """An input itself. The watchdog covers the files that it points to as well."""
         with ExitStack() as stack:
-            stack.enter_context(watching(printable_name(content.path), content.size))
+            stack.enter_context(watchdog.reading(content.path, timed_bytes=content.size))
             if storage.is_remote(content.path):
                 stack.enter_context(collecting_apart())
             file = cls(content, options)

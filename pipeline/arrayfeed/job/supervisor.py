@@ -1,0 +1,167 @@
+"""The child process of a run. It imports the libraries once, and forks the driver and the workers.
+
+It does no work itself and starts no thread, so it is safe to fork and always free to act. If one of
+its forks dies, it tells the caller why. If the caller stops or dies, it kills them all.
+"""
+
+import faulthandler
+import fcntl
+import gc
+import importlib
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from typing import NoReturn
+
+from arrayfeed import watchdog
+from arrayfeed.errors import ArrayfeedError, InputError
+from arrayfeed.runners.pool import REPLACE_ME, Pool, serve
+
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    workers: int = 0
+    imports: Sequence[str] = ()
+    """The modules that all forks share."""
+    later_imports: Sequence[str] = ()
+    """These are imported while the first workers are at work. `Pool.load` waits for them."""
+    unused: Sequence[str] = ()
+    """The modules that those would import if they could, and that the run does not need."""
+    prepare: Callable[[], object] = tuple
+    """This is called before the first fork."""
+    grace: float = 0
+    """The seconds that a stopped driver gets for cancelling a cluster's job."""
+
+
+def main() -> NoReturn:
+    """The caller sends the Setup on `channel`, and closes `lifeline` to stop everything."""
+    gc.set_threshold(100_000)  # Collecting during the large imports costs a fifth of their time.
+    channel, lifeline = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
+    for connection in (channel, lifeline):
+        os.set_inheritable(connection.fileno(), False)
+    try:
+        _Supervisor(channel.recv(), channel, lifeline).run()
+    except Exception:
+        traceback.print_exc()
+    _kill_all()
+
+
+class _Supervisor:
+    def __init__(self, setup: Setup, channel: Connection, lifeline: Connection) -> None:
+        self._setup, self._channel, self._lifeline = setup, channel, lifeline
+        self._driver = 0
+        self._workers: dict[int, Connection] = {}
+        self._open_files: dict[int, watchdog.SharedText] = {}
+        """What each fork is reading. Both dicts are by process id."""
+
+    def run(self) -> None:
+        self._follow_caller()
+        self._import(self._setup.imports)
+        self._setup.prepare()
+        pipes = [Pipe() for _ in range(self._setup.workers)]
+        self._driver = self._fork(lambda: _drive(self._channel, Pool([end for end, _ in pipes])))
+        self._channel.close()
+        for drivers_end, workers_end in pipes:
+            drivers_end.close()
+            self._fork_worker(workers_end)
+        self._import(self._setup.later_imports)
+        while True:
+            process, status = os.wait()
+            status = os.waitstatus_to_exitcode(status)
+            if status == REPLACE_ME and process in self._workers:
+                self._fork_worker(self._workers.pop(process))
+            elif process in self._open_files:
+                with suppress(ConnectionError):
+                    self._lifeline.send(death(status, self._open_files[process].read()))
+                return
+
+    def _follow_caller(self) -> None:
+        """The lifeline raises a signal when it closes, which even interrupts an import."""
+
+        def check(*_: object) -> None:
+            if self._lifeline.poll():
+                self._stop()
+
+        signal.signal(signal.SIGIO, check)
+        fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        check()
+
+    def _stop(self) -> None:
+        if not (self._driver and self._setup.grace):
+            _kill_all()
+        signal.signal(signal.SIGIO, signal.SIG_IGN)
+        signal.signal(signal.SIGALRM, lambda *_: _kill_all())
+        signal.setitimer(signal.ITIMER_REAL, self._setup.grace)
+        os.kill(self._driver, signal.SIGTERM)
+
+    def _import(self, modules: Sequence[str]) -> None:
+        """A module that fails is left to the fork that needs it, which reports the error."""
+        unused = [name for name in self._setup.unused if name not in sys.modules]
+        sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
+        for module in modules:
+            with suppress(Exception):
+                importlib.import_module(module)
+        for name in unused:
+            del sys.modules[name]
+        gc.freeze()  # A fork's collector would otherwise write to, and so copy, every object.
+
+    def _fork_worker(self, connection: Connection) -> None:
+        self._workers[self._fork(lambda: serve(connection))] = connection
+
+    def _fork(self, work: Callable[[], None]) -> int:
+        open_files = watchdog.SharedText()
+        if process := os.fork():
+            self._open_files[process] = open_files
+            return process
+        try:
+            signal.signal(signal.SIGIO, signal.SIG_DFL)
+            self._lifeline.close()
+            faulthandler.enable()
+            watchdog.start(open_files)
+            work()
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(1)  # Unloading TensorFlow takes a second, and can crash.
+
+
+def _drive(channel: Connection, pool: Pool) -> None:
+    one_at_a_time = threading.Lock()
+
+    def emit(message: object) -> None:
+        with one_at_a_time, suppress(ConnectionError):
+            channel.send(message)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    serve(channel, emit=emit, pool=pool)
+
+
+def _kill_all() -> NoReturn:
+    """The process group also holds whatever a reader has started."""
+    os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+def death(status: int, open_files: str = "") -> ArrayfeedError:
+    """The error for a process that ended with this status while it had these files open."""
+    mend = "Copy it again, or leave it out of `input`."
+    if status == -watchdog.HANG_SIGNAL:
+        return InputError(f"{open_files} is damaged: the HDF5 library made no progress. {mend}")
+    cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+    where = f" while reading {open_files}" if open_files else ""
+    died = f"A worker process died ({cause}){where}."
+    if open_files and -status in _CRASHES:
+        return InputError(f"{died} The file may be damaged. {mend} --debug shows where it died.")
+    advice = "Run the same command again to continue from the finished work, or add --debug."
+    if status == -signal.SIGKILL:
+        advice += " If memory ran out, lower --direct_num_workers or `shard_mb`."
+    return ArrayfeedError(f"{died} {advice}")
