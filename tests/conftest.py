@@ -5,10 +5,13 @@ import tempfile
 os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from arrayfeed.inputs import column_info
 from arrayfeed.job import child
+from arrayfeed.samples import spans
 from tests import children
 
 settings.register_profile(
@@ -52,3 +55,16 @@ def fresh_child(monkeypatch):
 def in_process(monkeypatch):
     """Runs build in this process, where a test can count calls and make them fail."""
     monkeypatch.setattr(child, "started", children.InProcess.started)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def small_tasks(set_constant):
+    """So that small files are shared among tasks, as large ones are."""
+    set_constant(spans, "_TASK_BYTES", 9000)
+    set_constant(spans, "_FILE_COST", 0)
+    set_constant(column_info, "_SMALL_BYTES", 200)

@@ -13,7 +13,7 @@ import pytest
 
 import arrayfeed
 from arrayfeed.dataset.read.verify import verify
-from tests.reading.datasets import run_python
+from tests.dataset.datasets import run_python
 from tests.support import assert_same_bits, everything
 
 FOLDER = Path(__file__).parent / "dataset"

@@ -9,12 +9,12 @@ from arrayfeed import storage
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import list_input
 from arrayfeed.sources import memory, open_source
-from tests.cloud import test_buckets
 from tests.sources import test_damage as fixtures
 from tests.sources.matfiles import put, put_cell, v73
 from tests.sources.reading import assert_same, read_all
 from tests.sources.test_hdf5 import GRID, point_to
 from tests.sources.test_virtual import CUBE, save_growing
+from tests.storage import test_buckets
 
 pytestmark = pytest.mark.slow
 server, folder = test_buckets.server, test_buckets.folder

@@ -2,7 +2,7 @@
 
 Each clue that holds adds its points. A label for each sample is worth about 4, a format's habit
 about 1.5, and two cuts within `NEAR` of each other are about equally likely. The points were set
-on real files; tests/sources/test_guesses.py has the layouts that they must keep apart.
+on real files; tests/cli/test_guesses.py has the layouts that they must keep apart.
 """
 
 import itertools
