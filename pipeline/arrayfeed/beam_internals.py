@@ -150,10 +150,10 @@ class DataflowJobs:
     def __init__(self, options: Any) -> None:
         from apache_beam.runners.dataflow.internal import apiclient
 
-        own = apiclient.DataflowApplicationClient(options)
-        own._client.num_retries = 1
-        self._jobs, self._messages = own._client.projects_locations_jobs, apiclient.dataflow
-        google = own.google_cloud_options
+        client = apiclient.DataflowApplicationClient(options)
+        client._client.num_retries = 1
+        self._jobs, self._messages = client._client.projects_locations_jobs, apiclient.dataflow
+        google = client.google_cloud_options
         self._region = {"projectId": google.project, "location": google.region}
 
     def active(self) -> Iterator[tuple[str, str, str]]:

@@ -60,11 +60,11 @@ def permute(ranks: Values, sizes: Values, keys: Values) -> Values:
     result = ranks.astype(np.uint64)
     pending: Values = np.arange(len(ranks))
     while len(pending):
-        bits, own = half[pending], keys[pending]
+        bits, key = half[pending], keys[pending]
         mask = (np.uint64(1) << bits) - np.uint64(1)
         left, right = result[pending] >> bits, result[pending] & mask
         for turn in range(_ROUNDS):
-            left, right = right, left ^ (scramble(right, own + np.uint64(turn)) & mask)
+            left, right = right, left ^ (scramble(right, key + np.uint64(turn)) & mask)
         result[pending] = left << bits | right
         pending = pending[result[pending] >= sizes[pending].astype(np.uint64)]
     return result.astype(np.int64)

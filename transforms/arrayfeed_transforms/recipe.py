@@ -31,13 +31,13 @@ class FeatureRecipe:
 
 @dataclass(frozen=True)
 class Link:
-    """A step in its place in a feature's chain."""
+    """A step as a part of a feature's chain."""
 
-    place: StepId
+    id: StepId
     step: Step
     given: FeatureType
     result: FeatureType
-    lender: StepId | None
+    like: StepId | None
     """Under `like`, the step whose constants this one uses."""
     roles: Roles
     """Of the result's axes."""
@@ -67,11 +67,11 @@ class Recipe:
         """The features whose raw training values fitting reads."""
         if self.function:
             return tuple(self.features)
-        needed = {source for place in self.fit_places for source in self._sources(*place)}
+        needed = {source for step_id in self.fitted_steps for source in self._sources(*step_id)}
         return tuple(name for name in self.features if name in needed)
 
     @property
-    def fit_places(self) -> list[StepId]:
+    def fitted_steps(self) -> list[StepId]:
         """The steps that learn from the training values."""
         return [
             (name, position)
@@ -97,21 +97,21 @@ class Recipe:
         chain = self.chain(name)
         return chain[-1].result if chain else self.features[name].raw
 
-    def joined(self, place: StepId) -> list[Link]:
+    def joined(self, step_id: StepId) -> list[Link]:
         """The steps after this one that run within its loop over the samples."""
-        first, *later = self.chain(place[0])[place[1] :]
+        first, *later = self.chain(step_id[0])[step_id[1] :]
         step, shape = first.step, first.given.shape
         if FITTED in shape or not (isinstance(step, DenseStep) and step.loops(shape)):
             return []
         return list(takewhile(lambda link: link.step.can_join_loop(link.given), later))
 
-    def leading(self, place: StepId) -> list[Link]:
+    def leading(self, step_id: StepId) -> list[Link]:
         """The steps before this one that run within its loop too, if any are `joined`."""
-        earlier = reversed(self.chain(place[0])[: place[1]])
+        earlier = reversed(self.chain(step_id[0])[: step_id[1]])
         return list(takewhile(lambda link: isinstance(link.step, Arithmetic), earlier))[::-1]
 
-    def is_joined(self, place: StepId) -> bool:
-        name, position = place
+    def is_joined(self, step_id: StepId) -> bool:
+        name, position = step_id
         return any(n + len(self.joined((name, n))) >= position for n in range(position))
 
     def stretch(self, name: str) -> float:
@@ -128,80 +128,80 @@ class Recipe:
         counts = [max(1, raw_values) * (1 + raw.is_complex)]
         for link in chain:
             varying = varying * link.step.stretch(link.given) if link.result.varies else 1
-            if not self.is_joined((name, link.place[1] + 1)):  # Else no whole batch has that form.
+            if not self.is_joined((name, link.id[1] + 1)):  # Else no whole batch has that form.
                 counts.append(varying * abs(link.result.size) * (1 + link.result.is_complex))
         return max(counts) / counts[0]
 
-    def link(self, place: StepId, waiting: tuple[StepId, ...] = ()) -> Link:
-        if place not in self._links:
-            name, position = place
+    def link(self, step_id: StepId, waiting: tuple[StepId, ...] = ()) -> Link:
+        if step_id not in self._links:
+            name, position = step_id
             step = self.features[name].steps[position]
-            with blame(place, step):
-                if place in waiting:
+            with blame(step_id, step):
+                if step_id in waiting:
                     raise StepError("waits for its own constants. Remove one `like` of the circle")
-                self._links[place] = self._resolve(place, step, (*waiting, place))
-        return self._links[place]
+                self._links[step_id] = self._resolve(step_id, step, (*waiting, step_id))
+        return self._links[step_id]
 
     @cached_property
     def _links(self) -> dict[StepId, Link]:
         return {}
 
-    def _resolve(self, place: StepId, step: Step, waiting: tuple[StepId, ...]) -> Link:
-        name, position = place
+    def _resolve(self, step_id: StepId, step: Step, waiting: tuple[StepId, ...]) -> Link:
+        name, position = step_id
         given = self.features[name].raw
-        roles, lender = (Role(),) * len(given.shape), None
+        roles, source = (Role(),) * len(given.shape), None
         if position:
             earlier = self.link((name, position - 1), waiting)
             given, roles = earlier.result, earlier.roles
         step = step.placed(roles)
-        if step.lender is not None:
-            lender = self.link(self._find_lender(place, step, step.lender), waiting)
-            step = step.borrow(given, lender.step, lender.given)
+        if step.like_feature is not None:
+            source = self.link(self._find_like(step_id, step, step.like_feature), waiting)
+            step = step.made_like(given, source.step, source.given)
         result = step.output_type(given)
         if abs(result.size) * 4 > MAX_SAMPLE_BYTES and abs(result.size) > abs(given.size):
             raise StepError(f"would make samples of {result}, and the limit for one is 1 GiB")
         roles = step.carry_roles(roles, given, result)
-        return Link(place, step, given, result, lender.place if lender else None, roles)
+        return Link(step_id, step, given, result, source.id if source else None, roles)
 
-    def _find_lender(self, place: StepId, step: Step, like: str) -> StepId:
+    def _find_like(self, step_id: StepId, step: Step, like: str) -> StepId:
         if like not in self.features:
             hint = suggest(like, self.features, "features").rstrip(".")
             raise StepError(f"is `like` {like!r}, which is not a feature. {hint}")
-        own, theirs = (
+        ours, theirs = (
             [n for n, other in enumerate(self.features[name].steps) if other.name == step.name]
-            for name in (place[0], like)
+            for name in (step_id[0], like)
         )
         if len(theirs) == 1:
             return like, theirs[0]
-        if len(theirs) == len(own):
-            return like, theirs[own.index(place[1])]
+        if len(theirs) == len(ours):
+            return like, theirs[ours.index(step_id[1])]
         raise StepError(
             f"is `like` {like!r}, which has {len(theirs) or 'no'} `{step.name}` steps. "
-            f"It needs one, or as many as {place[0]!r} has"
+            f"It needs one, or as many as {step_id[0]!r} has"
         )
 
     def _sources(self, name: str, position: int) -> set[str]:
         """The raw features that a step's input is computed from."""
         sources = {name}
         for link in self.chain(name)[:position]:
-            while link.lender and link.step.per_sample:
-                sources |= self._sources(*link.lender)
-                link = self.link(link.lender)
+            while link.like and link.step.per_sample:
+                sources |= self._sources(*link.like)
+                link = self.link(link.like)
         return sources
 
 
 @contextmanager
-def blame(place: StepId, step: Step) -> Iterator[None]:
+def blame(step_id: StepId, step: Step) -> Iterator[None]:
     """Turns a StepError into a UsageError that names the feature and the step."""
     try:
         yield
     except StepError as error:
-        raise UsageError(sentence(place, step, str(error))) from None
+        raise UsageError(sentence(step_id, step, str(error))) from None
 
 
-def sentence(place: StepId, step: Step, predicate: str) -> str:
+def sentence(step_id: StepId, step: Step, predicate: str) -> str:
     end = "" if predicate.endswith("?") else "."
-    return f"Feature {place[0]!r}, step {place[1] + 1}: `{step.name}` {predicate}{end}"
+    return f"Feature {step_id[0]!r}, step {step_id[1] + 1}: `{step.name}` {predicate}{end}"
 
 
 def check_dtype(name: str, given: FeatureType, dtype: str | None, *, computed: bool) -> None:

@@ -33,7 +33,8 @@ def as_html(contents: Contents) -> str:
 def _title(contents: Contents) -> str:
     share = contents.manifest.sample
     trial = f", a trial on {share:g} of the input" if share else ""
-    return contents.path + trial + f", with {contents.folds} folds" * bool(contents.folds)
+    folds = f", with {contents.folds} folds" if contents.folds else ""
+    return contents.path + trial + folds
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:

@@ -33,13 +33,13 @@ def check_second_fit(path: str, config: Config, options: RunOptions) -> None:
         return
     try:
         options.runner.activate()
-        own = OutputFolder(load_config(path).output)
-        if storage.real(own.path) == storage.real(config.output) or not own.manifest():
+        original = OutputFolder(load_config(path).output)
+        if storage.real(original.path) == storage.real(config.output) or not original.manifest():
             return
         if OutputFolder(config.output).manifest() and not options.overwrite:
             return  # Nothing is fitted: that dataset stands, or grows by an append.
         built_from = {
-            file.path for entry in own.listed(SOURCES, SourceEntry) for file in entry.files
+            file.path for entry in original.listed(SOURCES, SourceEntry) for file in entry.files
         }
         if built_from == {file.path for file in source_files(*list_file_sets(config))}:
             return
@@ -47,5 +47,5 @@ def check_second_fit(path: str, config: Config, options: RunOptions) -> None:
         return
     raise UsageError(
         f"This run would fit the steps again on other files, so its values and ids would not match "
-        f"those of {own.path}.\n{apply_advice(own.path)}\n{to_accept('refit')}"
+        f"those of {original.path}.\n{apply_advice(original.path)}\n{to_accept('refit')}"
     )

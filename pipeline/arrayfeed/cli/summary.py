@@ -32,11 +32,11 @@ def summarize(contents: Contents, *, in_detail: bool = False) -> str:
         lines.append(
             f"Time has {gaps}, and each ends a recording. `recordings.gap` sets their size."
         )
-    method = f" ({manifest.split_method})" * (manifest.split_method != "one split")
+    method = f" ({manifest.split_method})" if manifest.split_method != "one split" else ""
     lines += ["", f"Splits{method}", *_table(_splits(contents))]
     if contents.folds:
         lines += [f"Folds of train ({manifest.fold_method})", *_cut(_table(_folds(manifest)))]
-    stored_raw = " (stored raw, and transformed by `load`)" * (manifest.store == "raw")
+    stored_raw = " (stored raw, and transformed by `load`)" if manifest.store == "raw" else ""
     lines += [f"Features{stored_raw}", *_table(_features(manifest))]
     for name, by_split in class_counts(contents).items() if in_detail else ():
         lines += [f"Classes of {printable_name(name)}", *_cut(_table(_classes(by_split)))]
@@ -74,7 +74,9 @@ def class_counts(contents: Contents) -> dict[str, dict[str, dict[str, int]]]:
     splits = contents.statistics["splits"]
     for name, forms in next(iter(splits.values()), {}).items():
         for form in (form for form, entry in forms.items() if "class_counts" in entry):
-            by_split = {split: own[name][form]["class_counts"] for split, own in splits.items()}
+            by_split = {
+                split: features[name][form]["class_counts"] for split, features in splits.items()
+            }
             classes = {label for counts in by_split.values() for label in counts}
             is_few = len(classes) <= min(_ROWS, sum(contents.counts.values()) / 2)
             if is_few or contents.manifest.declares_label(name):
@@ -100,7 +102,9 @@ def _folds(manifest: Manifest) -> list[list[str]]:
 
 def _classes(by_split: Mapping[str, Mapping[str, int]]) -> list[list[str]]:
     labels = sorted({label for counts in by_split.values() for label in counts}, key=_natural)
-    rows = [[label, *(f"{own.get(label, 0):,}" for own in by_split.values())] for label in labels]
+    rows = [
+        [label, *(f"{counts.get(label, 0):,}" for counts in by_split.values())] for label in labels
+    ]
     rows.insert(0, ["", *by_split])
     width = max(len(cell) for row in rows for cell in row[1:])
     return [[row[0], *(cell.rjust(width) for cell in row[1:])] for row in rows]
@@ -112,7 +116,7 @@ def _natural(label: str) -> tuple[int, str]:
 
 def _cut(lines: list[str]) -> list[str]:
     more = lines[_ROWS + 1 :]
-    return lines[: _ROWS + 1] + [f"  and {len(more):,} more"] * bool(more)
+    return lines[: _ROWS + 1] + ([f"  and {len(more):,} more"] if more else [])
 
 
 def _features(manifest: Manifest) -> list[list[str]]:

@@ -55,13 +55,14 @@ def load_config(
         raise UsageError(_message(name, error.errors())) from None
     if arrays:
         config = _in_memory(config, arrays)
-    own = {key: bool(f.input) for key, f in config.features.items() if not f.from_}
-    if "input" in overrides and all(own.values()):
+    read = {key: feature for key, feature in config.features.items() if not feature.from_}
+    paired = [key for key, feature in read.items() if feature.input]
+    if "input" in overrides and len(paired) == len(read):
         return _moved(config, name)
-    if inputs and any(own.values()):
+    if inputs and paired:
         raise UsageError(
             f"--input would pair new files with the old ones of feature "
-            f"{max(own, key=own.__getitem__)!r}, which has an `input` of its own. Change both in "
+            f"{paired[0]!r}, which has an `input` of its own. Change both in "
             "the config, or give every feature its own."
         )
     return config

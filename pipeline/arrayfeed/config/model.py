@@ -197,7 +197,7 @@ class Config(Section):
     def fits(self) -> bool:
         """Whether a run learns anything from the training split."""
         chains = [feature.steps for feature in self.features.values()]
-        learns = any(step.needs_fit(own[:n]) for own in chains for n, step in enumerate(own))
+        learns = any(step.needs_fit(steps[:n]) for steps in chains for n, step in enumerate(steps))
         return not self.reuse_fit and (learns or bool(self.preprocessing_fn))
 
     @property
@@ -222,24 +222,24 @@ class Config(Section):
     @property
     def windowed_paths(self) -> set[str]:
         """Those under which a list in `arrays=` has an array for each recording."""
-        own = (feature for feature in self.features.values() if feature.each != "recording")
-        paths = {path for feature in own if not feature.from_ for path in feature.paths}
+        unlabelled = (feature for feature in self.features.values() if feature.each != "recording")
+        paths = {path for feature in unlabelled if not feature.from_ for path in feature.paths}
         return {*paths, *self.cutting_paths} if self.window else set()
 
     def axis_of(self, feature: str) -> SampleAxis:
-        own = self.features[feature].sample_axis
-        return self.sample_axis if own is None else own
+        stated = self.features[feature].sample_axis
+        return self.sample_axis if stated is None else stated
 
     def decode_of(self, feature: str) -> Decode:
-        own = self.features[feature].decode
-        return self.decode if own is None else own
+        stated = self.features[feature].decode
+        return self.decode if stated is None else stated
 
     def inputs_of(self, feature: str) -> tuple[str, ...]:
         """A feature's file patterns; empty where `arrays=` stands in for them."""
-        own = self.features[feature]
-        if own.from_ and not (own.input or self.input):
+        stated = self.features[feature]
+        if stated.from_ and not (stated.input or self.input):
             return self.inputs_of(next(n for n, f in self.features.items() if not f.from_))
-        return own.input or self.input or ()
+        return stated.input or self.input or ()
 
     def settled(self, raw: Mapping[str, FeatureType]) -> Self:
         """With the options of steps that follow from the raw types, such as `axis`, written out."""

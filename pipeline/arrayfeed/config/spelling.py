@@ -54,9 +54,9 @@ class Named:
 
     def meaning(self, found: object) -> list[object]:
         """Those that mean a value of the data. Two texts must be spelt alike."""
-        own, *others = _meanings(as_written(found))
+        first, *others = _meanings(as_written(found))
         is_text = isinstance(found, str)
-        keys = [(is_text, own), *((not is_text, meaning) for meaning in (own, *others))]
+        keys = [(is_text, first), *((not is_text, meaning) for meaning in (first, *others))]
         if isinstance(found, np.floating):  # The float32 123456792 is written 1.2345679e8.
             keys += [(False, found.item()), (True, found.item())]
         return [value for key in dict.fromkeys(keys) for value in self._by_meaning.get(key, ())]

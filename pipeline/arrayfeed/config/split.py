@@ -241,7 +241,9 @@ class Split(Section):
 
     @property
     def until_dates(self) -> bool:
-        return any(isinstance(own, str) and own != END for own in (self.until or {}).values())
+        return any(
+            isinstance(border, str) and border != END for border in (self.until or {}).values()
+        )
 
     @property
     def is_open(self) -> bool:

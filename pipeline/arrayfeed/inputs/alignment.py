@@ -23,7 +23,7 @@ def recordings_in(found: Sequence[Measured], window: Window | None) -> Values:
 def line_up(found: Sequence[Measured], window: Window | None) -> Values:
     """The file set's rows of `Recordings`, before any is cut into parts."""
     lead, events = _lead(found, window), found[-1] if window and window.at else None
-    _empty_excused(found, lead)
+    _empty_unwanted(found, lead)
     rows = _rows(lead, events)
     for other in found:
         if other is not lead and not other.column.each:
@@ -63,9 +63,9 @@ def _rows(lead: Measured, events: Measured | None = None) -> Values:
     rows = rows_of(window, lead.dims[:, :-rank].prod(axis=1), lead.dims[:, -rank:])
     if events is None or events.dims is None or not rows["count"].any():
         return rows
-    own, others = np.cumsum(rows["count"]), np.cumsum(events.dims[:, 0])
-    ends = np.union1d(own, others)
-    rows = rows[np.searchsorted(own, ends)]
+    ours, others = np.cumsum(rows["count"]), np.cumsum(events.dims[:, 0])
+    ends = np.union1d(ours, others)
+    rows = rows[np.searchsorted(ours, ends)]
     rows["count"] = np.diff(ends, prepend=0)
     rows["samples"] = events.dims[np.searchsorted(others, ends), 1]
     is_empty = ~rows["lengths"].all(axis=1)
@@ -76,19 +76,19 @@ def _rows(lead: Measured, events: Measured | None = None) -> Values:
     return rows
 
 
-def _empty_excused(found: Sequence[Measured], lead: Measured) -> None:
+def _empty_unwanted(found: Sequence[Measured], lead: Measured) -> None:
     """An element that lacks an array in one column becomes an empty recording in all of them."""
-    excused = [position for one in found for position in one.excused]
-    for one in found if excused else ():
+    unwanted = [position for one in found for position in one.unwanted]
+    for one in found if unwanted else ():
         if one.column.unit == "recording":
             continue
         if one.dims is None or len(one.dims) != lead.arrays:
-            culprit = next(one for one in found if one.excused)
+            culprit = next(one for one in found if one.unwanted)
             raise InputError(
                 f"{culprit} is missing in elements that `where` drops, and {one} cannot be "
                 "matched with the others without them. Give both a `sample_axis`, or neither."
             )
-        one.dims[excused, :-1], one.dims[excused, -1] = 1, 0
+        one.dims[unwanted, :-1], one.dims[unwanted, -1] = 1, 0
 
 
 def _check_same_recordings(lead: Measured, other: Measured, rows: Values) -> None:
@@ -106,12 +106,12 @@ def _check_same_recordings(lead: Measured, other: Measured, rows: Values) -> Non
     ends = np.cumsum(ours["count"]), np.cumsum(theirs["count"])
     every = np.setdiff1d(np.concatenate(ends), [0]) if len(ours) + len(theirs) > 2 else ends[0]
     x, y = (
-        own["lengths"][np.searchsorted(end, every)]
-        for own, end in zip((ours, theirs), ends, strict=True)
+        sizes["lengths"][np.searchsorted(end, every)]
+        for sizes, end in zip((ours, theirs), ends, strict=True)
     )
     for i in np.flatnonzero((x != y).any(axis=1))[:1]:
         within = f" in array {np.searchsorted(ends[0], every[i]) + 1:,}" if len(ours) > 1 else ""
-        a, b = ("×".join(map(str, own[i])) for own in (x, y))
+        a, b = ("×".join(map(str, side[i])) for side in (x, y))
         raise InputError(
             f"The lengths along `sample_axis` differ ({a} and {b}){within} between {lead} and "
             f"{other}. {_counts(lead, other, rows)}"
@@ -203,8 +203,9 @@ def _counts(lead: Measured, other: Measured, rows: Values) -> str:
 def _hint(other: Measured, rows: Values, windowed: bool = False) -> str:
     """What would make a feature fit, if `each` would."""
     recordings, samples = rows["count"].sum(), samples_in(rows)
-    fitting = ["`each: recording`"] * int(other.count == recordings)
-    fitting += ["`each: window`"] * int(windowed and other.count == samples)
+    fitting = ["`each: recording`"] if other.count == recordings else []
+    if windowed and other.count == samples:
+        fitting.append("`each: window`")
     if not fitting and other.arrays == recordings and other.info.axes and other.column.each:
         fitting = ["`each: recording` and `sample_axis: none`"]
     if not fitting and other.column.unit == "recording" and rows["part"].any():

@@ -46,15 +46,15 @@ def axes_in(array: Array, axes: Axes | None, column: Column, path: str) -> Axes:
         or (column.unit == "recording" and not rank)
     ):
         return ()
-    own = tuple(axis % rank for axis in axes if -rank <= axis < rank)
-    if len(set(own)) < len(axes):
+    positive = tuple(axis % rank for axis in axes if -rank <= axis < rank)
+    if len(set(positive)) < len(axes):
         single = "" if rank else "\nFor one value in each recording, give it `each: recording`."
         raise InputError(
             f"{array_name(path, array.label)} has shape {format_shape(array.shape[:rank])}, so it "
             f"has no `sample_axis: {list(axes) if axes[1:] else axes[0]}`. Axes count from 0:\n"
             f"{_choices(array)}{single}"
         )
-    return own
+    return positive
 
 
 def lengths_along(array: Array, axes: Axes, column: Column, path: str) -> list[int]:

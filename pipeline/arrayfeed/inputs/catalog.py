@@ -23,11 +23,11 @@ from arrayfeed.storage import FileInfo
 @dataclass(frozen=True, slots=True)
 class Skipped:
     file_set: int
-    place: int | None
-    """The sample within the file set, or None for all of it."""
+    sample: int | None
+    """Its number within the file set, or None for all of it."""
     reason: str
     count: int = 1
-    """Of the samples from `place` on."""
+    """Of the samples from that one on."""
 
 
 class NothingLeftError(UsageError):
@@ -47,7 +47,7 @@ class Catalog:
     first_rows: Values
     """Each file set's first row of `recordings`, and then the end."""
     where: dict[str, Condition]
-    """Empty unless it may excuse an element, so that a change to it keeps the decoded input."""
+    """Empty unless it may drop a faulty element, so that a change to it keeps the decoded input."""
     skipped: Sequence[Skipped]
     lenient: bool
     """Whether bad input is skipped."""
@@ -85,7 +85,9 @@ class Catalog:
 
     def meanings(self) -> dict[str, tuple[Meaning, ...]]:
         """By feature, where its files say anything."""
-        found = zip(self.columns, (merged(own.meanings) for own in self.references), strict=True)
+        found = zip(
+            self.columns, (merged(reference.meanings) for reference in self.references), strict=True
+        )
         return {
             name: meanings
             for column, meanings in found
@@ -113,7 +115,7 @@ class Catalog:
     def without_from_columns(self) -> Self:
         """Without the columns that have `from`, whose values depend on their steps and `dtype`."""
         n = sum(not column.from_ for column in self.columns)
-        infos = [own[:n] for own in self.infos]
+        infos = [of_set[:n] for of_set in self.infos]
         return replace(self, columns=self.columns[:n], references=self.references[:n], infos=infos)
 
     def nothing_left(self, skipped: Sequence[Skipped]) -> NothingLeftError:
@@ -123,7 +125,7 @@ class Catalog:
             error.skipped = skipped
             return error
         window = self.columns[0].window
-        cause = "that has a sample" + " which `where` keeps" * bool(self.where)
+        cause = "that has a sample which `where` keeps" if self.where else "that has a sample"
         if window and window.at:
             cause = "with an event"
         elif window and not window.pad:

@@ -26,7 +26,7 @@ _MAX_WARNINGS = 5
 _SMALL_BYTES = 4 * 2**20
 """An array up to this size is cheap to decode again, so tasks may divide it at any sample."""
 
-Excuse = Callable[[Selection, int], bool]
+IsUnwanted = Callable[[Selection, int], bool]
 """Whether `where` drops an element, which then need not have the column's array."""
 
 
@@ -84,7 +84,7 @@ class Measured:
     """Workers can share its places at multiples of this many. None if they cannot share them."""
     dims: "Values | None" = None
     """For each array, its lengths along the sample axes, if there are any."""
-    excused: list[int] = field(default_factory=list)
+    unwanted: list[int] = field(default_factory=list)
     """The arrays among `dims` that are missing or bad, but in elements that `where` drops."""
     meanings: tuple[Meaning, ...] = ()
     """Those of its first array."""
@@ -104,19 +104,19 @@ def measure(
     selection: Selection,
     column: Column,
     path: str,
-    excuse: Excuse,
+    is_unwanted: IsUnwanted,
     pairs: Pairs | None,
     *,
     lenient: bool,
     trial: bool,
 ) -> Measured:
     """`lenient` leaves bad cells for the scan to skip. A `trial` forgoes whole-file checksums."""
-    first = _first_typed(selection, column, lenient, excuse)
+    first = _first_typed(selection, column, lenient, is_unwanted)
     axes = sample_axes(selection, column, first, path)
     info = ColumnInfo(axes=axes, many=selection.many, memo=selection.memo)
     found = Measured(column, path, len(selection), info, 1 if selection.divisible else None)
     if axes:
-        _measure_arrays(found, selection, axes, excuse)
+        _measure_arrays(found, selection, axes, is_unwanted)
     if first is None or not found.count:
         return found
     counting = axes_in(first, axes, column, path)
@@ -138,7 +138,9 @@ def measure(
     return found
 
 
-def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: Excuse) -> None:
+def _measure_arrays(
+    found: Measured, selection: Selection, axes: Axes, is_unwanted: IsUnwanted
+) -> None:
     found.dims, warnings = np.ones((len(selection), len(axes)), np.int64), list[str]()
     coverages = {}
     for position in range(len(selection)):
@@ -146,21 +148,21 @@ def _measure_arrays(found: Measured, selection: Selection, axes: Axes, excuse: E
             array = selection[position]
             found.dims[position] = lengths = lengths_along(array, axes, found.column, found.path)
         except InputError:
-            if not excuse(selection, position):
+            if not is_unwanted(selection, position):
                 raise
-            found.excused.append(position)
+            found.unwanted.append(position)
             continue
         if all(lengths):
-            own = axes_in(array, axes, found.column, found.path)
-            add_warnings(warnings, warnings_of(array, own[0] if own else None))
-            if own and (partial := array.coverages()):
-                coverages[position] = tuple(coverage.along(own) for coverage in partial)
+            found_axes = axes_in(array, axes, found.column, found.path)
+            add_warnings(warnings, warnings_of(array, found_axes[0] if found_axes else None))
+            if found_axes and (partial := array.coverages()):
+                coverages[position] = tuple(coverage.along(found_axes) for coverage in partial)
     if warnings:
         found.info = replace(found.info, warnings=tuple(warnings), coverages=coverages or None)
 
 
 def _first_typed(
-    selection: Selection, column: Column, lenient: bool, excuse: Excuse
+    selection: Selection, column: Column, lenient: bool, is_unwanted: IsUnwanted
 ) -> Array | None:
     """The array whose type all must have: the first, or under `skip` the usual one among a few."""
     found: list[Array] = []
@@ -171,7 +173,7 @@ def _first_typed(
         except InputError as error:
             if lenient:
                 failure = failure or error
-            elif not excuse(selection, position):
+            elif not is_unwanted(selection, position):
                 raise
             continue
         # A run without trials often has an empty array of labels, of whatever type.

@@ -14,7 +14,7 @@ from arrayfeed.sources.units import TimeScale
 
 def like_earlier(column: Column, meanings: Sequence[Meaning]) -> Column:
     """With the type and the times' scale of the dataset that new files are read for."""
-    dtype = next((own.dtype for own in column.expected.values() if is_number(own.dtype)), None)
+    dtype = next((kind.dtype for kind in column.expected.values() if is_number(kind.dtype)), None)
     return _with(column, [meanings], dtype)
 
 
@@ -41,7 +41,11 @@ def in_common(
 def _with(column: Column, said: Sequence[Sequence[Meaning]], dtype: str | None) -> Column:
     decodings = []
     for path, decoding in enumerate(column.decodings):
-        scales = (TimeScale.of(own[path].units, own[path].calendar) for own in said if own[path:])
+        scales = (
+            TimeScale.of(meaning[path].units, meaning[path].calendar)
+            for meaning in said
+            if meaning[path:]
+        )
         time = decoding.time or next(filter(None, scales), None)
         decodings.append(replace(decoding, time=time, dtype=decoding.dtype or dtype))
     return replace(column, decodings=tuple(decodings))

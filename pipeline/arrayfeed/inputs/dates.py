@@ -55,7 +55,7 @@ def _formats_for(text: str) -> list[str]:
         return [_ISO]
     with warnings.catch_warnings(action="ignore"):  # It warns where the day cannot come first.
         guesses = [guess_datetime_format(text, dayfirst=first) for first in (False, True)]
-    return [own for own in dict.fromkeys(guesses) if own and not _has_day_after_year(own)]
+    return [guess for guess in dict.fromkeys(guesses) if guess and not _has_day_after_year(guess)]
 
 
 def _has_day_after_year(format_: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from arrayfeed.config.window import Window
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import array_name
-from arrayfeed.inputs.column_info import ColumnInfo, Excuse, Measured
+from arrayfeed.inputs.column_info import ColumnInfo, IsUnwanted, Measured
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.recordings import Located
 from arrayfeed.schema import TEXT, FeatureType, Values, format_shape
@@ -17,7 +17,12 @@ from arrayfeed.text import counted
 
 
 def measure_events(
-    selection: Selection, column: Column, path: str, recordings: Values, rank: int, excuse: Excuse
+    selection: Selection,
+    column: Column,
+    path: str,
+    recordings: Values,
+    rank: int,
+    is_unwanted: IsUnwanted,
 ) -> Measured:
     """Its `dims` are, for each array of events, the recordings that it covers and their events.
 
@@ -37,9 +42,9 @@ def measure_events(
         try:
             events.dims[position, 1] = _events_in_each(selection[position], rows, rank, path)
         except InputError:
-            if not excuse(selection, position):
+            if not is_unwanted(selection, position):
                 raise
-            events.excused.append(position)
+            events.unwanted.append(position)
     return events
 
 
@@ -93,7 +98,7 @@ def window_starts(
                 continue
             ends = starts[row], starts[row] + sizes - 1, 0 * lengths[row], lengths[row] - 1
             first, last, low, high = (_shown(place + offsets[row] + base) for place in ends)
-            remedy = "Check `base` and `offset`" + ", give `pad`" * (not window.pad)
+            remedy = "Check `base` and `offset`" + ("" if window.pad else ", give `pad`")
             fault = (
                 f"the window of the event at {event} leaves its recording: it would take places "
                 f"{first} to {last}, and the recording has {low} to {high}. {remedy}, or drop "

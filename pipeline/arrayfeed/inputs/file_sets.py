@@ -53,7 +53,7 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
             list_inputs(patterns, excluded, accepts) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
-        file_sets += _each_once([FileSet(own, split, spelling) for own in _pair(sides, filled)])
+        file_sets += _each_once([FileSet(files, split, spelling) for files in _pair(sides, filled)])
     if config.split.names:
         _check_not_shared(file_sets, config)
         file_sets.sort(key=lambda file_set: order_key(file_set.files[0].path))
@@ -62,11 +62,11 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
 
 def _each_once(file_sets: list[FileSet]) -> list[FileSet]:
     """Of those that name the same files, the first that is no symbolic link, or else the first."""
-    stamps = [(own.files[0].size, own.files[0].version) for own in file_sets]
+    stamps = [(file_set.files[0].size, file_set.files[0].version) for file_set in file_sets]
     counts, alike = Counter(stamps), defaultdict(list)
-    for number, (own, stamp) in enumerate(zip(file_sets, stamps, strict=True)):
+    for number, (file_set, stamp) in enumerate(zip(file_sets, stamps, strict=True)):
         if counts[stamp] > 1:
-            alike[tuple(storage.identity(file.path) for file in own.files)].append(number)
+            alike[tuple(storage.identity(file.path) for file in file_set.files)].append(number)
     kept = dict(enumerate(file_sets))
     for numbers in (numbers for numbers in alike.values() if numbers[1:]):
         paths = {number: file_sets[number].files[0].path for number in numbers}
@@ -85,7 +85,7 @@ def _links_within(file: InputFile) -> bool:
 
 def describe_aliases(file_sets: Sequence[FileSet]) -> Iterator[str]:
     """A name may carry a label, so its user should know which one counted."""
-    if named := [own for own in file_sets if own.aliases]:
+    if named := [file_set for file_set in file_sets if file_set.aliases]:
         yield (
             f"The input has several names for {counted(len(named), 'file')}, and each was read "
             f"once: {named[0].aliases[0]} is {named[0].files[0]}."
@@ -96,10 +96,10 @@ def _accepts(config: Config) -> Accepts:
     """Which files of a folder are input. A reader takes any, but the config's own."""
     if not config.reader:
         return is_input
-    own = {feature.table for feature in config.features.values()}
+    named = {feature.table for feature in config.features.values()}
     for function in (config.reader, config.preprocessing_fn):
-        own.add(function.rpartition(":")[0] if isinstance(function, str) else None)
-    return lambda path: not (path in own or path.endswith(_NEVER_DATA))
+        named.add(function.rpartition(":")[0] if isinstance(function, str) else None)
+    return lambda path: not (path in named or path.endswith(_NEVER_DATA))
 
 
 def _fill(text: str, spelling: str | None) -> str:
@@ -157,7 +157,7 @@ def _partners(
 
 def _check_counters(left: list[InputFile], right: list[InputFile], *inputs: Sequence[str]) -> None:
     """sub1_run2 and run1_sub2 vary alike, but each word goes with another number."""
-    sides = [_words(files, own) for files, own in zip((left, right), inputs, strict=True)]
+    sides = [_words(files, patterns) for files, patterns in zip((left, right), inputs, strict=True)]
     fixed = {w for names in sides for w in set(names[0]).intersection(*names) if w.isalpha()}
     for ours, theirs, *files in zip(*sides, left, right, strict=True):
         other = _labelled(theirs, fixed)
@@ -195,12 +195,14 @@ def _labelled(words: list[str], fixed: set[str]) -> dict[str, str]:
 def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], where: str) -> None:
     [(key, count)] = Counter(keys).most_common(1)
     if count > 1:
-        twins = [file.path for file, own in zip(files, keys, strict=True) if own == key]
+        twins = [file.path for file, file_key in zip(files, keys, strict=True) if file_key == key]
         raise UsageError(
             f"{twins[0]} and {twins[1]} would both be paired with the same file of {where}. "
             "Narrow the input to one of them."
         )
-    alone = [file.path for file, own in zip(files, keys, strict=True) if own not in others]
+    alone = [
+        file.path for file, file_key in zip(files, keys, strict=True) if file_key not in others
+    ]
     if alone and where.lower().endswith((".csv", ".tsv")):
         raise UsageError(f"{where} cannot be an `input`. {TABLE_ADVICE}")
     if alone:

@@ -38,8 +38,8 @@ class FileValues:
         self._column, self._refuses_unwritten = column, "unwritten" not in config.accept
         self._by_file: dict[str, Values] = {}
         if not column.opens_file:
-            own = (file_set.files[column.input] for file_set in file_sets)
-            files = list({file.path: file for file in own}.values())
+            listed = (file_set.files[column.input] for file_set in file_sets)
+            files = list({file.path: file for file in listed}.values())
             values = _values_by_name(column, config, files)
             if (expected := column.expected.get(column.name)) and expected.dtype == "float64":
                 values = values.astype(np.float64)  # A few new values may all be whole.
@@ -145,7 +145,7 @@ def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]
     cells = []
     for column in columns_of(config):
         if isinstance(rule := column.from_, From) and rule.table:
-            files = {(file := own.files[column.input]).path: file for own in file_sets}
+            files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
             cells.append(
                 label_table(rule, config).values_for(list(files.values()), "text").tolist()
             )

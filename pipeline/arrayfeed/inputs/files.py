@@ -60,7 +60,7 @@ def in_one_order(lists: Sequence[list[InputFile]]) -> list[InputFile]:
     """Of lists that are each in order. Sorting is most of the cost of a listing."""
     if len(lists) == 1:
         return lists[0]
-    return in_natural_order({file.path: file for own in lists for file in own}.values())
+    return in_natural_order({file.path: file for listed in lists for file in listed}.values())
 
 
 def list_input(

@@ -269,7 +269,9 @@ def _as_path(key: str) -> str:
 def _forms_of(key: str) -> list[str]:
     """Folders that the name repeats, as in `A00/A00001`, cannot set it apart from another file."""
     *folders, name = key.split("/")
-    are_repeated = all(len(own) > 2 and not own.isdecimal() and own in name for own in folders)
+    are_repeated = all(
+        len(folder) > 2 and not folder.isdecimal() and folder in name for folder in folders
+    )
     return [key, name] if folders and are_repeated else [key]
 
 

@@ -73,11 +73,13 @@ def in_words(one: Listed, other: Listed) -> tuple[str, str]:
     start = next((n for n, (a, b) in enumerate(pairs) if a != b), 0)
     start = start if start >= _SHOWN else 0
 
-    def words(own: Listed) -> str:
-        if own.count == 1:
-            return own.first[0]
-        items = some_of(own.first[start : start + _SHOWN], _SHOWN)
-        items = "..., " * bool(start) + items + ", ..." * (own.count > start + _SHOWN)
-        return f"[{items}]" + f" ({counted(own.count, 'value')})" * (own.count > _SHOWN)
+    def words(listed: Listed) -> str:
+        if listed.count == 1:
+            return listed.first[0]
+        items = some_of(listed.first[start : start + _SHOWN], _SHOWN)
+        before = "..., " if start else ""
+        after = ", ..." if listed.count > start + _SHOWN else ""
+        total = f" ({counted(listed.count, 'value')})" if listed.count > _SHOWN else ""
+        return f"[{before}{items}{after}]{total}"
 
     return words(one), words(other)

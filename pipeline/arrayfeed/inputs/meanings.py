@@ -54,7 +54,7 @@ def kind_of(axis: Axis, coordinate: tuple[Array, Description] | None) -> Kind | 
             return None
         if words & _SITES and coordinate and coordinate[0].shape == (1,):
             return "item"
-        kind = next((kind for kind, own in _KINDS.items() if words & {*own.split()}), None)
+        kind = next((kind for kind, pattern in _KINDS.items() if words & {*pattern.split()}), None)
         # In `n_genes` and `channel_index`, the other word says what is counted.
         counts_others = kind == "item" and words - {*_KINDS[kind].split(), *_TRACK_WORDS}
         is_text = kind in ("x", "y") and coordinate and coordinate[0].dtype == TEXT  # A `column`.
@@ -83,8 +83,10 @@ def meanings_of(array: Array, column: Column, counting: Sequence[int]) -> tuple[
     windowed = counting[-column.window.rank :] if column.window else ()
     packing = None
     if column.decode is False:
-        packing = "; ".join(filter(None, (own.coding for own in array.packings)))
-    may_repack = not any(own.is_ambiguous or own.numbers_labels for own in array.packings)
+        packing = "; ".join(filter(None, (packing.coding for packing in array.packings)))
+    may_repack = not any(
+        packing.is_ambiguous or packing.numbers_labels for packing in array.packings
+    )
     found = []
     for said in (describe() for describe in array.descriptions):
         axes = tuple(
@@ -138,16 +140,16 @@ def check_own_axes(arrays: Sequence[tuple[Said, Sequence[int]]]) -> None:
                     f"one `transpose`. {to_accept('axes')}"
                 )
         names = names_of(first)
-        if len(counting) != 1 or not names or not (own := names[counting[0] % len(names)]):
+        if len(counting) != 1 or not names or not (lead := names[counting[0] % len(names)]):
             continue
         for other, (where, inner) in counted.items():
-            if other != own and other in names and own in inner:
+            if other != lead and other in names and lead in inner:
                 raise UsageError(
-                    f"The samples of {said.where} lie along {own!r}, and those of {where} along "
+                    f"The samples of {said.where} lie along {lead!r}, and those of {where} along "
                     f"{other!r}, though both have both axes. Correct one `sample_axis`. "
                     f"{to_accept('axes')}"
                 )
-        counted[own] = said.where, set(names)
+        counted[lead] = said.where, set(names)
 
 
 def in_brackets(axes: Sequence[AxisMeaning]) -> str:
@@ -169,10 +171,10 @@ class Agreement:
             if earlier.meanings == found.meanings:
                 return
             for ours, theirs in zip(found.meanings, earlier.meanings, strict=False):
-                for check, what, (own, other), remedy in _differences(ours, theirs):
+                for check, what, (this, other), remedy in _differences(ours, theirs):
                     if check not in self._accept:
                         raise UsageError(
-                            f"The {what} of {self._subject} differ: {own} in {found.where}, but "
+                            f"The {what} of {self._subject} differ: {this} in {found.where}, but "
                             f"{other} in {earlier.where}. {remedy} {to_accept(check)}"
                         )
         if merged([*self.known, found]) != merged(self.known):
@@ -184,11 +186,11 @@ _Difference = tuple[Check, str, tuple[str, str], str]
 
 
 def _differences(ours: Meaning, theirs: Meaning) -> Iterator[_Difference]:
-    scales = [TimeScale.of(own.units, own.calendar) for own in (ours, theirs)]
+    scales = [TimeScale.of(meaning.units, meaning.calendar) for meaning in (ours, theirs)]
     if scales[0] and scales[1]:
         if scales[0].conversion(scales[1]) != UNCHANGED:
             one, other = (
-                f"{own.units!r} ({own.calendar} calendar)" for own in filter(None, scales)
+                f"{scale.units!r} ({scale.calendar} calendar)" for scale in filter(None, scales)
             )
             yield "units", "times", (one, other), "Save the files with one calendar and unit."
     elif ours.units and theirs.units and not are_same_units(ours.units, theirs.units):
@@ -228,11 +230,11 @@ def _differences(ours: Meaning, theirs: Meaning) -> Iterator[_Difference]:
 def are_swapped(ours: Sequence[AxisMeaning], theirs: Sequence[AxisMeaning]) -> bool:
     """Whether the axes that both have stand in another order, or in other places."""
     for names in (names_of, lambda axes: [axis.name for axis in axes]):
-        own, other = names(ours), names(theirs)
-        shared = {name for name in own if name in other and not _UNNAMED.fullmatch(name)}
-        if [n for n in own if n in shared] != [n for n in other if n in shared]:
+        these, other = names(ours), names(theirs)
+        shared = {name for name in these if name in other and not _UNNAMED.fullmatch(name)}
+        if [n for n in these if n in shared] != [n for n in other if n in shared]:
             return True
-        if len(own) == len(other) and any(own.index(n) != other.index(n) for n in shared):
+        if len(these) == len(other) and any(these.index(n) != other.index(n) for n in shared):
             return True
     return False
 

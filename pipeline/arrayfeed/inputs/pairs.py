@@ -50,7 +50,9 @@ class Pairs:
         axes: Sequence[Axis] = array.descriptions[0]().axes if array.descriptions else ()
         coordinates = list(map(coordinate_of, axes))
         pairs = zip(axes, coordinates, strict=True)
-        meanings = [AxisMeaning(name=axis.name, kind=kind_of(axis, own)) for axis, own in pairs]
+        meanings = [
+            AxisMeaning(name=axis.name, kind=kind_of(axis, labels)) for axis, labels in pairs
+        ]
         if not any(view.transpose for view in column.views.values()):
             inner = [axis for number, axis in enumerate(meanings) if number not in counting]
             self._check_order(column.input, where, inner)
@@ -98,21 +100,21 @@ def _difference(first: _Side, second: _Side) -> str | None:
     if (first.labels.dtype == TEXT) != (second.labels.dtype == TEXT):
         return None
     if second.labels.shape != (length,):  # Another resolution, or only some of the levels.
-        directions = {listed_from(values_of(own.labels, KEPT)).direction for own in sides}
+        directions = {listed_from(values_of(side.labels, KEPT)).direction for side in sides}
         are_opposite = directions == {-1, 1} and first.axis.kind
         return "they run in opposite directions" if are_opposite else None
     if length == 1 and not first.axis.kind:  # One level may be predicted from another.
         return None
     if first.labels.dtype == TEXT and not (first.counts_samples or first.axis.kind):
-        one, other = ({*listed_from(values_of(own.labels, KEPT)).first} for own in sides)
+        one, other = ({*listed_from(values_of(side.labels, KEPT)).first} for side in sides)
         if one.isdisjoint(other):  # The bands of an image, and those of its mask.
             return None
-    scales = [TimeScale.of(own.said.units, own.said.calendar) for own in sides]
+    scales = [TimeScale.of(side.said.units, side.said.calendar) for side in sides]
     conversion = scales[1].conversion(scales[0]) if scales[0] and scales[1] else UNCHANGED
     if conversion is None:
         return f"they count in {first.said.units!r} and {second.said.units!r}, or in two calendars"
     wraps = is_longitude(first.axis.kind, first.said)
-    streams = [Dispenser(own.labels, 0, length) for own in sides]
+    streams = [Dispenser(side.labels, 0, length) for side in sides]
     for start in range(0, length, _AT_ONCE):
         ours, theirs = (stream.take(min(_AT_ONCE, length - start)) for stream in streams)
         moved = (
@@ -122,8 +124,8 @@ def _difference(first: _Side, second: _Side) -> str | None:
         )
         for at in np.flatnonzero(_differ(ours, moved, wraps))[:1]:
             here, there = (
-                f"{values[at]} {own.said.units}".strip()
-                for values, own in zip((ours, theirs), sides, strict=True)
+                f"{values[at]} {side.said.units}".strip()
+                for values, side in zip((ours, theirs), sides, strict=True)
             )
             return f"place {start + at} is {here} in the first and {there} in the second"
     return None

@@ -111,7 +111,7 @@ class Parts:
         It may be an id that cuts the parts, or have a value for each recording before the cut.
         """
         column, stated = label.column, self._config.recordings
-        if column.each != "recording" or not label.info.type or label.excused:
+        if column.each != "recording" or not label.info.type or label.unwanted:
             return label
         is_first = np.repeat(rows["part"] == 0, rows["count"]) if self._starts else np.ones(0, bool)
         if stated and column.input == 0 and column.path in stated.by:

@@ -21,11 +21,13 @@ def find_same(
     source: Callable[[int], Source],
 ) -> dict[int, dict[str, Listed]]:
     """By the number of a file in the set. Of paired files, one is enough to have a name."""
-    found: dict[int, dict[str, Listed]] = {own.input: {} for own in columns if own.opens_file}
+    found: dict[int, dict[str, Listed]] = {
+        column.input: {} for column in columns if column.opens_file
+    }
     for name in names:
         for number, values in found.items():
-            own = (column for column in columns if column.input == number)
-            paths = [file_set.fill(path) or "" for column in own for path in column.paths]
+            of_input = (column for column in columns if column.input == number)
+            paths = [file_set.fill(path) or "" for column in of_input for path in column.paths]
             if result := _look_up(file_set.fill(name) or name, source(number), paths):
                 values[name], numbers_differ = result
                 if numbers_differ and any(mark in path for path in paths for mark in "*:"):
@@ -66,7 +68,7 @@ def _listed(selection: Selection) -> tuple[Listed, bool]:
     positions = range(len(selection))
     each = (listed_from(values_of(selection[position])) for position in positions)
     first = next(each)
-    if all(own.digest == first.digest for own in each):
+    if all(listed.digest == first.digest for listed in each):
         return first, False
     parts = (part for position in positions for part in values_of(selection[position]))
     return listed_from(parts), is_number(selection[0].dtype)

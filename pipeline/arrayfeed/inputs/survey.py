@@ -21,7 +21,6 @@ from arrayfeed.inputs.column_info import ColumnInfo, Measured, describe_column, 
 from arrayfeed.inputs.columns import Column, Reference, Said, columns_of
 from arrayfeed.inputs.common_types import in_common, like_earlier
 from arrayfeed.inputs.events import measure_events
-from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import FileValues
 from arrayfeed.inputs.meanings import Agreement, check_own_axes
@@ -30,6 +29,7 @@ from arrayfeed.inputs.parts import Parts
 from arrayfeed.inputs.recordings import Recordings, rows_of, samples_in
 from arrayfeed.inputs.same import find_same
 from arrayfeed.inputs.times import TimeRole
+from arrayfeed.inputs.unwanted import unwanted_elements
 from arrayfeed.runners.pool import Pool
 from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources import open_source
@@ -92,22 +92,24 @@ def survey(
 ) -> Catalog:
     """`expected` and `meanings` are an earlier dataset's, which the files must agree with."""
     columns = columns_of(config, expected)
-    earlier = [next(filter(None, map((meanings or {}).get, own.views)), ()) for own in columns]
+    earlier = [
+        next(filter(None, map((meanings or {}).get, column.views)), ()) for column in columns
+    ]
     columns = tuple(map(like_earlier, columns, earlier))
     lenient = config.on_error == "skip"
     survey_all = partial(_survey_all, config, file_sets, trial, pool or Pool(), progress)
     results, linked = survey_all(columns)
-    sound = [own for own in results if isinstance(own, _Surveyed) and own.infos]
+    sound = [result for result in results if isinstance(result, _Surveyed) and result.infos]
     settled = [
-        in_common(column, [(own.infos[n], own.meanings[n]) for own in sound])
+        in_common(column, [(result.infos[n], result.meanings[n]) for result in sound])
         for n, column in enumerate(columns)
     ]
     columns = tuple(column for column, _ in settled)
     if any(changes_values for _, changes_values in settled):
         results, linked = survey_all(columns)
     agreements = [
-        Agreement(column, config.accept, [Said("the dataset's own input", own)] if own else ())
-        for column, own in zip(columns, earlier, strict=True)
+        Agreement(column, config.accept, [Said("the dataset's own input", said)] if said else ())
+        for column, said in zip(columns, earlier, strict=True)
     ]
     types = tuple(_reference(n, column, file_sets, results) for n, column in enumerate(columns))
     rank = config.window.rank if config.window else 1
@@ -127,25 +129,26 @@ def survey(
             where = array_name(str(file_set.files[columns[n].input]), result.infos[n].label)
             agreements[n].add(Said(where, said))
         kept.append(result)
-    infos, rows = [own.infos for own in kept], [own.rows for own in kept]
-    share_labels = any(own.parts_share_labels for own in kept)
+    infos, rows = [result.infos for result in kept], [result.rows for result in kept]
+    share_labels = any(result.parts_share_labels for result in kept)
     catalog = Catalog(
         columns,
         tuple(
-            replace(own, meanings=tuple(a.known)) for own, a in zip(types, agreements, strict=True)
+            replace(reference, meanings=tuple(a.known))
+            for reference, a in zip(types, agreements, strict=True)
         ),
         file_sets,
         infos,
         Recordings(config.window, np.concatenate([*rows, end]), share_labels),
         np.cumsum([0, *map(len, rows)]),
-        config.where if any(info.many for own in infos for info in own) else {},
+        config.where if any(info.many for of_set in infos for info in of_set) else {},
         skipped,
         lenient,
         tuple(check for check in config.accept if check in _CHECKED_IN_SCAN),
         config.allow_pickle,
         linked,
-        time_role=next((own.time_role for own in kept if own.time_role), None),
-        gaps=sum(own.gaps for own in kept),
+        time_role=next((result.time_role for result in kept if result.time_role), None),
+        gaps=sum(result.gaps for result in kept),
     )
     if not any(infos):
         raise catalog.nothing_left(skipped)
@@ -213,17 +216,23 @@ class _Surveyor:
         def select(number: int) -> Selection:
             return columns[number].select(source(columns[number].input), file_set)
 
-        excuse = excuse_by(self._config.where, columns, select)
+        is_unwanted = unwanted_elements(self._config.where, columns, select)
         found, first = list[Measured](), select(0)
         pairs = Pairs(self._config.accept) if file_set.files[1:] else None
         for number, column in enumerate(columns[: len(columns) - len(self._values)]):
             path, selection = str(file_set.files[column.input]), select(number) if found else first
             if window and column.each == "event":
                 recordings = recordings_in(found, window)
-                one = measure_events(selection, column, path, recordings, window.rank, excuse)
+                one = measure_events(selection, column, path, recordings, window.rank, is_unwanted)
             else:
                 one = measure(
-                    selection, column, path, excuse, pairs, lenient=self.lenient, trial=self._trial
+                    selection,
+                    column,
+                    path,
+                    is_unwanted,
+                    pairs,
+                    lenient=self.lenient,
+                    trial=self._trial,
                 )
             if source(column.input).is_column_major:
                 one.info = replace(one.info, is_column_major=True)
@@ -246,8 +255,8 @@ class _Surveyor:
         if self._same:
             same = find_same(self._same, columns, file_set, source)
             meanings = tuple(
-                _with_same(own, same.get(column.input, {}) if column.opens_file else {})
-                for own, column in zip(meanings, columns, strict=True)
+                _with_same(said, same.get(column.input, {}) if column.opens_file else {})
+                for said, column in zip(meanings, columns, strict=True)
             )
         # Most files say the same, and then share one copy of it.
         self._latest = meanings = latest if (latest := self._latest) == meanings else meanings

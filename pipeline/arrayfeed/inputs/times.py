@@ -175,8 +175,8 @@ def _axis_of(
             f"has {math.prod(vector.shape):,} values, and needs one for each place along a sample "
             f"axis. Those have the lengths {format_shape(tuple(dims))}.",
         )
-    own = {axis.name for said in vector.descriptions for axis in said().axes}
-    alike = {number for number, axis in enumerate(named) if axis.name in own}
+    axis_names = {axis.name for said in vector.descriptions for axis in said().axes}
+    alike = {number for number, axis in enumerate(named) if axis.name in axis_names}
     return max(fitting, key=lambda axis: (axis in alike, axis == len(dims) - rank))
 
 

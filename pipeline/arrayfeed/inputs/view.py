@@ -35,7 +35,7 @@ class View:
         if self.shape is None or self.order:
             return False
         shapes = replace(self, shape=None).shape_of(shape), self.shape_of(shape)
-        before, after = ([n for n in own if n != 1] for own in shapes)
+        before, after = ([n for n in shape if n != 1] for shape in shapes)
         return before != after and 0 not in before
 
     def apply(self, stack: Values) -> Values:

@@ -116,7 +116,7 @@ class _Describer:
     def _newly_skipped(self) -> Iterator[SkippedEntry]:
         for entry in self._built.scanned.skipped:
             file = self._built.catalog.file_sets[entry.file_set].files[0]
-            yield SkippedEntry(str(file), entry.place, entry.reason, entry.count)
+            yield SkippedEntry(str(file), entry.sample, entry.reason, entry.count)
 
     def _merged_ledger(self) -> Ledger:
         dealt, folded, prior = self._dealt, self._dealt.folded, self._prior.ledger

@@ -31,7 +31,7 @@ def _hash(content: bytes) -> str:
 
 
 def source_files(*file_sets: FileSet) -> list[SourceFile]:
-    return [SourceFile(str(f), f.size, f.version) for own in file_sets for f in own.files]
+    return [SourceFile(str(f), f.size, f.version) for file_set in file_sets for f in file_set.files]
 
 
 def take_fingerprint(
@@ -63,7 +63,9 @@ def take_fingerprint(
 
 def settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
     """With its keys in one order. That of the features and of the splits has a meaning."""
-    features = {name: dict(sorted(own.items())) for name, own in resolved["features"].items()}
+    features = {
+        name: dict(sorted(feature.items())) for name, feature in resolved["features"].items()
+    }
     ordered = sorted({**resolved, "features": features}.items())
     return {key: value for key, value in ordered if key not in _WITHOUT_EFFECT}
 

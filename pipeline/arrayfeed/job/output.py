@@ -104,10 +104,10 @@ class OutputFolder:
             )
 
     def check_only_own_files(self, manifest: Manifest | None) -> None:
-        own = {MANIFEST, *(entry.path for entry in manifest.entries())} if manifest else set()
+        listed = {MANIFEST, *(entry.path for entry in manifest.entries())} if manifest else set()
         for name, _ in self._files():
             base = posixpath.basename(name)
-            if not (name in own or _is_litter(base)):
+            if not (name in listed or _is_litter(base)):
                 cause = "its manifest does not list it" if manifest else f"there is no {MANIFEST}"
                 raise UsageError(
                     f"The output folder {self.path} holds {name}, which may not be arrayfeed's "
@@ -121,7 +121,9 @@ class OutputFolder:
 
     def _files(self) -> Iterator[tuple[str, int]]:
         """Each one's name and size. The hidden folder may hold millions, and is not listed."""
-        below = (storage.walk(own) for own in storage.folders(self.path) if own != self.state)
+        below = (
+            storage.walk(folder) for folder in storage.folders(self.path) if folder != self.state
+        )
         for info in chain(storage.walk(self.path, 0), *below):
             yield storage.relative(info.path, self.path), info.size
 

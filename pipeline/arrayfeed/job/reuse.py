@@ -75,14 +75,14 @@ def config_for(
         "features", known if features is None else features, known, "raw feature"
     )
     kept = {
-        name: {key: value for key, value in own.items() if key != "input"}
-        for name, own in stored["features"].items()
+        name: {key: value for key, value in feature.items() if key != "input"}
+        for name, feature in stored["features"].items()
         if name in names
     }
     fields = {key: stored[key] for key in _TAKEN if key in stored}
     spelling = stored["split"].get("spelled", {}).get(split, split)
     if sides := _paired(contents, list(kept), patterns, spelling):
-        kept = {name: own | {"input": sides[name]} for name, own in kept.items()}
+        kept = {name: feature | {"input": sides[name]} for name, feature in kept.items()}
     else:
         fields["input"] = patterns
     is_named = SPLIT_PLACEHOLDER in json.dumps([kept, fields])
@@ -90,7 +90,9 @@ def config_for(
     fields |= {
         "output": output,
         "features": kept,
-        "where": {name: own for name, own in stored.get("where", {}).items() if name in kept},
+        "where": {
+            name: condition for name, condition in stored.get("where", {}).items() if name in kept
+        },
         "split": given if is_named else {"fractions": {split: 1}},
         "reuse_fit": contents.path,
         "accept": [check for check in stored.get("accept", ()) if check in _STILL_ACCEPTED],
@@ -117,22 +119,28 @@ def _paired(
     """Each feature's files, if the input is a folder that is laid out like the dataset's pairs."""
     stored = contents.manifest.config
     features, default = stored["features"], stored.get("input", [])
-    first = next(own for own in features.values() if not own.get("from"))
+    first = next(feature for feature in features.values() if not feature.get("from"))
     old = {
-        name: tuple(own.get("input") or default or (own.get("from") and first.get("input")) or ())
-        for name, own in features.items()
+        name: tuple(
+            feature.get("input") or default or (feature.get("from") and first.get("input")) or ()
+        )
+        for name, feature in features.items()
     }
     if len(set(old.values())) < 2:
         return None
     advice = f"add `reuse_fit: {contents.path}` to a config that names the new files."
-    cut = [name for name, own in features.items() if not (own.get("from") or own.get("each"))]
+    cut = [
+        name
+        for name, feature in features.items()
+        if not (feature.get("from") or feature.get("each"))
+    ]
     leader = next((name for name in cut if name in kept), cut[0])
     if stored.get("window", {}).get("at") and old[leader] != old[cut[0]]:
         raise UsageError(f"The events are in the files of feature {cut[0]!r}. Keep it, or {advice}")
     if all(old.values()) and len(patterns) == 1 and storage.is_folder(patterns[0]):
-        top = shared_folder([pattern for own in old.values() for pattern in own])
-        new = {name: [patterns[0] + p[len(top) :] for p in own] for name, own in old.items()}
-        filled = (p.replace(SPLIT_PLACEHOLDER, spelling) for own in new.values() for p in own)
+        top = shared_folder([pattern for side in old.values() for pattern in side])
+        new = {name: [patterns[0] + p[len(top) :] for p in side] for name, side in old.items()}
+        filled = (p.replace(SPLIT_PLACEHOLDER, spelling) for side in new.values() for p in side)
         if any(map(_finds_files, filled)):
             return new
     if len({old[name] for name in kept}) > 1:
@@ -160,12 +168,12 @@ def unapplied_conditions(contents: Contents, config: Config) -> list[str]:
 
 def check_table_rows(contents: Contents, config: Config, file_sets: Sequence[FileSet]) -> None:
     """A new file must not get the row of the dataset's table that stands for another, old one."""
-    rules = (own.get("from") for own in contents.manifest.config["features"].values())
+    rules = (feature.get("from") for feature in contents.manifest.config["features"].values())
     tables = {rule.get("table") for rule in rules if isinstance(rule, dict)} - {None}
     for column in columns_of(config) if "table_rows" not in config.accept else ():
         if not (isinstance(rule := column.from_, From) and rule.table in tables):
             continue
-        files = {(file := own.files[column.input]).path: file for own in file_sets}
+        files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
         old = {file.path: file for entry in contents.sources.entries for file in entry.files}
         others = [InputFile(path, posixpath.dirname(path), 0, "", "") for path in old]
         for file, owners in label_table(rule, config).shared_rows(list(files.values()), others):

@@ -17,12 +17,12 @@ def check_padding(config: Config, recipe: Recipe) -> None:
     """Constants for each sample are found within the graph, which takes padding for true zeros."""
     for link in _links(recipe) if "padding" not in config.accept else ():
         is_fitted_to_each = link.step.per_sample and link.step.skips_padding
-        if is_fitted_to_each and _has_padded_windows(config, link.place[0]):
+        if is_fitted_to_each and _has_padded_windows(config, link.id[0]):
             problem = (
                 "with `per: sample` would count the zeros of `window.pad` as values. Use "
                 "`pad: reflect`, or another `per`"
             )
-            raise UsageError(f"{sentence(link.place, link.step, problem)} {to_accept('padding')}")
+            raise UsageError(f"{sentence(link.id, link.step, problem)} {to_accept('padding')}")
 
 
 def check_labels(config: Config, fitted: FittedGraph) -> None:
@@ -30,17 +30,17 @@ def check_labels(config: Config, fitted: FittedGraph) -> None:
     for link in _links(recipe) if "labels" not in config.accept else ():
         if not (isinstance(link.step, Vocabulary) and link.given.is_text) or link.step.values:
             continue
-        name, position = link.place
+        name, position = link.id
         is_padded = _has_padded_windows(config, name) or any(
             isinstance(step, PadOrCrop) for step in recipe.features[name].steps[:position]
         )
-        labels = graph.saved.constants[link.place]["values"].tolist()
+        labels = graph.saved.constants[link.id]["values"].tolist()
         if faults := list(label_faults(label for label in labels if label or not is_padded)):
             problem = (
                 f"found {'; '.join(faults[:_SHOWN])}. Mend the labels, keep the true ones with "
                 f"`where: {{{name}: {{in: [...]}}}}`, or list them all in `vocabulary: [...]`"
             )
-            raise UsageError(f"{sentence(link.place, link.step, problem)} {to_accept('labels')}")
+            raise UsageError(f"{sentence(link.id, link.step, problem)} {to_accept('labels')}")
 
 
 def to_check_for_rounding(config: Config, recipe: Recipe) -> dict[str, Linear]:

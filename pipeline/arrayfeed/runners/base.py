@@ -59,8 +59,8 @@ class Runner(ABC):
                     f"--{flag} cannot be used: arrayfeed runs a few batch jobs in turn, "
                     "and each needs the results of the one before. Leave it out."
                 )
-        for owner, own in _OWN_FLAGS.items():
-            for flag in own:
+        for owner, names in _OWN_FLAGS.items():
+            for flag in names:
                 if owner != self.name and flag in self.given:
                     raise UsageError(
                         f"--{flag} has no effect on {self.name}. "

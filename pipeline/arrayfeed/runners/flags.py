@@ -39,7 +39,9 @@ def parse(args: Sequence[str]) -> dict[str, Any]:
     found, unknown = parser.parse_known_args(args, argparse.Namespace(**unset))
     if unknown:
         name = unknown[0].partition("=")[0]
-        usable = [own for own in parser._option_string_actions if own[2:] not in NEVER_FINISH]
+        usable = [
+            option for option in parser._option_string_actions if option[2:] not in NEVER_FINISH
+        ]
         close = difflib.get_close_matches(name, usable, n=1, cutoff=0.75)
         advice = f"Did you mean {close[0]}?" if close else "See `arrayfeed run --help`."
         raise UsageError(f"{name} is not an option of arrayfeed or of Beam. {advice}")

@@ -43,15 +43,15 @@ def assemble_table(
     raw, warnings = dict[str, FeatureType](), list[str]()
     for number, planned in by_file_set(spans):
         results = found.pop(number, [])
-        own = [entry for result in results for entry in result.skipped]
-        if whole := [entry for entry in own if entry.place is None]:
+        faults = [entry for result in results for entry in result.skipped]
+        if whole := [entry for entry in faults if entry.sample is None]:
             skipped.append(whole[0])
             continue
         done = [span for result in results for span in result.spans]
         done = done if catalog.needs_scan(number) else planned
         _check_complete(catalog, planned, done)
         gaps = [span for result in results for span in result.lost]
-        skipped += own
+        skipped += faults
         kept += done
         lost += gaps
         for column, entries in enumerate(stored):

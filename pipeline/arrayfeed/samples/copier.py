@@ -90,13 +90,13 @@ class Copier:
 
     def copy_places(self, ranges: Values) -> Iterator[None]:
         """Pauses after each slab."""
-        for array, first, own in self._by_array(ranges):
+        for array, first, runs in self._by_array(ranges):
             places = ArrayPlaces(array, axes_in(array, self.info.axes, self.column, self._path))
             self._check(array.dtype, places.shape, array)
             if self.column.window and places.shape != self._spool.shape:
                 self.close()  # Windows are cut from stacks.
-            cursor = Cursor(places, own)
-            for start, stop in own:
+            cursor = Cursor(places, runs)
+            for start, stop in runs:
                 for at, slab in cursor.read(start, stop):
                     self.append(first + at, slab)
                     yield
@@ -106,9 +106,9 @@ class Copier:
         """Copies where each window starts. Gives the sample and the fault of each bad event."""
         window = self._recordings.window
         assert window
-        for array, first, own in self._by_array(ranges):
+        for array, first, runs in self._by_array(ranges):
             events = array.read().reshape(-1, window.rank)
-            for low, high in own:
+            for low, high in runs:
                 for at in range(low, high, _EVENTS_AT_ONCE):
                     some = np.arange(at, min(high, at + _EVENTS_AT_ONCE))
                     locate = partial(self._recordings.locate, self.first + first + some)
@@ -124,8 +124,8 @@ class Copier:
         """Each array that the ranges touch, its first place, and the ranges within it."""
         assert self.info.sizes is not None
         firsts = np.cumsum(np.r_[0, self.info.sizes])
-        for position, own in itertools.groupby(cut_at(ranges, firsts), lambda piece: piece[0]):
-            yield self.selection[position], int(firsts[position]), [piece[1:] for piece in own]
+        for position, pieces in itertools.groupby(cut_at(ranges, firsts), lambda piece: piece[0]):
+            yield self.selection[position], int(firsts[position]), [piece[1:] for piece in pieces]
 
     def _check(self, dtype: str, shape: tuple[int, ...], array: Array) -> None:
         if self.selection.many and array.descriptions:  # The survey has seen only the first.

@@ -11,9 +11,9 @@ import numpy as np
 from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.inputs.column_info import add_warnings
-from arrayfeed.inputs.excuses import excuse_by
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.survey import opened
+from arrayfeed.inputs.unwanted import unwanted_elements
 from arrayfeed.samples.copier import Copier, Decoded
 from arrayfeed.samples.spans import Span, by_file_set, cut_at
 from arrayfeed.samples.spool import Spool, spooling
@@ -43,7 +43,7 @@ def decode_task(
     `linked` receives the other files that the inputs point to, and `watch` a function that
     gives the share of the work that is done.
     """
-    wanted = {number: own for number, own in by_file_set(spans) if catalog.needs_scan(number)}
+    wanted = {number: of_set for number, of_set in by_file_set(spans) if catalog.needs_scan(number)}
     dtypes = {
         column: reference.type.dtype
         for column, reference in enumerate(catalog.references)
@@ -52,8 +52,8 @@ def decode_task(
     after = {following.file_set: following} if following else {}
     with spooling(folder, dtypes) as spools, watch(lambda: _share_done(catalog, spans, spools)):
         decoded = [
-            _decode_spans(catalog, own, after.get(number), spools, linked)
-            for number, own in wanted.items()
+            _decode_spans(catalog, of_set, after.get(number), spools, linked)
+            for number, of_set in wanted.items()
         ]
     return decoded, list(spools.values())
 
@@ -63,7 +63,7 @@ def tally_decoding(
 ) -> dict[str, int]:
     """What `decode_task` has done, by the names of the Beam counters."""
     skipped = [entry for result in decoded for entry in result.skipped]
-    left_out = {entry.file_set for entry in skipped if entry.place is None}
+    left_out = {entry.file_set for entry in skipped if entry.sample is None}
     planned = sum(span.count for span in spans if span.file_set not in left_out)
     return {
         "samples": planned - sum(span.count for result in decoded for span in result.lost),
@@ -77,7 +77,7 @@ def _share_done(catalog: Catalog, spans: list[Span], spools: Mapping[int, Spool]
         [np.add((s.start, s.stop), catalog.first(s.file_set, "sample")) for s in spans]
     )
     needed = (catalog.recordings.needed(ranges, catalog.columns[n].unit) for n in spools)
-    total = sum(int(np.diff(own).sum()) for own in needed)
+    total = sum(int(np.diff(runs).sum()) for runs in needed)
     return sum(spool.places for spool in spools.values()) / max(1, total)
 
 
@@ -114,7 +114,7 @@ class _SpanDecoder:
         self._first = catalog.first(self._number, "sample")
         self._ranges = np.array([(span.start, span.stop) for span in spans])
         self._decoded = Decoded(self._number, spans)
-        self._excuse = excuse_by(catalog.where, catalog.columns, self._select)
+        self._is_unwanted = unwanted_elements(catalog.where, catalog.columns, self._select)
         self._lost: list[tuple[int, int]] = []
         self._reasons: dict[int, str] = {}
         self._unwritten = Unwritten(catalog, self._number)
@@ -130,8 +130,8 @@ class _SpanDecoder:
 
         units: tuple[Unit, ...] = ("recording", "sample")
         for unit in units:
-            own = [n for n in scanned if catalog.columns[n].unit == unit]
-            if whole := [n for n in own if infos[n].sizes is None]:
+            of_unit = [n for n in scanned if catalog.columns[n].unit == unit]
+            if whole := [n for n in of_unit if infos[n].sizes is None]:
                 with _interpreter if self._has_small_cells() else nullcontext():
                     self._copy_whole_arrays({number: copier(number) for number in whole}, unit)
         event_starts: Mapping[int, Values] = {}
@@ -150,11 +150,11 @@ class _SpanDecoder:
             self._copy_in_step(fields)
         skipped = [Skipped(self._number, *entry) for entry in self._reasons.items()]
         skipped += self._skip_unwritten(event_starts)
-        decoded.skipped = sorted(skipped, key=lambda entry: entry.place or 0)
+        decoded.skipped = sorted(skipped, key=lambda entry: entry.sample or 0)
         if self._lost:
             starts, stops = np.array(sorted(self._lost)).T
             merged, _ = merge_nearby(starts, np.maximum.accumulate(stops), 0)
-            decoded.lost = [Span(self._number, *own) for own in merged.tolist()]
+            decoded.lost = [Span(self._number, *run) for run in merged.tolist()]
         for number in {catalog.columns[number].input for number in scanned}:
             add_warnings(decoded.warnings, self._source(number).warnings())
         return decoded
@@ -190,8 +190,8 @@ class _SpanDecoder:
 
     def _needed(self, ranges: Values, unit: Unit) -> Values:
         needed = self._catalog.recordings.needed(self._first + ranges, unit)
-        own: Values = needed - self._catalog.first(self._number, unit)
-        return own
+        relative: Values = needed - self._catalog.first(self._number, unit)
+        return relative
 
     def _by_array(self) -> Values:
         """The ranges of samples, cut where an array starts."""
@@ -234,10 +234,10 @@ class _SpanDecoder:
                 try:
                     values = [copier.read_whole(position) for copier in copiers]
                 except InputError as error:
-                    excused = are_cells and self._excuse(copiers[0].selection, position)
-                    if not (excused or (are_cells and self._catalog.lenient)):
+                    unwanted = are_cells and self._is_unwanted(copiers[0].selection, position)
+                    if not (unwanted or (are_cells and self._catalog.lenient)):
                         raise
-                    self._lose(copiers[0].first + position, unit, None if excused else str(error))
+                    self._lose(copiers[0].first + position, unit, None if unwanted else str(error))
                     continue
                 for (number, copier), value in zip(by_column.items(), values, strict=True):
                     copier.append(position, value[np.newaxis])
@@ -251,8 +251,8 @@ class _SpanDecoder:
         ends = np.array([number, number + 1])
         if unit == "recording":
             ends = self._catalog.recordings.convert(ends, unit, "sample")
-        own = np.clip(self._ranges, *(ends - self._first))
-        for start, stop in own[own[:, 0] < own[:, 1]].tolist():
+        clipped = np.clip(self._ranges, *(ends - self._first))
+        for start, stop in clipped[clipped[:, 0] < clipped[:, 1]].tolist():
             self._lost.append((start, stop))
             if reason:
                 self._reasons.update(dict.fromkeys(range(start, stop), reason))

@@ -33,7 +33,7 @@ def wanted_files(config: Config, file_sets: Sequence[FileSet]) -> list[WantedFil
     paths: Mapping[str, set[str]] = defaultdict(set)
     for file_set in file_sets:
         for column in columns:
-            file = files.setdefault((own := file_set.files[column.input]).path, own)
+            file = files.setdefault((found := file_set.files[column.input]).path, found)
             wanted = [*column.paths, *(config.same or ()), *config.boundary_paths]
             paths[file.path].update(filter(None, map(file_set.fill, wanted)))
     return [(file, tuple(sorted(paths[path]))) for path, file in files.items()]
@@ -42,8 +42,10 @@ def wanted_files(config: Config, file_sets: Sequence[FileSet]) -> list[WantedFil
 def with_readings(file_sets: Sequence[FileSet], readings: Mapping[str, Reading]) -> list[FileSet]:
     """`readings` are by the files' paths."""
     return [
-        replace(own, files=tuple(replace(f, reading=readings.get(f.path)) for f in own.files))
-        for own in file_sets
+        replace(
+            file_set, files=tuple(replace(f, reading=readings.get(f.path)) for f in file_set.files)
+        )
+        for file_set in file_sets
     ]
 
 

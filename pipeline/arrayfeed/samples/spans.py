@@ -33,7 +33,7 @@ class Span:
 
 
 def by_file_set(spans: Iterable[Span]) -> Iterator[tuple[int, list[Span]]]:
-    return ((n, list(own)) for n, own in itertools.groupby(spans, lambda span: span.file_set))
+    return ((n, list(of_set)) for n, of_set in itertools.groupby(spans, lambda span: span.file_set))
 
 
 def numbers_in(ranges: Values) -> Values:
@@ -97,10 +97,10 @@ def share_out(catalog: Catalog, spans: list[Span]) -> list[list[Span]]:
     budget = max(_TASK_BYTES, total // _MAX_TASKS)
     tasks: list[list[Span]] = []
     filled = budget
-    for file_set, own in by_file_set(spans):
+    for file_set, of_set in by_file_set(spans):
         grain, cost = catalog.grain(file_set), costs[file_set]
         chunk, latest = catalog.chunk(file_set), -1
-        for together in _cut_at_multiples(own, grain * math.ceil(budget / cost / grain)):
+        for together in _cut_at_multiples(of_set, grain * math.ceil(budget / cost / grain)):
             if filled >= budget and together[0].start // chunk != latest:
                 tasks.append([])
                 filled = 0
@@ -117,4 +117,4 @@ def _cut_at_multiples(spans: list[Span], step: int) -> Iterator[list[Span]]:
         for span in spans
         for low in range(span.start - span.start % step, span.stop, step)
     )
-    return (list(own) for _, own in itertools.groupby(cut, lambda span: span.start // step))
+    return (list(group) for _, group in itertools.groupby(cut, lambda span: span.start // step))

@@ -189,10 +189,10 @@ class Table:
             else:
                 samples = read_places(store, self.indexes(positions))
             for name in column.views.keys() & features:
-                own, stand_in = samples, (stand_ins or {}).get(name)
+                values, stand_in = samples, (stand_ins or {}).get(name)
                 if stand_in and column.window and column.window.pad and len(positions):
-                    own = without_padding(samples, column.window, windows(), stand_in)
-                batch[name] = _as_raw(own, column.views[name], self.raw[name])
+                    values = without_padding(samples, column.window, windows(), stand_in)
+                batch[name] = _as_raw(values, column.views[name], self.raw[name])
         return {name: batch[name] for name in features}
 
     def columns_of(self, features: Iterable[str]) -> list[tuple[Column, Store]]:

@@ -114,20 +114,20 @@ class _CommonScale:
 
     def converted(self, time: TimeAxis) -> Iterator[Values]:
         said = time.said
-        own = TimeScale.of(said.units, said.calendar)
-        shown = repr(said.units) + (f" in the {own.calendar} calendar" if own else "")
+        scale = TimeScale.of(said.units, said.calendar)
+        shown = repr(said.units) + (f" in the {scale.calendar} calendar" if scale else "")
         if not self._first:
             self._first = time.where, said.units, shown
-            if own and own.conversion(seconds := TimeScale(EPOCH.units, own.calendar)):
+            if scale and scale.conversion(seconds := TimeScale(EPOCH.units, scale.calendar)):
                 self.dates = seconds
         where, units, first_shown = self._first
-        if self.dates and own and (conversion := own.conversion(self.dates)):
+        if self.dates and scale and (conversion := scale.conversion(self.dates)):
             factor, offset = map(float, conversion)
             # One instant must be one number, though two files may round it differently.
             decimals = 3 if factor > 1 else 6
             return (np.round(run * np.float64(factor) + offset, decimals) for run in time.runs())
         are_alike = not (units and said.units) or are_same_units(units, said.units)
-        if not self.dates and (shown == first_shown or (are_alike and not own)):
+        if not self.dates and (shown == first_shown or (are_alike and not scale)):
             return (run.astype(np.float64) for run in time.runs())
         raise UsageError(
             f"{time.where} counts in {shown}, and {where} in {first_shown}, so they cannot be put "

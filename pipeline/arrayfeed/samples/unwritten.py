@@ -35,7 +35,7 @@ class Unwritten:
 
     def note(self, column: int, sample: int, coverages: tuple[Coverage, ...]) -> None:
         """For a sample that is a whole array."""
-        if coverages and column in self._whole and all(own.is_blank for own in coverages):
+        if coverages and column in self._whole and all(coverage.is_blank for coverage in coverages):
             self._whole[column].append(sample)
             self._example = self._example or coverages[0]
 
@@ -48,7 +48,9 @@ class Unwritten:
         ):
             return
         blocks: list[tuple[int, int, Values | None]]
-        blocks = [(first, first + len(own), own) for first, own in event_starts.items()] or [
+        blocks = [
+            (first, first + len(starts), starts) for first, starts in event_starts.items()
+        ] or [
             (at, min(at + _AT_ONCE, stop), None)
             for start, stop in ranges.tolist()
             for at in range(start, stop, _AT_ONCE)
@@ -81,14 +83,18 @@ class Unwritten:
             if window:
                 stops[:, -window.rank :] += high[rows] - 1
                 starts[:, -window.rank :] += low[rows].clip(0)
-            found[rows] = ~np.any([own.touches(starts, stops) for own in coverages], axis=0)
+            found[rows] = ~np.any(
+                [coverage.touches(starts, stops) for coverage in coverages], axis=0
+            )
             self._example = self._example or coverages[0]
         return found
 
     def fault(self, start: int, stop: int) -> str:
         assert self._example
         which = f"samples {start:,} to {stop - 1:,} (from 0) were" if stop - start > 1 else None
-        omits = " Zarr also leaves out chunks that hold nothing else." * self._example.omits_fill
+        omits = ""
+        if self._example.omits_fill:
+            omits = " Zarr also leaves out chunks that hold nothing else."
         return (
             f"{self._example.origin}: {which or f'sample {start:,} (from 0) was'} never written, "
             f"and would read as {self._example.fill_in_words}.{omits} Finish or repeat the write, "

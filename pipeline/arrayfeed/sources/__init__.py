@@ -103,10 +103,10 @@ def _mode_forbids(path: str) -> bool:
         return False
     found = os.stat(path)
     in_group = found.st_gid in (os.getegid(), *os.getgroups())
-    own = (
+    bit = (
         stat.S_IRUSR if found.st_uid == os.geteuid() else stat.S_IRGRP if in_group else stat.S_IROTH
     )
-    return not found.st_mode & own
+    return not found.st_mode & bit
 
 
 def _format_of(file: FileBytes) -> Format | None:

@@ -9,18 +9,15 @@ names the file, the variable, the cause and the remedy; a failing disk or networ
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
+from arrayfeed.sources.coverage import Coverage
+from arrayfeed.sources.streams import FileBytes
 from arrayfeed.storage import FileInfo
-
-if TYPE_CHECKING:
-    from arrayfeed.sources.coverage import Coverage
-    from arrayfeed.sources.packing import Packing
-    from arrayfeed.sources.streams import FileBytes
 
 SLAB_BYTES = 8 * 2**20
 """About how much of an array is in memory at once, unless one sample or chunk is larger."""
@@ -104,13 +101,31 @@ class Array(ABC):
         """What its user should know, as whole sentences. `axis` is the one that counts samples."""
         return ()
 
-    def coverages(self) -> tuple["Coverage", ...]:
+    def coverages(self) -> tuple[Coverage, ...]:
         """Which of its values were written. There is none if all were."""
         return ()
 
     def grain(self, axis: int) -> int:
         """Workers can share `axis` at multiples of this many places without repeating work."""
         return max(1, self.shape[axis])
+
+
+class Packing(ABC):
+    """How an array's stored values differ from those that its author meant."""
+
+    changes_values = True
+    is_ambiguous = False
+    """Its file follows no convention that says how to apply it."""
+    numbers_labels = False
+
+    @property
+    def coding(self) -> str:
+        """Equal for arrays whose stored values mean the same."""
+        return ""
+
+    @abstractmethod
+    def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
+        """`missing` has further stored values that become NaN."""
 
 
 class Selection(ABC):
@@ -252,8 +267,8 @@ class OpenOptions:
 class Format:
     extensions: tuple[str, ...]
     """Lower case. They decide only whether a file that nothing recognises is worth an error."""
-    recognises: Callable[["FileBytes"], bool]
-    open: Callable[["FileBytes", OpenOptions], Source]
+    recognises: Callable[[FileBytes], bool]
+    open: Callable[[FileBytes, OpenOptions], Source]
     """The source takes over the open file."""
 
 

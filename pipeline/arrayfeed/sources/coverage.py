@@ -39,7 +39,7 @@ class Coverage:
 
     @classmethod
     def between(cls, origin: ArrayOrigin, edges: Sequence[Values], fill: Any) -> Self:
-        _check_count(origin, counts := [len(own) - 1 for own in edges])
+        _check_count(origin, counts := [len(along) - 1 for along in edges])
         fill = fill.item() if isinstance(fill, np.generic | np.ndarray) and fill.size == 1 else fill
         fill = fill.decode(errors="replace") if isinstance(fill, bytes) else fill
         plain = fill if isinstance(fill, int | float | str) else None
@@ -47,7 +47,7 @@ class Coverage:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(int(own[-1]) for own in self.edges)
+        return tuple(int(along[-1]) for along in self.edges)
 
     @property
     def is_blank(self) -> bool:
@@ -72,8 +72,8 @@ class Coverage:
     def cells(self, starts: Sequence[int], stops: Sequence[int]) -> tuple[slice, ...]:
         """Those that a box reaches into."""
         return tuple(
-            slice(np.searchsorted(own, start, "right") - 1, np.searchsorted(own, stop))
-            for own, start, stop in zip(self.edges, starts, stops, strict=True)
+            slice(np.searchsorted(along, start, "right") - 1, np.searchsorted(along, stop))
+            for along, start, stop in zip(self.edges, starts, stops, strict=True)
         )
 
     def touches(self, starts: Values, stops: Values) -> Values:
@@ -90,8 +90,8 @@ class Coverage:
     def __str__(self) -> str:
         """As a warning."""
         unwritten: Any = ~self.written
-        for own in reversed(self.edges):
-            unwritten = unwritten @ np.diff(own)
+        for along in reversed(self.edges):
+            unwritten = unwritten @ np.diff(along)
         return (
             f"{self.origin}: {int(unwritten):,} of {math.prod(self.shape):,} values were never "
             f"written, so they read as {self.fill_in_words}."

@@ -58,7 +58,7 @@ class Decoding:
         wider = str(self.dtype)
         # Values that were packed into 16 bits lose nothing in float32.
         is_coarse = any(
-            getattr(own, "dtype", "").endswith(("int8", "int16")) for own in array.packings
+            getattr(packing, "dtype", "").endswith(("int8", "int16")) for packing in array.packings
         )
         fits = np.can_cast(array.dtype, wider) or (is_coarse and wider == "float32")
         return wider != array.dtype and "float" in wider and fits

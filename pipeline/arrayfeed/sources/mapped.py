@@ -51,7 +51,7 @@ class ScaledArray(MappedArray):
 
     def __init__(self, stored: Array, axis: int, factors: Values, offset: float) -> None:
         super().__init__(stored, stored.dtype, np.asarray)
-        lengths = [len(factors) if own == axis else 1 for own in range(len(stored.shape))]
+        lengths = [len(factors) if number == axis else 1 for number in range(len(stored.shape))]
         self._factors = np.broadcast_to(factors.astype(self.dtype).reshape(lengths), self.shape)
         self._offset = offset
 

@@ -30,8 +30,8 @@ class LoadedArray(BoxedArray):
 
 def select_object(value: Any, origin: ArrayOrigin) -> Selection:
     def row(position: int) -> Array:
-        own = origin.item(position)
-        return LoadedArray(own, as_values(value[position], own))
+        where = origin.item(position)
+        return LoadedArray(where, as_values(value[position], where))
 
     if is_list_of_arrays(value):
         return SimpleSelection(len(value), row, many=True, listed=True, divisible=False)

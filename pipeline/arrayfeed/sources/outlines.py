@@ -64,26 +64,26 @@ def compare(count: int, outline: Callable[[int], list[Entry]], *, nested: bool) 
         return outline(0)
     found = {n: outline(n) for n in spread(count, FEW if nested or count > SOME else SOME)}
     if not nested and len(distinct := set(map(tuple, found.values()))) > 1:
-        layouts = {tuple((e.name, without_sizes(e.summary)) for e in own) for own in distinct}
+        layouts = {tuple((e.name, without_sizes(e.summary)) for e in shape) for shape in distinct}
         more = spread(count, MANY if len(layouts) > 1 else SOME)
         found |= {n: outline(n) for n in more if n not in found}
-    return list(_merge([own for _, own in sorted(found.items()) if own]))
+    return list(_merge([entries for _, entries in sorted(found.items()) if entries]))
 
 
 def _merge(outlines: Sequence[Sequence[Entry]]) -> Iterator[Entry]:
     branches: dict[str, list[list[Entry]]] = {}
-    for own in outlines:
-        for entry in own:
-            if entry.depth == own[0].depth:
+    for outline in outlines:
+        for entry in outline:
+            if entry.depth == outline[0].depth:
                 branches.setdefault(entry.name, []).append(branch := [])
             branch.append(entry)
     for alike in branches.values():
         kinds: dict[str, list[str]] = {}
         for first, *_ in alike:
             kinds.setdefault(without_sizes(first.summary), []).append(first.summary)
-        typical = next((own[0] for own in alike if own[0].path is not None), alike[0][0])
-        partial = len(alike) < len(outlines) or any(own[0].partial for own in alike)
+        typical = next((entry[0] for entry in alike if entry[0].path is not None), alike[0][0])
+        partial = len(alike) < len(outlines) or any(entry[0].partial for entry in alike)
         yield replace(
             typical, summary=" or ".join(map(with_ranges, kinds.values())), partial=partial
         )
-        yield from _merge([own[1:] for own in alike if own[1:]])
+        yield from _merge([entry[1:] for entry in alike if entry[1:]])

@@ -4,7 +4,6 @@ For NetCDF's, the resulting types are netCDF4-python's. It cannot be called for 
 decodes only the files that it has opened itself.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from arrayfeed.schema import NETCDF_FILL, Values
-from arrayfeed.sources.base import Array
+from arrayfeed.sources.base import Array, Packing
 from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.mapped import CategoryArray, MappedArray, ScaledArray
 
@@ -28,24 +27,6 @@ DEFAULT_FILLS = {
     **dict.fromkeys(("float32", "float64"), NETCDF_FILL),
 }
 """What NetCDF stores where nothing was written, unless `_FillValue` is set. Bytes have none."""
-
-
-class Packing(ABC):
-    """How an array's stored values differ from those that its author meant."""
-
-    changes_values = True
-    is_ambiguous = False
-    """Its file follows no convention that says how to apply it."""
-    numbers_labels = False
-
-    @property
-    def coding(self) -> str:
-        """Equal for arrays whose stored values mean the same."""
-        return ""
-
-    @abstractmethod
-    def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
-        """`missing` has further stored values that become NaN."""
 
 
 @dataclass(frozen=True)
@@ -122,8 +103,8 @@ class NwbConversion(Packing):
     def decoded(self, stored: Array, missing: Sequence[float] = ()) -> Array:
         factors = {"scale_factor": self.conversion, "add_offset": self.offset}
         if not self.by_channel:
-            own = factors if self.changes_values else {}
-            return CfPacking(self.origin, stored.dtype, own).decoded(stored, missing)
+            applied = factors if self.changes_values else {}
+            return CfPacking(self.origin, stored.dtype, applied).decoded(stored, missing)
         with self.origin:
             if self.by_channel.shape != stored.shape[1:2] or self.offset.dtype.kind == "U":
                 raise Damage("its channel_conversion does not have a factor for each channel")

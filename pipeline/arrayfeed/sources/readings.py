@@ -43,18 +43,18 @@ def encode_recordings(
     """
     table = array("q")
     for number, recording in enumerate(recordings):
-        own = origin.at(f"recording {number} of the reader")
+        where = origin.at(f"recording {number} of the reader")
         if not isinstance(recording, Mapping):
-            raise own.error(
+            raise where.error(
                 f"is of type {type(recording).__name__}. A reader returns a dict of arrays, such "
                 'as {"x": signal}, or yields one for each recording.'
             )
         for path in paths:
             try:
-                pieces = npy_pieces(_value(recording, path, own), origin.at(f"{path}[{number}]"))
+                pieces = npy_pieces(_value(recording, path, where), origin.at(f"{path}[{number}]"))
                 table.append(offset)
             except InputError as error:
-                pieces = npy_pieces(printable(str(error)), own)
+                pieces = npy_pieces(printable(str(error)), where)
                 table.append(~offset)
             for piece in pieces:
                 offset += len(piece)

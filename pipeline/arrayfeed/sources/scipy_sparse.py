@@ -30,9 +30,9 @@ def find_matrices(keys: Collection[str]) -> dict[str, str]:
     """
     found = {}
     for prefix in (key.removesuffix("shape") for key in keys if key.endswith("shape")):
-        own = {name for name in KEYS if prefix + name in keys}
-        layouts = _INDEX_KEYS if "format" in own else _INDEX_KEYS[:1]
-        if any({"data", *names} <= own for names in layouts) and prefix[-1:] in ("", *"._"):
+        present = {name for name in KEYS if prefix + name in keys}
+        layouts = _INDEX_KEYS if "format" in present else _INDEX_KEYS[:1]
+        if any({"data", *names} <= present for names in layouts) and prefix[-1:] in ("", *"._"):
             found[prefix[:-1]] = prefix
     return {path: prefix for path, prefix in found.items() if path not in keys}
 

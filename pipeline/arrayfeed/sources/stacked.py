@@ -67,10 +67,12 @@ class _StackedArray(Array):
         streams = [part.slabs(axis, start, stop) for part in self._parts]
         held: list[Values] = [np.empty(0)] * len(streams)
         while start < stop:
-            held = [own if len(own) else next(new) for own, new in zip(held, streams, strict=True)]
+            held = [
+                kept if len(kept) else next(new) for kept, new in zip(held, streams, strict=True)
+            ]
             count = min(map(len, held))
-            yield np.stack([own[:count] for own in held], axis=-1)
-            held, start = [own[count:] for own in held], start + count
+            yield np.stack([kept[:count] for kept in held], axis=-1)
+            held, start = [kept[count:] for kept in held], start + count
         for stream in streams:  # A format checks its checksum when the stream runs out.
             next(stream, None)
 
@@ -82,7 +84,7 @@ class _StackedArray(Array):
     def coverages(self) -> tuple[Coverage, ...]:
         """A part that is whole has a value for every sample."""
         found = [part.coverages() for part in self._parts]
-        return tuple(coverage for own in found for coverage in own) if all(found) else ()
+        return tuple(coverage for array in found for coverage in array) if all(found) else ()
 
     def grain(self, axis: int) -> int:
         return max(part.grain(axis) for part in self._parts)

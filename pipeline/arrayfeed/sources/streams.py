@@ -11,7 +11,6 @@ from isal import isal_zlib
 
 from arrayfeed import storage
 from arrayfeed.schema import Values
-from arrayfeed.sources import base
 from arrayfeed.sources.faults import Damage
 
 if TYPE_CHECKING:
@@ -210,7 +209,7 @@ class SpilledBytes(Bytes):
 
     def __init__(self, pieces: Iterator[bytes], size: int) -> None:
         self._pieces, self.size = pieces, size
-        self._spill = tempfile.SpooledTemporaryFile(base.SLAB_BYTES)  # noqa: SIM115
+        self._spill = tempfile.SpooledTemporaryFile(storage.COPY_BYTES)  # noqa: SIM115
         self._decoded = 0
         self._failure: Damage | None = None
         self.is_unchecked = False

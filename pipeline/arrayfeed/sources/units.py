@@ -42,10 +42,10 @@ def are_same_units(one: str, other: str) -> bool:
         return True
     for escape, sign in _SIGNS.items():
         one, other = one.replace(escape, sign), other.replace(escape, sign)
-    one, other = (unicodedata.normalize("NFKC", own).replace(_MINUS, "-") for own in (one, other))
+    one, other = (unicodedata.normalize("NFKC", unit).replace(_MINUS, "-") for unit in (one, other))
     ours, theirs = _readings(one), _readings(other)
     if ours and theirs:  # UDUNITS cancels a ratio of masses, and one of moles, to the same 1.
-        by_moles, by_mass = ([word in own for own in (one, other)] for word in ("mol", "g"))
+        by_moles, by_mass = ([word in unit for unit in (one, other)] for word in ("mol", "g"))
         are_other_ratios = by_moles[0] != by_moles[1] and by_mass[0] != by_mass[1]
         return any(unit in theirs for unit in ours) and not are_other_ratios
     return _letters(one) == _letters(other)

@@ -126,7 +126,10 @@ def as_counted(
 def _stated_borders(split: Split, timeline: Timeline | None) -> Values:
     stated = list((split.until or {}).values())
     borders = np.array(
-        [np.inf if own == END else timeline.parse(str(own)) if timeline else own for own in stated]
+        [
+            np.inf if border == END else timeline.parse(str(border)) if timeline else border
+            for border in stated
+        ]
     )
     if (np.diff(borders) <= 0).any():
         raise UsageError(f"The times of `split.until` must rise, and are {stated}.")

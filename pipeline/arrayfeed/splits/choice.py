@@ -38,7 +38,9 @@ def _for_labelled_files(stated: Division, facts: Facts) -> Division:
     # A class in two files is in every fold's `train`, though not in every `val`.
     needed = 2 if stated.is_of_folds else len(split.shares)
     classes = [label for label in labels if label.is_class]
-    scarce = [own for own in classes if own.files_of_rarest < needed and own.is_surely_class]
+    scarce = [
+        counts for counts in classes if counts.files_of_rarest < needed and counts.is_surely_class
+    ]
     if scarce and len(scarce) == len(classes) and not split.counts:
         reason = f"a class of {scarce[0].name!r} is in too few files"
         return stated.choosing(reason, method="ordered", within=BY_FILE)

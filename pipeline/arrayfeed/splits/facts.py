@@ -48,7 +48,9 @@ class Facts:
 
     @cached_property
     def _by_file_set(self) -> Values:
-        return self._count(lambda own: self.table.locate(own)[0], len(self.table.file_sets))
+        return self._count(
+            lambda positions: self.table.locate(positions)[0], len(self.table.file_sets)
+        )
 
     @property
     def file_sizes(self) -> Values:
@@ -116,7 +118,7 @@ class Facts:
     def why_recordings_matter(self) -> str | None:
         """Set if the samples of one recording belong together, and some recording has several."""
         config = self.config
-        labels = [name for name, own in config.features.items() if own.each == "recording"]
+        labels = [name for name, feature in config.features.items() if feature.each == "recording"]
         if config.window:
             reason = "the samples are windows"
         elif labels:

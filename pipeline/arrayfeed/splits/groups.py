@@ -47,7 +47,9 @@ class GroupNames:
 
     @cached_property
     def _file_names(self) -> dict[str, str]:
-        return {own.files[0].path: own.files[0].name for own in self._table.file_sets}
+        return {
+            file_set.files[0].path: file_set.files[0].name for file_set in self._table.file_sets
+        }
 
     def _recording(self, group: int) -> tuple[InputFile, int]:
         firsts = self._table.first_recordings

@@ -45,19 +45,19 @@ class _Drawn(NamedTuple):
 
 def feature_like_its_neighbours(config: Config, table: Table, among: Among) -> str | None:
     """Its name in words. Single numbers count only if there are no arrays, and then together."""
-    own = {name: table.raw[name] for name, feature in config.features.items() if feature.is_cut}
-    numbers = [name for name, kind in own.items() if not kind.is_text]
+    cut = {name: table.raw[name] for name, feature in config.features.items() if feature.is_cut}
+    numbers = [name for name, kind in cut.items() if not kind.is_text]
     if not numbers or np.diff(table.first_indexes).max() < 2:
         return None
-    sample_bytes = max(1, int(table.sample_bytes(own).max()))
+    sample_bytes = max(1, int(table.sample_bytes(cut).max()))
     wanted = int(np.clip(_DRAWN_BYTES // (5 * sample_bytes), _FEWEST_DRAWN, _MOST_DRAWN))
     if not len(rows := _draw(table, among, wanted)):
         return None
-    values = _read(table, rows, list(own), max(1, BATCH_BYTES // sample_bytes))
-    labels = [name for name in own if _is_label(name, values[name], config)]
+    values = _read(table, rows, list(cut), max(1, BATCH_BYTES // sample_bytes))
+    labels = [name for name in cut if _is_label(name, values[name], config)]
     classes = _numbered([values[name] for name in labels], rows.shape)
     files, compared = table.locate(rows[:, _SELF])[0], [n for n in numbers if n not in labels]
-    arrays = [[name] for name in compared if not own[name].is_scalar]
+    arrays = [[name] for name in compared if not cut[name].is_scalar]
     for names in arrays or filter(None, [compared]):
         joined = np.concatenate([values[name] for name in names], axis=-1)
         if _are_near_copies(_Drawn(joined, classes, files)):
@@ -110,7 +110,9 @@ def _read(table: Table, rows: Values, names: list[str], at_once: int) -> dict[st
     for start in range(0, len(positions), at_once):
         for name, samples in table.read(positions[start : start + at_once], names).items():
             found[name] += (_some_values(one, table.raw[name].varies) for one in unstack(samples))
-    return {name: np.stack(own)[inverse.reshape(rows.shape)] for name, own in found.items()}
+    return {
+        name: np.stack(measured)[inverse.reshape(rows.shape)] for name, measured in found.items()
+    }
 
 
 def _some_values(sample: Values, varies: bool = False) -> Values:
@@ -140,7 +142,7 @@ def _is_label(name: str, values: Values, config: Config) -> bool:
 
 def _numbered(labels: Sequence[Values], shape: tuple[int, ...]) -> Values:
     numbers: dict[str, int] = {}
-    texts = (str([own[at].tolist() for own in labels]) for at in np.ndindex(shape))
+    texts = (str([label[at].tolist() for label in labels]) for at in np.ndindex(shape))
     return np.array([numbers.setdefault(text, len(numbers)) for text in texts]).reshape(shape)
 
 
@@ -161,11 +163,11 @@ def _are_near_copies(draw: _Drawn) -> bool:
 
 def _others(values: Values, draw: _Drawn) -> Iterator[Values]:
     """For each kind of comparison, the distance to the most alike. It is infinite without one."""
-    own, classes = values[:, _SELF], draw.classes[:, _SELF]
+    drawn, classes = values[:, _SELF], draw.classes[:, _SELF]
     is_alike = draw.classes[:, _AWAY] == classes[:, np.newaxis]
     yield np.where(is_alike, _distances(values[:, :1], values[:, _AWAY]), np.inf).min(axis=1)
     is_alike = (classes[:, np.newaxis] == classes) & (draw.files[:, np.newaxis] != draw.files)
-    apart = np.array([_distances(one, own) for one in own])
+    apart = np.array([_distances(one, drawn) for one in drawn])
     yield np.where(is_alike, apart, np.inf).min(axis=1)
 
 

@@ -43,7 +43,9 @@ def leaking_share(table: Table, splits_of: Labels) -> float:
     if len(table) > _PROBES * _PROBE_SAMPLES:
         starts = np.linspace(0, len(table) - _PROBE_SAMPLES, _PROBES).astype(np.int64).tolist()
         probes = [range(start, start + _PROBE_SAMPLES) for start in starts]
-    found = np.concatenate([own for _, own in _search(table, probes, splits_of, np.not_equal)])
+    found = np.concatenate(
+        [leaking for _, leaking in _search(table, probes, splits_of, np.not_equal)]
+    )
     return float(found.sum() / max(1, len(found)))
 
 
@@ -62,21 +64,23 @@ def _search(
         nearby = np.arange(max(0, stretch.start - reach), min(len(table), stretch.stop + reach))
         labels = labels_of(nearby)
         nearby, labels = nearby[labels != DROPPED], labels[labels != DROPPED]
-        own = (stretch.start <= nearby) & (nearby < stretch.stop)
+        inside = (stretch.start <= nearby) & (nearby < stretch.stop)
         touching = np.zeros(len(nearby), bool)
-        if own.any() and np.ptp(labels):
+        if inside.any() and np.ptp(labels):
             located = table.windows(nearby)
             lows, highs = covered(window, located)
             for ends in (lows, highs):  # Recordings follow one another on the first axis.
                 ends[:, 0] += located.first_places
             order = np.argsort(lows[:, 0], kind="stable")
-            touching[order] = _touch(lows[order], highs[order], labels[order], own[order], rivals)
-        yield nearby[own], touching[own]
+            touching[order] = _touch(
+                lows[order], highs[order], labels[order], inside[order], rivals
+            )
+        yield nearby[inside], touching[inside]
 
 
-def _touch(lows: Values, highs: Values, labels: Values, own: Values, rivals: np.ufunc) -> Values:
+def _touch(lows: Values, highs: Values, labels: Values, theirs: Values, rivals: np.ufunc) -> Values:
     """The boxes are sorted along their first axis, so each block is compared with few others."""
-    found, rows = np.zeros(len(own), bool), np.flatnonzero(own)
+    found, rows = np.zeros(len(theirs), bool), np.flatnonzero(theirs)
     starts, furthest = np.ascontiguousarray(lows[:, 0]), np.maximum.accumulate(highs[:, 0])
     for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
         first = np.searchsorted(furthest, starts[block[0]], "right")

@@ -52,17 +52,17 @@ def quotas(
     for group, codes in divided.items():
         # The order decides which classes get a leftover sample, so it must not be the input's.
         codes.sort(key=lambda code: seeded.key(seed, "class", keys.keys[code].label))
-        own = tuple(keys.counts[codes].tolist())
-        if split.counts and not trial and sum(own) < (wanted := sum(split.counts.values())):
+        due = tuple(keys.counts[codes].tolist())
+        if split.counts and not trial and sum(due) < (wanted := sum(split.counts.values())):
             place = group_names.of(group) if split.within else "the input"
             raise UsageError(
-                f"`counts` asks for {wanted:,} samples, and {place} has {sum(own):,}. Lower them."
+                f"`counts` asks for {wanted:,} samples, and {place} has {sum(due):,}. Lower them."
             )
         if prior.has_samples and not split.within:
             sizes = {keys.keys[code].label: int(keys.counts[code]) for code in codes}
             counts[np.ix_(codes, columns)] = _topped_up(split, sizes, prior)
         else:
-            counts[np.ix_(codes, columns)] = share_out(own)
+            counts[np.ix_(codes, columns)] = share_out(due)
     return counts
 
 
@@ -77,8 +77,8 @@ def _first_times(keys: Keys, table: Table, timeline: Timeline) -> Values:
 def _topped_up(split: Split, sizes: dict[Any, int], prior: LedgerEntry) -> Values:
     """`sizes` are by class. A class without new samples still counts towards the totals."""
     held = prior.held(split)
-    labels = list(dict.fromkeys([*sizes, *(label for own in held for label in own)]))
-    before = np.array([[own[label] for own in held] for label in labels])
+    labels = list(dict.fromkeys([*sizes, *(label for counts in held for label in counts)]))
+    before = np.array([[counts[label] for counts in held] for label in labels])
     added = np.array([sizes.get(label, 0) for label in labels])
     return top_up(before, added, list(split.shares.values()))[: len(sizes)]
 

@@ -37,8 +37,8 @@ def _ends(assignment: Assignment, ruler: Ruler, context: int) -> dict[str, tuple
     for positions in assignment.table.stretches():
         splits = assignment.splits_of(positions)
         for number in np.unique(splits[splits != DROPPED]).tolist():
-            own, name = positions[splits == number], assignment.names[number]
-            first, last = ruler.ends(assignment.table, own, context if number else 0)
+            members, name = positions[splits == number], assignment.names[number]
+            first, last = ruler.ends(assignment.table, members, context if number else 0)
             low, high = found.get(name, (np.inf, -np.inf))
             found[name] = min(low, float(first.min())), max(high, float(last.max()))
     return found

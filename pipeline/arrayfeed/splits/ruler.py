@@ -38,7 +38,9 @@ class Ruler:
             high = stop - 1
         if self.timeline:
             corners = (low, high) if window else (low,)
-            places = (_ravelled(own, located.lengths) + located.first_places for own in corners)
+            places = (
+                _ravelled(corner, located.lengths) + located.first_places for corner in corners
+            )
             times = list(map(self.timeline.at, places))
             return _in_order(table, positions, times[0], times[-1])
         if self.restarts and not table.has_sample_axes:  # Each array is a place of its file.

@@ -40,8 +40,8 @@ class Selector:
 
     def has_keys_of(self, other: "Selector") -> bool:
         ours, theirs = (
-            (own.split.group_by, own.split.within, own.split.label_features)
-            for own in (self.division, other.division)
+            (division.split.group_by, division.split.within, division.split.label_features)
+            for division in (self.division, other.division)
         )
         return ours == theirs
 
@@ -94,9 +94,9 @@ class Selector:
         return table.groups_of(positions, joins_parts=self.division.joins_parts)
 
     def _key(self, table: Table, file_set: int, recording: int) -> Key:
-        own = table.file_sets[file_set]
-        groups = {BY_FILE: own.files[0].path, BY_RECORDING: recording}
-        given = own.split if self.division.split.names else None
+        files = table.file_sets[file_set]
+        groups = {BY_FILE: files.files[0].path, BY_RECORDING: recording}
+        given = files.split if self.division.split.names else None
         return Key(given, groups.get(self.division.unit or ""))
 
     def keeps(self, table: Table, positions: Values) -> Values:

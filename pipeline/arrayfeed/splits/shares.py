@@ -146,24 +146,24 @@ def _improve(splits: Values, weights: Values, wanted: Values, fills: bool) -> Va
     )
     some = np.unique(np.linspace(0, len(weights) - 1, _SWAP_CANDIDATES).astype(np.int64))
     # A move is a swap with an empty group, and each split has one of those.
-    own = np.r_[splits[some], np.arange(len(wanted))]
+    choices = np.r_[splits[some], np.arange(len(wanted))]
     items = np.r_[weights[some], np.zeros_like(wanted)]
     norms = np.square(items).sum(axis=1)
     distances = norms[:, None] + norms - 2 * items @ items.T
     for _ in range(_MAX_SWAPS):
-        pull = (items @ excess.T)[:, own]
+        pull = (items @ excess.T)[:, choices]
         change = distances + pull + pull.T - np.diag(pull)[:, None] - np.diag(pull)
-        change[own[:, None] == own] = 0
-        alone = np.bincount(splits, minlength=len(wanted))[own] == 1
+        change[choices[:, None] == choices] = 0
+        alone = np.bincount(splits, minlength=len(wanted))[choices] == 1
         change[alone & fills, len(some) :] = 0
-        a, b = divmod(int(np.round(change[: len(some)], 18).argmin()), len(own))
+        a, b = divmod(int(np.round(change[: len(some)], 18).argmin()), len(choices))
         if change[a, b] > -1e-16:
             break
-        excess[own[a]] += items[b] - items[a]
-        excess[own[b]] += items[a] - items[b]
+        excess[choices[a]] += items[b] - items[a]
+        excess[choices[b]] += items[a] - items[b]
         if b < len(some):
-            own[a], own[b] = own[b], own[a]
+            choices[a], choices[b] = choices[b], choices[a]
         else:
-            own[a] = own[b]
-        splits[some] = own[: len(some)]
+            choices[a] = choices[b]
+        splits[some] = choices[: len(some)]
     return splits

@@ -52,8 +52,8 @@ class Commit(Stage[CommitPlan]):
 
 def run_commit(executor: Executor, errands: Sequence[Errand]) -> None:
     """An earlier attempt's receipts are of no use, since what is left to delete has changed."""
-    own = executor.work_folder.path(CommitPlan.stage, "")
-    errands = [errand for errand in errands if not errand[0].startswith(own)]
+    stage_folder = executor.work_folder.path(CommitPlan.stage, "")
+    errands = [errand for errand in errands if not errand[0].startswith(stage_folder)]
     plan = CommitPlan(len(errands))
     executor.work_folder.discard(plan.stage)
     checkpoint = executor.checkpoint(plan)

@@ -240,7 +240,7 @@ def _sample_bytes(recipe: Recipe, assignment: Assignment) -> Values:
 
 def _subsets(executor: Executor, handle: Handle[FitPlan]) -> Iterator[_Subset]:
     yield _Subset(None, {})
-    folds, fits = _analyzed(handle, 0), len(handle.plan.recipe.fit_places)
+    folds, fits = _analyzed(handle, 0), len(handle.plan.recipe.fitted_steps)
     for passes in range(fits):
         if folds and len(folds[0]) < fits:
             _run(executor, FitFolds(handle, passes), f"Fitting folds, pass {passes + 1}")

@@ -139,7 +139,7 @@ class WorkFolder:
     def finished_tasks(self, stage: str = "") -> int:
         """Of any plan of a stage, or of all stages."""
         stages = [self.path(stage)] if stage else storage.folders(self.work)
-        plans = (plan for own in stages for plan in storage.folders(own))
+        plans = (plan for folder in stages for plan in storage.folders(folder))
         return sum(1 for plan in plans for _ in storage.walk(storage.join(plan, "done"), 0))
 
     def linked(self) -> list[FileInfo]:

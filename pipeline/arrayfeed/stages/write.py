@@ -99,7 +99,9 @@ class _Writer:
         }
         content = pickle.dumps(self._collector.statistics())
         statistics = Written.write(self._checkpoint.path("statistics", self._attempt), content)
-        files = [f for own in shards.values() for f in (own.records, own.index, own.folds) if f]
+        files = [
+            f for shard in shards.values() for f in (shard.records, shard.index, shard.folds) if f
+        ]
         return Receipt(TaskOutput(shards, statistics.path), (*files, statistics))
 
     def _write_shard(self, split: str, rows: Values) -> StagedShard:
@@ -132,8 +134,10 @@ class _Writer:
         if folds is not None:
             alike = {name: transformed[name] for name in self._plan.alike_in_folds}
             for fold in np.unique(folds[folds != DROPPED]).tolist():
-                own = np.flatnonzero(folds == fold)
-                self._collector.add_to_fold(fold, take_batch(raw, own), take_batch(alike, own))
+                in_fold = np.flatnonzero(folds == fold)
+                self._collector.add_to_fold(
+                    fold, take_batch(raw, in_fold), take_batch(alike, in_fold)
+                )
         return raw if self._plan.store_raw else transformed
 
 

@@ -56,7 +56,7 @@ def values_differ(first: FeatureStats, second: FeatureStats) -> bool:
     if not (len(a) and len(b)):
         return False
     if len(bins := max(first.draw.bins, second.draw.bins, key=len)):
-        a, b = (np.searchsorted(bins[1:-1], own, "right") for own in (a, b))
+        a, b = (np.searchsorted(bins[1:-1], side, "right") for side in (a, b))
     levels, counts = np.unique(a, return_counts=True)
     commonest = levels[counts.argmax()]
     pairs = [(a, b), (a[a != commonest], b[b != commonest])]

@@ -70,7 +70,7 @@ def find_copies(
                     original=int(train.indexes[originals[first]]),
                 )
             )
-    return max(found, key=lambda own: own.share, default=None)
+    return max(found, key=lambda copies: copies.share, default=None)
 
 
 def copies_across_folds(statistics: Statistics, manifest: Manifest) -> Copies | None:
@@ -91,7 +91,7 @@ def copies_across_folds(statistics: Statistics, manifest: Manifest) -> Copies | 
                     example=example,
                 )
             )
-    return max(found, key=lambda own: own.share, default=None)
+    return max(found, key=lambda copies: copies.share, default=None)
 
 
 def _comparisons(training: Statistics, manifest: Manifest) -> Iterator[tuple[str, list[str]]]:

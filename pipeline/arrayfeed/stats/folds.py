@@ -25,8 +25,8 @@ def fold_statistics_files(
     features = {}
     for split, names in parts.items():
         for name, form in measured:
-            own = (statistics.in_split(part, name, form) for part in names)
-            features[split, name, form] = replace(reduce(FeatureStats.merge, own), draw=Draw())
+            merged = (statistics.in_split(part, name, form) for part in names)
+            features[split, name, form] = replace(reduce(FeatureStats.merge, merged), draw=Draw())
     described = {
         "splits": dict.fromkeys(parts, SplitEntry(count=0, shards=())),
         "transformed": {n: kind for n, kind in manifest.transformed.items() if n in alike},

@@ -97,7 +97,7 @@ def _panels(sample: Values) -> list[Panel]:
     if sample.dtype == object or sample.size <= _MAX_WRITTEN:
         text = ", ".join(str(value)[: _MAX_CHARACTERS + 1] for value in sample.flat[:_MAX_BARS])
         is_cut = len(text) > _MAX_CHARACTERS or sample.size > _MAX_BARS
-        return [Text(text[:_MAX_CHARACTERS] + "…" * is_cut)]
+        return [Text(text[:_MAX_CHARACTERS] + "…" if is_cut else text)]
     if sample.dtype.kind == "c":
         title, part = _parts(sample, colour=False)[0]
         part = part if _is_series(part) else _thinned(part)

@@ -32,14 +32,19 @@ def save_statistics(statistics: Statistics) -> bytes:
         return key
 
     index = {
-        "features": [[*key, _fields(own)] for key, own in sorted(statistics.features.items())],
+        "features": [[*key, _fields(stats)] for key, stats in sorted(statistics.features.items())],
         "digests": [
-            [split, own.hashes, own.indexes, key, own.counts, own.folds]
+            [split, found.hashes, found.indexes, key, found.counts, found.folds]
             for split, by_key in sorted(statistics.digests.items())
-            for key, own in (by_key or {ALL_ARRAYS: Digests()}).items()
+            for key, found in (by_key or {ALL_ARRAYS: Digests()}).items()
         ],
         "examples": [
-            [e.rank, e.split, e.index, [[*key, *_preview(own)] for key, own in e.previews.items()]]
+            [
+                e.rank,
+                e.split,
+                e.index,
+                [[*key, *_preview(preview)] for key, preview in e.previews.items()],
+            ]
             for e in statistics.examples
         ],
     }
@@ -91,16 +96,18 @@ def load_statistics(content: bytes) -> Statistics:
         )
 
     def previews(rows: list[Any]) -> dict[tuple[str, Form], Preview]:
-        return {(n, f): Preview(tuple(shape), tuple(map(panel, own))) for n, f, shape, own in rows}
+        return {
+            (n, f): Preview(tuple(shape), tuple(map(panel, panels))) for n, f, shape, panels in rows
+        }
 
     digests: dict[str, dict[str, Digests]] = {}
     for split, hashes, indexes, key, *columns in index["digests"]:
         found = Digests(*(arrays[name] for name in (hashes, indexes, *columns) if name))
         digests.setdefault(split, {})[key] = Digests.union(key, [found])
     return Statistics(
-        {(split, name, form): feature(own) for split, name, form, own in index["features"]},
+        {(split, name, form): feature(fields) for split, name, form, fields in index["features"]},
         digests,
-        tuple(Example(rank, s, at, previews(own)) for rank, s, at, own in index["examples"]),
+        tuple(Example(rank, s, at, previews(rows)) for rank, s, at, rows in index["examples"]),
     )
 
 

@@ -90,7 +90,7 @@ def _merge_values(
 
 def _merge_digests(first: dict[str, Digests], second: dict[str, Digests]) -> dict[str, Digests]:
     return {
-        key: Digests.union(key, [own[key] for own in (first, second) if key in own])
+        key: Digests.union(key, [side[key] for side in (first, second) if key in side])
         for key in sorted({*first, *second})
     }
 
@@ -110,7 +110,9 @@ class Collector:
         seed: int,
         axis_kinds: Mapping[str, AxisKinds] | None = None,
     ) -> None:
-        self._axis_kinds = {(name, "transformed"): own for name, own in (axis_kinds or {}).items()}
+        self._axis_kinds = {
+            (name, "transformed"): kinds for name, kinds in (axis_kinds or {}).items()
+        }
         self._types: dict[tuple[str, Form], FeatureType] = {}
         for name, feature in raw.items():
             self._types[name, "raw"] = feature
@@ -158,8 +160,8 @@ class Collector:
 
     def statistics(self) -> Statistics:
         digests = {
-            split: {key: Digests.union(key, own[key]) for key in sorted(own)}
-            for split, own in self._digests.items()
+            split: {key: Digests.union(key, by_key[key]) for key in sorted(by_key)}
+            for split, by_key in self._digests.items()
         }
         return Statistics(dict(self._stats), digests, self._examples)
 

@@ -112,8 +112,8 @@ def open_read(path: str) -> BinaryIO:
 
 def fill(ranges: Mapping[str, Sequence[ByteRange]]) -> None:
     """The files may be both on disks and in buckets."""
-    _LOCAL.fill({path: own for path, own in ranges.items() if not is_remote(path)})
-    if remote := {path: own for path, own in ranges.items() if is_remote(path)}:
+    _LOCAL.fill({path: of_file for path, of_file in ranges.items() if not is_remote(path)})
+    if remote := {path: of_file for path, of_file in ranges.items() if is_remote(path)}:
         _system(next(iter(remote))).fill(remote)
 
 

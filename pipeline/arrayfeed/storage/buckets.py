@@ -51,7 +51,9 @@ class BucketFileSystem:
                 yield entry
         if depth:
             threads = 16 if depth == 1 else 1  # Only the last level, or they would multiply.
-            for files in overlapped(lambda own: list(self.walk(own, depth - 1)), below, threads):
+            for files in overlapped(
+                lambda below: list(self.walk(below, depth - 1)), below, threads
+            ):
                 yield from files
 
     def _list(self, folder: str, deep: bool) -> Iterator[FileInfo | str]:

@@ -63,9 +63,9 @@ class LocalFileSystem:
     def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
         """All ranges are asked for before any is waited for, so the disk works on many at once."""
         for act in (_read_ahead, _fill):
-            for path, own in ranges.items():
+            for path, of_file in ranges.items():
                 with _opened(path) as descriptor:
-                    act(descriptor, own)
+                    act(descriptor, of_file)
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:

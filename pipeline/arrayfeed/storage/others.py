@@ -48,8 +48,8 @@ class OtherFiles:
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileInfo]:
         with suppress(FileNotFoundError), self._named(folder) as name:
             levels = None if depth is None else depth + 1
-            for own, entry in self._files.find(name, maxdepth=levels, detail=True).items():
-                below = own.lstrip("/").removeprefix(name.lstrip("/"))
+            for path, entry in self._files.find(name, maxdepth=levels, detail=True).items():
+                below = path.lstrip("/").removeprefix(name.lstrip("/"))
                 yield FileInfo(folder + below, entry["size"], "")
 
     def open(self, path: str) -> BinaryIO:

@@ -44,8 +44,8 @@ def fill_from(
 
     requests = [
         (path, request)
-        for path, own in ranges.items()
-        for request in plan_requests(own, MAX_GAP_BYTES, MAX_FETCH_BYTES)
+        for path, of_file in ranges.items()
+        for request in plan_requests(of_file, MAX_GAP_BYTES, MAX_FETCH_BYTES)
     ]
     in_turn = in_turn or len(requests) < 2
     list(map(fetch, requests) if in_turn else overlapped(fetch, requests, _RANGES_AT_ONCE))

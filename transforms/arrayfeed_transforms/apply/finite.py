@@ -59,7 +59,7 @@ def _carried(missing: Values, chain: list[Link]) -> Values:
         missing = link.step.carry_missing(missing)
         lengths = zip(link.result.shape, missing.shape[1:], strict=True)
         missing = np.broadcast_to(
-            missing, (len(missing), *(max(n or 0, own) for n, own in lengths))
+            missing, (len(missing), *(max(n or 0, length) for n, length in lengths))
         )
     return missing
 

@@ -46,7 +46,7 @@ class Graph(Program):
             entry: dict[str, Any] = {"step": link.step.name, **link.step.fit_options()}
             for key, values in constants.items():
                 entry[key] = values.tolist() if values.dtype == object else values
-            fitted.setdefault(link.place[0], []).append(entry)
+            fitted.setdefault(link.id[0], []).append(entry)
         return fitted
 
     @property
@@ -67,7 +67,7 @@ class Graph(Program):
     def check_complete(self) -> None:
         """Raises UsageError if `raw` has only some of the features that an output needs."""
         if self.folder:
-            inputs = {name: own.raw for name, own in self.saved.layout.features.items()}
+            inputs = {name: feature.raw for name, feature in self.saved.layout.features.items()}
             whole = Graph(self.folder, inputs | self.raw)
             whole._saved = self.saved
             whole.results_of(self.raw)
@@ -129,19 +129,19 @@ class Graph(Program):
     def _constants(self) -> Iterator[tuple[Link, Constants]]:
         for name in self.raw:
             for link in self.recipe.chain(name):
-                if constants := self.saved.constants[link.place]:
+                if constants := self.saved.constants[link.id]:
                     yield link, constants
 
     def _review(self) -> list[str]:
         found = [
-            sentence(link.place, link.step, remark)
+            sentence(link.id, link.step, remark)
             for name in self.raw
             for link in self.recipe.chain(name)
             for remark in link.step.remarks(link.given)
         ]
         for link, constants in self._constants():
-            with blame(link.place, link.step):
-                found += [sentence(link.place, link.step, s) for s in link.step.review(constants)]
+            with blame(link.id, link.step):
+                found += [sentence(link.id, link.step, s) for s in link.step.review(constants)]
         return found
 
     def _transform_arrays(self, features: Mapping[str, Any]) -> Batch:

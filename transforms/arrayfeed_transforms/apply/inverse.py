@@ -47,7 +47,7 @@ class Inverse:
             for link in recipe.chain(name):
                 is_listed = entries and entries[0]["step"] == link.step.name
                 entry = entries.pop(0) if is_listed and not link.step.per_sample else {}
-                constants[link.place] = {key: _constant(link, key, entry[key]) for key in entry}
+                constants[link.id] = {key: _constant(link, key, entry[key]) for key in entry}
         return cls(recipe, constants, types, {name: name for name in types})
 
     def __call__(self, batches: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,8 +94,8 @@ class Inverse:
         for link in reversed(chain):
             if link.result.dtype.startswith(("float", "complex")):
                 values = widened(values, link.result.is_complex)
-            with blame(link.place, link.step), np.errstate(over="ignore"):
-                values = link.step.inverse(values, self.constants[link.place], link.given)
+            with blame(link.id, link.step), np.errstate(over="ignore"):
+                values = link.step.inverse(values, self.constants[link.id], link.given)
             values = np.asarray(values) if is_array(values) else values
         return values
 
@@ -123,5 +123,5 @@ class Inverse:
 
 def _constant(link: Link, key: str, value: Any) -> Values:
     """JSON has no types. Labels have that of the step's input, in which floats are float64."""
-    is_exact = link.place[1] == 0 or not link.given.dtype.startswith("float")
+    is_exact = link.id[1] == 0 or not link.given.dtype.startswith("float")
     return np.array(value, link.given.numpy_dtype if key == "values" and is_exact else None)

@@ -30,13 +30,13 @@ def _is_wider_than_float32(dtype: str) -> bool:
 def rounded_features(recipe: Recipe, names: Iterable[str]) -> dict[str, Linear]:
     """Those whose steps make float32 of wider values, with no more than a factor and an offset."""
     return {
-        name: reduce(_after, own.steps, (1.0, 0.0))
+        name: reduce(_after, feature.steps, (1.0, 0.0))
         for name in names
-        if (own := recipe.features[name]).steps
-        and own.dtype is None
-        and _is_wider_than_float32(own.raw.dtype)
+        if (feature := recipe.features[name]).steps
+        and feature.dtype is None
+        and _is_wider_than_float32(feature.raw.dtype)
         and recipe.result(name).dtype in ("float32", "complex64")
-        and all(step.units == "same" or isinstance(step, Arithmetic) for step in own.steps)
+        and all(step.units == "same" or isinstance(step, Arithmetic) for step in feature.steps)
     }
 
 
@@ -58,7 +58,9 @@ def check_rounding(name: str, raw: Samples, factor: float = 1, offset: float = 0
         stacks = [np.asarray(sample)[np.newaxis] for sample in raw[:2]]
     else:
         stacks = [raw[: max(2, _VALUES_JUDGED * len(raw) // max(1, raw.size))]]
-    for stack in (own.real.astype(np.float64) * factor + offset for own in stacks if own.size):
+    for stack in (
+        stack.real.astype(np.float64) * factor + offset for stack in stacks if stack.size
+    ):
         for axis in range(stack.ndim):
             if lost := _lost_along(stack, axis):
                 raise UsageError(
@@ -99,7 +101,7 @@ def is_too_fine(program: Program, feature: str, figures: Mapping[str, Any]) -> b
         step = link.step
         if step.units == "none" or step.per_sample or not (step.is_pointwise or step.only_moves):
             return False
-        if scaling := step.center_and_spread(program.saved.constants[link.place]):
+        if scaling := step.center_and_spread(program.saved.constants[link.id]):
             center, spread = map(np.ravel, scaling)
             with np.errstate(all="ignore"):
                 ends = Inverse.of(program).undo(converting, np.stack([center, center + spread]))

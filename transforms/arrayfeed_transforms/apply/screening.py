@@ -27,10 +27,10 @@ class _Library:
 
     def __init__(self, graph: Any) -> None:
         self._library, self._objects = graph.graph_def.library, graph.object_graph_def
-        self._functions = {own.signature.name: own for own in self._library.function}
+        self._functions = {function.signature.name: function for function in self._library.function}
         self._callees = {
-            name: {callee for node in own.node_def for callee in _named(node.attr.values())}
-            for name, own in self._functions.items()
+            name: {callee for node in function.node_def for callee in _named(node.attr.values())}
+            for name, function in self._functions.items()
         }
 
     def hazards(self) -> Iterator[str]:
@@ -57,9 +57,9 @@ class _Library:
 
     def _is_unused(self, name: str) -> bool:
         library = self._library
-        others = [own for other, own in self._functions.items() if other != name]
+        others = [function for other, function in self._functions.items() if other != name]
         places = (self._objects, *others, *library.gradient, *library.registered_gradients)
-        is_named = any(name.encode() in own.SerializeToString() for own in places)
+        is_named = any(name.encode() in place.SerializeToString() for place in places)
         return not is_named and set(self._functions[name].attr) <= _PLAIN_ATTRIBUTES
 
     def _readers(self) -> set[str]:
@@ -71,7 +71,7 @@ class _Library:
         }
         while True:
             callers = {name for name, callees in self._callees.items() if callees & found}
-            callees = {own for name in found for own in self._callees.get(name, ())}
+            callees = {callee for name in found for callee in self._callees.get(name, ())}
             if callers | callees <= found:
                 return found
             found |= callers | callees
@@ -82,10 +82,12 @@ class _Library:
             return False
         if name not in objects.concrete_functions:  # Only other readers may call it.
             gradients = (*self._library.gradient, *self._library.registered_gradients)
-            return all(own.gradient_func != name for own in gradients)
+            return all(gradient.gradient_func != name for gradient in gradients)
         bound = objects.concrete_functions[name].bound_inputs
         kinds = [objects.nodes[number].WhichOneof("kind") for number in bound]
-        texts = [own.type == tf.string.as_datatype_enum for own in function.signature.input_arg]
+        texts = [
+            argument.type == tf.string.as_datatype_enum for argument in function.signature.input_arg
+        ]
         return kinds == ["asset" if is_text else "resource" for is_text in texts]
 
 

@@ -72,7 +72,7 @@ class FitGraph(beam.PTransform):
 
 def has_analyzers(recipe: Recipe, known: Analyzed) -> bool:
     """Whether fitting has to read any sample. For a preprocessing_fn, only tracing it can tell."""
-    if len(known) < len(recipe.fit_places):
+    if len(known) < len(recipe.fitted_steps):
         return True
     if not recipe.function:
         return False

@@ -63,9 +63,9 @@ class _SummarizeFolds(SummarizeBundle):
 
     def summaries(self, element: int) -> _Summaries:
         return {
-            (place, fold): summary
+            (step_id, fold): summary
             for fold, batch in self._read(element, any(self._known))
-            for place, summary in _summaries(self._recipe, batch, self._known[fold])
+            for step_id, summary in _summaries(self._recipe, batch, self._known[fold])
         }
 
 
@@ -76,21 +76,21 @@ def _summaries(recipe: Recipe, batch: Batch, known: Analyzed) -> Iterator[tuple[
         values, sizes = encode_samples(samples, kind)
         tensor = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
         raw[name] = make_batch(tensor, None if sizes is None else tf.constant(sizes), kind)
-    for place, (summary, tensor) in Chains(recipe, raw, known=known).waiting().items():
+    for step_id, (summary, tensor) in Chains(recipe, raw, known=known).waiting().items():
         if (values := np.asarray(tensor)).size:
-            yield place, summary.of(values)
+            yield step_id, summary.of(values)
 
 
 def _finish(summaries: _Summaries, load: Callable[[], Sequence[Analyzed]]) -> bytes:
-    known, places = load(), {place for place, _ in summaries}
-    analyzed = [dict(own) for own in known]
+    known, step_ids = load(), {step_id for step_id, _ in summaries}
+    analyzed = [dict(of_fold) for of_fold in known]
     for fold, results in enumerate(analyzed):
         sources = [fold] if any(known) else [n for n in range(len(known)) if n != fold]
-        for place in places:
-            if not (parts := [summaries[place, n] for n in sources if (place, n) in summaries]):
+        for step_id in step_ids:
+            if not (parts := [summaries[step_id, n] for n in sources if (step_id, n) in summaries]):
                 raise UsageError(
-                    f"Feature {place[0]!r} has no values in the `train` of fold {fold}, so its "
+                    f"Feature {step_id[0]!r} has no values in the `train` of fold {fold}, so its "
                     "steps cannot be fitted. Use fewer folds."
                 )
-            results[place] = reduce(lambda a, b: a.merge(b), parts).result()
+            results[step_id] = reduce(lambda a, b: a.merge(b), parts).result()
     return pickle.dumps(analyzed)

@@ -87,14 +87,14 @@ class _Trace(Chains):
     def _run(
         self, link: Link, batch: TensorBatch, constants: Constants | None
     ) -> tuple[TensorBatch, Constants]:
-        place = link.place
+        step_id = link.id
         # A scope of its own gives an analyzer the same name in every tracing, as is required.
-        with tf.name_scope(f"feature{list(self._raw).index(place[0])}_step{place[1]}"):
+        with tf.name_scope(f"feature{list(self._raw).index(step_id[0])}_step{step_id[1]}"):
             result, constants = super()._run(link, batch, constants)
             refusal = link.step.refuse(batch, result)
             kept = {} if link.step.per_sample else constants
             nodes = StepNodes(
-                place=place,
+                place=step_id,
                 constants={key: self._keep(tensor) for key, tensor in kept.items()},
                 refusal=None if refusal is None else self._keep_first(refusal, batch, result),
             )

@@ -54,7 +54,7 @@ class _FilesCoder(beam.coders.Coder):
         files = {}
         if path and path.exists():
             found = [path, *sorted(path.rglob("*"))]
-            files = {own: own.read_bytes() if own.is_file() else None for own in found}
+            files = {file: file.read_bytes() if file.is_file() else None for file in found}
         return pickle.dumps((value, files))
 
     def decode(self, encoded: bytes) -> Any:
@@ -81,8 +81,8 @@ def _restore(path: Path, files: dict[Path, bytes | None]) -> None:
     """It appears whole, since other workers on this machine may be doing the same."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as aside:
-        for own, content in files.items():
-            copy = aside / own.relative_to(path.parent)
+        for file, content in files.items():
+            copy = aside / file.relative_to(path.parent)
             if content is None:
                 copy.mkdir()
             else:

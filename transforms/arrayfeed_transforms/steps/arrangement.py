@@ -102,9 +102,10 @@ class Reshape(Step):
                 raise StepError("would divide the classes of `one_hot`. Give that step its length")
             return tuple(self._with_rest(None if None in shape else FITTED))
         if math.prod(result := self._with_rest(size // self._stated)) != size:
+            multiple = "a multiple of " if -1 in self.shape else ""
             raise StepError(
                 f"gets {size:,} values, in samples of the shape {format_shape(shape)}, and "
-                f"{list(self.shape)} takes {'a multiple of ' * (-1 in self.shape)}{self._stated:,}"
+                f"{list(self.shape)} takes {multiple}{self._stated:,}"
             )
         return tuple(result)
 
@@ -122,7 +123,7 @@ class Reshape(Step):
         return batch.counts() // (1 + batch.is_complex)
 
     def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        pair = (2,) * batch.is_complex
+        pair = (2,) if batch.is_complex else ()
         shape = (*self._shape_after(batch.shape[: len(batch.shape) - len(pair)]), *pair)
         if not batch.varies:
             rest = (

@@ -64,7 +64,7 @@ class Step(BaseModel):
         return False
 
     @property
-    def lender(self) -> str | None:
+    def like_feature(self) -> str | None:
         """The feature whose step of the same name gives this one its constants."""
         return None
 
@@ -73,8 +73,8 @@ class Step(BaseModel):
         """Whether each sample has constants of its own, so that the graph keeps none."""
         return False
 
-    def borrow(self, given: FeatureType, lender: Self, lenders_given: FeatureType) -> Self:
-        """This step, set up to use its lender's constants. Raises StepError if they do not fit."""
+    def made_like(self, given: FeatureType, source: Self, source_given: FeatureType) -> Self:
+        """This step, set up to use the constants of `source`. Raises StepError on a misfit."""
         return self
 
     def placed(self, roles: Roles) -> Self:

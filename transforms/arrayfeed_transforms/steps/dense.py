@@ -41,8 +41,12 @@ def map_samples(
         result = function(
             tf.reshape(batch.values[starts[first] : starts[stop]], [stop - first, *lengths])
         )
-        own = tf.tile(tf.shape(result, tf.int64)[1:], [stop - first])
-        return number + 1, values.write(number, tf.reshape(result, [-1])), shapes.write(number, own)
+        result_sizes = tf.tile(tf.shape(result, tf.int64)[1:], [stop - first])
+        return (
+            number + 1,
+            values.write(number, tf.reshape(result, [-1])),
+            shapes.write(number, result_sizes),
+        )
 
     # The last element is empty. Without one, joining fails where there is no run at all.
     gathered = [
@@ -137,10 +141,10 @@ class DenseStep(Step):
         sizes = self._sizes_after(plain)
 
         def all_steps(run: Tensor) -> Tensor:
-            own = encode_batch(TensorBatch(run, plain.shape))
+            encoded = encode_batch(TensorBatch(run, plain.shape))
             for step in steps:
-                own = step.forward(own, {})
-            return own.values
+                encoded = step.forward(encoded, {})
+            return encoded.values
 
         values, _ = map_samples(plain, all_steps, tf.float64, tf.reduce_all(sizes > 0, axis=1))
         lengths = [sizes[:, axis] if n is None else n for axis, n in enumerate(shape)]
@@ -164,8 +168,8 @@ class DenseStep(Step):
 
     def _sizes_after(self, batch: TensorBatch) -> Tensor:
         is_complex, lengths = batch.values.dtype.is_complex, list(batch.shape)
-        own = self.lengths_after(tf.unstack(batch.sizes, len(lengths), axis=1), is_complex)
-        sizes = _as_sizes(own, batch)
+        new_lengths = self.lengths_after(tf.unstack(batch.sizes, len(lengths), axis=1), is_complex)
+        sizes = _as_sizes(new_lengths, batch)
         if (short := self._short(batch)) is not None:  # It is refused, and empty until then.
             varying = [n is None for n in self.lengths_after(lengths, is_complex)]
             sizes *= 1 - tf.cast(short[:, None] & varying, tf.int64)

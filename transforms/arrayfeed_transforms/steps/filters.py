@@ -77,14 +77,14 @@ class _Polyphase(AxisStep):
         return result[..., : self.length_after(tf.cast(length, tf.int64))]
 
     def _reached(self, missing: Operand) -> Operand:
-        (up, down), half, own = self._ratio, len(self._taps) // 2, library(missing)
-        length = own.asarray(length_of(missing), np.int64)
-        middles = (np.arange if own is np else tf.range)(self.length_after(length)) * down
-        first = own.maximum(-((half - middles) // up), 0)
-        stop = own.minimum((middles + half) // up + 1, length)
-        counts = own.cumsum(missing, axis=-1, dtype=np.int32)
-        counts = own.concatenate([own.zeros_like(counts[..., :1]), counts], axis=-1)
-        return own.take(counts, stop, axis=-1) > own.take(counts, first, axis=-1)
+        (up, down), half, xp = self._ratio, len(self._taps) // 2, library(missing)
+        length = xp.asarray(length_of(missing), np.int64)
+        middles = (np.arange if xp is np else tf.range)(self.length_after(length)) * down
+        first = xp.maximum(-((half - middles) // up), 0)
+        stop = xp.minimum((middles + half) // up + 1, length)
+        counts = xp.cumsum(missing, axis=-1, dtype=np.int32)
+        counts = xp.concatenate([xp.zeros_like(counts[..., :1]), counts], axis=-1)
+        return xp.take(counts, stop, axis=-1) > xp.take(counts, first, axis=-1)
 
     def carry_missing(self, missing: Values) -> Values:
         return np.asarray(along(self.along(missing.shape[1:]), self._reached, missing))

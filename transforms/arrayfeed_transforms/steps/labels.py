@@ -141,16 +141,16 @@ class Vocabulary(Step):
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         labels: Values = constants["values"]
         labels = labels.astype(bool) if given.dtype == "bool" else labels
-        numbers, own = widened(values), library(values)
+        numbers, xp = widened(values), library(values)
         ids = checked(
             numbers,
-            ~((numbers == own.floor(numbers)) & (numbers >= 0) & (numbers < len(labels))),
+            ~((numbers == xp.floor(numbers)) & (numbers >= 0) & (numbers < len(labels))),
             lambda found: (
                 f"has the ids 0 to {len(labels) - 1}, but got {found}. "
                 "Take the argmax of scores first"
             ),
         )
-        return own.take(labels, own.asarray(ids, np.int64), axis=0)
+        return xp.take(labels, xp.asarray(ids, np.int64), axis=0)
 
 
 class OneHot(Step):
@@ -217,8 +217,8 @@ class OneHot(Step):
         return np.zeros((*missing.shape, 1), bool)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        own, problem = library(values), "cannot find the largest of scores that hold NaN"
-        return own.argmax(checked(values, own.isnan(values), lambda _: problem), axis=-1)
+        xp, problem = library(values), "cannot find the largest of scores that hold NaN"
+        return xp.argmax(checked(values, xp.isnan(values), lambda _: problem), axis=-1)
 
 
 class Argmax(Step):

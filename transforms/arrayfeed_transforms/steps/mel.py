@@ -46,10 +46,10 @@ class Mel(AxisStep):
         step = self
         if self.axis is None and known:
             step = self.model_copy(update={"axis": known[-1]})
-        own = roles[step.along((None,) * len(roles))]
-        if known and not own.transformed:
+        along = roles[step.along((None,) * len(roles))]
+        if known and not along.transformed:
             raise StepError(f"has `axis: {self.axis}`, but the frequencies are on axis {known[-1]}")
-        return step.model_copy(update={"size": self.size or own.transformed})
+        return step.model_copy(update={"size": self.size or along.transformed})
 
     def output_type(self, given: FeatureType) -> FeatureType:
         result, count = super().output_type(given), given.shape[self.along(given.shape)]

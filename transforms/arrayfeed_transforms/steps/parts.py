@@ -51,6 +51,6 @@ class Complex(Step):
         if self.form == "real_imag":
             return as_complex(values[..., 0], values[..., 1])
         if self.form == "mag_phase":
-            magnitude, phase, own = values[..., 0], values[..., 1], library(values)
-            return as_complex(magnitude * own.cos(phase), magnitude * own.sin(phase))
+            magnitude, phase, xp = values[..., 0], values[..., 1], library(values)
+            return as_complex(magnitude * xp.cos(phase), magnitude * xp.sin(phase))
         raise StepError("discards the phase, so it has no inverse")

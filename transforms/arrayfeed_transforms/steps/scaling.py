@@ -35,24 +35,24 @@ class Scaler(Step):
         return "global" if self.per is None else self.per
 
     @property
-    def lender(self) -> str | None:
+    def like_feature(self) -> str | None:
         return self.like
 
     @property
     def per_sample(self) -> bool:
         return self.per == "sample"
 
-    def borrow(self, given: FeatureType, lender: Self, lenders_given: FeatureType) -> Self:
-        per = lender.grouping
+    def made_like(self, given: FeatureType, source: Self, source_given: FeatureType) -> Self:
+        per = source.grouping
         if self.per not in (None, per):
             raise StepError(
                 f"has another `per` than {self.like!r}, which it is `like`. Remove `per`"
             )
         if per != "sample":
-            own, theirs = (groups.constant_shape(per, kind) for kind in (given, lenders_given))
-            if own != theirs or FITTED in own:
+            ours, theirs = (groups.constant_shape(per, kind) for kind in (given, source_given))
+            if ours != theirs or FITTED in ours:
                 raise StepError(
-                    f"needs constants of the shape {_show(own)}, but those of {self.like!r} have "
+                    f"needs constants of the shape {_show(ours)}, but those of {self.like!r} have "
                     f"the shape {_show(theirs)}. Give both features one known shape, or remove "
                     "`like`"
                 )

@@ -108,8 +108,8 @@ class Stft(AxisStep):
         )
         signal = operands.overlap_add(frames * weights, self._hop)
         squares = operands.repeated(weights**2, length_of(frames, -2), like=frames)
-        total, own = operands.overlap_add(squares, self._hop), operands.library(signal)
-        factors = operands.widened(total > _LEAST_WEIGHT) / own.maximum(total, _LEAST_WEIGHT)
+        total, xp = operands.overlap_add(squares, self._hop), operands.library(signal)
+        factors = operands.widened(total > _LEAST_WEIGHT) / xp.maximum(total, _LEAST_WEIGHT)
         signal *= operands.to_complex(factors) if given.is_complex else factors
         if length := given.shape[axis]:
             signal = operands.pad_end(signal, (length - self.size) % self._hop)

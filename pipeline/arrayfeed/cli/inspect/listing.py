@@ -54,6 +54,7 @@ def describe_unread(paths: Sequence[str]) -> Iterator[str]:
                 problem = diagnose(first, file.head(512))
         except OSError as error:
             problem = f"cannot be opened: {error.strerror}."
-        yield f"{first}{f' (and {len(others):,} like it)' * bool(others)} {problem}"
+        alike = f" (and {len(others):,} like it)" if others else ""
+        yield f"{first}{alike} {problem}"
     if rest := sum(map(len, by_count[KINDS_SHOWN:])):
         yield f"{counted(rest, 'file')} of other kinds."

@@ -33,9 +33,13 @@ class Family:
             attributes = tuple(
                 (
                     name,
-                    value if all(own.get(name) == value for own in values) else "differs by file",
+                    value
+                    if all(other.get(name) == value for other in values)
+                    else "differs by file",
                 )
-                for name, value in {name: v for own in values for name, v in own.items()}.items()
+                for name, value in {
+                    name: v for value in values for name, v in value.items()
+                }.items()
             )
             summary = with_ranges([entry.summary for entry in alike])
             if len({entry.axes for entry in alike}) > 1:

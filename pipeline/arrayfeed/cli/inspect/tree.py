@@ -56,7 +56,7 @@ def _tree(family: Family) -> Iterator[str]:
     rows = [
         (
             "  " * entry.depth + printable_name(entry.name),
-            entry.summary + ", in some" * entry.partial,
+            f"{entry.summary}, in some" if entry.partial else entry.summary,
         )
         for entry in entries
     ]

@@ -8,6 +8,7 @@ import google_crc32c
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from arrayfeed.dataset.format.meaning import Meaning
+from arrayfeed.dataset.format.migrate import migrate
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType
 
@@ -148,8 +149,6 @@ class Manifest(_ManifestModel):
                     f"version {FORMAT_VERSION}. Upgrade arrayfeed to open it."
                 )
             if version < FORMAT_VERSION:
-                from arrayfeed.dataset.format.migrate import migrate
-
                 migrate(fields)
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

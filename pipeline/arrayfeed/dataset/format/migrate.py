@@ -10,7 +10,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from arrayfeed.dataset.format import manifest as names
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, StepSpec
 from arrayfeed_transforms.defaults import StepInput, settled_steps
@@ -40,18 +39,18 @@ def migrate(manifest: dict[str, Any]) -> None:
     manifest["input_warnings"] = [f"Before files were appended: {text}" for text in warnings]
 
 
-def migrate_file(manifest: names.Manifest, name: str, content: bytes) -> bytes:
-    if manifest.format_version == names.FORMAT_VERSION:
+def migrate_file(name: str, content: bytes, *, version: int, config: dict[str, Any]) -> bytes:
+    if version > 2:
         return content
-    if name == names.SOURCES:
-        entries = (_source(json.loads(line), manifest.config) for line in content.splitlines())
+    if name == "sources.jsonl":
+        entries = (_source(json.loads(line), config) for line in content.splitlines())
         return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
-    if name == names.LEDGER:
+    if name == "ledger.json":
         ledger = json.loads(content)
         for entry in filter(None, (ledger["splits"], ledger["folds"])):
             entry |= {"straddlers": 0, "reaches": {}}
         return json.dumps(ledger).encode()
-    return _statistics(content) if name in (names.GATHERED, names.TRAINING) else content
+    return _statistics(content) if name in ("statistics.bin", "training.bin") else content
 
 
 def _source(entry: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:

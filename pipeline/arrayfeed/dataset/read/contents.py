@@ -79,8 +79,9 @@ class Contents:
 
     def read(self, path: str) -> bytes:
         """One of the small files, in today's format."""
-        content = files.read_listed(self.folder, self.manifest, path)
-        return migrate_file(self.manifest, path, content)
+        manifest = self.manifest
+        content = files.read_listed(self.folder, manifest, path)
+        return migrate_file(path, content, version=manifest.format_version, config=manifest.config)
 
     def listed(self, path: str, kind: Any) -> list[Any]:
         """The entries of one of the .jsonl files, which a dataset need not have."""
@@ -123,23 +124,23 @@ class Contents:
         features = {}
         for source in (self.manifest, fit):
             for name, raw in source.raw.items():
-                own = source.config.get("features", {}).get(name) or {}
-                steps = parse.validate_python(own.get("steps", ()))
-                features[name] = FeatureRecipe(raw, steps, own.get("dtype"))
+                written = source.config.get("features", {}).get(name) or {}
+                steps = parse.validate_python(written.get("steps", ()))
+                features[name] = FeatureRecipe(raw, steps, written.get("dtype"))
         return Recipe(features)
 
     @cached_property
     def _graph_prefix(self) -> str:
         """Folds share the dataset's graph if it fits nothing."""
-        own = self._prefix + _GRAPH_FOLDERS[0]
-        return self._prefix if any(e.path.startswith(own) for e in self.manifest.files) else ""
+        folder = self._prefix + _GRAPH_FOLDERS[0]
+        return self._prefix if any(e.path.startswith(folder) for e in self.manifest.files) else ""
 
     @property
     def graph_files(self) -> dict[str, FileEntry]:
         """By their paths within the graph's folder."""
         folders = tuple(self._graph_prefix + folder for folder in _GRAPH_FOLDERS)
-        own = (entry for entry in self.manifest.files if entry.path.startswith(folders))
-        return {entry.path.removeprefix(self._graph_prefix): entry for entry in own}
+        entries = (entry for entry in self.manifest.files if entry.path.startswith(folders))
+        return {entry.path.removeprefix(self._graph_prefix): entry for entry in entries}
 
     @cached_property
     def graph(self) -> "Graph":

@@ -42,7 +42,7 @@ class Folder:
 
     def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
         with self._reading("") as files:
-            files.fill({storage.join(self.path, path): own for path, own in ranges.items()})
+            files.fill({storage.join(self.path, path): of_file for path, of_file in ranges.items()})
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[Readable]:

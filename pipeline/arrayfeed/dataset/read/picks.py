@@ -96,16 +96,20 @@ class Pick:
             return Chosen(reader)
         codes, numbers = [], dict[object, int]()
         for batch in _in_one_pass(contents, reader, [self.balance], self.raw):
-            labels, own = np.unique(_labels(self.balance, batch[self.balance]), return_inverse=True)
+            labels, inverse = np.unique(
+                _labels(self.balance, batch[self.balance]), return_inverse=True
+            )
             known = [numbers.setdefault(label, len(numbers)) for label in labels.tolist()]
-            codes.append(np.array(known, np.int32)[own])
+            codes.append(np.array(known, np.int32)[inverse])
         classes = np.concatenate(codes)
         return Chosen(reader.only(np.argsort(classes, kind="stable")), np.bincount(classes))
 
     def _kept(self, contents: Contents, reader: SplitReader) -> Values:
         met, keep = set[tuple[str, object]](), np.ones(reader.count, bool)
         for raw in (True, False):
-            conditions = {n: own for n, own in self.where if (n in contents.manifest.raw) == raw}
+            conditions = {
+                n: condition for n, condition in self.where if (n in contents.manifest.raw) == raw
+            }
             start = 0
             for batch in _in_one_pass(contents, reader, [*conditions], raw) if conditions else ():
                 for name, condition in conditions.items():

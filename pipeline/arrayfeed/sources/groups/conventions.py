@@ -2,11 +2,19 @@
 
 from functools import cache, partial
 
-from arrayfeed.sources.base import Array, Axis, Description, Selection, SimpleSelection, single
+from arrayfeed.sources.base import (
+    Array,
+    Axis,
+    Description,
+    Packing,
+    Selection,
+    SimpleSelection,
+    single,
+)
 from arrayfeed.sources.decoding import is_number
 from arrayfeed.sources.groups.layouts import whole_array
 from arrayfeed.sources.groups.member import Member
-from arrayfeed.sources.packing import CategoryCodes, CfPacking, NwbConversion, Packing, undeclared
+from arrayfeed.sources.packing import CategoryCodes, CfPacking, NwbConversion, undeclared
 
 _UNITS = ("units", "unit", "Units", "UNITS", "Unit")
 
@@ -48,7 +56,7 @@ def _is_anndata_07(column: Member) -> bool:
 
 def _is_nwb(member: Member) -> bool:
     top = member.top
-    is_typed = any("neurodata_type" in own.attributes for own in (top, member.parent or top))
+    is_typed = any("neurodata_type" in holder.attributes for holder in (top, member.parent or top))
     return is_typed or "nwb_version" in top.attributes or bool(top.find("nwb_version"))
 
 
@@ -95,7 +103,7 @@ def _labels(member: Member, axis: int) -> Array | None:
             return _array(found)
         name, group = member.axis_names()[axis], member.parent
         listed = filter(None, map(group.find, member.text("coordinates").split())) if group else ()
-        vectors = [_array(own) for own in listed if own.axis_names() == (name,)]
+        vectors = [_array(other) for other in listed if other.axis_names() == (name,)]
     return max(vectors, key=lambda vector: not is_number(vector.dtype), default=None)
 
 
@@ -115,7 +123,9 @@ def _anndata_axes(member: Member) -> tuple[Axis, ...]:
     if not (owner.is_group and found[-1]):
         return ()
     pairs = zip(("obs", "var"), found, strict=False)
-    return tuple(Axis(name, partial(_index_of, own)) if own else Axis(name) for name, own in pairs)
+    return tuple(
+        Axis(name, partial(_index_of, member)) if member else Axis(name) for name, member in pairs
+    )
 
 
 def _index_of(table: Member) -> Array | None:

@@ -38,9 +38,13 @@ def _outline(member: Member, name: str, path: str, above: tuple[Hashable, ...]) 
         if not member.is_group:
             details = _axis_names(member), _shown_attributes(member)
             for field, summary in member.summaries():
-                own = None if field is None else "/".join((path, *field))
+                field_path = None if field is None else "/".join((path, *field))
                 yield Entry(
-                    ".".join(field or ()) or name, summary, depth + bool(field), own, *details
+                    ".".join(field or ()) or name,
+                    summary,
+                    depth + bool(field),
+                    field_path,
+                    *details,
                 )
         elif member.address() in above or depth > MAX_NESTING:
             yield Entry(name, "group that holds itself or nests too deeply", depth)
@@ -61,9 +65,9 @@ def _group(group: Member, name: str, path: str, above: tuple[Hashable, ...]) -> 
     else:
         yield Entry(name, "group", depth)
     above = (*above, group.address())
-    for shown, members in _families([own for own in names if own not in parts_of(layout)]):
-        own = partial(_one_of, group, members, shown, path, above)
-        yield from compare(len(members), own, nested="*" in path)
+    for shown, members in _families([member for member in names if member not in parts_of(layout)]):
+        describe = partial(_one_of, group, members, shown, path, above)
+        yield from compare(len(members), describe, nested="*" in path)
 
 
 def _one_of(

@@ -86,8 +86,8 @@ class _Matches(Selection):
 
 def _attribute(member: Member, name: str) -> Array:
     origin = member.origin
-    own = origin.at(f"the attribute {name} of {origin.label or '/'}")
-    with own:
+    where = origin.at(f"the attribute {name} of {origin.label or '/'}")
+    with where:
         if name not in (attributes := member.attributes):
             listing = some_of(list(map(printable_name, attributes)), NAMES_SHOWN)
             raise origin.error(
@@ -95,8 +95,8 @@ def _attribute(member: Member, name: str) -> Array:
                 "or with `of` the group or dataset that has it."
             )
         if (value := attributes[name]) is None:
-            raise own.error("has no value. Give it one, or leave the file out of `input`.")
-        return LoadedArray(own, as_values(value, own))
+            raise where.error("has no value. Give it one, or leave the file out of `input`.")
+        return LoadedArray(where, as_values(value, where))
 
 
 class GroupSource(Source):

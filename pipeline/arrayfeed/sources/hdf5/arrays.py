@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
@@ -14,10 +13,8 @@ from arrayfeed.sources.boxes import Box, BoxedArray
 from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.dtypes import TEXT_BYTES, DType, feature_dtype, field_of, field_type
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.hdf5.interface import OpenDataset
 from arrayfeed.sources.objects import LoadedArray
-
-if TYPE_CHECKING:
-    from arrayfeed.sources.hdf5.dataset import Hdf5Dataset
 
 
 class LibraryArray(BoxedArray):
@@ -26,7 +23,7 @@ class LibraryArray(BoxedArray):
     def __init__(
         self,
         origin: ArrayOrigin,
-        dataset: "Hdf5Dataset",
+        dataset: OpenDataset,
         record: DType,
         field: tuple[str, ...],
         flipped: bool,
@@ -58,7 +55,7 @@ class LibraryArray(BoxedArray):
     def _coverages(self) -> tuple[Coverage, ...]:
         with self.origin:
             found = self._dataset.coverages(self.origin, self._field)
-        return tuple(own.with_inner(self._inner).along(self._axes) for own in found)
+        return tuple(array.with_inner(self._inner).along(self._axes) for array in found)
 
     def _chunk(self) -> Sequence[int]:
         return (self._chunk_shape or (1,) * len(self._dataset.shape)) + self._inner
@@ -83,7 +80,7 @@ class LibraryArray(BoxedArray):
 class Characters(BoxedArray):
     """NetCDF's texts, each of which runs along the last axis of an array of characters."""
 
-    def __init__(self, origin: ArrayOrigin, dataset: "Hdf5Dataset") -> None:
+    def __init__(self, origin: ArrayOrigin, dataset: OpenDataset) -> None:
         self._dataset, self._chunk_shape = dataset, dataset.prepare(origin)
         *shape, self._length = dataset.shape
         super().__init__(origin, TEXT, shape, self._length, flipped=0)

@@ -73,6 +73,6 @@ class Attributes(Mapping[str, Any]):
         """Files from before 2016 have no mark of their own, only these on their dimensions."""
         owners = (self, *(Attributes(self._file, scale) for scale in self.scales if scale))
         return any(
-            "_Netcdf4Dimid" in own or "_Netcdf4Coordinates" in own or own.is_only_a_dimension
-            for own in owners
+            "_Netcdf4Dimid" in owner or "_Netcdf4Coordinates" in owner or owner.is_only_a_dimension
+            for owner in owners
         )

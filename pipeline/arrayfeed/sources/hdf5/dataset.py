@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import h5py
@@ -20,6 +19,7 @@ from arrayfeed.sources.hdf5.arrays import LibraryArray
 from arrayfeed.sources.hdf5.file import ExternalBytes, Handle, Hdf5File, require_filters
 from arrayfeed.sources.hdf5.filters import ChunkGuard
 from arrayfeed.sources.hdf5.heaps import checked_heaps
+from arrayfeed.sources.hdf5.interface import StoredType
 from arrayfeed.sources.hdf5.prefetch import Prefetcher
 from arrayfeed.sources.hdf5.virtual import Virtual
 from arrayfeed.sources.stored import ArrayLayout, StoredArray
@@ -28,19 +28,6 @@ from arrayfeed.sources.streams import Bytes
 MAX_UNWRITTEN_BYTES, MAX_UNWRITTEN_RATIO = 2**30, 1000
 """A dataset is refused if it exceeds both that size and that multiple of what was written."""
 _VARIABLE_LENGTH = 9
-
-
-@dataclass(frozen=True, slots=True)
-class StoredType:
-    record: DType
-    """As h5py reads it."""
-    whole: DType
-    """The same, except that a pair of real and imaginary parts is one complex number."""
-    memory: Handle
-    verbatim: bool
-    """The bytes in the file are those of `record`, so reading needs no conversion."""
-    in_heaps: bool = False
-    """Each value is a pointer to a string or a row."""
 
 
 ADDRESSES = StoredType(np.dtype("u8"), np.dtype("u8"), h5t.STD_REF_OBJ, verbatim=False)
@@ -152,8 +139,8 @@ class Hdf5Dataset:
         if self._hops > MAX_NESTING or not isinstance(handle, h5d.DatasetID):
             raise origin.error("is a virtual dataset over itself or a group. Copy the data in.")
         source = Hdf5Dataset(file, handle, self.type, self._hops + 1)
-        source.prepare(own := ArrayOrigin(file.content.path, path))
-        return source, own
+        source.prepare(where := ArrayOrigin(file.content.path, path))
+        return source, where
 
     def coverages(self, origin: ArrayOrigin, field: tuple[str, ...] = ()) -> tuple[Coverage, ...]:
         """HDF5 knows which chunks were written, and nothing of the values within one."""

@@ -83,7 +83,7 @@ class ChunkGuard:
         # The library keeps the latest chunks, for reads that return to them.
         if self._codes not in _PLAIN_GZIP or self._latest.intersection(corners):
             values = None
-        for corner in (own for own in corners if own not in self._latest):
+        for corner in (corner for corner in corners if corner not in self._latest):
             try:
                 with phil:  # Unlike h5py's other calls, this one does not take the library's lock.
                     skipped, content = self._dataset.read_direct_chunk(corner)

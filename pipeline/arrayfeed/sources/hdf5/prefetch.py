@@ -88,7 +88,7 @@ class Prefetcher:
                     below += entries["at"][_may_hold(corners, chunk, box)].tolist()
                 elif box:
                     wanted = entries[_touch(corners, chunk, box)][["at", "size"]]
-                    chunks += (self._run(*own) for own in wanted.tolist())
+                    chunks += (self._run(*chunk) for chunk in wanted.tolist())
                 else:  # Leaves have nothing more to give.
                     break
             if not (level := below[: self._content.size // size]):
@@ -115,9 +115,9 @@ def _may_hold(corners: Values, chunk: Sequence[int], box: Box | None) -> Values:
     if not box:
         return np.ones(len(corners), bool)
     first = [run.start - run.start % n for run, n in zip(box, chunk, strict=True)]
-    last, own = [run.stop - 1 for run in box], corners.tolist()
-    following = [*own[1:], [sys.maxsize]]
-    return np.array([a <= last and b > first for a, b in zip(own, following, strict=True)], bool)
+    last, starts = [run.stop - 1 for run in box], corners.tolist()
+    following = [*starts[1:], [sys.maxsize]]
+    return np.array([a <= last and b > first for a, b in zip(starts, following, strict=True)], bool)
 
 
 def _listed_chunks(dataset: Any, rank: int) -> tuple[Values, Values]:

@@ -122,15 +122,15 @@ class _Hdf5Member(Member):
         return len(dataset.shape) > 1 or h5py.Dataset(self.handle).maxshape != (None,)
 
     def axis_names(self) -> tuple[str, ...]:
-        own = self._attributes
+        attributes = self._attributes
         if self.is_group or not self.attributes:
             return ()
-        if "DIMENSION_LABELS" in own:
-            names = tuple(map(str, np.ravel(own["DIMENSION_LABELS"])))
-        elif own.scales:
-            names = tuple(self._name_of(scale) if scale else "" for scale in own.scales)
+        if "DIMENSION_LABELS" in attributes:
+            names = tuple(map(str, np.ravel(attributes["DIMENSION_LABELS"])))
+        elif attributes.scales:
+            names = tuple(self._name_of(scale) if scale else "" for scale in attributes.scales)
         else:
-            names = (self.name,) if own.is_scale and self.handle.rank == 1 else ()
+            names = (self.name,) if attributes.is_scale and self.handle.rank == 1 else ()
         return names[:-1] if names and self._is_text(Hdf5Dataset(self.file, self.handle)) else names
 
     def _name_of(self, scale: Handle) -> str:
@@ -158,10 +158,10 @@ class _Hdf5Member(Member):
                 yield decode_name(name), h5o.open(self.handle, name)
 
     def coordinate(self, axis: int) -> Member | None:
-        own = self._attributes
-        if own.is_scale and self.handle.rank == 1:
+        attributes = self._attributes
+        if attributes.is_scale and self.handle.rank == 1:
             return self
-        scale = own.scales[axis] if axis < len(own.scales) else None
+        scale = attributes.scales[axis] if axis < len(attributes.scales) else None
         if not scale or Attributes(self.file, scale).is_only_a_dimension:
             return None
         return _Hdf5Member(self.file, scale, self.origin.at(self._name_of(scale)), self.parent)
@@ -205,12 +205,14 @@ def _rows(origin: ArrayOrigin, dataset: Hdf5Dataset, field: tuple[str, ...]) -> 
     coverages = functools.cache(lambda: dataset.coverages(origin))
 
     def row(position: int) -> Array:
-        own = origin.item(position)
-        with own:
+        where = origin.item(position)
+        with where:
             values = np.asarray(field_of(items[position], field), dtype)
             box = [position] * len(dataset.shape), [position + 1] * len(dataset.shape)
             gaps = () if values.size else coverages()
-            return VaryingRow(own, values, all(gap.written[gap.cells(*box)].any() for gap in gaps))
+            return VaryingRow(
+                where, values, all(gap.written[gap.cells(*box)].any() for gap in gaps)
+            )
 
     return SimpleSelection(len(items), row, many=True, listed=True)
 

@@ -6,7 +6,7 @@ that it cannot open.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import h5py
 import numpy as np
@@ -17,9 +17,7 @@ from arrayfeed.schema import Values
 from arrayfeed.sources.boxes import Box, box_shape, read_points, tiles
 from arrayfeed.sources.coverage import Coverage
 from arrayfeed.sources.faults import ArrayOrigin
-
-if TYPE_CHECKING:
-    from arrayfeed.sources.hdf5.dataset import Hdf5Dataset
+from arrayfeed.sources.hdf5.interface import OpenDataset
 
 _POINTS_AT_ONCE = 2**18
 
@@ -83,7 +81,7 @@ def _selected(space: Any, shape: Sequence[int], origin: ArrayOrigin) -> list[_Pl
 class Virtual:
     """Each *mapping* pairs some places of the dataset with as many of a source, in C order."""
 
-    def __init__(self, dataset: "Hdf5Dataset", properties: Any, origin: ArrayOrigin) -> None:
+    def __init__(self, dataset: OpenDataset, properties: Any, origin: ArrayOrigin) -> None:
         self._dataset, self._properties, self._origin = dataset, properties, origin
         self._bounds: dict[int, list[tuple[int, int]]] = {}
         self._unmapped = math.prod(dataset.shape)
@@ -96,9 +94,9 @@ class Virtual:
                     "is a virtual dataset without a fixed length, which cannot be read in a "
                     "bucket. Give it a fixed shape, or use its sources as the input."
                 )
-            own = self._own(number)
-            if count := math.prod(axis.count for axis in own):
-                self._bounds[number] = [(axis.starts[0], axis.stops[-1]) for axis in own]
+            axes = self._mapped(number)
+            if count := math.prod(axis.count for axis in axes):
+                self._bounds[number] = [(axis.starts[0], axis.stops[-1]) for axis in axes]
                 self._unmapped -= count
             else:  # The library takes a source that it cannot open for an empty one.
                 self._source(number)
@@ -107,27 +105,27 @@ class Virtual:
         """A value counts as written if a source gives it, and has written it."""
         parts = [part for number in self._bounds for part in self._written(number)]
         edges = [
-            np.unique(np.concatenate([[0, length], *(own[axis].ravel() for own in parts)]))
+            np.unique(np.concatenate([[0, length], *(piece[axis].ravel() for piece in parts)]))
             for axis, length in enumerate(self._dataset.shape)
         ]
         coverage = Coverage.between(self._origin, edges, fill)
         for part in parts:
             inside = (
-                np.searchsorted(runs.ravel(), own[:-1], "right") % 2 == 1
-                for runs, own in zip(part, edges, strict=True)
+                np.searchsorted(runs.ravel(), along[:-1], "right") % 2 == 1
+                for runs, along in zip(part, edges, strict=True)
             )
             coverage.written[np.ix_(*inside)] = True
         return coverage
 
     def _written(self, number: int) -> Iterator[list[Values]]:
         """Parts of a mapping, each as rows of (start, stop) for every axis."""
-        own, (source, origin, theirs) = self._own(number), self._source(number)
-        ours = [axis for axis in own if axis.count != 1]
+        mapped, (source, origin, theirs) = self._mapped(number), self._source(number)
+        ours = [axis for axis in mapped if axis.count != 1]
         others = [axis for axis in theirs if axis.count != 1]
         gaps = source.coverages(origin)
         if not gaps or [axis.count for axis in ours] != [axis.count for axis in others]:
             if not gaps or gaps[0].written.any():
-                yield [np.c_[axis.starts, axis.stops] for axis in own]
+                yield [np.c_[axis.starts, axis.stops] for axis in mapped]
             return
         for cell in np.argwhere(gaps[0].written).tolist():
             runs = (
@@ -138,33 +136,33 @@ class Virtual:
                 wanted = (
                     run for run, axis in zip(ordinals, theirs, strict=True) if axis.count != 1
                 )
-                yield [axis.runs(range(1) if axis.count == 1 else next(wanted)) for axis in own]
+                yield [axis.runs(range(1) if axis.count == 1 else next(wanted)) for axis in mapped]
 
     def read_into(self, values: Values, box: Box) -> None:
         if self._unmapped > 0:
             values[...] = h5py.Dataset(self._dataset.handle).fillvalue
         for number, bounds in self._bounds.items():
             if all(a < run.stop and run.start < b for run, (a, b) in zip(box, bounds, strict=True)):
-                own = self._own(number)
-                ordinals = tuple(axis.ordinals_in(run) for axis, run in zip(own, box, strict=True))
+                axes = self._mapped(number)
+                ordinals = tuple(axis.ordinals_in(run) for axis, run in zip(axes, box, strict=True))
                 if all(ordinals):
-                    sides = zip(own, ordinals, box, strict=True)
+                    sides = zip(axes, ordinals, box, strict=True)
                     at = np.ix_(*(axis.at(np.array(some)) - run.start for axis, some, run in sides))
-                    found = self._fetch(number, [axis.count for axis in own], ordinals)
+                    found = self._fetch(number, [axis.count for axis in axes], ordinals)
                     values[at] = found.reshape(
                         box_shape(ordinals) + self._dataset.type.record.shape
                     )
 
-    def _own(self, number: int) -> list[_Places]:
+    def _mapped(self, number: int) -> list[_Places]:
         space = self._properties.get_virtual_vspace(number)
         return _selected(space, self._dataset.shape, self._origin)
 
-    def _source(self, number: int) -> tuple["Hdf5Dataset", ArrayOrigin, list[_Places]]:
+    def _source(self, number: int) -> tuple[OpenDataset, ArrayOrigin, list[_Places]]:
         name = self._properties.get_virtual_filename(number)
         path = self._properties.get_virtual_dsetname(number)
         source, origin = self._dataset.open_source(name, path, self._origin)
         axes = _selected(self._properties.get_virtual_srcspace(number), source.shape, self._origin)
-        wanted = math.prod(axis.count for axis in self._own(number))
+        wanted = math.prod(axis.count for axis in self._mapped(number))
         if (
             math.prod(axis.count for axis in axes) != wanted
             or len(axes) != len(source.shape)

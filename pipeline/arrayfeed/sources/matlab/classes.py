@@ -58,25 +58,25 @@ def _only_number(node: Node | None, origin: ArrayOrigin) -> float:
     return float(values.item()) if values.size == 1 and values.dtype.kind in "biuf" else np.nan
 
 
-def _string(own: Properties) -> Node:
-    words = _matrix(own.find("any"))
-    dims = string_dims(words.open(own.origin))
+def _string(properties: Properties) -> Node:
+    words = _matrix(properties.find("any"))
+    dims = string_dims(words.open(properties.origin))
     return Matrix("string", dims, lambda at: StringArray(at, words.open(at), dims))
 
 
-def _categorical(own: Properties) -> Node:
-    codes = _matrix(own.find("codes"))
+def _categorical(properties: Properties) -> Node:
+    codes = _matrix(properties.find("codes"))
 
     def open_names(at: ArrayOrigin) -> Array:
-        return CategoryArray(at, codes.open(at), own.texts("categoryNames"), first=1)
+        return CategoryArray(at, codes.open(at), properties.texts("categoryNames"), first=1)
 
     return Matrix("categorical", codes.dims, open_names)
 
 
-def _times(matlab_class: str, name: str, own: Properties) -> Node:
+def _times(matlab_class: str, name: str, properties: Properties) -> Node:
     """Milliseconds, for a datetime since 1970 in UTC. An imaginary part adds to their precision."""
-    zone, stored = own.find("tz"), _matrix(own.find(name))
-    if zone and "UTCLeapSeconds" in small_array(zone, own.origin).ravel().tolist():
+    zone, stored = properties.find("tz"), _matrix(properties.find(name))
+    if zone and "UTCLeapSeconds" in small_array(zone, properties.origin).ravel().tolist():
         return Opaque("datetime with leap seconds")
 
     def seconds(millis: Values) -> Values:
@@ -91,41 +91,55 @@ def _times(matlab_class: str, name: str, own: Properties) -> Node:
     return Matrix(matlab_class, stored.dims, open_times)
 
 
-def _table(own: Properties) -> Node:
-    more = own.within("props")
+def _table(properties: Properties) -> Node:
+    more = properties.within("props")
     names = more.names(
         ("useVariableNames2048", "VariableNames2048"),
         ("useVariableNamesOriginal", "VariableNamesOriginal"),
     )
-    rows = own.find("rownames")
+    rows = properties.find("rownames")
     labels: dict[str, Node] = {"Row": rows} if isinstance(rows, Cell) and rows.count else {}
-    return _columns("table", own, names or own.texts("varnames"), own.number("nrows"), labels)
+    return _columns(
+        "table",
+        properties,
+        names or properties.texts("varnames"),
+        properties.number("nrows"),
+        labels,
+    )
 
 
 def _timetable(outer: Properties) -> Node:
-    own = outer.within("any")
-    names = own.names(("useVarNames2048", "varNames2048"), ("useVarNamesOrig", "varNamesOrig"))
-    axes = own.names(("useDimNames2048", "dimNames2048"), ("useDimNamesOrig", "dimNamesOrig"))
-    count, times = own.number("numRows"), own.find("rowTimes")
+    inner = outer.within("any")
+    names = inner.names(("useVarNames2048", "varNames2048"), ("useVarNamesOrig", "varNamesOrig"))
+    axes = inner.names(("useDimNames2048", "dimNames2048"), ("useDimNamesOrig", "dimNamesOrig"))
+    count, times = inner.number("numRows"), inner.find("rowTimes")
     if isinstance(times, Struct) and count >= 0:
-        times = _regular_times(own.within("rowTimes"), int(count))
-    labels = {(axes or own.texts("dimNames") or ["Time"])[0]: times} if times else {}
-    return _columns("timetable", own, names or own.texts("varNames"), count, labels)
+        times = _regular_times(inner.within("rowTimes"), int(count))
+    labels = {(axes or inner.texts("dimNames") or ["Time"])[0]: times} if times else {}
+    return _columns("timetable", inner, names or inner.texts("varNames"), count, labels)
 
 
 def _columns(
-    matlab_class: str, own: Properties, names: list[str], rows: float, labels: dict[str, Node]
+    matlab_class: str,
+    properties: Properties,
+    names: list[str],
+    rows: float,
+    labels: dict[str, Node],
 ) -> Node:
-    data = own.find("data")
+    data = properties.find("data")
     if not isinstance(data, Cell) or data.count != len(names) or not 0 <= rows < 2**53:
         return Opaque(f"{matlab_class} in a layout that is not known")
-    return MatTable(matlab_class, int(rows), names, data, labels, own.object_id)
+    return MatTable(matlab_class, int(rows), names, data, labels, properties.object_id)
 
 
-def _regular_times(own: Properties, count: int) -> Node:
+def _regular_times(properties: Properties, count: int) -> Node:
     """A timetable may hold no more than its first time, and a step or a rate."""
-    first, by_rate = _matrix(own.find("origin")), own.number("specifiedAsRate") == 1
-    start, step, rate = own.number("origin"), own.number("stepSize"), own.number("sampleRate")
+    first, by_rate = _matrix(properties.find("origin")), properties.number("specifiedAsRate") == 1
+    start, step, rate = (
+        properties.number("origin"),
+        properties.number("stepSize"),
+        properties.number("sampleRate"),
+    )
     if not by_rate and np.isnan(step):
         return Opaque("calendarDuration")
 

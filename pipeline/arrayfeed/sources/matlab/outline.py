@@ -1,22 +1,37 @@
 """A MATLAB value and all that it holds, as `inspect` shows it."""
 
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from arrayfeed.errors import InputError
 from arrayfeed.schema import MAX_NESTING
 from arrayfeed.sources.base import Entry
 from arrayfeed.sources.matlab.path import Field, Index, PathStep
-from arrayfeed.sources.matlab.tree import Cell, Matrix, Opaque, Struct, is_blank, kind, summary
+from arrayfeed.sources.matlab.tree import (
+    Cell,
+    Matrix,
+    Node,
+    Opaque,
+    Struct,
+    is_blank,
+    kind,
+    summary,
+)
 from arrayfeed.sources.outlines import SOME, compare, limited
-
-if TYPE_CHECKING:
-    from arrayfeed.sources.matlab.walk import MatValue
 
 _Above = tuple[Hashable, ...]
 
 
-def outline(value: "MatValue", name: str, path: str, above: _Above = ()) -> Iterator[Entry]:
+class Walkable(Protocol):
+    """A value from which a path can go on, such as a `MatValue`."""
+
+    @property
+    def node(self) -> Node: ...
+
+    def step(self, step: PathStep) -> "Walkable": ...
+
+
+def outline(value: Walkable, name: str, path: str, above: _Above = ()) -> Iterator[Entry]:
     """`path` is the value's label, but with `:` where it stands for many."""
     node, depth = value.node, len(above)
     if isinstance(node, Matrix):
@@ -42,20 +57,20 @@ def outline(value: "MatValue", name: str, path: str, above: _Above = ()) -> Iter
             yield from compare(node.within_reach, element, nested=":" in path)
 
 
-def _below(value: "MatValue", step: PathStep, suffix: str, path: str, above: _Above) -> list[Entry]:
+def _below(value: Walkable, step: PathStep, suffix: str, path: str, above: _Above) -> list[Entry]:
     try:
         return limited(outline(value.step(step), suffix, path + suffix, above), len(above))
     except InputError as error:
         return [Entry.unread(suffix, f"cannot be read: {error}", len(above))]
 
 
-def _fields(value: "MatValue", colon: str, path: str, above: _Above) -> Iterator[Entry]:
+def _fields(value: Walkable, colon: str, path: str, above: _Above) -> Iterator[Entry]:
     assert isinstance(value.node, Struct)
     for field in (Field(name, is_literal=True) for name in value.node.fields()):
         yield from _below(value, field, f"{colon}{field}", path, above)
 
 
-def _cell(value: "MatValue", cell: Cell, path: str, above: _Above) -> Iterator[Entry]:
+def _cell(value: Walkable, cell: Cell, path: str, above: _Above) -> Iterator[Entry]:
     """One outline for all its elements, unless the first few are of different classes."""
     steps = [Index.of_element(True, index) for index in range(min(cell.count, SOME))]
     items = [value.step(step) for step in steps]

@@ -113,11 +113,11 @@ class _Elements(Selection):
 
     def _subscripts(self, position: int) -> list[int]:
         index, within = self._locate(position)
-        own = [int(n) for n in np.unravel_index(index, self._grid[::-1] or 1)]
+        subscripts = [int(n) for n in np.unravel_index(index, self._grid[::-1] or 1)]
         if self._ends is not None:
             with suppress(InputError):  # Reading that position raises it.
-                own += self._inner(index)._subscripts(within)
-        return own
+                subscripts += self._inner(index)._subscripts(within)
+        return subscripts
 
     def _locate(self, position: int) -> tuple[int, int]:
         """The element that holds an array, and the array's position within that."""

@@ -191,7 +191,7 @@ def summary(node: Node) -> str:
         return "function handle" if is_handle else f"MATLAB object ({node.matlab_class})"
     size = "×".join(map(str, node.size if isinstance(node, MatTable) else node.dims))
     if isinstance(node, Matrix):
-        return f"{size} {'sparse ' * node.is_sparse}{node.matlab_class}"
+        return f"{size} {'sparse ' if node.is_sparse else ''}{node.matlab_class}"
     return f"{size} {kind(node)}"
 
 

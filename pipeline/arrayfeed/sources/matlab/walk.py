@@ -51,8 +51,8 @@ class Picked:
             return self.places[0][number]
         chosen = []
         for places in self.places:
-            number, own = divmod(number, len(places))
-            chosen.append(places[own])
+            number, along = divmod(number, len(places))
+            chosen.append(places[along])
         return flat_index(chosen[::-1], self.dims[::-1])
 
 
@@ -97,7 +97,7 @@ class MatValue:
             raise self.origin.error(
                 f"is a {summary(container)}, which has no element {step}. Indices start at 1."
             )
-        if any(isinstance(own, list) and len(set(own)) < len(own) for own in places):
+        if any(isinstance(index, list) and len(set(index)) < len(index) for index in places):
             raise self.origin.error(
                 f"has an element that {step} names twice, so it could be in two splits. Name it "
                 "once."

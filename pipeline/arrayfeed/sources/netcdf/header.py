@@ -73,7 +73,7 @@ class _HeaderParser(netcdf_file):
         attributes, variables = _renamed(self._read_att_array()), {}
         self.read(4)  # The tag of the list of variables.
         for _ in range(self._unpack_int()):
-            name, axes, shape, own, _, _, dtype, offset, _ = self._read_var()
+            name, axes, shape, of_variable, _, _, dtype, offset, _ = self._read_var()
             lengths = tuple(records if n is None else n for n in shape)
             if None in shape[1:]:
                 raise ValueError(f"{name} has the shape {lengths}")
@@ -81,7 +81,7 @@ class _HeaderParser(netcdf_file):
                 tuple(map(_utf8, axes)),
                 lengths,
                 np.dtype(dtype),
-                _renamed(own),
+                _renamed(of_variable),
                 int(offset),
                 None in shape,
             )

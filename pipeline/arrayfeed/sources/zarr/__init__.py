@@ -1,24 +1,10 @@
 """Zarr 2 and 3, as a folder or a zip. The library is imported only once an input needs it."""
 
-import posixpath
-import zipfile
-
 from arrayfeed.sources.base import FolderFormat, Format, OpenOptions, Source
 from arrayfeed.sources.faults import Damage
 from arrayfeed.sources.streams import FileBytes
+from arrayfeed.sources.zarr.markers import MARKERS, top_of
 from arrayfeed.sources.zips import MEMBER, list_members
-
-MARKERS = ("zarr.json", ".zgroup", ".zarray")
-
-
-def top_of(members: list[zipfile.ZipInfo]) -> str | None:
-    """The folder within a zip that holds the one store: none, unless a folder was zipped."""
-    names = (posixpath.split(member.filename) for member in members)
-    folders = sorted({folder for folder, name in names if name in MARKERS}, key=len)
-    is_one = folders and all(
-        f"/{own}/".startswith(f"/{folders[0]}".rstrip("/") + "/") for own in folders
-    )
-    return folders[0] if is_one else None
 
 
 def _is_zipped(file: FileBytes) -> bool:

@@ -51,7 +51,7 @@ def _in_shard(
 ) -> Values:
     """Whether it has each of its chunks. Its index holds an offset and a length for each."""
     options = metadata["codecs"][0]["configuration"]
-    codecs = {own["name"]: own.get("configuration", {}) for own in options["index_codecs"]}
+    codecs = {codec["name"]: codec.get("configuration", {}) for codec in options["index_codecs"]}
     length = 16 * math.prod(within)
     whole = length + 4 * ("crc32c" in codecs)
     part = slice(0, whole) if options.get("index_location") == "start" else slice(-whole, None)

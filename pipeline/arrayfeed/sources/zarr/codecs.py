@@ -36,8 +36,10 @@ def with_bounded_codecs(metadata: dict[str, Any], limit: int) -> dict[str, Any]:
 
     changed = dict(metadata)
     for key in ("compressor", "filters", "codecs"):
-        if own := metadata.get(key):
-            changed[key] = list(map(bounded, own)) if isinstance(own, list) else bounded(own)
+        if settings := metadata.get(key):
+            changed[key] = (
+                list(map(bounded, settings)) if isinstance(settings, list) else bounded(settings)
+            )
     return changed
 
 

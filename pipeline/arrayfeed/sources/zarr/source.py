@@ -39,9 +39,9 @@ from arrayfeed.sources.faults import ArrayOrigin, Damage
 from arrayfeed.sources.groups.member import Member
 from arrayfeed.sources.groups.source import GroupSource
 from arrayfeed.sources.names import natural_key
-from arrayfeed.sources.zarr import MARKERS
 from arrayfeed.sources.zarr.chunks import find_chunks
 from arrayfeed.sources.zarr.codecs import with_bounded_codecs
+from arrayfeed.sources.zarr.markers import MARKERS
 from arrayfeed.sources.zarr.stores import ReadOnlyStore
 
 _XARRAY_AXES = "_ARRAY_DIMENSIONS"

@@ -76,8 +76,8 @@ class Borders(Ordered):
             reached = before[..., np.newaxis] + np.cumsum(counts, axis=-1)
             chosen = (reached >= np.maximum(ranks, 1)[..., np.newaxis]).argmax(axis=-1)
             low, high, through, inside = (
-                np.take_along_axis(own, chosen[..., np.newaxis], -1)[..., 0]
-                for own in (lows, highs, reached, counts)
+                np.take_along_axis(array, chosen[..., np.newaxis], -1)[..., 0]
+                for array in (lows, highs, reached, counts)
             )
             before = through - inside
             if (low == high).all():

@@ -49,7 +49,8 @@ class Address(NamedTuple):
 
     def url(self, key: str) -> str:
         """Of another object in the bucket, reached in the same way."""
-        return f"{self.scheme}://{self.access}{'@' * bool(self.access)}{self.bucket}/{key}"
+        access = f"{self.access}@" if self.access else ""
+        return f"{self.scheme}://{access}{self.bucket}/{key}"
 
 
 class BucketDriver(ABC):
@@ -173,7 +174,7 @@ def _failure(url: str, status: int | None, error: Exception) -> OSError:
     detail = " ".join(str(error).split()) or type(error).__name__
     if status in (401, 403):
         at = Address.of(url)
-        public, paid = (at._replace(access=own).url("") for own in (ANONYMOUS, REQUESTER_PAYS))
+        public, paid = (at._replace(access=mode).url("") for mode in (ANONYMOUS, REQUESTER_PAYS))
         advice = f"; a public bucket is {public}, and one that charges its readers {paid}"
         advice = f"{advice * (not at.access)}; docs/buckets.md explains credentials"
         return OSError(errno.EACCES, f"Permission denied ({detail}){advice}", url)

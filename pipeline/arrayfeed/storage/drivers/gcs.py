@@ -42,8 +42,10 @@ class GcsDriver(BucketDriver):
             options["token"] = "anon"
         elif accounts := flags.get("impersonate_service_account"):
             *delegates, target = accounts.split(",")
-            own, _ = google.auth.default(_SCOPES)
-            options["token"] = impersonated_credentials.Credentials(own, target, _SCOPES, delegates)
+            credentials, _ = google.auth.default(_SCOPES)
+            options["token"] = impersonated_credentials.Credentials(
+                credentials, target, _SCOPES, delegates
+            )
         files = GCSFileSystem(**options | UNCACHED)
         if mode == REQUESTER_PAYS:
             files.requester_pays = project or flags.get("project") or files.project

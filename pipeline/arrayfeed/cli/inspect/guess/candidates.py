@@ -107,7 +107,13 @@ class Candidate:
         """Its values, if it is a vector, or one value in each of many arrays."""
         if self.rank == 0:
             found = [seen.values for seen in self.seen.values()]
-            return np.array([own.item() for own in found if own is not None and own.size])
+            return np.array(
+                [
+                    candidate.item()
+                    for candidate in found
+                    if candidate is not None and candidate.size
+                ]
+            )
         return self.start.ravel() if self.rank == 1 and self.start is not None else None
 
     @cached_property
@@ -115,7 +121,8 @@ class Candidate:
         """False only if all of several arrays are known to be the same."""
         found = [seen.values for seen in self.seen.values()]
         return any(
-            own is None or str(own.tolist()) != str(np.asarray(found[0]).tolist()) for own in found
+            candidate is None or str(candidate.tolist()) != str(np.asarray(found[0]).tolist())
+            for candidate in found
         )
 
     @cached_property

@@ -100,7 +100,9 @@ class Guesser:
                 self._failure = self._failure or error
                 continue
             unused = [
-                own for name, own in self._spellings.items() if spellings and name not in spellings
+                spelled
+                for name, spelled in self._spellings.items()
+                if spellings and name not in spellings
             ]
             return Guess(cut, uses, draft, files, spellings, unused)
         return None
@@ -114,7 +116,9 @@ class Guesser:
         else:
             every = [use for use in every if _has_split(use.candidate)]
             fewer = [
-                {n: own for n, own in given.items() if n != out} for out in given if out != TRAIN
+                {n: of_split for n, of_split in given.items() if n != out}
+                for out in given
+                if out != TRAIN
             ]
             choices = [given, *fewer, *[{TRAIN: given[TRAIN]}] * (len(given) > 2)]
         lead, *others = every
@@ -140,9 +144,15 @@ def _compared(input_: GuessedInput, inputs: Sequence[GuessedInput]) -> list[Inpu
     """A few files from all over, and the odd ones. Possible partners compare the same places."""
     alike = [other for other in inputs if len(other.files) == len(input_.files)]
     listed = {
-        own: list(own.outlines if own.has_strays or not alike[1:] else own.files) for own in alike
+        option: list(option.outlines if option.has_strays or not alike[1:] else option.files)
+        for option in alike
     }
-    odd = {n for own in alike for n, file in enumerate(listed[own]) if file.path in own.odd_files}
+    odd = {
+        n
+        for option in alike
+        for n, file in enumerate(listed[option])
+        if file.path in option.odd_files
+    }
     places = {*spread(len(listed[input_]), FILES_COMPARED), *odd}
     return [file for n, file in enumerate(listed[input_]) if n in places]
 

@@ -33,7 +33,9 @@ class Use:
         shapes = (
             self.candidate.shapes if self.axes else (s.shape for s in self.candidate.seen.values())
         )
-        return all(n == 1 for own in shapes for axis, n in enumerate(own) if axis not in self.axes)
+        return all(
+            n == 1 for shape in shapes for axis, n in enumerate(shape) if axis not in self.axes
+        )
 
 
 @dataclass(frozen=True)
@@ -237,7 +239,7 @@ def _matching_axes(one: Candidate, cut: Cut) -> Axes | None:
         named = len(one.entry.axes) == rank and len(lead.entry.axes) == len(lead.shape)
         if named and [one.entry.axes[n] for n in axes] != [lead.entry.axes[n] for n in cut.axes]:
             continue
-        if all(lengths(own, axes) == lengths(theirs, cut.axes) for own, theirs in pairs):
+        if all(lengths(ours, axes) == lengths(theirs, cut.axes) for ours, theirs in pairs):
             return axes
     return None
 

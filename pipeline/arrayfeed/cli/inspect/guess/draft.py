@@ -24,7 +24,10 @@ class Draft:
         return section
 
     def plain(self) -> dict[str, Any]:
-        return {k: own.plain() if isinstance(own, Draft) else own for k, own in self.fields.items()}
+        return {
+            k: content.plain() if isinstance(content, Draft) else content
+            for k, content in self.fields.items()
+        }
 
     def lines(self) -> Iterator[str]:
         for key, value in self.fields.items():
@@ -40,7 +43,7 @@ class Draft:
 def flow(value: Any) -> str:
     """YAML on one line. The escapes that `printable_name` adds later are YAML's too."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{flow(key)}: {flow(own)}" for key, own in value.items()) + "}"
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(flow, value))}]"
     is_plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z_/][\w/.-]*", value)

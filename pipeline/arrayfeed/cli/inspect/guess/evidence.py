@@ -125,7 +125,7 @@ def _axis(cut: Cut) -> float:
 
 def _rows(cut: Cut, candidates: Sequence[Candidate]) -> float:
     scalars = (one.vector for one in candidates if not one.rank and one.is_whole)
-    sizes = [int(own[0]) for own in scalars if own is not None and len(own)]
+    sizes = [int(scalar[0]) for scalar in scalars if scalar is not None and len(scalar)]
     count = cut.lead.shape[cut.axes[0]]
     are_pixels = any(a * b == count and min(a, b) > 3 for a, b in itertools.combinations(sizes, 2))
     # Beside times alone, the other axis of a matrix counts trials. With places, it is a field.

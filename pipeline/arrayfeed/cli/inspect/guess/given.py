@@ -38,25 +38,30 @@ def find_splits(names: Iterable[str], key: Callable[[str], str] = str) -> GivenS
     known = {spelling: _keys(some, spelling, key) for spelling in _cased(_SPELLINGS[TRAIN])}
     for name in some:
         for split, spelling, open_ in _readings(name):
-            found = [own for own, keys in known.items() if key(open_) in keys]
+            found = [label for label, keys in known.items() if key(open_) in keys]
             # X and Xte: the training variable has no mark at all.
             if not found and key is str and open_.replace(SPLIT_PLACEHOLDER, "") in names:
                 found = [""]
-            votes.update((own, split, spelling) for own in found)
+            votes.update((match, split, spelling) for match in found)
     if not votes:
         return GivenSplits()
     ranked = sorted(votes, key=lambda one: (bool(one[0]), votes[one]), reverse=True)
     train, others = ranked[0][0], dict[str, str]()
-    for own, split, spelling in ranked:
-        if own == train:
+    for rank, split, spelling in ranked:
+        if rank == train:
             others.setdefault(split, spelling)
     spellings = {TRAIN: train, **{split: others[split] for split in _HELD_OUT if split in others}}
-    held = {name: _generic(name, own) for own in others.values() for name in names if own in name}
+    held = {
+        name: _generic(name, option)
+        for option in others.values()
+        for name in names
+        if option in name
+    }
     held_keys = set(map(key, held.values()))
     if train:
         marked = {name: _generic(name, train) for name in names if train in name}
     else:
-        marked = {own.replace(SPLIT_PLACEHOLDER, ""): own for own in held.values()}
+        marked = {group.replace(SPLIT_PLACEHOLDER, ""): group for group in held.values()}
     generic = {
         name: marked[name]
         for name in names
@@ -64,7 +69,7 @@ def find_splits(names: Iterable[str], key: Callable[[str], str] = str) -> GivenS
         and (len(train) > 3 or name.endswith(train) or key(marked[name]) in held_keys)
     }
     keys = set(map(key, generic.values()))
-    held_out = frozenset(name for name, own in held.items() if key(own) in keys)
+    held_out = frozenset(name for name, group in held.items() if key(group) in keys)
     return GivenSplits(spellings, generic, held_out - generic.keys())
 
 
@@ -78,7 +83,9 @@ def _generic(name: str, spelling: str) -> str:
 
 
 def _cased(spellings: Iterable[str]) -> list[str]:
-    return [form for own in spellings for form in (own, own.title(), own.upper())]
+    return [
+        form for spelling in spellings for form in (spelling, spelling.title(), spelling.upper())
+    ]
 
 
 def _keys(names: list[str], spelling: str, key: Callable[[str], str]) -> set[str]:

@@ -55,18 +55,22 @@ class GuessedInput:
     def odd_files(self) -> set[str]:
         """For each array of the first file, one that lacks it or has it in another type."""
         arrays = {
-            file.path: {(re.sub(r"\d+", "#", e.path or ""), without_sizes(e.summary)) for e in own}
-            for file, own in self.outlines.items()
+            file.path: {
+                (re.sub(r"\d+", "#", e.path or ""), without_sizes(e.summary)) for e in outline
+            }
+            for file, outline in self.outlines.items()
         }
         first = next(iter(arrays.values()))
-        return set({lost: path for path, own in arrays.items() for lost in first - own}.values())
+        return set(
+            {lost: path for path, array in arrays.items() for lost in first - array}.values()
+        )
 
     @property
     def name(self) -> str:
         """What sets these files apart from the others."""
         folder, name = posixpath.split(self.patterns[0])
-        own = without_extension(name)
-        return own if words.words_in(own) or len(self.files) == 1 else posixpath.basename(folder)
+        stem = without_extension(name)
+        return stem if words.words_in(stem) or len(self.files) == 1 else posixpath.basename(folder)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +88,7 @@ def group_files(patterns: Sequence[str], files: Sequence[InputFile]) -> Grouping
     marked = {top + name for name in (*given.generic, *given.held_out)}
     if 2 * sum(file.size for file in files if file.path in marked) < sum(f.size for f in files):
         given = GivenSplits()  # They hold no more than, say, the indexes of each split.
-    generic = {top + name: top + own for name, own in given.generic.items()}
+    generic = {top + name: top + array for name, array in given.generic.items()}
     overview = look_over([file for file in files if not generic or file.path in generic])
     grouper = _Grouper(files, generic, given.spellings.get(TRAIN, ""), top)
     kinds = grouper.kinds(
@@ -120,11 +124,11 @@ class _Grouper:
         """Files are of one kind if each has the other's largest array."""
         kinds: list[tuple[list[object], dict[InputFile, tuple[Entry, ...]], str]] = []
         for file, format_, outline in opened:
-            if not (own := self._arrays(file, outline)):
+            if not (arrays := self._arrays(file, outline)):
                 continue
-            alike = (kind for kind in kinds if own[0] in kind[0] and kind[0][0] in own)
+            alike = (kind for kind in kinds if arrays[0] in kind[0] and kind[0][0] in arrays)
             if (kind := next(alike, None)) is None:
-                kinds.append(kind := (own, {}, format_))
+                kinds.append(kind := (arrays, {}, format_))
             kind[1][file] = outline
         return [
             GuessedInput(
@@ -154,7 +158,7 @@ class _Grouper:
         self, kind: GuessedInput, whole: Sequence[str] | None, opened: set[str], bad: set[str]
     ) -> GuessedInput:
         """With the first patterns that take its files and no other that was opened."""
-        own = {file.path for file in kind.files}
+        of_kind = {file.path for file in kind.files}
         paths = [self.generic.get(file.path, file.path) for file in kind.files]
         numbered = [self.top + re.sub(r"\d+", "*", path.removeprefix(self.top)) for path in paths]
         options: list[Sequence[str]] = [whole] if whole else []
@@ -165,9 +169,9 @@ class _Grouper:
         for patterns in options:
             files = self.files if patterns is whole else self._listed(patterns)
             taken = {file.path for file in files}
-            if own <= taken:
+            if of_kind <= taken:
                 found = replace(kind, patterns=patterns, files=files, has_strays=bool(taken & bad))
-                if not taken & (opened - own):
+                if not taken & (opened - of_kind):
                     return found
                 stray = stray or replace(found, has_strays=True)
         return stray or replace(kind, patterns=paths)

@@ -45,7 +45,7 @@ def find_candidates(
         for entry in filter(largest.__contains__, entries):
             found += looker.candidates(entry, generic.get(entry.path or ""))
         vectors = {one.shape for one in found if one.rank == 1 and not one.many}
-        return [own for one in found for own in looker.as_columns(one, vectors) or [one]]
+        return [column for one in found for column in looker.as_columns(one, vectors) or [one]]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ class _Looker:
         name, *rest = re.split(r"(?<=.)(?=[./({])", path, maxsplit=1)
         options = [name, re.sub(r"\d+", "*", name)]
         stem = without_extension(next(iter(self.input_.outlines)).path.rpartition("/")[2])
-        options += ["/" * name.startswith("/") + "*"] * (name.strip("/").lower() == stem.lower())
+        if name.strip("/").lower() == stem.lower():
+            options.append("/*" if name.startswith("/") else "*")
         return ["".join([option, *rest]) for option in dict.fromkeys(options)]
 
     def _look(self, entry: Entry, path: str) -> Candidate | None:
@@ -103,7 +104,7 @@ class _Looker:
         except UsageError:
             return None
         typed = [(array, seen) for array, seen in arrays.values() if not array.untyped]
-        filled = [own for own in typed if 0 not in own[1].shape]
+        filled = [array for array in typed if 0 not in array[1].shape]
         if not filled or len({(array.dtype, len(array.shape)) for array, _ in typed}) > 1:
             return None
         first = filled[0][0]
@@ -118,7 +119,7 @@ class _Looker:
         except UsageError as error:
             self.failures.append(str(error))
             return None
-        packings = [own for array, _ in typed for own in array.packings]
+        packings = [packing for array, _ in typed for packing in array.packings]
         return Candidate(
             self.input_,
             path,
@@ -129,8 +130,8 @@ class _Looker:
             selections[0].many,
             gaps,
             selections[0].listed or (selections[0].many and "tf.data" in self.input_.format),
-            any(isinstance(own, CfPacking) and own.changes_values for own in packings),
-            next((own.coding for own in packings if own.is_ambiguous), ""),
+            any(isinstance(packing, CfPacking) and packing.changes_values for packing in packings),
+            next((packing.coding for packing in packings if packing.is_ambiguous), ""),
             None if self.input_.is_matlab else first.compressed_axis,
             start,
         )

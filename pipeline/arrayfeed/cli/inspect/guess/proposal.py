@@ -31,7 +31,9 @@ class Proposal:
         stacks = _stacked(uses)
         if not (cut.lead.has_gaps or any(use.each for use in uses) or self._inputs[1:]):
             places = {entry: place for place, entry in enumerate(cut.lead.input_.outline)}
-            stacks.sort(key=lambda own: (places[own[0].candidate.entry], own[0].candidate.path))
+            stacks.sort(
+                key=lambda stack: (places[stack[0].candidate.entry], stack[0].candidate.path)
+            )
         self._features = dict(zip(_names(stacks), stacks, strict=True))
         self._names = {stack[0].candidate: name for name, stack in self._features.items()}
 
@@ -40,7 +42,7 @@ class Proposal:
         if not self._inputs[1:]:
             config.put("input", self._filled(self._inputs[0].patterns))
         config.put("output", output, "from this file's folder")
-        if any(own.has_strays for own in self._inputs):
+        if any(source.has_strays for source in self._inputs):
             config.put("on_error", "skip", "guess: some files are damaged, or unlike the others")
         elif cut.lead.has_gaps and not cut.where:
             config.put("on_error", "skip", f"guess: some elements lack {cut.lead.path}")
@@ -96,13 +98,13 @@ class Proposal:
         lengths = [one.run_lengths for one in cut.ids]
         if cut.ends and cut.ends.vector is not None:
             lengths.append(np.diff(cut.ends.vector, prepend=0))
-        most = min([most, *(max(2, int(np.median(own)) // 4) for own in lengths)])
+        most = min([most, *(max(2, int(np.median(length)) // 4) for length in lengths)])
         return 1 << min(most, LONGEST_WINDOW).bit_length() - 1
 
     def _recordings(self, config: Draft) -> None:
         cut = self.cut
         paths = {"ends": [cut.ends.path] if cut.ends else [], "by": [one.path for one in cut.ids]}
-        if stated := {key: self._filled(own) for key, own in paths.items() if own}:
+        if stated := {key: self._filled(value) for key, value in paths.items() if value}:
             config.put("recordings", stated, "guess: several recordings lie end to end")
         if cut.time:
             config.put("time", self._filled([cut.time.path]), "guess: the time of each place")
@@ -121,7 +123,7 @@ class Proposal:
         use, one = stack[0], stack[0].candidate
         if self._inputs[1:]:
             feature.put("input", self._filled(one.input_.patterns), "guess: paired with the others")
-        path = self._filled([own.candidate.path for own in stack])
+        path = self._filled([member.candidate.path for member in stack])
         if use.each == "file":
             feature.put("from", {"path": path}, "guess: one value for each file")
         elif path:
@@ -141,7 +143,7 @@ class Proposal:
         is_single = self._is_step_label(use) or (use.is_scalar and not is_windowed)
         if stack[1:]:
             if use.sample:
-                feature.put("shape", [*[self._size] * self.cut.windowed, -1])
+                feature.put("shape", [self._size, -1] if self.cut.windowed else [-1])
         elif is_single and is_windowed:
             feature.put(
                 "take", {"axis": 0, "index": self._size // 2}, "guess: the label at the centre"
@@ -155,7 +157,7 @@ class Proposal:
         count = math.prod(one.shape[axis] for axis in use.axes)
         names = ", ".join(one.entry.axes[axis] for axis in use.axes if axis < len(one.entry.axes))
         noun = "value" if use.each else "place" if self.cut.windowed else "sample"
-        return f"guess: {counted(count, noun)} of {sample}" + f", along {names}" * bool(names)
+        return f"guess: {counted(count, noun)} of {sample}" + (f", along {names}" if names else "")
 
     def _label_of_each_file(self, features: Draft) -> None:
         input_, pattern = self.cut.lead.input_, self._subject_pattern
@@ -187,7 +189,9 @@ class Proposal:
             split = config.section("split", "guess: as the names give them")
             split.put("method", "given")
             split.put("names", list(self.spellings))
-            if spelled := {name: own for name, own in self.spellings.items() if name != own}:
+            if spelled := {
+                name: spelling for name, spelling in self.spellings.items() if name != spelling
+            }:
                 split.put("spelled", spelled)
             if VAL not in self.spellings and not self.cut.windowed:
                 split.hints.append("carve: {from: train, val: 0.1}")
@@ -213,8 +217,9 @@ class Proposal:
 
 def _described(stack: Sequence[Use]) -> str:
     one = stack[0].candidate
-    arrays = f"{one.counts[0]:,} of " * one.many + f"{len(stack)} columns of " * bool(stack[1:])
-    return f"{arrays}{one.dtype} {format_shape(one.shape)}"
+    arrays = f"{one.counts[0]:,} of " if one.many else ""
+    columns = f"{len(stack)} columns of " if stack[1:] else ""
+    return f"{arrays}{columns}{one.dtype} {format_shape(one.shape)}"
 
 
 def _likely_steps(one: Candidate, is_single: bool) -> list[str]:

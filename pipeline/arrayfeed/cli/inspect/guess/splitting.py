@@ -75,7 +75,9 @@ def subject_in_names(files: Sequence[InputFile]) -> str | None:
         # With the slash, it sees the folders' names too.
         pattern = f"(?i)(?:^|[/_-]){word}[_-]?([0-9]+)"
         found = [re.search(pattern, file.name) for file in files]
-        if all(found) and len(FRACTIONS) <= len({own[1] for own in found if own}) < len(files):
+        if all(found) and len(FRACTIONS) <= len({option[1] for option in found if option}) < len(
+            files
+        ):
             return pattern
     return None
 

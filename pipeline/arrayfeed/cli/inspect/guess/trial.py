@@ -21,16 +21,18 @@ def try_draft(draft: Draft, *, opened: Collection[str], thorough: bool) -> set[s
     config = load_config(draft.plain(), accept=_LEFT_TO_THE_RUN)
     file_sets = list_file_sets(config)
     by_split: dict[str | None, list[FileSet]] = {}
-    for own in sorted(file_sets, key=lambda own: own.files[0].path not in opened):
-        by_split.setdefault(own.split, []).append(own)
+    for file_set in sorted(file_sets, key=lambda file_set: file_set.files[0].path not in opened):
+        by_split.setdefault(file_set.split, []).append(file_set)
     if thorough:
-        some = [own for alike in by_split.values() for own in alike[:FILES_IN_EACH_SPLIT]]
+        some = [file_set for alike in by_split.values() for file_set in alike[:FILES_IN_EACH_SPLIT]]
         catalog = survey(config, some, trial=True)
         catalog.first_types()
         for infos in catalog.infos:
             for info, reference in zip(infos, catalog.references, strict=False):
                 if info.type:
                     reference.check(info.type, info.label)
-        if {own.split for own, n in zip(some, catalog.counts, strict=True) if n} != by_split.keys():
+        if {
+            file_set.split for file_set, n in zip(some, catalog.counts, strict=True) if n
+        } != by_split.keys():
             raise UsageError("One of the splits would have no sample.")
-    return {file.path for own in file_sets for file in own.files}
+    return {file.path for file_set in file_sets for file in file_set.files}

@@ -9,16 +9,16 @@ from arrayfeed.config.conditions import satisfies
 from arrayfeed.config.model import Condition
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import axes_in, sample_axes
-from arrayfeed.inputs.column_info import Excuse
+from arrayfeed.inputs.column_info import IsUnwanted
 from arrayfeed.inputs.columns import Column
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.places import ArrayPlaces
 
 
-def excuse_by(
+def unwanted_elements(
     where: Mapping[str, Condition], columns: Sequence[Column], select: Callable[[int], Selection]
-) -> Excuse:
+) -> IsUnwanted:
     """Nothing is read until an element fails. `select` gives the arrays of a column, by number.
 
     Only a feature with one value for each element can speak for one: it is in each of the elements,
@@ -36,13 +36,15 @@ def excuse_by(
         return _kept(where, columns[number], selected(number), selected(number)[0])
 
     def drops(number: int, elements: int, position: int) -> bool:
-        own = selected(number)
-        if own.many and len(own) == elements:
-            kept = _kept(where, columns[number], own, own[position])
+        arrays = selected(number)
+        if arrays.many and len(arrays) == elements:
+            kept = _kept(where, columns[number], arrays, arrays[position])
             return len(kept) == 1 and not kept[0]
-        return not own.many and len(kept := kept_of_all(number)) == elements and not kept[position]
+        return (
+            not arrays.many and len(kept := kept_of_all(number)) == elements and not kept[position]
+        )
 
-    def excuse(selection: Selection, position: int) -> bool:
+    def is_unwanted(selection: Selection, position: int) -> bool:
         for number in deciding if selection.many else ():
             try:
                 if drops(number, len(selection), position):
@@ -51,7 +53,7 @@ def excuse_by(
                 continue
         return False
 
-    return excuse
+    return is_unwanted
 
 
 def _kept(
