@@ -16,14 +16,15 @@ import psutil
 ROOT = Path(__file__).parent.parent
 ARRAYFEED = [str(Path(sys.executable).with_name("arrayfeed"))]
 PYTHON = [sys.executable, "-m"]
-_SAMPLE_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.5
+"""Reading a large process's share of its pages takes several milliseconds."""
 
 
 @dataclass(frozen=True)
 class Measured:
     seconds: float
     peak_bytes: int
-    """Resident memory, summed over the processes. Shared libraries count once for each."""
+    """Resident memory, summed over the processes. On Linux, pages that they share count once."""
     stdout: str
 
 
@@ -36,7 +37,7 @@ def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
         while status is None:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                most = max(most, sum(member.memory_info().rss for member in family))
+                most = max(most, sum(map(_memory, family)))
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 status = process.wait(_SAMPLE_SECONDS)
         elapsed = time.perf_counter() - start
@@ -45,6 +46,10 @@ def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
         if status != expected_status:
             raise SystemExit(f"{command} ended with status {status}:\n{log.read()[-3000:]}")
         return Measured(elapsed, most, out.read())
+
+
+def _memory(process: psutil.Process) -> int:
+    return int(process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss)
 
 
 def seconds(runs: Sequence[Measured]) -> float:

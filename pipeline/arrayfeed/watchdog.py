@@ -93,6 +93,7 @@ def _follow_progress() -> None:
 
 
 def _positions() -> list[object]:
+    """A variable with all the frames would hold its own too, and that cycle keeps their arrays."""
     threads = {file.thread for file in list(_open_files) if file.timed_bytes is not None}
-    frames = sys._current_frames().items()
-    return [(frame, frame.f_lasti) for thread, frame in frames if thread in threads]
+    frames = [sys._current_frames().get(thread) for thread in threads]
+    return [(frame, frame.f_lasti) for frame in frames if frame]

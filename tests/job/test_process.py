@@ -1,11 +1,14 @@
 """The processes of a run: their work, their open files, and how they end."""
 
+import gc
 import json
 import os
 import resource
 import subprocess
 import tempfile
+import threading
 import time
+import weakref
 
 import h5py
 import numpy as np
@@ -71,7 +74,7 @@ def test_bad_input_in_a_worker_is_reported_as_such(tmp_path, files):
 
 
 @pytest.mark.parametrize(
-    ("cores", "gigabytes", "expected"), [(64, 256, 64), (64, 9, 32), (8, 1, 1)]
+    ("cores", "gigabytes", "expected"), [(64, 256, 64), (64, 11, 32), (8, 1, 1)]
 )
 def test_the_pool_has_every_core_that_memory_allows(monkeypatch, cores, gigabytes, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
@@ -285,3 +288,18 @@ def test_a_slow_disk_and_a_long_healthy_read_are_left_alone(tmp_path, impatient)
         print("alive")
     """
     assert run_python(code, tmp_path / "a.h5") == "alive\n"
+
+
+def test_the_watchdog_keeps_no_array_of_the_thread_that_it_looks_at():
+    def work():
+        array = np.zeros(3)
+        with watchdog.reading("a.h5", timed_bytes=0):
+            (looking := threading.Thread(target=watchdog._positions)).start()
+            looking.join()
+        return weakref.ref(array)
+
+    gc.disable()
+    try:
+        assert work()() is None
+    finally:
+        gc.enable()

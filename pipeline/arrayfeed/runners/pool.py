@@ -27,7 +27,7 @@ _Result = TypeVar("_Result")
 
 REPLACE_ME = 75
 """The exit status by which a worker asks the supervisor for a successor."""
-_LIBRARY_BYTES, _WORKER_BYTES = 2**30, 192 * 2**20
+_LIBRARY_BYTES, _WORKER_BYTES = 2**30, 256 * 2**20
 """The memory that all processes share, and what each worker needs besides its task's samples."""
 
 
