@@ -83,3 +83,16 @@ def test_thousands_of_files_are_planned_and_a_bad_one_is_named(tmp_path):
     (tmp_path / "in/2050.npy").write_text("<html>")
     with pytest.raises(arrayfeed.ArrayfeedError, match=r"2050\.npy.*(HTML|web page)"):
         build(tmp_path, features, input="in", output="other")
+
+
+@pytest.mark.slow
+def test_all_processes_of_a_run_share_one_import_of_each_library(tmp_path):
+    np.savez_compressed(tmp_path / "x.npz", x=X)
+    features = {"x": {"path": "x", "sample_axis": 0, "steps": ["standardize"]}}
+    config = {"input": "x.npz", "output": "out", "features": features, "split": {"folds": 2}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    done = command("run", "config.yaml", "--debug", cwd=tmp_path, env=environment)
+    imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
+    assert done.returncode == 0
+    assert (imported.count("tensorflow"), imported.count("apache_beam")) == (1, 1)

@@ -20,9 +20,9 @@ from arrayfeed.job.step_checks import check_labels, check_padding, to_check_for_
 from arrayfeed.progress import Progress
 from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.sizes import GRAPH_BATCH_BYTES, peak_growth, working_bytes
+from arrayfeed.samples.sizes import peak_growth, working_bytes
 from arrayfeed.samples.spans import choose_spans
-from arrayfeed.samples.table import Table
+from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.samples.timeline import write_timeline
 from arrayfeed.schema import FeatureType
 from arrayfeed.splits.dealing import Dealer, Dealt
@@ -180,6 +180,6 @@ def _write_plan(
         skipped_inputs=len(scanned.skipped),
         folds=dealt.folds,
         alike_in_folds=report.alike_in_folds,
-        batch_bytes=GRAPH_BATCH_BYTES / peak_growth(recipe, table, table.raw),
+        batch_bytes=BATCH_BYTES / peak_growth(recipe, table, table.raw),
         rounded=to_check_for_rounding(config, recipe),
     )

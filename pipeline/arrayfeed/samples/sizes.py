@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from arrayfeed.samples.table import BATCH_BYTES, Table
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed_transforms import Recipe
 
-GRAPH_BATCH_BYTES = 2 * BATCH_BYTES
-"""A call of the graph costs a few milliseconds whatever its size, so its batches are larger."""
 _RECORD_BYTES = 80
 """A record's framing, its `_index` and `_split`, and its entry in the record index."""
 

@@ -23,8 +23,9 @@ from arrayfeed.dataset.format.manifest import fold_folder
 from arrayfeed.progress import Note
 from arrayfeed.runners.local import LocalRunner
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.sizes import GRAPH_BATCH_BYTES, peak_growth
+from arrayfeed.samples.sizes import peak_growth
 from arrayfeed.samples.store import take_batch
+from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.samples.windows import StandIn
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
@@ -209,7 +210,7 @@ def _analyzed(handle: Handle[FitPlan], passes: int) -> list[Analyzed]:
 def run_fit(
     executor: Executor, recipe: Recipe, assignment: Assignment, folds: Assignment | None
 ) -> FittedGraph:
-    partition = Partition.of(assignment.table, _sample_bytes(recipe, assignment), GRAPH_BATCH_BYTES)
+    partition = Partition.of(assignment.table, _sample_bytes(recipe, assignment), BATCH_BYTES)
     plan = FitPlan(recipe, assignment, folds if recipe.is_fitted else None, partition)
     checkpoint = executor.checkpoint(plan)
     if receipt := checkpoint.reusable(_GRAPH, None):

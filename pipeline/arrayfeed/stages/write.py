@@ -14,8 +14,8 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
 from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.sizes import GRAPH_BATCH_BYTES
 from arrayfeed.samples.store import take_batch
+from arrayfeed.samples.table import BATCH_BYTES
 from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
@@ -58,7 +58,7 @@ class WritePlan(Plan):
     folds: Assignment | None = None
     alike_in_folds: tuple[str, ...] = ()
     """The transformed features that are the same in every fold, and so can be measured for each."""
-    batch_bytes: float = GRAPH_BATCH_BYTES
+    batch_bytes: float = BATCH_BYTES
     rounded: Mapping[str, Linear] = field(default_factory=dict)
     """The features whose signal is checked to survive float32, each with what its steps do."""
 
