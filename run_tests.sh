@@ -15,4 +15,5 @@ fi
 .venv/bin/ruff format --check --quiet .
 .venv/bin/lint-imports --no-logo
 .venv/bin/mypy
-.venv/bin/python -m pytest --numprocesses 2 --dist loadfile "${selection[@]}" "$@"
+# Each of these processes and its children take about 2 GB.
+.venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile "${selection[@]}" "$@"

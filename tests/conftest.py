@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -13,6 +14,8 @@ from arrayfeed.inputs import column_info
 from arrayfeed.job import child
 from arrayfeed.samples import spans
 from tests import children
+
+gc.set_threshold(100_000)  # Collecting among TensorFlow's many objects is slow.
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]

@@ -88,7 +88,7 @@ io.tmp.dirs: "$state/tmp"
 web.tmpdir: "$state/tmp"
 EOF
   export FLINK_CONF_DIR=$state/conf FLINK_LIB_DIR=$state/lib FLINK_LOG_DIR=$state/log
-  export FLINK_PID_DIR=$state/tmp
+  export FLINK_PID_DIR=$state/tmp JVM_ARGS="${JVM_ARGS:-} -Djava.io.tmpdir=$state/tmp"
 }
 
 # A process is known by its id and its start time, since ids are reused after a reboot.

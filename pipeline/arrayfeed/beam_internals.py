@@ -21,7 +21,7 @@ try:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import apache_beam as beam
-        from apache_beam.portability import python_urns
+        from apache_beam.portability import common_urns, python_urns
         from apache_beam.portability.api import beam_fn_api_pb2, beam_runner_api_pb2
         from apache_beam.runners.portability.fn_api_runner import fn_runner
         from apache_beam.runners.portability.fn_api_runner import worker_handlers as handlers
@@ -70,7 +70,9 @@ def run_job(job: Any, options: Any, *, workers: int, call: Callable[..., Any]) -
     pass these to `call`. Beam's own `multi_processing` would start new processes for each job,
     listen on every network interface, and wait for ever if one of them died.
     """
-    engine = fn_runner.FnApiRunner(provision_info=_Provision(call))
+    # A user's own analyzer may keep state between bundles, which only the engine itself has.
+    is_stateful = common_urns.requirements.REQUIRES_STATEFUL_PROCESSING.urn in job.requirements
+    engine = fn_runner.FnApiRunner(provision_info=None if is_stateful else _Provision(call))
     engine._num_workers = workers
     engine.run_via_runner_api(job, options)
 

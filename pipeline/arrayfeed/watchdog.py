@@ -1,8 +1,8 @@
 """What a process is reading, so that a crash can name the file and a hang can end the process.
 
 The HDF5 library may spin for ever on a corrupt file, and hold the GIL meanwhile. So a timer of the
-kernel ends the process, unless a thread sees progress and winds it up again. The timer counts
-processor time, which waiting for a slow disk does not use.
+kernel ends the process, unless a thread keeps winding it up. That thread stops doing so while a
+read uses processor time without moving on. Waiting for a slow disk uses none.
 
 Nothing is watched until `start` is called, which never happens in a user's own process.
 """
@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from arrayfeed.text import printable_name, some_of
@@ -38,11 +38,18 @@ class SharedText:
         return self._memory[:].partition(b"\0")[0].decode(errors="replace")
 
 
+def _processor_clock() -> int:
+    """This thread's or, where the system has none for threads, the process's."""
+    of_thread = getattr(time, "pthread_getcpuclockid", None)
+    return of_thread(threading.get_ident()) if of_thread else time.CLOCK_PROCESS_CPUTIME_ID
+
+
 @dataclass(eq=False)
 class _OpenFile:
     name: str
     timed_bytes: int | None
     thread: int = field(default_factory=threading.get_ident)
+    clock: int = field(default_factory=_processor_clock)
 
 
 _open_files: list[_OpenFile] = []
@@ -83,17 +90,26 @@ def _update() -> None:
 
 
 def _follow_progress() -> None:
-    """A thread has moved on if it is in another call, or at another instruction, than before."""
-    before: list[object] = []
+    before: dict[int, tuple[object, float]] = {}
     while True:
         time.sleep(PATIENCE_SECONDS / 20)
-        if (now := _positions()) != before:
+        now = _positions()
+        if not any(_spins(before[thread], now[thread]) for thread in before.keys() & now):
             _update()
         before = now
 
 
-def _positions() -> list[object]:
-    """A variable with all the frames would hold its own too, and that cycle keeps their arrays."""
-    threads = {file.thread for file in list(_open_files) if file.timed_bytes is not None}
-    frames = [sys._current_frames().get(thread) for thread in threads]
-    return [(frame, frame.f_lasti) for frame in frames if frame]
+def _spins(before: tuple[object, float], now: tuple[object, float]) -> bool:
+    """Whether a thread has used processor time, and is still at one instruction of one call."""
+    return now[0] == before[0] and now[1] > before[1]
+
+
+def _positions() -> dict[int, tuple[object, float]]:
+    """Where each thread with a timed file is, and its processor time."""
+    positions: dict[int, tuple[object, float]] = {}
+    for file in list(_open_files):
+        # A variable with all frames would include this one, and that cycle would keep arrays alive.
+        if file.timed_bytes is not None and (frame := sys._current_frames().get(file.thread)):
+            with suppress(OSError):  # The thread has ended.
+                positions[file.thread] = (frame, frame.f_lasti), time.clock_gettime(file.clock)
+    return positions

@@ -116,6 +116,7 @@ def test_tfds_gives_the_same_values(tmp_path):
 
 
 @pytest.mark.parametrize("shards", [99_999, 100_000])
+@pytest.mark.slow
 def test_tfds_finds_the_last_of_very_many_shards(tmp_path, shards):
     tfds = pytest.importorskip("tensorflow_datasets")
     samples = write_dataset(tmp_path, {"x": EVERY_KIND["float32"]}, {"train": [1]})

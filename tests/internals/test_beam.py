@@ -11,6 +11,7 @@ import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability import flink_runner
+from apache_beam.testing.util import assert_that, equal_to
 
 from arrayfeed import beam_internals
 from arrayfeed.beam_internals import beam
@@ -56,6 +57,17 @@ def test_the_engine_hands_out_every_bundle_that_has_elements():
     assert sorted(SHARES) == [n / 28 for n in range(8)]
     assert threads and threading.get_ident() not in threads
     assert all(inputs for _, _, inputs, _ in bundles)
+
+
+def test_a_job_with_state_stays_with_the_engine():
+    def build(pipeline):
+        pairs = pipeline | beam.Create([(0, n) for n in range(5)])
+        sizes = pairs | beam.GroupIntoBatches(2) | beam.Map(lambda pair: len(pair[1]))
+        assert_that(sizes, equal_to([2, 2, 1]))
+
+    options = PipelineOptions([])
+    job = beam_internals.as_job(build, options)
+    beam_internals.run_job(job, options, workers=2, call=lambda *_: pytest.fail("handed out"))
 
 
 def note_share(number, total):

@@ -362,12 +362,21 @@ def test_a_skipped_file_may_be_mended_or_deleted(tmp_path, stage, fate):
     assert build(tmp_path, features, options=APPEND, **keys).manifest == data.manifest
 
 
-def test_a_file_that_gave_samples_to_one_split_may_not_change(tmp_path):
+@pytest.mark.parametrize("changed", ["file", "label"])
+def test_a_file_that_gave_samples_to_one_split_may_not_change(tmp_path, changed):
     np.savez(tmp_path / "a.npz", train=np.arange(4.0), test=np.arange(4.0, 8))
     np.savez(tmp_path / "b.npz", train=np.arange(8.0, 12))
-    features = {"x": {"path": "{split}", "sample_axis": 0}}
+    (labels := tmp_path / "labels.csv").write_text("id,y\na,0\nb,1\nc,2\n")
+    features = {
+        "x": {"path": "{split}", "sample_axis": 0},
+        "y": {"from": {"table": labels, "key": "id", "value": "y"}},
+    }
     keys = {"input": "*.npz", "on_error": "skip", "split": {"names": ["train", "test"]}}
     assert build(tmp_path, features, **keys).counts == {"train": 8, "test": 4}
-    np.savez(tmp_path / "b.npz", train=np.arange(8.0, 12), test=np.arange(12.0, 16))
-    with pytest.raises(ArrayfeedError, match=r"input changed: \S+b\.npz"):
+    name = "b.npz" if changed == "file" else "c.npz"
+    np.savez(tmp_path / name, train=np.arange(16.0, 20), test=np.arange(12.0, 16))
+    if changed == "label":
+        labels.write_text("id,y\na,0\nb,7\nc,2\n")
+    message = r"input changed: \S+b\.npz" if changed == "file" else "says about an old file"
+    with pytest.raises(ArrayfeedError, match=message):
         build(tmp_path, features, options=APPEND, **keys)

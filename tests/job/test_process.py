@@ -4,11 +4,14 @@ import gc
 import json
 import os
 import resource
+import signal
+import site
 import subprocess
 import tempfile
 import threading
 import time
 import weakref
+from functools import partial
 
 import h5py
 import numpy as np
@@ -19,12 +22,21 @@ import arrayfeed
 from arrayfeed import watchdog
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.job import child
+from arrayfeed.job.supervisor import Setup
 from arrayfeed.runners import pool
 from arrayfeed.samples import spans
 from tests.children import start_afresh
 from tests.dataset.datasets import run_python
 from tests.job.test_crashes import assert_all_end
-from tests.support import COMMAND, assert_same_bits, build, command, everything, shard_checksums
+from tests.support import (
+    COMMAND,
+    ROOT,
+    assert_same_bits,
+    build,
+    command,
+    everything,
+    shard_checksums,
+)
 
 X = np.random.default_rng(0).normal(5, 2, (600, 8))
 
@@ -147,6 +159,23 @@ def test_a_crash_in_a_reader_names_the_file_and_spares_the_caller(tmp_path, how,
             arrayfeed.run(config)
 
 
+def workers_around_a_load(*, emit, pool):
+    before = pool.call(os.getpid)
+    pool.load("wave")
+    return before, pool.call(os.getpid)
+
+
+def test_workers_are_replaced_though_the_caller_ignores_its_children():
+    handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        finds_tests = partial(site.addsitedir, str(ROOT))
+        with start_afresh(Setup(workers=1, prepare=finds_tests)) as driver:
+            before, after = driver.call(workers_around_a_load, print)
+    finally:
+        signal.signal(signal.SIGCHLD, handler)
+    assert before != after
+
+
 def test_a_read_that_is_left_unfinished_leaves_nothing_behind(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "a.npz", x=np.zeros((3000, 1000)))
     data = build(tmp_path, {"x": {"path": "x", "sample_axis": 0}}, input="a.npz")
@@ -243,10 +272,10 @@ def spinning_file(path):
 @pytest.fixture
 def impatient(tmp_path, monkeypatch):
     """From here on, the watchdog of a new process allows one second."""
-    (site := tmp_path / "site").mkdir()
+    (folder := tmp_path / "site").mkdir()
     code = f"import {watchdog.__name__} as watchdog; watchdog.PATIENCE_SECONDS = 1"
-    (site / "sitecustomize.py").write_text(code)
-    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    (folder / "sitecustomize.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 @pytest.mark.slow
@@ -275,15 +304,20 @@ def test_a_slow_disk_and_a_long_healthy_read_are_left_alone(tmp_path, impatient)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", data=X, compression="gzip")
     code = """
-        import sys, time
+        import sys, threading, time
         from arrayfeed import watchdog
         from arrayfeed.sources import open_source
+
+        def spin(until):
+            while time.monotonic() < until:
+                pass
 
         watchdog.start()
         with open_source(sys.argv[1], root="/", allow_pickle=False) as source:
             while time.thread_time() < 4:
                 source.select("x")[0].read()
-            time.sleep(3)
+            threading.Thread(target=spin, args=[time.monotonic() + 4]).start()
+            time.sleep(4)
         sum(range(10**8))  # One long call is no fault once the file is closed.
         print("alive")
     """

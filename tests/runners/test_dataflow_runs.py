@@ -126,7 +126,7 @@ def stages(case):
 def test_every_stage_runs_as_a_job_and_gives_the_local_dataset(case):
     case.prepare(split=EVERY_STAGE["split"] | {"folds": 2})
     messages = case.run(program=FEW_ERRANDS)
-    assert stages(case) == ["scan", "select", "folds", "fit", "write", "commit"]
+    assert stages(case) == ["scan", "select", "folds", "fit", "fit", "write", "commit"]
     page = f"https://console.cloud.google.com/dataflow/jobs/us-central1/{case.jobs[0]['id']}"
     assert f"Watch the scan job at {page}?project=my-project" in messages
     [pool] = case.jobs[0]["environment"]["workerPools"]

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 import zarr
 
-from arrayfeed.sources import base, is_input, memory
+from arrayfeed.sources import base, is_input, memory, streams
 from tests.sources import test_damage as fixtures
 from tests.sources.matfiles import save, save_objects, strings
 from tests.sources.reading import opened, read_all, refusal
@@ -121,6 +121,7 @@ def test_memory_stays_far_below_the_array_on_either_axis(tmp_path, monkeypatch, 
     x[::7, ::3] = np.arange(667)
     WRITERS[name](tmp_path / name, x)
     monkeypatch.setattr(base, "SLAB_BYTES", 2**17)
+    monkeypatch.setattr(streams, "_SPILL_BYTES", 2**17)
     with opened(tmp_path / name) as source:
         if name == "table.mat":
             assert source.select("x.label")[0].read().tolist() == [["a"]]

@@ -9,6 +9,7 @@ from apache_beam.testing.util import assert_that, equal_to
 import arrayfeed
 from arrayfeed.beam import Fit, ReadSamples, Scan, Select, Write, run_stages
 from arrayfeed.stages import tasks
+from arrayfeed.stages.read_samples import ReadBatches
 from arrayfeed.stages.scan import ReadArrays
 from arrayfeed.stages.select import TallyKeys
 from arrayfeed.stages.write import WriteShards
@@ -100,7 +101,10 @@ def test_stages_have_named_dofns_and_count_what_they_do(config, tmp_path):
     read = ReadSamples(
         {"input": tmp_path / "a.npz", "features": {"x": {"path": "x", "sample_axis": 0}}}
     )
-    assert run_and_count(read) == ({ReadArrays}, {"samples": 20, "bytes": 480, "skipped_inputs": 0})
+    assert run_and_count(read) == (
+        {ReadBatches},
+        {"samples": 20, "bytes": 480, "skipped_inputs": 0},
+    )
 
 
 def test_read_samples_stacks_each_files_samples(tmp_path):
@@ -122,6 +126,6 @@ def test_fit_batches_count_a_step_whose_length_is_not_fitted_yet(tmp_path):
     def stop(fit):
         raise arrayfeed.ArrayfeedError(f"{fit.handle.tasks} batches")
 
-    batches = masks.astype(np.float32).nbytes // (8 * 2**20)
+    batches = masks.astype(np.float32).nbytes // (4 * 2**20)
     with pytest.raises(arrayfeed.ArrayfeedError, match=f"^{batches} batches"):
         run_stages(config, stop)

@@ -251,7 +251,7 @@ def test_the_network_thread_collects_no_garbage_while_hdf5_may_wait_for_it(folde
 
 
 @pytest.mark.parametrize("kind", ["ragged", "text"])
-def test_reads_of_samples_that_vary_overlap(server, folder, tmp_path, kind):
+def test_reads_of_samples_that_vary_overlap(server, folder, tmp_path, set_constant, kind):
     rng = np.random.default_rng(0)
     parts = [[rng.random(length) for length in (3, 1, 4, 2)] for _ in range(12)]
     for number, rows in enumerate(parts):
@@ -264,8 +264,8 @@ def test_reads_of_samples_that_vary_overlap(server, folder, tmp_path, kind):
                     dataset[place] = row
     features = {"x": {"path": "x", **({"sample_axis": 0} if kind == "text" else {})}}
     config = {"input": tmp_path / "*.h5", "output": tmp_path / "out", "features": features}
-    with server.gate.under(delay=0.05), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spans, "_FILE_COST", spans._TASK_BYTES)
+    set_constant(spans, "_FILE_COST", spans._TASK_BYTES)
+    with server.gate.under(delay=0.05):
         found = everything(run(config, work_dir=folder))["x"]
     for one, other in zip(found, (row for rows in parts for row in rows), strict=True):
         np.testing.assert_array_equal(one, other)

@@ -152,6 +152,7 @@ def fn(inputs):
 """
 
 
+@pytest.mark.slow
 def test_a_function_may_look_up_what_any_fitted_step_gives(tmp_path):
     steps = {
         "whole": ["standardize"],

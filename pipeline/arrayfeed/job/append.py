@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -38,7 +38,7 @@ def appending(request: Request, dataset: Contents) -> Request:
     present = {_identity(file_set): file_set for file_set in request.file_sets}
     skipped = dataset.listed(names.SKIPPED, SkippedEntry)
     linked = dataset.listed(names.LINKED, SourceFile)
-    sources = list(_still_counting(dataset.sources.entries, skipped, present))
+    sources = list(_sources_to_keep(dataset.sources.entries, skipped, present))
     old = [present[key] for entry in sources if (key := (entry.split, *entry.files)) in present]
     reasons = _other_changes(request, dataset) or _lost(sources, request.file_sets, len(old))
     if reasons := reasons + fingerprint.changed_links(linked):
@@ -47,7 +47,9 @@ def appending(request: Request, dataset: Contents) -> Request:
         reason = f"it has no {names.LEDGER}, which says how its samples were divided"
         raise CannotAppendError([reason], only_added=True)
     ledger = Ledger.parse(dataset.read(names.LEDGER))
-    _check_labels(ledger, config, without_skipped(old, skipped), old)
+    known = {entry.files[0].path for entry in dataset.sources.entries}
+    with_skipped = [file_set for file_set in request.file_sets if str(file_set.files[0]) in known]
+    _check_labels(ledger, config, without_skipped(old, skipped), with_skipped)
     _check_names(manifest.config, config, old)
     obstacle = "it is a trial" if manifest.sample else ledger.obstacle(config.split)
     if obstacle and len(old) < len(request.file_sets):
@@ -69,18 +71,21 @@ def appending(request: Request, dataset: Contents) -> Request:
     return replace(request, prior=prior)
 
 
-def _still_counting(
+def _sources_to_keep(
     sources: Sequence[SourceEntry], skipped: Sequence[SkippedEntry], present: Container[object]
 ) -> Iterator[SourceEntry]:
-    """A file that gave no sample, since it was skipped, is forgotten once it is mended or gone."""
-    whole = [entry for entry in skipped if entry.place is None]
-    # Under {split}, one file is in several sets, and only some of them may have been skipped.
-    used = Counter(entry.files[0].path for entry in sources) - Counter(e.file for e in whole)
-    readable = {entry.file for entry in whole if fingerprint.no_longer_forbidden([entry])}
+    """Drops the skipped files that have changed, gone or become readable, so they count as new."""
+    used = _used_paths((entry.files[0].path for entry in sources), skipped)
+    readable = {entry.file for entry in skipped if fingerprint.no_longer_forbidden([entry])}
     for entry in sources:
         path = entry.files[0].path
         if path in used or ((entry.split, *entry.files) in present and path not in readable):
             yield entry
+
+
+def _used_paths(paths: Iterable[str], skipped: Sequence[SkippedEntry]) -> Container[str]:
+    """`paths` has one for each file set. Under {split}, only some of a file's may be skipped."""
+    return Counter(paths) - Counter(entry.file for entry in skipped if entry.place is None)
 
 
 def _identity(file_set: FileSet) -> tuple[object, ...]:
@@ -88,8 +93,8 @@ def _identity(file_set: FileSet) -> tuple[object, ...]:
 
 
 def without_skipped(file_sets: Sequence[FileSet], skipped: Sequence[SkippedEntry]) -> list[FileSet]:
-    paths = {entry.file for entry in skipped if entry.place is None}
-    return [file_set for file_set in file_sets if str(file_set.files[0]) not in paths]
+    used = _used_paths((str(file_set.files[0]) for file_set in file_sets), skipped)
+    return [file_set for file_set in file_sets if str(file_set.files[0]) in used]
 
 
 def labels_digest(config: Config, file_sets: Sequence[FileSet]) -> str:
@@ -127,7 +132,7 @@ def _lost(entries: Sequence[SourceEntry], file_sets: Sequence[FileSet], found: i
 
 
 def _check_labels(ledger: Ledger, config: Config, *choices: Sequence[FileSet]) -> None:
-    """A table may gain rows. The digest is of the old files, with or without the skipped ones."""
+    """A table may gain rows. Format 2's digest covers skipped files too, so either may match."""
     if not any(labels_digest(config, file_sets) == ledger.labels for file_sets in choices):
         raise CannotAppendError(["a label table changed what it says about an old file"])
 

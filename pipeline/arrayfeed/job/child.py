@@ -33,6 +33,7 @@ _ENVIRONMENT = {
     "TF_NUM_INTEROP_THREADS": "-1",
     "TF_NUM_INTRAOP_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",  # macOS aborts forks that use its frameworks.
     # glibc would return each batch's buffers to the system, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),

@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # An unchanged rerun is spared this import.
 
 @dataclass(frozen=True, kw_only=True)
 class Prior:
-    """`reuse_fit` fills in the first group of fields, and `--append` both."""
+    """`reuse_fit` sets the fields from `dataset` to `reused`, and `--append` sets all."""
 
     dataset: Contents | None = None
     """The dataset whose graph is used in place of fitting one."""
@@ -66,7 +66,7 @@ class Prior:
         return bool(self.shards)
 
     def graph_files(self, staging: str) -> tuple[str, tuple[Written, ...]]:
-        """Its folder and its files, which are checked. Those of another dataset go to `staging`."""
+        """The graph's folder and files. An append leaves them; `reuse_fit` copies to `staging`."""
         assert self.dataset
         entries, folder = dict(self.dataset.graph_files), staging
         if self.has_samples:
@@ -82,7 +82,7 @@ class Prior:
         return folder, tuple(files)
 
     def about_samples(self, name: str) -> bytes:
-        """One of the files that describe the samples, which the new samples' part is to follow."""
+        """For an append, the dataset's file of this name. Otherwise it is empty."""
         if self.dataset and self.has_samples and self.dataset.manifest.lists(name):
             return self.dataset.read(name)
         return b""
@@ -125,7 +125,7 @@ def fit_entry(dataset: Contents) -> FitEntry:
 
 
 def fit_digest(dataset: Contents, *, with_graph: bool) -> str:
-    """A dataset that reuses this fit has the same, though it need not have taken the graph."""
+    """Equal for a dataset and those that reuse its fit, which may not have needed its graph."""
     files = sorted(dataset.graph_files.items()) if with_graph else ()
     entry = fit_entry(dataset)
     features = entry.config["features"]

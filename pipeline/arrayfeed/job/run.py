@@ -63,21 +63,21 @@ class _Run:
         output = self.output
         if output.is_settled():  # Decide without writing, as the folder may be read-only.
             old = output.manifest()
-            if old and self._beside(old)._stands(old):
+            if old and self._with_defaults_of(old)._is_up_to_date(old):
                 return old
             output.check_only_own_files(old)
         with output.held(private=self._is_private):
             self.options.runner.wait_for_earlier_jobs(self.emit)
             recovered = output.finish_commit(self._delegate)
             old = output.manifest()
-            beside = self._beside(old) if old else self
-            if old and recovered and self._fingerprint(old) == beside.request.fingerprint:
+            comparable = self._with_defaults_of(old) if old else self
+            if old and recovered and self._fingerprint(old) == comparable.request.fingerprint:
                 self.emit(Note("Finished the commit of an interrupted run."))
                 return old
-            if old and beside._stands(old):
+            if old and comparable._is_up_to_date(old):
                 return old
             output.check_only_own_files(old)
-            run = beside._appending(old) if old and self.options.append else self
+            run = comparable._appending(old) if old and self.options.append else self
             run._begin()
             moves = run._build()
             output.check_only_own_files(old)
@@ -109,14 +109,14 @@ class _Run:
     def _contents(self, old: Manifest) -> Contents:
         return Contents(Folder(self.output.path), old)
 
-    def _beside(self, old: Manifest) -> "_Run":
-        """This run in the terms of `old`, so that the two can be compared."""
+    def _with_defaults_of(self, old: Manifest) -> "_Run":
+        """What the config leaves open is taken from `old`, so that the two can be compared."""
         return replace(self, request=as_built(self.request, self._contents(old)))
 
     def _fingerprint(self, old: Manifest) -> dict[str, str]:
         return fingerprint_of(self._contents(old))
 
-    def _stands(self, old: Manifest) -> bool:
+    def _is_up_to_date(self, old: Manifest) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
         request, output = self.request, self.output
         if self.options.overwrite:

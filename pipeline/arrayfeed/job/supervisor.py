@@ -1,7 +1,7 @@
 """The child process of a run. It imports the libraries once, and forks the driver and the workers.
 
-It does no work itself and starts no thread, so it is safe to fork and always free to act. If one of
-its forks dies, it tells the caller why. If the caller stops or dies, it kills them all.
+It does no work itself and starts no thread, so it is safe to fork. Arrow's allocator has one, but
+prepares for forks. If a fork dies, the caller is told why. If the caller stops or dies, so do all.
 """
 
 import faulthandler
@@ -44,6 +44,7 @@ class Setup:
 def main() -> NoReturn:
     """The caller sends the Setup on `channel`, and closes `lifeline` to stop everything."""
     gc.set_threshold(100_000)  # Collecting during the large imports costs a fifth of their time.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, `wait` sees no fork.
     channel, lifeline = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
     for connection in (channel, lifeline):
         os.set_inheritable(connection.fileno(), False)

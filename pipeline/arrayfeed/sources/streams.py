@@ -20,6 +20,8 @@ PIECE_BYTES = 2**18
 """Decoded at a time: small enough to stay in the processor's cache."""
 MAX_DEFLATE_RATIO = 1032
 """Deflate cannot shrink anything further, so a header that claims more is wrong."""
+_SPILL_BYTES = 8 * 2**20
+"""Decoded bytes that must be read out of order go to a temporary file past this size."""
 _FILES_KEPT_OPEN = 4
 _PADDING = 8
 _thread = threading.local()
@@ -209,7 +211,7 @@ class SpilledBytes(Bytes):
 
     def __init__(self, pieces: Iterator[bytes], size: int) -> None:
         self._pieces, self.size = pieces, size
-        self._spill = tempfile.SpooledTemporaryFile(storage.COPY_BYTES)  # noqa: SIM115
+        self._spill = tempfile.SpooledTemporaryFile(_SPILL_BYTES)  # noqa: SIM115
         self._decoded = 0
         self._failure: Damage | None = None
         self.is_unchecked = False

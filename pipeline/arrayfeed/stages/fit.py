@@ -241,12 +241,12 @@ def _sample_bytes(recipe: Recipe, assignment: Assignment) -> Values:
 
 def _subsets(executor: Executor, handle: Handle[FitPlan]) -> Iterator[_Subset]:
     yield _Subset(None, {})
-    folds, fits = _analyzed(handle, 0), len(handle.plan.recipe.fitted_steps)
-    for passes in range(fits):
-        if folds and len(folds[0]) < fits:
+    by_fold, step_count = _analyzed(handle, 0), len(handle.plan.recipe.fitted_steps)
+    for passes in range(step_count):
+        if by_fold and len(by_fold[0]) < step_count:
             _run(executor, FitFolds(handle, passes), f"Fitting folds, pass {passes + 1}")
-            folds = _analyzed(handle, passes + 1)
-    yield from (_Subset(fold, known) for fold, known in enumerate(folds))
+            by_fold = _analyzed(handle, passes + 1)
+    yield from (_Subset(fold, known) for fold, known in enumerate(by_fold))
 
 
 def _fit(executor: Executor, handle: Handle[FitPlan], subset: _Subset) -> None:

@@ -48,14 +48,14 @@ class ReadSamples(beam.PTransform):
                 "ReadSamples gives raw samples, so its features take no steps or dtype."
             )
         catalog = survey(loaded, list_file_sets(loaded))
-        self._read = _ReadBatches(catalog, tuple(loaded.features))
+        self._read = ReadBatches(catalog, tuple(loaded.features))
 
     def expand(self, begin: Any) -> Any:
         read = beam.ParDo(self._read).with_output_types(dict[str, Any])
-        return begin | TaskNumbers(len(self._read.tasks)) | "ReadArrays" >> read
+        return begin | TaskNumbers(len(self._read.tasks)) | read
 
 
-class _ReadBatches(beam.DoFn):
+class ReadBatches(beam.DoFn):
     """An element is a task's number. No batch mixes files, whose samples may differ in shape."""
 
     def __init__(self, catalog: Catalog, features: Sequence[str]) -> None:

@@ -76,7 +76,7 @@ class Handle(Generic[SomePlan]):
             )
         with _plans_lock:
             if self.checkpoint.work not in _plans:
-                watchdog.start()  # Whoever did not make the plan is a worker, and may be ended.
+                watchdog.start()  # The plan's maker has it already, so only workers get here.
                 _plans.clear()
                 content = storage.read_bytes(self.checkpoint.path("plan"))
                 _plans[self.checkpoint.work] = pickle.loads(content)

@@ -162,10 +162,7 @@ class Manifest(_ManifestModel):
             ) from error
 
     def serialize(self) -> bytes:
-        unused = {
-            key for key in ("folds", "fold_method", "fit", "meanings") if not getattr(self, key)
-        }
-        fields = self.model_dump(mode="json", exclude=unused)
+        fields = self.model_dump(mode="json")
         return json.dumps(fields, indent=2, allow_nan=False).encode() + b"\n"
 
     @property
