@@ -53,13 +53,15 @@ class Spool:
         self.places += len(places)
         if self._dtype == TEXT:
             for place in places[:, np.newaxis]:
-                self._add(place, sum(map(len, place.flat)))
+                self._add(place)
         elif len(places):
-            places = places.astype(self._dtype, copy=False)
-            self._add(places, places.nbytes // len(places))
+            self._add(places.astype(self._dtype, copy=False))
 
-    def _add(self, places: Values, size: int) -> None:
-        self.write(self._table.add(places))
+    def _add(self, places: Values) -> None:
+        self.write(content := self._table.add(places))
+        size = places.nbytes // len(places)
+        if self._dtype == TEXT:  # `nbytes` counts only a pointer for each string.
+            size += len(content)
         self._changes += (places.shape[1:], size) != self._last
         self._last, self._weight = (places.shape[1:], size), self._weight + size * len(places)
 
