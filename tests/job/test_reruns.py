@@ -212,6 +212,13 @@ def test_a_damaged_dataset_is_not_called_up_to_date(config):
     assert verify(run(config, overwrite=True).path) == []
 
 
+def test_a_damaged_list_of_skipped_files_is_named(config, tmp_path):
+    (tmp_path / "in/3.npz").write_text("<html>")
+    os.truncate(f"{run(config, on_error='skip').path}/skipped.jsonl", 10)
+    with pytest.raises(ArrayfeedError, match=r"skipped\.jsonl is missing or damaged"):
+        run(config, on_error="skip")
+
+
 @pytest.mark.parametrize("file_locks", [True, False])
 def test_a_second_run_is_refused_while_the_first_lives(config, calls, monkeypatch, file_locks):
     if not file_locks:

@@ -121,12 +121,12 @@ class _Run:
         request, output = self.request, self.output
         if self.options.overwrite:
             return False
-        advice, digests = _OVERWRITE, self._fingerprint(old)
-        is_same = digests == request.fingerprint
-        mended = fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
+        situation = f"{output.path} already holds a dataset"
         if damaged := output.damaged_files(old):
-            reasons = [f"{damaged[0]} is missing or damaged"]
-        elif is_same and not (mended and self.options.append):
+            raise _needs_overwrite(situation, [f"{damaged[0]} is missing or damaged"], _OVERWRITE)
+        advice, digests = _OVERWRITE, self._fingerprint(old)
+        mended = fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
+        if digests == request.fingerprint and not (mended and self.options.append):
             reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile)) + mended
         elif self.options.append:
             if self._appending(old).request.unread:
@@ -139,7 +139,7 @@ class _Run:
             configs = old.config, request.config.resolved()
             reasons = fingerprint.changes(digests, request.fingerprint, configs, files)
         if reasons:
-            raise _needs_overwrite(f"{output.path} already holds a dataset", reasons, advice)
+            raise _needs_overwrite(situation, reasons, advice)
         self.emit(Note("Nothing changed: the dataset is up to date."))
         if output.unfinished():
             advice = "repeat its command to finish it, or delete that folder"
