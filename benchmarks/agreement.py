@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+import arrayfeed
+from benchmarks.readers import feature_spec
 from benchmarks.workloads import WORKLOADS, Array, Workload
 
 
@@ -40,11 +42,15 @@ def _expected(workload: Workload, folder: Path) -> tuple[Array, list[int]]:
 
 
 def _found(output: Path, sample_bytes: int) -> tuple[Array, list[int], Array]:
+    """The peers store every value as bytes, and arrayfeed's manifest says what it does."""
+    stored = arrayfeed.open(output).manifest if (output / "manifest.json").exists() else None
     kinds = {
         "x": tf.io.FixedLenFeature([], tf.string),
         "y": tf.io.FixedLenFeature([], tf.string, ""),
         "_index": tf.io.FixedLenFeature([], tf.int64),
     }
+    if stored:
+        kinds |= feature_spec(stored)
     indexes, reduced, targets, in_training = [], [], list[int](), []
     for path in output.rglob("*.tfrecord*"):
         batches = (
@@ -52,8 +58,14 @@ def _found(output: Path, sample_bytes: int) -> tuple[Array, list[int], Array]:
         )
         for batch in batches.map(lambda records: tf.io.parse_example(records, kinds)):
             indexes.append(batch["_index"].numpy())
-            reduced.append(_reduce(tf.io.decode_raw(batch["x"], tf.float32).numpy()))
-            targets += map(zlib.crc32, batch["y"].numpy())
+            x, y = (
+                batch["x"] if stored else tf.io.decode_raw(batch["x"], tf.float32),
+                batch["y"].numpy(),
+            )
+            reduced.append(_reduce(x.numpy()))
+            if stored and y.dtype != object:
+                y = [row.astype(stored.features["y"].dtype).tobytes() for row in y]
+            targets += map(zlib.crc32, y)
             in_training += ["train" in path.name] * len(indexes[-1])
     order = np.argsort(np.concatenate(indexes))
     return np.concatenate(reduced)[order], [targets[n] for n in order], np.array(in_training)[order]

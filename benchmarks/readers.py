@@ -14,6 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 import arrayfeed
+from arrayfeed.dataset.format.manifest import Manifest
+from arrayfeed.encoding import example_fields
 
 _BATCH_SIZE = 64
 _BUFFER_BYTES = 64 * 2**20
@@ -30,18 +32,25 @@ def _shuffled(samples: Any, folder: Path) -> Any:
     return samples.shuffle(_BUFFER_BYTES // size).batch(_BATCH_SIZE)
 
 
+def feature_spec(manifest: Manifest) -> dict[str, Any]:
+    return {
+        field.key: tf.io.FixedLenFeature(field.shape, field.dtype)
+        for name, kind in manifest.features.items()
+        for field in example_fields(name, kind, manifest.encodings[name])
+    }
+
+
 def plain(folder: Path) -> Any:
     """TFRecordDataset, as TensorFlow's guide has it."""
-    kinds = arrayfeed.open(folder).features
+    manifest = arrayfeed.open(folder).manifest
 
     def parse(records: Any) -> Any:
-        found = tf.io.parse_example(
-            records, dict.fromkeys(kinds, tf.io.FixedLenFeature([], "string"))
-        )
-        return {
-            name: tf.reshape(tf.io.decode_raw(found[name], kind.dtype), [-1, *kind.shape])
-            for name, kind in kinds.items()
-        }
+        found = tf.io.parse_example(records, feature_spec(manifest))
+        for name, kind in manifest.features.items():
+            if manifest.encodings[name] == "bytes":
+                values = tf.io.decode_raw(found[name], kind.dtype)
+                found[name] = tf.reshape(values, [-1, *kind.shape])
+        return found
 
     shards = tf.data.Dataset.list_files(f"{folder}/train/*.tfrecord")
     records = tf.data.TFRecordDataset(shards, num_parallel_reads=tf.data.AUTOTUNE)

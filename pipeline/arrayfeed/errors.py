@@ -18,6 +18,7 @@ Check = Literal[
     "padding",
     "rounding",
     "refit",
+    "file_times",
     "work_dir",
 ]
 """The checks that `accept` can name. docs/checks.md describes each."""

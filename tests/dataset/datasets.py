@@ -8,6 +8,7 @@ import textwrap
 
 import numpy as np
 
+from arrayfeed.dataset.format.example import lay_out
 from arrayfeed.dataset.format.manifest import (
     MANIFEST,
     STATISTICS,
@@ -18,12 +19,21 @@ from arrayfeed.dataset.format.manifest import (
 )
 from arrayfeed.dataset.format.records import ShardWriter, index_path, shard_path
 from arrayfeed.dataset.format.tfds import tfds_files
+from arrayfeed.encoding import encoding_of
 from arrayfeed.schema import NUMERIC_DTYPES, FeatureType
 
 SIMPLE = {"x": FeatureType("float32", (3, 2)), "y": FeatureType("int64", ())}
 EVERY_KIND = {
     **{dtype: FeatureType(dtype, (2, 3)) for dtype in NUMERIC_DTYPES},
     "scalar": FeatureType("float64", ()),
+    "id": FeatureType("int64", ()),
+    "small id": FeatureType("int8", (1,)),
+    "large id": FeatureType("uint64", ()),
+    "flag": FeatureType("bool", ()),
+    "no ids": FeatureType("int64", (0,)),
+    "more ids": FeatureType("int64", (4,)),
+    "tokens": FeatureType("int64", (2, None)),
+    "planes": FeatureType("float32", (None, None)),
     "empty": FeatureType("float32", (0, 2)),
     "name": FeatureType("string", ()),
     "words": FeatureType("string", (2, 2)),
@@ -40,6 +50,9 @@ def make_sample(feature, rng):
         return np.array(WORDS, object)[rng.integers(len(WORDS), size=shape), ...]
     if feature.dtype == "bool":
         return np.asarray(rng.random(shape) < 0.5)
+    if feature.dtype == "int64":  # Varints of every width.
+        bits = rng.choice([6, 7, 8, 14, 15, 28, 29, 56, 57, 63, 64])
+        return np.asarray(rng.integers(2 ** int(bits), size=shape, dtype="u8")).view("i8")
     # Random bits reach the extremes of each type, and NaNs with payloads.
     size = int(np.prod(shape)) * np.dtype(feature.dtype).itemsize
     return np.frombuffer(rng.bytes(size), feature.dtype).reshape(shape)
@@ -58,11 +71,20 @@ def as_batch(features, samples):
     }
 
 
+def encodings_of(features):
+    return {name: encoding_of(kind) for name, kind in features.items()}
+
+
+def writer_for(file, features, split="train"):
+    return ShardWriter(file, lay_out(features, encodings_of(features), split))
+
+
 def write_shard(folder, split, number, features, samples, indexes):
     path, index = shard_path(split, number, 1), index_path(split, number, 1)
-    (folder / split).mkdir(parents=True, exist_ok=True)
+    for name in (path, index):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
     with open(folder / path, "wb") as file:
-        writer = ShardWriter(file, features, split)
+        writer = writer_for(file, features, split)
         for part in np.array_split(np.asarray(indexes, np.int64), 3):
             writer.write(part, as_batch(features, [samples[i] for i in part]))
     (folder / index).write_bytes(writer.record_index())
@@ -90,6 +112,7 @@ def write_dataset(folder, features, shard_counts, samples=None, seed=0, extra=No
     manifest = Manifest(
         arrayfeed_version="0",
         features=features,
+        encodings=encodings_of(features),
         raw=features,
         transformed=features,
         store="transformed",
@@ -98,7 +121,7 @@ def write_dataset(folder, features, shard_counts, samples=None, seed=0, extra=No
         split_method="ordered",
         config={},
     )
-    files = {**tfds_files(manifest), STATISTICS: json.dumps({"splits": {}}).encode()}
+    files = {**tfds_files(manifest, folder.name), STATISTICS: json.dumps({"splits": {}}).encode()}
     files |= extra or {}
     for path, content in files.items():
         (folder / path).parent.mkdir(exist_ok=True)

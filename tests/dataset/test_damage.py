@@ -14,7 +14,7 @@ from arrayfeed.schema import FeatureType
 from tests.dataset.datasets import SIMPLE, write_dataset
 
 COUNTS = {"train": [20, 20, 20], "val": [5]}
-SHARD, INDEX = "train/train-00001.tfrecord", "train/train-00001.index"
+SHARD, INDEX = "train/train-00001.tfrecord", "record_index/train-00001.index"
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_what_a_listing_shows_is_refused_before_any_sample(folder, kind):
             reader("train")
 
 
-@pytest.mark.parametrize("path", ["train/train-00000.tfrecord", "train/train-00000.index"])
+@pytest.mark.parametrize("path", ["train/train-00000.tfrecord", "record_index/train-00000.index"])
 def test_no_byte_can_change_unnoticed(tmp_path, path):
     write_dataset(tmp_path, {**SIMPLE, "v": FeatureType("int8", (None, None))}, {"train": [3]})
     arrays, content = open_dataset(tmp_path).arrays("train"), (tmp_path / path).read_bytes()
@@ -128,7 +128,11 @@ def test_verify_names_every_problem(folder):
         ),
         lambda m: m["features"]["x"].update(shape=[2, 2]),
         lambda m: m["features"]["x"].update(shape=[300, 2]),
-        lambda m: m["features"].update(z={"dtype": "string", "shape": []}),
+        lambda m: m["encodings"].update(x="bytes"),
+        lambda m: (
+            m["features"].update(z={"dtype": "string", "shape": []}),
+            m["encodings"].update(z="bytes_list"),
+        ),
     ],
 )
 def test_a_manifest_that_does_not_describe_the_shards_is_found(folder, edit):
@@ -145,6 +149,7 @@ def test_a_manifest_that_does_not_describe_the_shards_is_found(folder, edit):
     [
         (lambda m: m["features"]["x"].update(dtype="flaot32"), "'x' cannot be flaot32"),
         (lambda m: m["transformed"]["x"].update(dtype="object"), "'x' cannot be object"),
+        (lambda m: m["encodings"].update(x="int64_list"), "cannot be held as int64_list"),
         (lambda m: m["features"]["x"].update(shape=[-3, 2]), "'x' cannot be float32"),
         (lambda m: m["splits"]["val"]["shards"][0].update(checksum="crc32c:zz"), "0.checksum"),
         (lambda m: m["splits"]["val"]["shards"][0].update(bytes=-1), "0.bytes"),
@@ -162,9 +167,9 @@ def test_a_misspelt_manifest_is_refused_on_opening(folder, edit, words):
 @pytest.mark.parametrize(("victim", "source"), [(0, 1), (2, 1), (2, 3), (4, 3), (1, 4)])
 def test_an_index_entry_cannot_stand_in_for_another(tmp_path, features, victim, source):
     write_dataset(tmp_path, features, {"train": [5, 5]})
-    entries = np.fromfile(tmp_path / "train/train-00000.index", "V16")
+    entries = np.fromfile(tmp_path / "record_index/train-00000.index", "V16")
     entries[victim] = entries[source]
-    entries.tofile(tmp_path / "train/train-00000.index")
+    entries.tofile(tmp_path / "record_index/train-00000.index")
     with pytest.raises(DamagedDatasetError, match=rf"00000\.index is altered: entry {victim}"):
         open_dataset(tmp_path).arrays("train")[victim]
 

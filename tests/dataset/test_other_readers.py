@@ -51,7 +51,7 @@ def test_the_documented_lines_read_every_kind_of_feature(every_kind, tmp_path, v
     blocks = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
     (lines,) = [block for block in blocks if "def read_split" in block]
     assert "arrayfeed" not in lines
-    run_python(lines + DUMP, every_kind.folder, tmp_path / "found", python=python)
+    run_python(lines + DUMP, every_kind.folder, tmp_path / "found", python=python, env={})
     found = pickle.loads((tmp_path / "found").read_bytes())
     assert len(found) == 23
     for sample, expected in zip(found, every_kind.samples, strict=False):

@@ -1,15 +1,19 @@
 """A dataset goes on reading new files as it was built, though the defaults have changed."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
+import tensorflow_transform as tft
 import xarray as xr
 from scipy.io import savemat
 
 import arrayfeed
 from arrayfeed.dataset.format.manifest import describe_file
 from arrayfeed.errors import UsageError
+from arrayfeed.job import build as pipeline
 from tests.support import build, everything
 
 VALUES = np.arange(1.0, 49).reshape(8, 6)
@@ -30,7 +34,7 @@ def as_format_2(folder, features, **keys):
         feature.pop("order", None)
         feature["steps"] = features[name].get("steps", [])
     del config["accept"]
-    manifest.pop("meanings", None)
+    del manifest["meanings"], manifest["encodings"]
     config.pop("decode", None)
     config.pop("time", None)
     (folder / "out/manifest.json").write_text(json.dumps({**manifest, "format_version": 2, **keys}))
@@ -97,6 +101,22 @@ def test_a_signal_step_keeps_the_last_axis(tmp_path):
     np.save(tmp_path / "2.npy", VALUES)
     with pytest.raises(UsageError, match=r'built with `features\.x\.steps: .*"axis": -1'):
         build(tmp_path, {"x": x}, options={"append": True}, **keys)
+
+
+def test_an_append_goes_on_in_the_old_encoding(tmp_path, in_process, monkeypatch):
+    np.savez(tmp_path / "1.npz", x=VALUES.astype("f4"), y=np.arange(8))
+    features = {name: {"path": name, "sample_axis": 0} for name in "xy"}
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "encoding_of", lambda kind: "bytes")
+        build(tmp_path, features, input="*.npz")
+    as_format_2(tmp_path, features)
+    shutil.copy(tmp_path / "1.npz", tmp_path / "2.npz")
+    grown = build(tmp_path, features, input="*.npz", options={"append": True})
+    np.testing.assert_array_equal(everything(grown)["x"], [*VALUES, *VALUES])
+    spec = tft.TFTransformOutput(grown.path).transformed_feature_spec()
+    records = list(tf.data.TFRecordDataset(tf.io.gfile.glob(f"{grown.path}/train/*")))
+    found = tf.io.decode_raw(tf.io.parse_example(records, spec)["y"], tf.int64)
+    assert sorted(found.numpy().flat) == sorted([*range(8)] * 2)
 
 
 def test_a_config_that_means_the_same_appends_unchanged(tmp_path):

@@ -316,7 +316,8 @@ def test_old_shards_get_a_digit_more_when_their_count_does(tmp_path, set_constan
     assert len(old) < 10 <= len(new)
     assert list(new) == [f"train/train-{n:02d}.tfrecord" for n in range(len(new))]
     assert list(new.values())[: len(old)] == list(old.values())
-    assert len(list((tmp_path / "out/train").iterdir())) == 2 * len(new)
+    for folder in ("train", "record_index"):
+        assert len(list((tmp_path / "out" / folder).iterdir())) == len(new)
     assert_same_bits(everything(data)["x"], x.reshape(120, 128))
 
 

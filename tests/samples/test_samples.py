@@ -160,9 +160,7 @@ def test_bad_files_stop_the_run_or_are_skipped_and_recorded(tmp_path):
         assert not (tmp_path / "out").exists()
     data = build(tmp_path, input="*.npz", on_error="skip", **arguments)
     assert_same_bits(everything(data)["x"], CUBE[[1, 3, 5]].reshape(-1, 23))
-    assert [entry["file"] for entry in skipped(data)] == [
-        str(tmp_path / f"{n}.npz") for n in (0, 2, 4)
-    ]
+    assert [entry["file"] for entry in skipped(data)] == [f"../{n}.npz" for n in (0, 2, 4)]
     assert (data.counts, data.manifest.skipped_files) == ({"train": 69}, 3)
     assert data.statistics["splits"]["train"]["x"]["raw"]["mean"] == pytest.approx(
         CUBE[[1, 3, 5]].mean()

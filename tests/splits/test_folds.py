@@ -83,10 +83,9 @@ def test_a_fold_is_a_dataset_for_new_files_and_for_other_processes(folded, tmp_p
     np.testing.assert_allclose(held.arrays("test", order="input")[:]["x"], expected, atol=1e-6)
     np.testing.assert_allclose(next(fold.read(tmp_path / "new"))["x"], expected, atol=1e-6)
     code = """
-        import os, sys, arrayfeed, numpy as np, tensorflow_transform as tft, tf_keras
-        tf_keras.backend.set_floatx("float64")
+        import os, sys, arrayfeed, numpy as np, tensorflow_transform as tft, tensorflow as tf
         print(*tft.TFTransformOutput(sys.argv[1]).transform_raw_features(
-            {"x": np.zeros((1, 8, 2))})["x"].numpy()[0, 0], flush=True)
+            {"x": tf.constant([np.zeros((8, 2)).tobytes()])})["x"].numpy()[0, 0], flush=True)
         arrays = arrayfeed.open(sys.argv[1]).arrays("val")
         if not os.fork():
             try:

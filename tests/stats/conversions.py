@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from arrayfeed.dataset.format.manifest import Manifest, SplitEntry
+from arrayfeed.encoding import encoding_of
 from arrayfeed.schema import FeatureType
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.report.page import render_report
@@ -37,9 +38,9 @@ class Conversion:
     def warnings(self):
         return find_warnings(self.summary, self.manifest)
 
-    def report(self, folder="/data/out/example"):
+    def report(self, name="example"):
         manifest = self.manifest.model_copy(update={"warnings": tuple(self.warnings)})
-        return render_report(self.summary, manifest, self.fitted, folder)
+        return render_report(self.summary, manifest, self.fitted, name)
 
 
 def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitted=None, **fields):
@@ -60,6 +61,7 @@ def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitt
     manifest = Manifest(
         arrayfeed_version="1.0",
         features=types[1],
+        encodings={name: encoding_of(kind) for name, kind in types[1].items()},
         raw=types[0],
         transformed=types[1],
         store="transformed",

@@ -179,4 +179,4 @@ def test_large_constants_go_in_a_file_beside_it():
     np.testing.assert_array_equal(saved[standardize["mean"]["key"]], NORMAL[:40, :50])
     assert saved[vocabulary["values"]["key"]].tolist() == words
     assert standardize["std"] == [1.5, None]
-    assert list(convert({"x": NORMAL[:3]}).files) == ["statistics.json"]
+    assert "fitted.npz" not in convert({"x": NORMAL[:3]}).files

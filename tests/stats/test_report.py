@@ -64,8 +64,8 @@ def test_the_page_opens_offline_and_fits_a_phone(tmp_path):
         assert expected in shown
 
 
-def test_the_page_has_its_parts_in_order_and_not_its_location():
-    page = varied().report("/home/someone/out/set/").decode()
+def test_the_page_has_its_parts_in_order():
+    page = varied().report("set").decode()
     parts = [
         "<h1>set",
         "Splits",
@@ -77,7 +77,7 @@ def test_the_page_has_its_parts_in_order_and_not_its_location():
     ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
-    assert "someone" not in page and "<img src=x" not in page
+    assert "<img src=x" not in page
 
 
 def test_the_source_shows_the_sample_axis_that_a_feature_inherits():

@@ -89,37 +89,20 @@ def test_unusable_constants_are_refused(tmp_path):
         fit(tmp_path, {"id": np.array([0, 10**9])}, {"id": ["one_hot"]})
 
 
-def test_tf_transform_opens_the_folder(fitted):
+def test_tf_transform_runs_each_feature_on_stand_ins_for_the_others(fitted):
     data, stored = fitted.data, fitted.graph.apply(fitted.data)
-    output = tft.TFTransformOutput(str(fitted.folder))
-    assert output.transformed_feature_spec()["channel"].shape == [3, 2, 2]
-    assert "exact" not in output.transformed_feature_spec()
-    result = output.transform_raw_features(
+    result = tft.TFTransformOutput(str(fitted.folder)).transform_raw_features(
         {
-            "image": tf.constant(data["image"]),
+            "offset": tf.constant([value.tobytes() for value in data["offset"]]),
             "polar": tf.constant(np.stack([data["polar"].real, data["polar"].imag], -1)),
-            "mask": tf.constant(data["mask"].astype(np.uint8)),
             "word": tf.constant(data["word"]),
-            "tokens/value": tf.ragged.constant([row.tolist() for row in data["tokens"]], tf.uint16),
-            "tokens/shape": tf.constant([row.shape for row in data["tokens"]], tf.int64),
+            "words": tf.ragged.constant([row.tolist() for row in data["words"]], tf.string),
         }
     )
-    for name in ("image", "polar", "mask", "word"):
+    assert set(result) == {"offset", "polar", "word", "words"}
+    for name in ("offset", "polar", "word"):
         np.testing.assert_array_equal(result[name], stored[name])
-    parts = zip(result["tokens/value"], result["tokens/shape"], strict=True)
-    assert_same([np.reshape(values, shape) for values, shape in parts], stored["tokens"])
-
-
-def test_tf_transform_takes_float64_when_told_to(fitted):
-    import tf_keras
-
-    tf_keras.backend.set_floatx("float64")
-    try:
-        output = tft.TFTransformOutput(str(fitted.folder))
-        result = output.transform_raw_features({"offset": tf.constant(fitted.data["offset"])})
-    finally:
-        tf_keras.backend.set_floatx("float32")
-    assert_same(result["offset"].numpy(), fitted.graph.apply(fitted.data)["offset"])
+    assert result["words"].to_list() == [sample.tolist() for sample in stored["words"]]
 
 
 def test_a_function_combines_adds_and_drops_features(custom):

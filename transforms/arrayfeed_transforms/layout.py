@@ -30,7 +30,7 @@ class Output(_LayoutModel):
     feature: str | None
     """The feature whose steps, if it has any, give this; None if preprocessing_fn computes it."""
     port: Port | None
-    """None for raw values, which are kept as they are because the graph would round them."""
+    """None for raw values, which need no graph."""
 
 
 class StepNodes(_LayoutModel):

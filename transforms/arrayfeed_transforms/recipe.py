@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import TypeAlias
 
+from arrayfeed.encoding import Encoding, input_encoding
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
 from arrayfeed_transforms.function import UserFunction
@@ -47,6 +48,7 @@ class Link:
 class Recipe:
     features: dict[str, FeatureRecipe]
     function: UserFunction | None = None
+    stores_raw: bool = False
 
     @property
     def has_graph(self) -> bool:
@@ -54,7 +56,7 @@ class Recipe:
 
     @property
     def graph_features(self) -> tuple[str, ...]:
-        """The features that enter the graph. The others bypass it."""
+        """The features that the graph computes with. It only passes the others on."""
         return tuple(name for name, f in self.features.items() if f.steps or self.function)
 
     @property
@@ -79,6 +81,9 @@ class Recipe:
             for position, step in enumerate(feature.steps)
             if step.needs_fit(feature.steps[:position])
         ]
+
+    def input_encoding(self, name: str) -> Encoding:
+        return input_encoding(self.features[name].raw, stores_raw=self.stores_raw)
 
     def check(self) -> None:
         """Raises UsageError for whatever cannot work, without importing TensorFlow."""

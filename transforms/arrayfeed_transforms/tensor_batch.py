@@ -1,7 +1,6 @@
-"""A batch of one feature inside a TensorFlow graph, and how it enters and leaves the graph.
+"""A batch of one feature inside a TensorFlow graph, and the arrays that it is made from.
 
-tf.Transform takes neither complex nor bool, and gives only float32, int64 and strings.
-docs/graph.md states the encoding for the graph's other users.
+The steps see bool as uint8 and a complex number as a pair, and give float32, int64 or strings.
 """
 
 from collections.abc import Sequence
@@ -134,11 +133,6 @@ def wire_type(kind: FeatureType) -> FeatureType:
     """Bool as uint8, and complex as a trailing pair."""
     shape: Shape = (*kind.shape, 2) if kind.is_complex else kind.shape
     return FeatureType(_WIRE_DTYPES.get(kind.dtype, kind.dtype), shape)
-
-
-def varying_keys(name: str) -> tuple[str, str]:
-    """The graph's keys for the ragged values and the shapes of a feature whose shape varies."""
-    return f"{name}/value", f"{name}/shape"
 
 
 def make_batch(values: Tensor, sizes: Tensor | None, kind: FeatureType) -> TensorBatch:

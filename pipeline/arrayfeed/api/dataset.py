@@ -180,6 +180,7 @@ class Dataset:
         *,
         split: str = "test",
         features: Names | None = None,
+        table: "Inputs | None" = None,
         reader: str | Callable[[str], Any] | None = None,
         allow_pickle: bool = False,
         accept: Sequence[str] = (),
@@ -194,6 +195,7 @@ class Dataset:
             inputs: A file, folder or glob, or a list of them.
             split: The one split that all samples are in.
             features: The config's features to read, if the files lack some, such as the labels.
+            table: A label table in place of the dataset's, or that one where it is now.
             reader, allow_pickle: As in a config. They run code, so the dataset cannot set them.
             accept: Checks to let through, as in a config.
             overwrite, append, quiet, beam_args: As for `arrayfeed.run`.
@@ -204,7 +206,15 @@ class Dataset:
         from arrayfeed.runners import choose_runner
 
         config = config_for(
-            self._contents, inputs, output, split, features, reader, allow_pickle, accept
+            self._contents,
+            inputs,
+            output,
+            split=split,
+            features=features,
+            table=table,
+            reader=reader,
+            allow_pickle=allow_pickle,
+            accept=accept,
         )
         self._contents.check_unchanged()
         if not isinstance(beam_args, str):  # Which `choose_runner` explains.
@@ -222,6 +232,7 @@ class Dataset:
         with_index: bool = False,
         raw: bool = False,
         split: str = "test",
+        table: "Inputs | None" = None,
         reader: str | Callable[[str], Any] | None = None,
         allow_pickle: bool = False,
         accept: Sequence[str] = (),
@@ -239,7 +250,15 @@ class Dataset:
 
         size = whole_number("batch_size", batch_size, 1)
         config = config_for(
-            self._contents, inputs, os.devnull, split, features, reader, allow_pickle, accept
+            self._contents,
+            inputs,
+            os.devnull,
+            split=split,
+            features=features,
+            table=table,
+            reader=reader,
+            allow_pickle=allow_pickle,
+            accept=accept,
         )
         return stream(self._contents, config, size, raw=raw, with_index=with_index)
 

@@ -1,12 +1,13 @@
 """What the commands that build a dataset print."""
 
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 
 from arrayfeed import storage
 from arrayfeed.cli.summary import summarize, warnings_of
 from arrayfeed.config.load import load_config
 from arrayfeed.config.model import Config
-from arrayfeed.dataset.format.manifest import SOURCES
 from arrayfeed.dataset.format.sources import SourceEntry
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder
@@ -34,13 +35,15 @@ def check_second_fit(path: str, config: Config, options: RunOptions) -> None:
     try:
         options.runner.activate()
         original = OutputFolder(load_config(path).output)
-        if storage.real(original.path) == storage.real(config.output) or not original.manifest():
+        manifest = original.manifest()
+        if storage.real(original.path) == storage.real(config.output) or not manifest:
             return
         if OutputFolder(config.output).manifest() and not options.overwrite:
             return  # Nothing is fitted: that dataset stands, or grows by an append.
-        built_from = {
-            file.path for entry in original.listed(SOURCES, SourceEntry) for file in entry.files
-        }
+        entries: Sequence[SourceEntry] = ()
+        with suppress(UsageError):  # A shared copy may not say what it was built from.
+            entries = Contents(Folder(original.path), manifest).sources.entries
+        built_from = {file.path for entry in entries for file in entry.files}
         if built_from == {file.path for file in source_files(*list_file_sets(config))}:
             return
     except (ArrayfeedError, OSError):  # The config has no output of its own, or it is out of reach.

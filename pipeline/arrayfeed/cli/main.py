@@ -126,6 +126,10 @@ def apply(
     features: Annotated[
         str | None, typer.Option(metavar="X,Y", help="Only these, if the files lack labels.")
     ] = None,
+    table: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A label table in place of the dataset's."),
+    ] = None,
     reader: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="If the dataset had one.")
     ] = None,
@@ -158,7 +162,15 @@ def apply(
     contents = Contents.of(DatasetFolder(absolute(folder)))
     names = None if features is None else _words([features])
     config = config_for(
-        contents, inputs, output, split, names, reader, allow_pickle, _words(accept)
+        contents,
+        inputs,
+        output,
+        split=split,
+        features=names,
+        table=table,
+        reader=reader,
+        allow_pickle=allow_pickle,
+        accept=_words(accept),
     )
     build(config, RunOptions(runner, overwrite=overwrite, debug=debug, append=append), quiet)
 

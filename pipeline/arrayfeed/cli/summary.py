@@ -16,10 +16,12 @@ _LISTED, _ROWS = 6, 20
 
 
 def summarize(contents: Contents, *, in_detail: bool = False) -> str:
-    """The details are those that need the statistics."""
+    """The details are the descriptions, and what needs the statistics."""
     manifest, whole, folder = contents.manifest, contents.folder.path, _shortest(contents.path)
     size = format_bytes(sum(entry.bytes for entry in manifest.entries()))
     lines = [f"{folder}: {counted(sum(contents.counts.values()), 'sample')}, {size}"]
+    if manifest.description and in_detail:
+        lines.append(manifest.description.strip())
     if manifest.sample:
         lines.append(f"This is a trial on {100 * manifest.sample:g}% of the input.")
     if manifest.fit:
@@ -37,7 +39,7 @@ def summarize(contents: Contents, *, in_detail: bool = False) -> str:
     if contents.folds:
         lines += [f"Folds of train ({manifest.fold_method})", *_cut(_table(_folds(manifest)))]
     stored_raw = " (stored raw, and transformed by `load`)" if manifest.store == "raw" else ""
-    lines += [f"Features{stored_raw}", *_table(_features(manifest))]
+    lines += [f"Features{stored_raw}", *_table(_features(manifest, in_detail))]
     for name, by_split in class_counts(contents).items() if in_detail else ():
         lines += [f"Classes of {printable_name(name)}", *_cut(_table(_classes(by_split)))]
     if in_detail and (constants := list(_constants(contents.statistics["fitted"]))):
@@ -119,11 +121,13 @@ def _cut(lines: list[str]) -> list[str]:
     return lines[: _ROWS + 1] + ([f"  and {len(more):,} more"] if more else [])
 
 
-def _features(manifest: Manifest) -> list[list[str]]:
+def _features(manifest: Manifest, in_detail: bool) -> list[list[str]]:
     rows = []
     for name, type_ in manifest.transformed.items():
         raw = manifest.raw.get(name, type_)
-        rows.append([name, str(type_), f"from {raw}" if raw != type_ else ""])
+        description = manifest.feature_config(name).get("description", "") if in_detail else ""
+        before = f"from {raw}" if raw != type_ else ""
+        rows.append([name, str(type_), before, " ".join(str(description).split())])
     return rows
 
 

@@ -39,6 +39,7 @@ Locations = Annotated[
     BeforeValidator(listed, json_schema_input_type=str | list[str]),
 ]
 Bound = StrictInt | Annotated[float, Field(allow_inf_nan=False)]
+Description = Annotated[Name, Field(max_length=100_000)] | None
 Decode = StrictBool | Literal["cf"] | None
 Value = bool | StrictInt | float | str
 """A label or a group, as a config names it."""

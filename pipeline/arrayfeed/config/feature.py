@@ -5,7 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
-from arrayfeed.config.base import Bound, Decode, Location, Locations, Name, Section, listed
+from arrayfeed.config.base import (
+    Bound,
+    Decode,
+    Description,
+    Location,
+    Locations,
+    Name,
+    Section,
+    listed,
+)
 from arrayfeed.config.window import Window
 from arrayfeed.schema import MAX_AXES, NUMERIC_DTYPES, TEXT, Shape
 from arrayfeed_transforms import StepSpec
@@ -120,6 +129,8 @@ class From(Section):
 class Feature(Section):
     """Where a feature comes from, and what is done to it."""
 
+    description: Description = None
+    """What the feature is, and its units."""
     path: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
     """Where the array is in each file: `X`, `c{:}.f`, `/group/name`. A list is stacked."""
     sample_axis: SampleAxis = None

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from arrayfeed.config.base import Section, listed
 from arrayfeed.config.feature import Feature, From, Take
-from arrayfeed.config.locations import absolute, shared_folder
+from arrayfeed.config.locations import LOCATION_KEYS, absolute, shared_folder
 from arrayfeed.config.model import Condition, Config
 from arrayfeed.config.recordings import Boundaries
 from arrayfeed.config.split import Split
@@ -117,8 +117,7 @@ def _anchor(config: Config, folder: str) -> Config:
         name: anchored(f, "input", from_=anchored(f.from_, "table") if f.table else f.from_)
         for name, f in config.features.items()
     }
-    keys = ("input", "output", "work_dir", "reuse_fit", "reader", "preprocessing_fn")
-    result: Config = anchored(config, *keys, features=features)
+    result: Config = anchored(config, *LOCATION_KEYS, features=features)
     return result
 
 

@@ -9,6 +9,7 @@ from arrayfeed.config.base import (
     SPLIT_PLACEHOLDER,
     Bound,
     Decode,
+    Description,
     Location,
     Locations,
     Name,
@@ -62,6 +63,8 @@ class Condition(Section):
 class Config(Section):
     """An arrayfeed config."""
 
+    description: Description = None
+    """What the dataset is, for its README, its report and TensorFlow Datasets."""
     input: Locations | None = None
     """A file, folder or glob, or a list of them: local, gs:// or s3://."""
     output: Location

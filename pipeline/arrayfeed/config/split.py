@@ -13,7 +13,10 @@ TRAIN, VAL = "train", "val"
 BY_FILE, BY_RECORDING = "file", "recording"
 END = "end"
 MAX_FOLDS = 1000
-_RESERVED = ("all", "transform_fn", "transformed_metadata")
+_RESERVED = (
+    *("all", "record_index", "transform_fn", "metadata", "transformed_metadata"),
+    *("pre_transform_feature_stats", "post_transform_feature_stats"),
+)
 
 
 def _check_name(name: str) -> str:

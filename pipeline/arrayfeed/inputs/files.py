@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from natsort import natsort_keygen
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import JOURNAL, MANIFEST, SOURCES, STATE
+from arrayfeed.dataset.format.manifest import DATASET_INFO, JOURNAL, MANIFEST, STATE
 from arrayfeed.errors import UsageError
 from arrayfeed.sources import NAMES, folder_of, has_data_extension, is_input
 from arrayfeed.sources.base import FolderFormat
@@ -155,13 +155,15 @@ def _matches(
 
 
 def _without_datasets(listing: list[storage.FileInfo]) -> list[storage.FileInfo]:
-    """Other people's data may have a manifest.json too, but not beside a list of sources."""
+    """Other people's data may have a manifest.json too, but hardly beside the file for TFDS."""
 
     def folders_with(name: str) -> set[str]:
         return {info.path.removesuffix(name) for info in listing if info.path.endswith(f"/{name}")}
 
     # During a commit there is no manifest, but there is the commit's journal.
-    datasets = folders_with(MANIFEST) & folders_with(SOURCES) | folders_with(f"{STATE}/{JOURNAL}")
+    datasets = folders_with(MANIFEST) & folders_with(DATASET_INFO) | folders_with(
+        f"{STATE}/{JOURNAL}"
+    )
     prefixes = tuple(datasets)
     return [info for info in listing if not info.path.startswith(prefixes)]
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from arrayfeed.config.feature import From
+from arrayfeed.config.locations import input_patterns
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format import manifest as names
-from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.columns import columns_of
@@ -19,6 +20,7 @@ from arrayfeed.inputs.file_values import search_name, table_cells
 from arrayfeed.inputs.files import root_for
 from arrayfeed.job import fingerprint
 from arrayfeed.job.as_built import fingerprint_of
+from arrayfeed.job.moved_inputs import linked_now, looks_copied, sources_now
 from arrayfeed.job.prior import Prior
 from arrayfeed.job.request import Request
 from arrayfeed.splits.ledger import Ledger
@@ -35,10 +37,10 @@ class CannotAppendError(UsageError):
 def appending(request: Request, dataset: Contents) -> Request:
     """The request with the dataset as its prior. Raises CannotAppendError."""
     config, manifest = request.config, dataset.manifest
-    present = {_identity(file_set): file_set for file_set in request.file_sets}
+    present = {fingerprint.identity(file_set): file_set for file_set in request.file_sets}
     skipped = dataset.listed(names.SKIPPED, SkippedEntry)
-    linked = dataset.listed(names.LINKED, SourceFile)
-    sources = list(_sources_to_keep(dataset.sources.entries, skipped, present))
+    linked = linked_now(dataset, request)
+    sources = list(_sources_to_keep(sources_now(dataset, request), skipped, present))
     old = [present[key] for entry in sources if (key := (entry.split, *entry.files)) in present]
     reasons = _other_changes(request, dataset) or _lost(sources, request.file_sets, len(old))
     if reasons := reasons + fingerprint.changed_links(linked):
@@ -65,6 +67,7 @@ def appending(request: Request, dataset: Contents) -> Request:
         next_index=last.first_index + last.count,
         ledger=ledger,
         shards={name: split.shards for name, split in manifest.splits.items()},
+        encodings=manifest.encodings,
         gaps=manifest.gaps,
         input_warnings=manifest.input_warnings,
     )
@@ -88,10 +91,6 @@ def _used_paths(paths: Iterable[str], skipped: Sequence[SkippedEntry]) -> Contai
     return Counter(paths) - Counter(entry.file for entry in skipped if entry.place is None)
 
 
-def _identity(file_set: FileSet) -> tuple[object, ...]:
-    return file_set.split, *fingerprint.source_files(file_set)
-
-
 def without_skipped(file_sets: Sequence[FileSet], skipped: Sequence[SkippedEntry]) -> list[FileSet]:
     used = _used_paths((str(file_set.files[0]) for file_set in file_sets), skipped)
     return [file_set for file_set in file_sets if str(file_set.files[0]) in used]
@@ -102,12 +101,12 @@ def labels_digest(config: Config, file_sets: Sequence[FileSet]) -> str:
 
 
 def _other_changes(request: Request, dataset: Contents) -> list[str]:
-    """`input` may change, as long as it still has every old file."""
+    """Descriptions may change, and so may `input`, as long as it still has every old file."""
     configs = _without_inputs(dataset.manifest.config), _without_inputs(request.config.resolved())
     old, new = (
         {**digests, "config": json.dumps(config), "inputs": "", "tables": ""}
         for digests, config in zip(
-            (fingerprint_of(dataset), request.fingerprint), configs, strict=True
+            (fingerprint_of(dataset, request), request.fingerprint), configs, strict=True
         )
     )
     return fingerprint.changes(old, new, configs, None)
@@ -115,7 +114,7 @@ def _other_changes(request: Request, dataset: Contents) -> list[str]:
 
 def _without_inputs(config: Mapping[str, Any]) -> dict[str, Any]:
     def without(section: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in section.items() if key != "input"}
+        return {key: value for key, value in section.items() if key not in ("input", "description")}
 
     features = {name: without(feature) for name, feature in config["features"].items()}
     return without(fingerprint.settings({**config, "features": features}))
@@ -128,7 +127,7 @@ def _lost(entries: Sequence[SourceEntry], file_sets: Sequence[FileSet], found: i
     paths = {file.path for file in before}
     now = [file for file in fingerprint.source_files(*file_sets) if file.path in paths]
     regrouped = f"{counted(len(entries) - found, 'old file')} would have another partner or split"
-    return fingerprint.changed_files(before, now) or [regrouped]
+    return fingerprint.changed_files(before, now) + looks_copied(before, now) or [regrouped]
 
 
 def _check_labels(ledger: Ledger, config: Config, *choices: Sequence[FileSet]) -> None:
@@ -139,8 +138,7 @@ def _check_labels(ledger: Ledger, config: Config, *choices: Sequence[FileSet]) -
 
 def _check_names(built: Mapping[str, Any], config: Config, old: Sequence[FileSet]) -> None:
     """A pattern may see the path below the input's folder, and a wider `input` changes that."""
-    features = built["features"].values()
-    patterns = {p for section in (built, *features) for p in section.get("input", ())}
+    patterns = input_patterns(built)
     for column in columns_of(config):
         if not (isinstance(rule := column.from_, From) and rule.name):
             continue

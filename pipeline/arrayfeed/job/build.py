@@ -8,6 +8,7 @@ from functools import cache, partial
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.meaning import Meaning
+from arrayfeed.encoding import encoding_of
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.survey import survey
@@ -46,7 +47,7 @@ def build(request: Request, executor: Executor) -> Moves:
     space.check_before_write(request, dealt.assignment, recipe)
     graph = _fit(request, executor, recipe, dealt)
     report = executor.pool.call(FitReport.of, graph, dealt.fold_count)
-    plan = _write_plan(request, scanned, recipe, dealt, graph, report)
+    plan = _write_plan(request, scanned, recipe=recipe, dealt=dealt, graph=graph, report=report)
     outputs, statistics = run_write(executor, plan)
     built = Built(
         catalog=catalog,
@@ -54,6 +55,7 @@ def build(request: Request, executor: Executor) -> Moves:
         dealt=dealt,
         graph=graph,
         fit=report,
+        encodings=plan.encodings,
         outputs=outputs,
         statistics=statistics,
     )
@@ -97,12 +99,14 @@ def _scan(request: Request, executor: Executor, catalog: Catalog) -> Assembled:
     """The steps are first checked on one sample, so that a mistake in them costs no decoding."""
     config = request.config
     spans = choose_spans(catalog, request.options.sample, config.seed)
+    first = catalog.first_types()
     try:
-        space.check_before_scan(request, catalog, spans, _recipe(request, catalog.first_types()))
+        space.check_before_scan(request, catalog, spans, _recipe(request, first))
     except UsageError:
         steps = (step for feature in config.features.values() for step in feature.steps)
-        # That sample may be one which `where` drops for being too short for a step.
-        if not config.where or all(step.is_pointwise for step in steps):
+        # That sample may be an empty one, or one which `where` drops for being too short.
+        may_be_dropped = config.where and not all(step.is_pointwise for step in steps)
+        if not may_be_dropped and all(kind.size for kind in first.values()):
             raise
     scanned = run_scan(executor, catalog, spans, config.features)
     return scanned._replace(table=replace(scanned.table, index_offset=request.prior.next_index))
@@ -117,7 +121,7 @@ def _recipe(request: Request, raw: dict[str, FeatureType]) -> Recipe:
         for name, feature in config.settled(raw).features.items()
     }
     unfitted = {name: feature for name, feature in features.items() if name not in fitted}
-    recipe = Recipe(unfitted, None if fitted else request.function)
+    recipe = Recipe(unfitted, None if fitted else request.function, config.stores_raw)
     recipe.check()
     check_padding(config, recipe)
     if recipe.is_fitted and TRAIN not in config.split.all_names:
@@ -163,6 +167,7 @@ def _fit(request: Request, executor: Executor, recipe: Recipe, dealt: Dealt) -> 
 def _write_plan(
     request: Request,
     scanned: Assembled,
+    *,
     recipe: Recipe,
     dealt: Dealt,
     graph: FittedGraph,
@@ -171,11 +176,13 @@ def _write_plan(
     config, table = request.config, scanned.table
     sample_bytes = working_bytes(table, report.types, recipe)
     seed = config.seed if config.shuffle else None
+    stored = table.raw if config.stores_raw else report.types
     return WritePlan(
         graph=graph,
         assignment=dealt.assignment,
         partition=Partition.of(table, sample_bytes, config.shard_mb * 2**20, seed),
         store_raw=config.stores_raw,
+        encodings=request.prior.encodings or {n: encoding_of(kind) for n, kind in stored.items()},
         seed=config.seed,
         skipped_inputs=len(scanned.skipped),
         folds=dealt.folds,

@@ -1,6 +1,7 @@
 """Describe the staged shards: the manifest, and the small files beside it."""
 
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from arrayfeed import storage
@@ -8,12 +9,10 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry
 from arrayfeed.dataset.format.records import index_path, shard_path
-from arrayfeed.dataset.format.sources import (
-    SkippedEntry,
-    SourceFile,
-    to_lines,
-)
+from arrayfeed.dataset.format.relocation import Relocation
+from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile, to_lines
 from arrayfeed.dataset.format.tfds import tfds_files
+from arrayfeed.encoding import Encoding
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.file_sets import describe_aliases
@@ -21,6 +20,7 @@ from arrayfeed.job.append import labels_digest, without_skipped
 from arrayfeed.job.copies import check_copies
 from arrayfeed.job.fit_report import FitReport
 from arrayfeed.job.folds import describe_folds, fold_files, write_tags
+from arrayfeed.job.graph_folders import graph_folders
 from arrayfeed.job.origins import source_entries, write_starts
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
@@ -35,6 +35,7 @@ from arrayfeed.stages.work_folder import Written
 from arrayfeed.stages.write import StagedShard, TaskOutput
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.report.page import render_report
+from arrayfeed.stats.report.readme import render_readme
 from arrayfeed.stats.saved import save_statistics
 from arrayfeed.stats.statistics import Statistics
 from arrayfeed.stats.warnings import find_warnings
@@ -50,6 +51,7 @@ class Built:
     dealt: Dealt
     graph: FittedGraph
     fit: FitReport
+    encodings: Mapping[str, Encoding]
     outputs: Sequence[TaskOutput]
     statistics: Statistics
 
@@ -70,6 +72,8 @@ class _Describer:
         self._moves: Moves = {}
         self._files: list[FileEntry] = []
         self._skipped = [*self._prior.skipped, *self._newly_skipped()]
+        linked = (SourceFile(*astuple(file)) for file in request.work_folder.linked())
+        self._linked = list(dict.fromkeys([*self._prior.linked, *linked]))
         self._ledger = self._merged_ledger()
 
     def stage(self) -> Moves:
@@ -80,27 +84,33 @@ class _Describer:
         if "copies" not in config.accept:
             check_copies(statistics, manifest, dealt)
         manifest = self._with_warnings(manifest, statistics, training)
+        relative = self._relative_paths(manifest)
+        manifest, name = manifest.relocated(relative), posixpath.basename(config.output)
         constants = built.fit.constants
-        contents = {
+        files: dict[str, Written | bytes] = {
+            names.README: render_readme(manifest, name),
             **statistics_files(statistics, manifest, constants),
             **dict(fold_files(built.fit, statistics, manifest)),
-            **tfds_files(manifest),
-            names.REPORT: render_report(statistics, manifest, constants, config.output, training),
-            **self._lists(),
+            **tfds_files(manifest, name),
+            names.REPORT: render_report(statistics, manifest, constants, name, training),
+            **self._lists(relative),
             names.GATHERED: save_statistics(statistics),
             **({names.TRAINING: save_statistics(training)} if training else {}),
             names.LEDGER: self._ledger.serialize(),
+            **dict(graph_folders(built.graph, built.fit, manifest)),
         }
-        for name, content in contents.items():
-            self._add_file(name, Written.write(self._staged(name), content))
-        for file in built.graph.files:
-            self._add_file(storage.relative(file.path, built.graph.folder), file)
+        for path, file in files.items():
+            self._add_file(path, file)
         if config.event_paths:
             path, before = self._staged(names.STARTS), self._prior.about_samples(names.STARTS)
             self._add_file(names.STARTS, write_starts(dealt.assignment.table, path, before))
         content = manifest.model_copy(update={"files": tuple(self._files)}).serialize()
         self._move(names.MANIFEST, Written.write(self._staged(names.MANIFEST), content))
         return self._moves
+
+    def _relative_paths(self, manifest: Manifest) -> Relocation:
+        paths = [*manifest.outside_paths(), *(file.path for file in self._linked)]
+        return Relocation.to_relative(self._config.output, paths)
 
     def _staged(self, name: str) -> str:
         return storage.join(self._request.work_folder.staged, "files", name)
@@ -110,8 +120,9 @@ class _Describer:
         self._moves[name] = file.path
         return FileEntry(path=name, bytes=file.size, checksum=file.checksum)
 
-    def _add_file(self, name: str, file: Written) -> None:
-        self._files.append(self._move(name, file))
+    def _add_file(self, name: str, file: Written | bytes) -> None:
+        staged = Written.write(self._staged(name), file) if isinstance(file, bytes) else file
+        self._files.append(self._move(name, staged))
 
     def _newly_skipped(self) -> Iterator[SkippedEntry]:
         for entry in self._built.scanned.skipped:
@@ -142,6 +153,7 @@ class _Describer:
         return Manifest(
             arrayfeed_version=__version__,
             features=raw if config.stores_raw else built.fit.types,
+            encodings=dict(built.encodings),
             raw=raw,
             transformed=built.fit.types,
             store="raw" if config.stores_raw else "transformed",
@@ -220,14 +232,12 @@ class _Describer:
         if self._prior.reused:
             yield from unapplied_conditions(self._prior.reused, config)
 
-    def _lists(self) -> dict[str, bytes]:
-        prior = self._prior
-        linked = (SourceFile(*astuple(file)) for file in self._request.work_folder.linked())
-        sources = source_entries(self._built.catalog, prior.next_index)
+    def _lists(self, relative: Relocation) -> dict[str, bytes]:
+        sources = source_entries(self._built.catalog, self._prior.next_index)
         lists = {
-            names.SOURCES: to_lines([*prior.sources, *sources]),
-            names.LINKED: to_lines(dict.fromkeys([*prior.linked, *linked])),
-            names.SKIPPED: to_lines(self._skipped),
+            names.SOURCES: to_lines([*self._prior.sources, *sources], relative),
+            names.LINKED: to_lines(self._linked, relative),
+            names.SKIPPED: to_lines(self._skipped, relative),
         }
         return {name: lines for name, lines in lists.items() if lines}
 

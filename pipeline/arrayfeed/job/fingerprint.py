@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
 
 from arrayfeed import storage
+from arrayfeed.config.locations import input_patterns, with_locations
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile
 from arrayfeed.inputs.file_sets import FileSet
@@ -17,8 +19,8 @@ from arrayfeed.storage import FileInfo
 from arrayfeed.text import some_of
 from arrayfeed_transforms import UserFunction
 
-_WITHOUT_EFFECT = ("output", "work_dir", "accept")
-"""On what a dataset holds."""
+_WITHOUT_EFFECT = ("output", "work_dir", "accept", "reuse_fit")
+"""On what a dataset holds. A reused fit is compared by its content."""
 _SHOWN = 3
 
 
@@ -34,6 +36,10 @@ def source_files(*file_sets: FileSet) -> list[SourceFile]:
     return [SourceFile(str(f), f.size, f.version) for file_set in file_sets for f in file_set.files]
 
 
+def identity(file_set: FileSet) -> tuple[object, ...]:
+    return file_set.split, *source_files(file_set)
+
+
 def take_fingerprint(
     config: Config,
     file_sets: Sequence[FileSet],
@@ -44,7 +50,6 @@ def take_fingerprint(
     reused: str | None,
 ) -> dict[str, str]:
     """`reused` is a digest of the graph that `reuse_fit` names."""
-    tables = sorted({feature.table for feature in config.features.values() if feature.table})
     return {
         "config": digest(settings(config.resolved())),
         "inputs": digest(
@@ -53,7 +58,7 @@ def take_fingerprint(
                 for file_set in file_sets
             ]
         ),
-        "tables": digest([_hash(read_table(path)) for path in tables]),
+        "tables": tables_digest(config),
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
         **({"reader": digest(reader.source)} if reader else {}),
@@ -61,8 +66,18 @@ def take_fingerprint(
     }
 
 
+def tables_digest(config: Config) -> str:
+    tables = sorted({feature.table for feature in config.features.values() if feature.table})
+    return digest([_hash(read_table(path)) for path in tables])
+
+
 def settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
-    """With its keys in one order. That of the features and of the splits has a meaning."""
+    """With its keys in one order. That of the features and of the splits has a meaning.
+
+    Tables and functions may lie in any folder, since their contents are compared.
+    """
+    inputs = set(input_patterns(resolved))
+    resolved = with_locations(resolved, lambda p: p if p in inputs else posixpath.basename(p))
     features = {
         name: dict(sorted(feature.items())) for name, feature in resolved["features"].items()
     }
@@ -78,7 +93,7 @@ def changes(
 ) -> list[str]:
     """The differences between two fingerprints, in words. Each pair is (old, new)."""
     found = []
-    differs = {key for key in new if old.get(key) != new[key]}
+    differs = {key for key in {*old, *new} if old.get(key) != new.get(key)}
     if "config" in differs:
         changed = dict(_changed_keys(settings(configs[0]), settings(configs[1])))
         keys = [f"`{key}`" for key in changed]
@@ -98,6 +113,11 @@ def changes(
     if "sample" in differs:
         found.append(f"--sample changed from {old.get('sample')} to {new['sample']}")
     return found
+
+
+def changed_descriptions(configs: tuple[Mapping[str, Any], Mapping[str, Any]]) -> list[str]:
+    keys = (key for key, _ in _changed_keys(*configs))
+    return [f"`{key}` changed" for key in keys if key.rpartition(".")[2] == "description"]
 
 
 def changed_files(old: Sequence[SourceFile], new: Sequence[SourceFile]) -> list[str]:

@@ -16,7 +16,6 @@ from pydantic import BaseModel
 
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import JOURNAL, MANIFEST, STATE, Manifest, stays_inside
-from arrayfeed.dataset.format.sources import from_lines
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.job.lock import Hold, locked
@@ -72,11 +71,6 @@ class OutputFolder:
     def manifest(self) -> Manifest | None:
         path = storage.join(self.path, MANIFEST)
         return Manifest.parse(storage.read_bytes(path), self.path) if storage.stat(path) else None
-
-    def listed(self, name: str, kind: Any) -> list[Any]:
-        """The entries of one of the dataset's .jsonl files, which it need not have."""
-        path = self._within(name)
-        return from_lines(storage.read_bytes(path), kind) if storage.stat(path) else []
 
     def is_settled(self) -> bool:
         """No run is under way here, and none was cut short."""

@@ -11,6 +11,7 @@ from arrayfeed.dataset.format.manifest import FitEntry, Shard
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
 from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.encoding import Encoding
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.job.fingerprint import digest
 from arrayfeed.schema import FeatureType
@@ -44,6 +45,8 @@ class Prior:
     ledger: Ledger = field(default_factory=Ledger)
     shards: Mapping[str, Sequence[Shard]] = field(default_factory=dict)
     """By split."""
+    encodings: Mapping[str, Encoding] = field(default_factory=dict)
+    """Those of the shards, which new shards must share."""
     gaps: int = 0
     input_warnings: Sequence[str] = ()
 
@@ -127,10 +130,11 @@ def fit_entry(dataset: Contents) -> FitEntry:
 def fit_digest(dataset: Contents, *, with_graph: bool) -> str:
     """Equal for a dataset and those that reuse its fit, which may not have needed its graph."""
     files = sorted(dataset.graph_files.items()) if with_graph else ()
+    checksums = [file.checksum for name, file in files if name != names.ASSET_MAP]
     entry = fit_entry(dataset)
     features = entry.config["features"]
     fitted = [
         [name, str(raw), features[name].get("steps"), features[name].get("dtype")]
         for name, raw in entry.raw.items()
     ]
-    return digest([[file.checksum for _, file in files], fitted])
+    return digest([checksums, fitted])

@@ -22,6 +22,7 @@ from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import label_table
 from arrayfeed.inputs.files import InputFile, list_input
+from arrayfeed.job.fingerprint import tables_digest
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -56,11 +57,13 @@ def config_for(
     contents: Contents,
     inputs: Inputs,
     output: str | os.PathLike[str],
+    *,
     split: str,
     features: selection.Names | None,
+    table: Inputs | None,
     reader: Any,
     allow_pickle: bool,
-    accept: Sequence[str] = (),
+    accept: Sequence[str],
 ) -> Config:
     stored, patterns = contents.manifest.config, _patterns(inputs)
     if stored.get("reader") and reader is None:
@@ -79,6 +82,7 @@ def config_for(
         for name, feature in stored["features"].items()
         if name in names
     }
+    kept = _with_tables(kept, table)
     fields = {key: stored[key] for key in _TAKEN if key in stored}
     spelling = stored["split"].get("spelled", {}).get(split, split)
     if sides := _paired(contents, list(kept), patterns, spelling):
@@ -111,6 +115,31 @@ def _patterns(inputs: Any) -> list[str]:
             "For arrays in memory, pass a config with `reuse_fit` and arrays= to `arrayfeed.run`."
         )
     return [absolute(os.fspath(item)) for item in items]
+
+
+def _with_tables(features: dict[str, Any], given: Inputs | None) -> dict[str, Any]:
+    """A given table stands for the dataset's only one, or else for the one with its file name."""
+    rules = {name: f["from"] for name, f in features.items() if isinstance(f.get("from"), dict)}
+    tables = {rule["table"]: rule["table"] for rule in rules.values() if "table" in rule}
+    for path in _patterns(given) if given is not None else ():
+        named = [old for old in tables if posixpath.basename(old) == posixpath.basename(path)]
+        if len(choices := named or list(tables)) != 1:
+            raise UsageError(
+                f"The table {path} must have the file name of one of the tables that these "
+                f"features use: {', '.join(tables) or 'they use none'}."
+            )
+        tables[choices[0]] = path
+    features = dict(features)
+    for name, rule in ((name, rule) for name, rule in rules.items() if "table" in rule):
+        path = tables[rule["table"]]
+        if path == rule["table"] and not storage.stat(path):
+            raise UsageError(
+                f"Feature {name!r} comes from the table {path}, which is not there. The dataset "
+                "keeps its place relative to its own folder. Give it as --table FILE, or table= in "
+                "Python, or leave the feature out with --features or features=."
+            )
+        features[name] = features[name] | {"from": rule | {"table": path}}
+    return features
 
 
 def _paired(
@@ -170,20 +199,34 @@ def check_table_rows(contents: Contents, config: Config, file_sets: Sequence[Fil
     """A new file must not get the row of the dataset's table that stands for another, old one."""
     rules = (feature.get("from") for feature in contents.manifest.config["features"].values())
     tables = {rule.get("table") for rule in rules if isinstance(rule, dict)} - {None}
-    for column in columns_of(config) if "table_rows" not in config.accept else ():
+    if not tables or "table_rows" in config.accept:
+        return
+    if tables_digest(config) == contents.manifest.fingerprint.get("tables"):  # They have moved.
+        tables = {feature.table for feature in config.features.values()} - {None}
+    for column in columns_of(config):
         if not (isinstance(rule := column.from_, From) and rule.table in tables):
             continue
         files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
-        old = {file.path: file for entry in contents.sources.entries for file in entry.files}
+        old = _old_files(contents)
         others = [InputFile(path, posixpath.dirname(path), 0, "", "") for path in old]
         for file, owners in label_table(rule, config).shared_rows(list(files.values()), others):
             if not any(_is_same_file(file, old[owner.path]) for owner in owners):
                 raise UsageError(
                     f"Feature {column.name!r}: {file} would get the row of {rule.table} that "
                     f"stands for the dataset's own {owners[0]}, and is not that file. Rename it "
-                    "and add a row, leave the feature out with `features`, or name another table "
-                    f"in a config with `reuse_fit`. {to_accept('table_rows')}"
+                    "and add a row, leave the feature out with `features`, or give another table "
+                    f"with --table or table=. {to_accept('table_rows')}"
                 )
+
+
+def _old_files(contents: Contents) -> dict[str, SourceFile]:
+    try:
+        return {file.path: file for entry in contents.sources.entries for file in entry.files}
+    except UsageError as error:
+        raise UsageError(
+            f"{error} Without it, a new file could get the label of an old one with its name. "
+            f"{to_accept('table_rows')}"
+        ) from None
 
 
 def _is_same_file(new: InputFile, old: SourceFile) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from arrayfeed.config.model import Config
-from arrayfeed.dataset.format.manifest import LINKED, SKIPPED, SOURCES, Manifest
-from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
+from arrayfeed.dataset.format.manifest import SKIPPED, Manifest
+from arrayfeed.dataset.format.sources import SkippedEntry
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder
 from arrayfeed.errors import ArrayfeedError, UsageError, as_expected
@@ -15,6 +15,7 @@ from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
 from arrayfeed.job.append import CannotAppendError, appending
 from arrayfeed.job.as_built import as_built, fingerprint_of
+from arrayfeed.job.moved_inputs import found_again, linked_now, looks_copied, sources_now
 from arrayfeed.job.output import Delegate, Moves, OutputFolder, Unfinished
 from arrayfeed.job.private import check_work_dir, make_private
 from arrayfeed.job.request import Request, RunOptions
@@ -62,26 +63,27 @@ class _Run:
     def complete(self) -> Manifest:
         output = self.output
         if output.is_settled():  # Decide without writing, as the folder may be read-only.
-            old = output.manifest()
+            old = self._dataset()
             if old and self._with_defaults_of(old)._is_up_to_date(old):
-                return old
-            output.check_only_own_files(old)
+                return old.manifest
+            output.check_only_own_files(old.manifest if old else None)
         with output.held(private=self._is_private):
             self.options.runner.wait_for_earlier_jobs(self.emit)
             recovered = output.finish_commit(self._delegate)
-            old = output.manifest()
+            old = self._dataset()
             comparable = self._with_defaults_of(old) if old else self
-            if old and recovered and self._fingerprint(old) == comparable.request.fingerprint:
+            if old and recovered and comparable._is_made_from_request(old):
                 self.emit(Note("Finished the commit of an interrupted run."))
-                return old
+                return old.manifest
             if old and comparable._is_up_to_date(old):
-                return old
-            output.check_only_own_files(old)
+                return old.manifest
+            replaced = old.manifest if old else None
+            output.check_only_own_files(replaced)
             run = comparable._appending(old) if old and self.options.append else self
             run._begin()
             moves = run._build()
-            output.check_only_own_files(old)
-            output.commit(moves, old, self._delegate)
+            output.check_only_own_files(replaced)
+            output.commit(moves, replaced, self._delegate)
         manifest = output.manifest()
         assert manifest
         return manifest
@@ -106,38 +108,42 @@ class _Run:
         if self.options.isolated and isinstance(event, Progress):
             self.output.hold.check()
 
-    def _contents(self, old: Manifest) -> Contents:
-        return Contents(Folder(self.output.path), old)
+    def _dataset(self) -> Contents | None:
+        """The one that the output holds now."""
+        if not (manifest := self.output.manifest()):
+            return None
+        return found_again(Contents(Folder(self.output.path), manifest), self.request)
 
-    def _with_defaults_of(self, old: Manifest) -> "_Run":
+    def _with_defaults_of(self, old: Contents) -> "_Run":
         """What the config leaves open is taken from `old`, so that the two can be compared."""
-        return replace(self, request=as_built(self.request, self._contents(old)))
+        return replace(self, request=as_built(self.request, old))
 
-    def _fingerprint(self, old: Manifest) -> dict[str, str]:
-        return fingerprint_of(self._contents(old))
+    def _is_made_from_request(self, old: Contents) -> bool:
+        return fingerprint_of(old, self.request) == self.request.fingerprint
 
-    def _is_up_to_date(self, old: Manifest) -> bool:
+    def _is_up_to_date(self, old: Contents) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
         request, output = self.request, self.output
         if self.options.overwrite:
             return False
         situation = f"{output.path} already holds a dataset"
-        if damaged := output.damaged_files(old):
+        if damaged := output.damaged_files(old.manifest):
             raise _needs_overwrite(situation, [f"{damaged[0]} is missing or damaged"], _OVERWRITE)
-        advice, digests = _OVERWRITE, self._fingerprint(old)
-        mended = fingerprint.no_longer_forbidden(output.listed(SKIPPED, SkippedEntry))
+        advice, digests = _OVERWRITE, fingerprint_of(old, request)
+        mended = fingerprint.no_longer_forbidden(old.listed(SKIPPED, SkippedEntry))
+        configs = old.manifest.config, request.config.resolved()
         if digests == request.fingerprint and not (mended and self.options.append):
-            reasons = fingerprint.changed_links(output.listed(LINKED, SourceFile)) + mended
+            reasons = fingerprint.changed_links(linked_now(old, request)) + mended
         elif self.options.append:
             if self._appending(old).request.unread:
                 return False
-            reasons = []
+            reasons = fingerprint.changed_descriptions(configs)
         else:
             advice = self._advice(old)
-            before = [file for entry in output.listed(SOURCES, SourceEntry) for file in entry.files]
+            before = [file for entry in sources_now(old, request) for file in entry.files]
             files = before, fingerprint.source_files(*request.file_sets)
-            configs = old.config, request.config.resolved()
             reasons = fingerprint.changes(digests, request.fingerprint, configs, files)
+            reasons += looks_copied(*files)
         if reasons:
             raise _needs_overwrite(situation, reasons, advice)
         self.emit(Note("Nothing changed: the dataset is up to date."))
@@ -148,20 +154,20 @@ class _Run:
             )
         return True
 
-    def _appending(self, old: Manifest) -> "_Run":
+    def _appending(self, old: Contents) -> "_Run":
         try:
-            return replace(self, request=appending(self.request, self._contents(old)))
+            return replace(self, request=appending(self.request, old))
         except CannotAppendError as error:
             raise UsageError(
                 f"Cannot append to {self.output.path}:\n{_bulleted(error.reasons)}"
                 f"--overwrite builds it again and splits anew.\n{self._to_apply()}".rstrip()
             ) from None
 
-    def _advice(self, old: Manifest) -> str:
+    def _advice(self, old: Contents) -> str:
         """What to do about a dataset that was made from something else."""
         anew = "--overwrite (overwrite=True) splits anew, so old samples may change their split."
         try:
-            if appending(self.request, self._contents(old)).unread:
+            if appending(self.request, old).unread:
                 return (
                     "Pass --append (append=True in Python) to add the new files: old samples keep "
                     f"their split, and the steps their fit.\n{anew}\n{self._to_apply()}"
@@ -172,7 +178,7 @@ class _Run:
                 return f"--append cannot add them: {cause}.\n{anew}\n{self._to_apply()}".rstrip()
         except UsageError:  # A label table has lost an old file's row.
             pass
-        if old.fingerprint.get("inputs") == self.request.fingerprint["inputs"]:
+        if fingerprint_of(old, self.request).get("inputs") == self.request.fingerprint["inputs"]:
             return _OVERWRITE
         return f"{_OVERWRITE}\n{self._to_apply()}".rstrip()
 

@@ -11,8 +11,10 @@ import numpy as np
 from arrayfeed import seeded, storage
 from arrayfeed.beam_internals import beam
 from arrayfeed.config.split import TRAIN
+from arrayfeed.dataset.format.example import lay_out
 from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
+from arrayfeed.encoding import Encoding
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES
@@ -53,6 +55,7 @@ class WritePlan(Plan):
     assignment: Assignment
     partition: Partition
     store_raw: bool
+    encodings: Mapping[str, Encoding]
     seed: int
     skipped_inputs: int
     folds: Assignment | None = None
@@ -110,7 +113,7 @@ class _Writer:
         if self._plan.partition.seed is not None:
             rows = rows[seeded.shuffled(self._indexes[rows], seeded.key(self._plan.seed, "order"))]
         with storage.create(path) as file:
-            writer = ShardWriter(file, types, split)
+            writer = ShardWriter(file, lay_out(types, self._plan.encodings, split))
             for some in np.split(rows, range(self._batch_rows, len(rows), self._batch_rows)):
                 with self._table.naming_samples(self._positions[some]):
                     writer.write(self._indexes[some], self._stored(split, some))

@@ -1,4 +1,4 @@
-"""statistics.json, and the file of large fitted constants beside it."""
+"""statistics.json, and beside it the large fitted constants and the statistics for TFDV."""
 
 import io
 import json
@@ -13,6 +13,7 @@ from arrayfeed.stats.distribution import QUANTILES, bin_counts, bin_edges, quant
 from arrayfeed.stats.feature_stats import FeatureStats
 from arrayfeed.stats.roles import feature_types, is_label
 from arrayfeed.stats.statistics import Statistics
+from arrayfeed.stats.tfdv import tfdv_files
 from arrayfeed.stats.values import ValueStats
 
 CONSTANTS = "fitted.npz"
@@ -36,6 +37,7 @@ def statistics_files(
         },
     }
     files = {STATISTICS: json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"}
+    files |= tfdv_files(statistics, manifest)
     if large:
         archive = io.BytesIO()
         np.savez(archive, **large)

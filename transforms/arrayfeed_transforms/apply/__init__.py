@@ -2,6 +2,5 @@
 
 from arrayfeed_transforms.apply.graph import Graph
 from arrayfeed_transforms.apply.inverse import Inverse
-from arrayfeed_transforms.apply.tf_internals import TRANSFORM_FN
 
-__all__ = ["TRANSFORM_FN", "Graph", "Inverse"]
+__all__ = ["Graph", "Inverse"]

@@ -16,8 +16,8 @@ from arrayfeed.schema import (
     format_shape,
     shape_fits,
 )
-from arrayfeed_transforms.apply.cast import cast_tensor
 from arrayfeed_transforms.apply.tf_internals import tape_is_recording
+from arrayfeed_transforms.cast import cast_tensor
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.steps.registry import suggest
 from arrayfeed_transforms.tensor_batch import TensorBatch

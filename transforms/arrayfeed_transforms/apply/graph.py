@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch
 from arrayfeed_transforms.apply.arguments import check_names, dtype_of, is_traced, to_samples
-from arrayfeed_transforms.apply.cast import cast_samples
 from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.apply.rounding import is_too_fine
+from arrayfeed_transforms.cast import cast_samples
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
 from arrayfeed_transforms.steps.base import Constants

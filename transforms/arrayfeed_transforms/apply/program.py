@@ -10,8 +10,8 @@ import numpy as np
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import Batch, FeatureType
 from arrayfeed_transforms.apply.arguments import as_tensor, dtype_of, to_batch
-from arrayfeed_transforms.apply.cast import cast_samples, cast_tensor
 from arrayfeed_transforms.apply.tf_internals import SavedGraph
+from arrayfeed_transforms.cast import cast_samples, cast_tensor
 from arrayfeed_transforms.chains import Chains
 from arrayfeed_transforms.layout import Output, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf

@@ -1,8 +1,8 @@
 """The PTransform that has tf.Transform analyze training batches, and export the graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -13,7 +13,8 @@ from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
 from tensorflow_transform import get_analyze_input_columns
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
-from arrayfeed.schema import Batch, FeatureType, Values
+from arrayfeed.encoding import ExampleField, example_fields
+from arrayfeed.schema import TEXT, Batch, FeatureType, Samples, Values
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.chains import Analyzed
 from arrayfeed_transforms.fit.preprocess import preprocess
@@ -22,9 +23,22 @@ from arrayfeed_transforms.fit.tft_internals import (
     SkipMeasuring,
     analyzers_are_pending,
 )
-from arrayfeed_transforms.tensor_batch import encode_samples, varying_keys, wire_type
+from arrayfeed_transforms.tensor_batch import encode_samples, wire_type
 
 Read = Callable[[int], Batch]
+
+
+class _Input(NamedTuple):
+    """A raw feature as the graph takes it."""
+
+    kind: FeatureType
+    fields: list[ExampleField]
+    is_bytes: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, name: str) -> "_Input":
+        kind, encoding = recipe.features[name].raw, recipe.input_encoding(name)
+        return cls(kind, example_fields(name, kind, encoding), encoding == "bytes")
 
 
 class FitGraph(beam.PTransform):
@@ -56,13 +70,13 @@ class FitGraph(beam.PTransform):
 
     def expand(self, numbers: Any) -> Any:
         recipe = self._recipe
-        fed = {name: recipe.features[name].raw for name in recipe.fit_features}
+        fed = {name: _Input.of(recipe, name) for name in recipe.fit_features}
         if recipe.function:  # tft.scale_to_gaussian, for one, fails on a batch without rows.
             numbers |= "DropEmpty" >> beam.Filter(_has_rows, self._read)
         batches = numbers | "Describe" >> beam.Map(
             _describe_batch, self._read, fed
         ).with_output_types(Any)
-        inputs = _adapter_config(fed, _input_specs(recipe))
+        inputs = _adapter_config(fed.values(), _input_specs(recipe))
         with tft_beam.Context(temp_dir=self._temp_dir, force_tf_compat_v1=False):
             analysis = tft_beam.AnalyzeDataset(partial(preprocess, recipe, self._known))
             graph = (batches, inputs) | analysis
@@ -88,57 +102,58 @@ def has_analyzers(recipe: Recipe, known: Analyzed) -> bool:
 
 
 def _input_specs(recipe: Recipe) -> dict[str, tf.TypeSpec]:
-    types = {name: recipe.features[name].raw for name in recipe.graph_features}
-    return dict(TensorAdapter(_adapter_config(types)).TypeSpecs())
+    inputs = (_Input.of(recipe, name) for name in recipe.features)
+    return dict(TensorAdapter(_adapter_config(inputs)).TypeSpecs())
 
 
-def _describe_batch(number: int, read: Read, types: dict[str, FeatureType]) -> Any:
-    return LazyRecordBatch(partial(_read_as_arrow, number, read, types))
+def _describe_batch(number: int, read: Read, inputs: dict[str, _Input]) -> Any:
+    return LazyRecordBatch(partial(_read_as_arrow, number, read, inputs))
 
 
 def _has_rows(number: int, read: Read) -> bool:
     return any(len(samples) for samples in read(number).values())
 
 
-def _read_as_arrow(number: int, read: Read, types: dict[str, FeatureType]) -> Any:
-    batch, columns = read(number), []
-    for name, kind in types.items():
-        values, sizes = encode_samples(batch[name], kind)
-        if sizes is None:
-            columns.append(_list_array(values, np.full(len(values), wire_type(kind).size)))
-        else:
-            columns.append(_list_array(values, sizes.prod(axis=1)))
-            columns.append(_list_array(sizes, np.full(len(sizes), sizes.shape[1])))
-    return pa.RecordBatch.from_arrays(columns, schema=_adapter_config(types).arrow_schema)
+def _read_as_arrow(number: int, read: Read, inputs: dict[str, _Input]) -> Any:
+    batch = read(number)
+    columns = [column for name, fed in inputs.items() for column in _columns(batch[name], fed)]
+    return pa.RecordBatch.from_arrays(columns, schema=_adapter_config(inputs.values()).arrow_schema)
 
 
-def _list_array(values: Values, lengths: Values) -> Any:
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
-    flat = pa.array(values.ravel(), pa.large_binary() if values.dtype == object else None)
-    return pa.LargeListArray.from_arrays(offsets, flat)
+def _columns(samples: Samples, fed: _Input) -> Iterator[Any]:
+    """One for each of the feature's fields."""
+    values, sizes = encode_samples(samples, fed.kind)
+    rows, rank = len(samples), len(fed.kind.shape)
+    counts = np.full(rows, wire_type(fed.kind).size) if sizes is None else sizes.prod(axis=1)
+    flat, dtype = values.ravel(), fed.fields[0].dtype
+    if fed.is_bytes:
+        buffers = [None, *map(pa.py_buffer, (_offsets(counts * flat.itemsize), flat))]
+        yield _lists(pa.Array.from_buffers(pa.large_binary(), rows, buffers), np.ones(rows, int))
+    else:
+        yield _lists(
+            pa.array(flat if dtype == TEXT else np.asarray(flat, dtype), _arrow_type(dtype)), counts
+        )
+    if sizes is not None and fed.fields[1:]:
+        yield _lists(pa.array(sizes[:, :rank].ravel()), np.full(rows, rank))
+
+
+def _offsets(lengths: Values) -> Values:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def _lists(flat: Any, lengths: Values) -> Any:
+    return pa.LargeListArray.from_arrays(_offsets(lengths), flat)
+
+
+def _arrow_type(dtype: str) -> Any:
+    return pa.large_binary() if dtype == TEXT else pa.from_numpy_dtype(np.dtype(dtype))
 
 
 def _adapter_config(
-    types: dict[str, FeatureType], all_specs: dict[str, tf.TypeSpec] | None = None
+    inputs: Iterable[_Input], all_specs: dict[str, tf.TypeSpec] | None = None
 ) -> TensorAdapterConfig:
     """How the features' Arrow columns become tensors. `all_specs` are the graph's inputs."""
-    fields, tensors = [], {}
-    for name, kind in types.items():
-        wire = wire_type(kind)
-        element = pa.large_binary() if wire.is_text else pa.from_numpy_dtype(np.dtype(wire.dtype))
-        if kind.varies:
-            values, sizes = varying_keys(name)
-            fields += [(values, pa.large_list(element)), (sizes, pa.large_list(pa.int64()))]
-            tensors[values] = TensorRepresentation(
-                ragged_tensor={"feature_path": {"step": [values]}}
-            )
-            tensors[sizes] = _dense(sizes, (len(wire.shape),))
-        else:
-            fields.append((name, pa.large_list(element)))
-            tensors[name] = _dense(name, wire.shape)
-    return TensorAdapterConfig(pa.schema(fields), tensors, all_specs)
-
-
-def _dense(column: str, shape: tuple[int | None, ...]) -> TensorRepresentation:
-    dimensions = [{"size": length} for length in shape]
-    return TensorRepresentation(dense_tensor={"column_name": column, "shape": {"dim": dimensions}})
+    fields = [field for fed in inputs for field in fed.fields]
+    columns = [(field.key, pa.large_list(_arrow_type(field.dtype))) for field in fields]
+    tensors = {field.key: TensorRepresentation(**field.representation()) for field in fields}
+    return TensorAdapterConfig(pa.schema(columns), tensors, all_specs)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import TEXT, FeatureType
 from arrayfeed_transforms.chains import Analyzed, Chains
+from arrayfeed_transforms.fit import signature
 from arrayfeed_transforms.fit.analyzers import analyze
 from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
 from arrayfeed_transforms.function import UserFunction
@@ -19,9 +20,8 @@ from arrayfeed_transforms.tensor_batch import (
     TensorBatch,
     decode_batch,
     encode_batch,
-    make_batch,
     narrow,
-    varying_keys,
+    wire_type,
 )
 
 _RESERVED_NAMES = ("", "_index", "_split")
@@ -44,7 +44,8 @@ class _Trace(Chains):
     """One tracing."""
 
     def __init__(self, recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> None:
-        raw = {n: _enter(n, recipe.features[n].raw, inputs) for n in recipe.graph_features}
+        self._inputs = inputs
+        raw = {name: _marked(self._entered(recipe, name)) for name in recipe.graph_features}
         super().__init__(recipe, raw, known=known)
         self._kept: list[Tensor] = []
         self._steps: list[StepNodes] = []
@@ -52,36 +53,65 @@ class _Trace(Chains):
     def outputs(self) -> dict[str, Tensor]:
         while waiting := self.waiting():
             self._known |= analyze(waiting)
-        if analyzers_are_pending() and not self._recipe.function:
-            # No analyzer follows, and until the last has run, nothing else of a tracing is used.
-            return {"unfitted": tf.zeros([1])}
-        results = {name: self._result(name) for name in self._raw}
+        results = {}
+        if self._recipe.function or not analyzers_are_pending():
+            results = {name: self._result(name) for name in self._raw}
         if self._recipe.function:
             results = _apply_function(self._recipe, self._recipe.function, results)
-        batches = {name: _marked(narrow(result.batch)) for name, result in results.items()}
+        if analyzers_are_pending():  # Until the last has run, nothing else of a tracing is used.
+            return {"unfitted": tf.zeros([1])}
+        results = {name: self._finished(result) for name, result in results.items()}
         layout = GraphLayout(
             features={name: self._recipe.features[name] for name in self._raw},
             inputs={name: _port(batch) for name, batch in self._raw.items()},
-            outputs={name: self._describe(results[name], batches[name]) for name in results},
+            outputs={name: self._describe(result) for name, result in results.items()},
             steps=tuple(sorted(self._steps, key=lambda nodes: nodes.place)),
         )
         self._kept.append(tf.constant(layout.model_dump_json(), name=LAYOUT_NODE))
+        for name, feature in self._recipe.features.items():
+            if name not in self._raw:
+                results[name] = Result(self._entered(self._recipe, name), feature.raw, name)
+            encoding = self._recipe.input_encoding(name)
+            entered = self._raw.get(name) or results[name].batch
+            self._kept += signature.checks(name, feature.raw, encoding, self._inputs, entered)
         # tf.Transform drops every node that no output depends on.
         with tf.control_dependencies([tf.group(self._kept)]):
             return {
                 key: tensor
-                for name, batch in batches.items()
-                for key, tensor in _leave(name, batch).items()
+                for name, result in results.items()
+                for key, tensor in self._stored(name, result).items()
             }
+
+    def _entered(self, recipe: Recipe, name: str) -> TensorBatch:
+        kind = recipe.features[name].raw
+        return signature.enter(name, kind, recipe.input_encoding(name), self._inputs)
+
+    def _stored(self, name: str, result: Result) -> dict[str, Tensor]:
+        """With its `dtype`, and in the form that a record holds it in."""
+        feature, given = self._recipe.features.get(name), result.type.dtype
+        kind = replace(result.type, dtype=(feature and feature.dtype) or given)
+        batch = result.batch
+        if kind.dtype != given or batch.values.dtype != wire_type(kind).dtype:
+            sources = [result.feature] if result.feature else list(self._raw)
+            unchecked = signature.has_stand_in(sources, self._inputs)
+            batch = signature.with_dtype(name, batch, given, kind.dtype, unchecked)
+        return signature.leave(name, batch, kind)
 
     def _result(self, name: str) -> Result:
         batch = self.result(name)
         shape = batch.shape[:-1] if batch.is_complex else batch.shape
         return Result(batch, FeatureType(self._recipe.result(name).dtype, shape), name)
 
-    def _describe(self, result: Result, batch: TensorBatch) -> Output:
-        is_raw = result.feature is not None and not self._recipe.features[result.feature].steps
-        port = None if is_raw else _port(batch)
+    def _is_raw(self, result: Result) -> bool:
+        return result.feature is not None and not self._recipe.features[result.feature].steps
+
+    def _finished(self, result: Result) -> Result:
+        if self._is_raw(result):
+            return result
+        return replace(result, batch=_marked(narrow(result.batch)))
+
+    def _describe(self, result: Result) -> Output:
+        port = None if self._is_raw(result) else _port(result.batch)
         return Output(type=result.type, feature=result.feature, port=port)
 
     def _run(
@@ -118,15 +148,6 @@ class _Trace(Chains):
         return str(self._kept[-1].name)
 
 
-def _enter(name: str, kind: FeatureType, inputs: dict[str, Tensor]) -> TensorBatch:
-    if not kind.varies:
-        return _marked(make_batch(inputs[name], None, kind))
-    values, sizes = (inputs[key] for key in varying_keys(name))
-    # For a feature that it was not given, TFTransformOutput feeds shapes of zeros but values.
-    given = tf.cast(tf.reduce_any(sizes > 0), tf.int64) * tf.size(values.flat_values, tf.int64)
-    return _marked(make_batch(values.flat_values[:given], sizes, kind))
-
-
 def _marked(batch: TensorBatch) -> TensorBatch:
     """With nodes of its own, at which a reader can feed or fetch it."""
     sizes = tf.identity(batch.sizes, name="arrayfeed_sizes") if batch.varies else None
@@ -135,14 +156,6 @@ def _marked(batch: TensorBatch) -> TensorBatch:
 
 def _port(batch: TensorBatch) -> Port:
     return Port(values=batch.values.name, sizes=None if batch.sizes is None else batch.sizes.name)
-
-
-def _leave(name: str, batch: TensorBatch) -> dict[str, Tensor]:
-    if not batch.varies:
-        return {name: tf.identity(batch.values)}
-    values = tf.RaggedTensor.from_row_lengths(batch.values, batch.counts(), validate=False)
-    sizes = tf.ensure_shape(batch.sizes, [None, len(batch.shape)])
-    return dict(zip(varying_keys(name), (values, sizes), strict=True))
 
 
 def _call(function: UserFunction, inputs: dict[str, Tensor]) -> object:

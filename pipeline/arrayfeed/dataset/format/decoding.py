@@ -1,6 +1,6 @@
 """Framed records in memory, checked and turned back into samples."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,8 @@ import numpy as np
 from arrayfeed.dataset.format import example, framing
 from arrayfeed.dataset.format.example import RecordLayout
 from arrayfeed.dataset.format.framing import FOOTER, FRAME_BYTES, HEADER
+from arrayfeed.dataset.format.varints import WIDEST, read_varint, read_varints, unpad_varints
+from arrayfeed.encoding import stores_shape
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 
 
@@ -27,8 +29,12 @@ class Records:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, part: slice) -> Self:
+    def __getitem__(self, part: "slice | Values") -> Self:
         return type(self)(self.buffer, self.starts[part], self.sizes[part])
+
+    def after(self, skip: "Values | int") -> Self:
+        """Each record without so many of its first bytes."""
+        return type(self)(self.buffer, self.starts + skip, self.sizes - skip)
 
     def take(self, place: slice) -> Values:
         """The same bytes of each record, a row each. A view, if the records are evenly spaced."""
@@ -71,8 +77,8 @@ def fits(layout: RecordLayout, record: Records) -> bool:
     if head.tobytes() != layout.head:
         return False
     try:
-        decode(layout, record, layout.tail)
-    except (LookupError, ValueError, EOFError):
+        decode(layout, record, [*layout.middle, *layout.tail])
+    except (LookupError, ValueError, TypeError, EOFError):
         return False
     return True
 
@@ -84,43 +90,84 @@ def decode(
 
     A record of another split than the layout's has its features further on, by its `shifts`.
     """
-    shifted = Records(records.buffer, records.starts + shifts, records.sizes - shifts)
-    tails = []
-    if any(name in layout.tail for name in names):
-        tails = [dict(example.entries(tail)) for tail in shifted.payloads(len(layout.head))]
-    return {
-        name: _from_tails(name, layout.features[name], tails)
-        if name in layout.tail
-        else _from_heads(name, layout, records if name == example.INDEX else shifted)
+    shifted = records.after(shifts)
+    batch: Batch = {
+        name: _from_heads(name, layout, records if name == example.INDEX else shifted)
         for name in names
+        if name in layout.slots
     }
+    if len(batch) == len(names):
+        return batch
+    rest = shifted.after(len(layout.head))
+    for name, prefix in layout.middle.items():
+        sizes = unpad_varints(rest.take(slice(prefix - example.LENGTH_BYTES, prefix)))
+        if name in names:
+            batch[name] = _from_middles(layout.features[name], rest.after(prefix), sizes)
+        rest = rest.after(prefix + sizes)
+    if wanted := [name for name in layout.tail if name in names]:
+        tails = [dict(example.entries(tail)) for tail in rest.payloads(0)]
+        batch |= {name: _from_tails(name, layout, tails) for name in wanted}
+    return {name: batch[name] for name in names}
 
 
 def _from_heads(name: str, layout: RecordLayout, records: Records) -> Values:
     rows = records.take(layout.slots[name])
     if name == example.INDEX:
-        return example.unpad_varints(rows)
+        return unpad_varints(rows)
     feature = layout.features[name]
-    values = (rows if rows.size else rows.reshape(-1)).view(example.stored_dtype(feature))
+    if layout.encodings[name] == "int64_list":
+        values = unpad_varints(rows.reshape(-1, WIDEST)).astype(feature.dtype, copy=False)
+    else:
+        values = (rows if rows.size else rows.reshape(-1)).view(example.stored_dtype(feature))
     return values.reshape(len(records), *_reshape_target(feature))
 
 
+def _from_middles(feature: FeatureType, records: Records, sizes: Values) -> Values:
+    """The records that were written together have varints of one width."""
+
+    def of_size(alike: Records, size: int) -> Values:
+        rows = alike.take(slice(0, size)).reshape(len(alike), feature.size, -1)
+        return unpad_varints(rows).reshape(len(alike), *_reshape_target(feature))
+
+    if len(distinct := np.unique(sizes).tolist()) == 1:
+        return of_size(records, distinct[0])
+    values = np.empty((len(records), *_reshape_target(feature)), np.int64)
+    for size in distinct:
+        values[sizes == size] = of_size(records[sizes == size], size)
+    return values
+
+
 def _from_tails(
-    name: str, feature: FeatureType, tails: list[dict[str, list[memoryview]]]
+    name: str, layout: RecordLayout, tails: list[dict[str, list[memoryview]]]
 ) -> Samples:
+    feature = layout.features[name]
     shape = _reshape_target(feature)
     if feature.is_text:
         texts = [str(item, "utf-8") for tail in tails for item in tail[name]]
         return np.array(texts, object).reshape(len(tails), *shape)
+    if layout.encodings[name] == "int64_list":
+        return [row.reshape(shape).copy() for row in _integers([tail[name][0] for tail in tails])]
     dtype = example.stored_dtype(feature)
-    if example.stores_shape(feature):
+    if stores_shape(feature):
         return [
             np.frombuffer(tail[f"{name}/value"][0], dtype)
-            .reshape(example.unpack_integers(tail[f"{name}/shape"][0]))
+            .reshape(read_varints(tail[f"{name}/shape"][0]))
             .copy()
             for tail in tails
         ]
     return [np.frombuffer(tail[name][0], dtype).reshape(shape).copy() for tail in tails]
+
+
+def _integers(lists: Sequence[memoryview]) -> Iterator[Values]:
+    """Each list has varints of one width. All that share a width are decoded in one call."""
+    widths = [read_varint(packed, 0)[1] if packed else 1 for packed in lists]
+    numbers, taken = {}, dict.fromkeys(widths, 0)
+    for width in taken:
+        joined = b"".join(packed for packed, w in zip(lists, widths, strict=True) if w == width)
+        numbers[width] = unpad_varints(np.frombuffer(joined, np.uint8).reshape(-1, width))
+    for packed, width in zip(lists, widths, strict=True):
+        start, taken[width] = taken[width], taken[width] + len(packed) // width
+        yield numbers[width][start : taken[width]]
 
 
 def _reshape_target(feature: FeatureType) -> list[int]:

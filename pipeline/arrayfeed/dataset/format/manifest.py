@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 import google_crc32c
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from arrayfeed.config.locations import locations_in, with_locations
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.dataset.format.migrate import migrate
+from arrayfeed.dataset.format.relocation import Relocation
+from arrayfeed.encoding import Encoding, encoding_of
 from arrayfeed.errors import DamagedDatasetError, UsageError
 from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType
 
@@ -24,6 +27,18 @@ SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
 STARTS = "starts.bin"
 LINKED = "linked.jsonl"
+DATASET_INFO = "dataset_info.json"
+README = "README.md"
+NAMING_INPUTS = (SOURCES, LINKED, SKIPPED, REPORT)
+"""The files that name input files, and that a shared copy may lack."""
+TRANSFORM_FN = "transform_fn"
+ASSETS = f"{TRANSFORM_FN}/assets"
+VOCABULARY_PREFIX = "arrayfeed-vocabulary-"
+"""Of the assets that the graph does not read, and that are there for tf.Transform's users."""
+ASSET_MAP = "transformed_metadata/asset_map"
+"""tf.Transform's index from the names of vocabularies to their assets."""
+INDEXES = "record_index"
+"""The folder with each shard's record index."""
 FOLDS = "folds"
 """The folder with a subfolder for each fold, by its number."""
 FOLD_TAGS = f"{FOLDS}/samples.bin"
@@ -98,6 +113,8 @@ class Manifest(_ManifestModel):
     arrayfeed_version: str
     features: dict[str, FeatureType]
     """As stored in the records: `raw` under `store: raw`, and otherwise `transformed`."""
+    encodings: dict[str, Encoding]
+    """How the records hold each of those."""
     raw: dict[str, FeatureType]
     """Before steps and `dtype`: what `transform` takes."""
     transformed: dict[str, FeatureType]
@@ -138,6 +155,14 @@ class Manifest(_ManifestModel):
                 raise ValueError(f"feature {name!r} cannot be {kind}")
         return types
 
+    @model_validator(mode="after")
+    def _are_encodings(self) -> Self:
+        for name, kind in self.features.items():
+            encoding = self.encodings.get(name)
+            if encoding != encoding_of(kind) and (encoding != "bytes" or kind.is_text):
+                raise ValueError(f"feature {name!r} is {kind}, and cannot be held as {encoding}")
+        return self
+
     @classmethod
     def parse(cls, content: bytes, folder: str) -> Self:
         try:
@@ -150,16 +175,36 @@ class Manifest(_ManifestModel):
                 )
             if version < FORMAT_VERSION:
                 migrate(fields)
-            return cls.model_validate(fields)
+            return cls.model_validate(fields).relocated(Relocation.to_absolute(folder))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = repr(error)
             if isinstance(error, ValidationError):
                 first = error.errors()[0]
-                cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+                cause = f"{'.'.join(map(str, first['loc'])) or 'encodings'}: {first['msg']}"
             raise DamagedDatasetError(
                 f"{folder}/{MANIFEST} is damaged or is not arrayfeed's ({cause}). "
                 "Restore it from a copy, or build the dataset again in a new folder."
             ) from error
+
+    def outside_paths(self) -> list[str]:
+        """The paths and patterns that its configs name."""
+        of_fit = [self.fit.dataset, *locations_in(self.fit.config)] if self.fit else []
+        return [*locations_in(self.config), *of_fit]
+
+    def relocated(self, relocation: Relocation) -> Self:
+        """With every path of a file outside the dataset changed."""
+        fit = self.fit and FitEntry(
+            dataset=relocation.path(self.fit.dataset),
+            config=with_locations(self.fit.config, relocation.path),
+            raw=self.fit.raw,
+        )
+        changed = {
+            "config": with_locations(self.config, relocation.path),
+            "fit": fit,
+            "warnings": tuple(map(relocation.text, self.warnings)),
+            "input_warnings": tuple(map(relocation.text, self.input_warnings)),
+        }
+        return self.model_copy(update=changed)
 
     def serialize(self) -> bytes:
         fields = self.model_dump(mode="json")
@@ -174,6 +219,10 @@ class Manifest(_ManifestModel):
         """Whether the graph holds a preprocessing_fn."""
         return bool((self.fit or self).config.get("preprocessing_fn"))
 
+    @property
+    def description(self) -> str:
+        return str(self.config.get("description", ""))
+
     def lists(self, path: str) -> bool:
         return any(entry.path == path for entry in self.files)
 
@@ -183,9 +232,12 @@ class Manifest(_ManifestModel):
     def split_option(self, option: str) -> Any:
         return (self.config.get("split") or {}).get(option)
 
-    def has_step(self, feature: str, *names: str) -> bool:
+    def step_names(self, feature: str) -> list[str]:
         steps = self.feature_config(feature).get("steps") or []
-        return any((step if isinstance(step, str) else next(iter(step))) in names for step in steps)
+        return [step if isinstance(step, str) else next(iter(step)) for step in steps]
+
+    def has_step(self, feature: str, *names: str) -> bool:
+        return any(name in names for name in self.step_names(feature))
 
     def declares_label(self, feature: str) -> bool:
         strata = self.split_option("stratify_by")

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from arrayfeed.schema import FeatureType
+from arrayfeed.schema import TEXT, FeatureType
 from arrayfeed_transforms import FeatureRecipe, StepSpec
 from arrayfeed_transforms.defaults import StepInput, settled_steps
 from arrayfeed_transforms.steps.base import Step
@@ -32,6 +32,10 @@ def migrate(manifest: dict[str, Any]) -> None:
                 is_cut = not (feature.get("from") or feature.get("each"))
                 is_padded = is_cut and "pad" in config.get("window", {})
                 feature["steps"] = _steps(name, built["raw"][name], feature["steps"], is_padded)
+    manifest["encodings"] = {
+        name: "bytes_list" if kind["dtype"] == TEXT else "bytes"
+        for name, kind in manifest["features"].items()
+    }
     packings = manifest.pop("packing", {})
     manifest["meanings"] = {name: [{"packing": packing}] for name, packing in packings.items()}
     # Nothing says which warnings an append would find again, so it keeps them all.

@@ -9,8 +9,10 @@ import google_crc32c
 import numpy as np
 
 from arrayfeed.dataset.format import example, framing
+from arrayfeed.dataset.format.example import RecordLayout
 from arrayfeed.dataset.format.framing import FOOTER, FRAME_BYTES, HEADER, INDEX_ENTRY, byte_rows
-from arrayfeed.dataset.format.manifest import format_checksum
+from arrayfeed.dataset.format.manifest import INDEXES, format_checksum
+from arrayfeed.dataset.format.varints import WIDEST, pad_varints, width_for
 from arrayfeed.errors import SampleError
 from arrayfeed.schema import Batch, FeatureType, Samples, Values, shape_fits
 
@@ -24,24 +26,28 @@ LEAST_DIGITS = 5
 
 
 def shard_path(split: str, number: int, shards: int) -> str:
-    """Relative to the dataset's folder. TFDS numbers a split's shards from 0, and pads each number
-    to the digits of their count, or to five.
-    """
-    return f"{split}/{split}-{number:0{max(LEAST_DIGITS, len(str(shards)))}d}.tfrecord"
+    """Relative to the dataset's folder."""
+    return f"{split}/{_shard_name(split, number, shards)}.tfrecord"
 
 
 def index_path(split: str, number: int, shards: int) -> str:
-    return shard_path(split, number, shards).removesuffix(".tfrecord") + ".index"
+    """It is kept apart, since people read a split with the glob `train/*`."""
+    return f"{INDEXES}/{_shard_name(split, number, shards)}.index"
+
+
+def _shard_name(split: str, number: int, shards: int) -> str:
+    """TFDS numbers a split's shards from 0, and pads to the digits of their count, or to five."""
+    return f"{split}-{number:0{max(LEAST_DIGITS, len(str(shards)))}d}"
 
 
 class ShardWriter:
     """Appends samples to one open shard. It serves one thread, and does not close the file."""
 
-    def __init__(self, file: BinaryIO, features: dict[str, FeatureType], split: str) -> None:
+    def __init__(self, file: BinaryIO, layout: RecordLayout) -> None:
         self.count = 0
         self.bytes = 0
         self._file = file
-        self._layout = example.lay_out(features, split)
+        self._layout = layout
         self._crc = 0
         self._entries: list[Values] = []
         self._heads = np.empty((0, len(self._layout.head) + FOOTER.itemsize), np.uint8)
@@ -57,7 +63,10 @@ class ShardWriter:
             return
         for name, feature in self._layout.features.items():
             _check_samples(name, feature, batch[name], len(index))
-        tails = {name: self._encode_tail(name, batch[name]) for name in self._layout.tail}
+        tails = {
+            name: _encode_middle(name, np.asarray(batch[name])) for name in self._layout.middle
+        }
+        tails |= {name: self._encode_tail(name, batch[name]) for name in self._layout.tail}
         sizes = self._record_sizes(tails, len(index))
         heads = self._fill_heads(index, batch, sizes)
         if tails:
@@ -74,15 +83,19 @@ class ShardWriter:
         return entries.tobytes()
 
     def _encode_tail(self, name: str, samples: Samples) -> list[_Encoded]:
-        feature = self._layout.features[name]
+        feature, encoding = self._layout.features[name], self._layout.encodings[name]
         if feature.is_text:
             return [_encode_text(name, np.asarray(samples))]
-        dtype = example.stored_dtype(feature)
-        prefix = functools.cache(functools.partial(example.varying_prefix, name, feature))
-        return [
-            [prefix(sample.shape) for sample in samples],
-            [np.ascontiguousarray(sample, dtype).reshape(-1).view(np.uint8) for sample in samples],
-        ]
+        if encoding == "int64_list":
+            numbers = np.concatenate(samples, axis=None)
+            width, ends = width_for(numbers), np.cumsum([sample.size for sample in samples])
+            contents = np.split(pad_varints(numbers, width).reshape(-1), ends[:-1] * width)
+        else:
+            dtype = example.stored_dtype(feature)
+            contents = [np.ascontiguousarray(s, dtype).reshape(-1).view(np.uint8) for s in samples]
+            width = dtype.itemsize
+        prefix = functools.cache(functools.partial(example.varying_prefix, name, feature, encoding))
+        return [[prefix(sample.shape, width) for sample in samples], contents]
 
     def _record_sizes(self, tails: dict[str, list[_Encoded]], count: int) -> Values:
         parts = {
@@ -111,12 +124,14 @@ class ShardWriter:
             self._heads[:, : len(layout.head)] = np.frombuffer(layout.head, np.uint8)
         heads = self._heads[: len(index)]
         heads[:, : HEADER.itemsize] = framing.headers(sizes - FRAME_BYTES)
-        heads[:, layout.LENGTH] = example.pad_varints(
+        heads[:, layout.LENGTH] = pad_varints(
             sizes - layout.LENGTH.stop - FOOTER.itemsize, example.LENGTH_BYTES
         )
         for name, slot in layout.slots.items():
             if name == example.INDEX:
-                heads[:, slot] = example.pad_varints(index, example.INDEX_BYTES)
+                heads[:, slot] = pad_varints(index, example.INDEX_BYTES)
+            elif layout.encodings[name] == "int64_list":
+                heads[:, slot] = byte_rows(pad_varints(np.asarray(batch[name]), WIDEST))
             else:
                 dtype = example.stored_dtype(layout.features[name])
                 heads[:, slot] = byte_rows(np.asarray(batch[name], dtype))
@@ -144,6 +159,11 @@ def _check_samples(name: str, feature: FeatureType, samples: Samples, count: int
     for dtype, shape in found:
         if not shape_fits(shape, feature.shape) or dtype.name != feature.numpy_dtype:
             raise ValueError(f"Feature {name!r} is {feature}, but a sample is {dtype} {shape}")
+
+
+def _encode_middle(name: str, samples: Values) -> list[_Encoded]:
+    rows = byte_rows(pad_varints(samples, width_for(samples)))
+    return [[example.middle_prefix(name, rows.shape[1])] * len(rows), list(rows)]
 
 
 def _encode_text(name: str, samples: Values) -> _Encoded:

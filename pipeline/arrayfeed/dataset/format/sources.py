@@ -8,12 +8,13 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from arrayfeed.dataset.format.manifest import SOURCES, STARTS
+from arrayfeed.dataset.format.manifest import STARTS
+from arrayfeed.dataset.format.relocation import Relocation
 from arrayfeed.errors import UsageError
 
 NO_START = -(2**63)
@@ -28,6 +29,9 @@ class SourceFile:
     path: str
     bytes: int
     version: str
+
+    def relocated(self, relocation: Relocation) -> Self:
+        return type(self)(relocation.path(self.path), self.bytes, self.version)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,9 @@ class SourceEntry:
     parts: list[list[int]] | None = None
     """For each row of `recordings`, its number among those cut from one, and its first place."""
 
+    def relocated(self, relocation: Relocation) -> Self:
+        return replace(self, files=[file.relocated(relocation) for file in self.files])
+
 
 @dataclass(frozen=True, slots=True)
 class SkippedEntry:
@@ -65,6 +72,9 @@ class SkippedEntry:
     reason: str
     count: int = 1
     """How many samples from `place` on are left out for this reason."""
+
+    def relocated(self, relocation: Relocation) -> Self:
+        return replace(self, file=relocation.path(self.file), reason=relocation.text(self.reason))
 
 
 Start = int | tuple[int, ...] | None
@@ -90,8 +100,11 @@ class Origin:
     """From 0, within the recording. It is negative where `pad` fills the window's beginning."""
 
 
-def to_lines(entries: Iterable[SourceEntry | SkippedEntry | SourceFile]) -> bytes:
-    lines = (json.dumps(asdict(entry, dict_factory=_given)) + "\n" for entry in entries)
+def to_lines(
+    entries: Iterable[SourceEntry | SkippedEntry | SourceFile], relative: Relocation
+) -> bytes:
+    stored = (entry.relocated(relative) for entry in entries)
+    lines = (json.dumps(asdict(entry, dict_factory=_given)) + "\n" for entry in stored)
     return "".join(lines).encode()
 
 
@@ -105,10 +118,11 @@ def from_lines(content: bytes, kind: Any) -> list[Any]:
 
 
 class SourceIndex:
-    def __init__(self, read: Callable[[str], bytes], config: Mapping[str, Any]) -> None:
+    def __init__(
+        self, entries: list[SourceEntry], read: Callable[[str], bytes], config: Mapping[str, Any]
+    ) -> None:
         """`read` gives one of the dataset's files."""
-        self._read, self._config = functools.cache(read), config
-        self.entries: list[SourceEntry] = from_lines(read(SOURCES), SourceEntry)
+        self.entries, self._read, self._config = entries, functools.cache(read), config
 
     def origin(self, index: int) -> Origin:
         try:

@@ -4,23 +4,23 @@ They are the JSON forms of its DatasetInfo and Feature messages. It rejects keys
 """
 
 import json
+import re
 
 from arrayfeed.dataset.format.example import INDEX
-from arrayfeed.dataset.format.manifest import Manifest, SplitEntry
+from arrayfeed.dataset.format.manifest import DATASET_INFO, Manifest, SplitEntry
 from arrayfeed.dataset.format.records import shard_path
 from arrayfeed.schema import FeatureType
 
-DATASET_INFO = "dataset_info.json"
 FEATURES = "features.json"
 
 _CLASSES = "tensorflow_datasets.core.features"
 _SHARD_TEMPLATE = "{SPLIT}/{SPLIT}-{SHARD_INDEX}.{FILEFORMAT}"
 
 
-def tfds_files(manifest: Manifest) -> dict[str, bytes]:
+def tfds_files(manifest: Manifest, name: str) -> dict[str, bytes]:
     """The content of each file, by its path in the dataset's folder."""
     return {
-        DATASET_INFO: _serialize(_dataset_info(manifest)),
+        DATASET_INFO: _serialize(_dataset_info(manifest, name)),
         FEATURES: _serialize(_features(manifest)),
     }
 
@@ -29,9 +29,16 @@ def _serialize(message: dict[str, object]) -> bytes:
     return json.dumps(message, indent=2).encode() + b"\n"
 
 
-def _dataset_info(manifest: Manifest) -> dict[str, object]:
+def _identifier(name: str) -> str:
+    """TFDS takes only lower-case ASCII letters, digits and _, with a letter first."""
+    words = re.findall("[a-z0-9]+", name.lower())
+    return "_".join(words if words and words[0][0].isalpha() else ["dataset", *words])
+
+
+def _dataset_info(manifest: Manifest, dataset: str) -> dict[str, object]:
     return {
-        "name": "arrayfeed",
+        "name": _identifier(dataset),
+        "description": manifest.description,
         "version": "1.0.0",
         "fileFormat": "tfrecord",
         # TFDS cannot read a split without samples, nor `all` if there is one.
@@ -53,9 +60,11 @@ def _split(name: str, split: SplitEntry) -> dict[str, object]:
 
 def _features(manifest: Manifest) -> dict[str, object]:
     features = {
-        name: _tensor(feature, "none" if feature.is_text else "bytes")
+        name: _tensor(feature, "bytes" if manifest.encodings[name] == "bytes" else "none")
         for name, feature in manifest.features.items()
     }
+    for name, described in features.items():
+        described["description"] = manifest.feature_config(name).get("description", "")
     features[INDEX] = _tensor(FeatureType("int64", ()), "none")
     return {
         "pythonClassName": f"{_CLASSES}.features_dict.FeaturesDict",

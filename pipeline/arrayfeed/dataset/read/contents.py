@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +15,7 @@ from arrayfeed.config.split import TRAIN, VAL
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest
 from arrayfeed.dataset.format.migrate import migrate_file
+from arrayfeed.dataset.format.relocation import Relocation
 from arrayfeed.dataset.read import files, selection
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import UsageError
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from arrayfeed_transforms.apply import Graph, Inverse
 
 _FOLD_PATH = re.compile(rf"(.+)/{names.FOLDS}/([0-9]+)")
-_GRAPH_FOLDERS = ("transform_fn/", "transformed_metadata/")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Contents:
     folder: Folder
     manifest: Manifest
     fold: int | None = None
+    moved: Relocation | None = None
+    """Where the inputs have gone, if not with the dataset."""
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
@@ -53,6 +55,9 @@ class Contents:
         if not 0 <= fold < self.folds:
             raise UsageError(f"{self.path} has the folds 0 to {self.folds - 1}, and no {fold}.")
         return type(self)(self.folder, self.manifest, fold)
+
+    def with_inputs_moved(self, moved: Relocation) -> Self:
+        return replace(self, manifest=self.manifest.relocated(moved), moved=moved)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Folder, Manifest, int | None]]:
         return type(self), (self.folder, self.manifest, self.fold)  # A graph cannot be pickled.
@@ -87,7 +92,10 @@ class Contents:
         """The entries of one of the .jsonl files, which a dataset need not have."""
         from arrayfeed.dataset.format.sources import from_lines
 
-        return from_lines(self.read(path), kind) if self.manifest.lists(path) else []
+        entries = from_lines(self.read(path), kind) if self.manifest.lists(path) else []
+        for relocation in filter(None, (Relocation.to_absolute(self.folder.path), self.moved)):
+            entries = [entry.relocated(relocation) for entry in entries]
+        return entries
 
     def check_unchanged(self) -> None:
         """For what goes by the dataset's path, and must not find another fit there."""
@@ -131,25 +139,32 @@ class Contents:
 
     @cached_property
     def _graph_prefix(self) -> str:
-        """Folds share the dataset's graph if it fits nothing."""
-        folder = self._prefix + _GRAPH_FOLDERS[0]
+        """A fold without a graph of its own has the dataset's."""
+        folder = f"{self._prefix}{names.TRANSFORM_FN}/"
         return self._prefix if any(e.path.startswith(folder) for e in self.manifest.files) else ""
 
     @property
     def graph_files(self) -> dict[str, FileEntry]:
-        """By their paths within the graph's folder."""
-        folders = tuple(self._graph_prefix + folder for folder in _GRAPH_FOLDERS)
-        entries = (entry for entry in self.manifest.files if entry.path.startswith(folders))
-        return {entry.path.removeprefix(self._graph_prefix): entry for entry in entries}
+        """What tf.Transform wrote and every run keeps, by its path within the graph's folder."""
+        prefix, added = self._graph_prefix, f"{names.ASSETS}/{names.VOCABULARY_PREFIX}"
+        inside = (entry for entry in self.manifest.files if entry.path.startswith(prefix))
+        return {
+            name: entry
+            for entry in inside
+            if (name := entry.path.removeprefix(prefix)) == names.ASSET_MAP
+            or (name.startswith(f"{names.TRANSFORM_FN}/") and not name.startswith(added))
+        }
 
     @cached_property
     def graph(self) -> "Graph":
-        from arrayfeed_transforms.apply import TRANSFORM_FN, Graph
+        from arrayfeed_transforms.apply import Graph
 
         folder = None
         if self.manifest.has_graph:
             require_tensorflow("The graph")
-            copy = files.local_copy(self.folder, self.manifest, self._graph_prefix + TRANSFORM_FN)
+            copy = files.local_copy(
+                self.folder, self.manifest, self._graph_prefix + names.TRANSFORM_FN
+            )
             folder = f"{copy}/{self._graph_prefix}".removesuffix("/")
         dtypes = {name: kind.dtype for name, kind in self.manifest.transformed.items()}
         return Graph(folder, self.manifest.raw, dtypes)
@@ -165,9 +180,14 @@ class Contents:
 
     @cached_property
     def sources(self) -> "SourceIndex":
-        from arrayfeed.dataset.format.sources import SourceIndex
+        from arrayfeed.dataset.format.sources import SourceEntry, SourceIndex
 
-        return SourceIndex(self.read, self.manifest.config)
+        if not (self.manifest.lists(names.SOURCES) and self.folder.exists(names.SOURCES)):
+            raise UsageError(
+                f"{self.folder.path} has no {names.SOURCES}, which says where its samples came "
+                "from. Copy that file from the original dataset."
+            )
+        return SourceIndex(self.listed(names.SOURCES, SourceEntry), self.read, self.manifest.config)
 
     def reader(self, splits: Sequence[str]) -> "SplitReader":
         """A fold's `train` and `val` are both parts of the stored `train`."""

@@ -1,6 +1,7 @@
 """Any records of some splits, by their places, found through the record indexes and checked."""
 
 import copy
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Self
@@ -35,7 +36,9 @@ class SplitReader:
         self.folder, self.features, self._manifest = folder, manifest.features, manifest
         self._splits = {name: manifest.splits[name] for name in splits}
         self._shards = [shard for split in self._splits.values() for shard in split.shards]
-        self._layouts = [example.lay_out(manifest.features, name) for name in splits]
+        self._layouts = [
+            example.lay_out(manifest.features, manifest.encodings, name) for name in splits
+        ]
         self._owners = np.repeat(range(len(splits)), [len(s.shards) for s in self._splits.values()])
         self._head_bytes = np.array([len(layout.head) for layout in self._layouts])
         self._firsts = np.cumsum([0, *(shard.count for shard in self._shards)])
@@ -64,7 +67,8 @@ class SplitReader:
         """Fail now, and not hours into training, on what a listing of the folder shows."""
         for problem in self.count_problems():
             raise damage(self.folder, MANIFEST, problem)
-        sizes = {path: n for split in self._splits for path, n in self.folder.sizes(split).items()}
+        folders = set(map(posixpath.dirname, [*self._shard_paths, *self._index_paths]))
+        sizes = {path: n for folder in folders for path, n in self.folder.sizes(folder).items()}
         with unless_rebuilt(self.folder, self._manifest):
             for entry in (entry for shard in self._shards for entry in (shard, shard.index)):
                 if fault := size_problem(entry, sizes.get(entry.path)):
@@ -130,7 +134,7 @@ class SplitReader:
     def _read_entries(self, shards: Values, numbers: Values) -> Values:
         """A copy of a neighbouring entry has a valid seal, so each offset is checked too."""
         width = INDEX_ENTRY.itemsize
-        fixed = not self._layouts[0].tail  # Then a record's number alone gives its offset.
+        fixed = self._layouts[0].is_all_head  # Then a record's number alone gives its offset.
         following = np.minimum(numbers + 1, np.diff(self._firsts)[shards] - 1)
         wanted = self._firsts[shards] + (numbers if fixed else np.stack([numbers, following]))
         positions, choice = np.unique(wanted, return_inverse=True)

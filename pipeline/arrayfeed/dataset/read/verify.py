@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from arrayfeed.dataset.format.manifest import MANIFEST, FileEntry, Manifest
+from arrayfeed.dataset.format.manifest import MANIFEST, NAMING_INPUTS, FileEntry, Manifest
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.files import content_problem
 from arrayfeed.dataset.read.folder import Folder, MissingFileError, folder_at
@@ -43,7 +43,7 @@ def _file_problem(folder: Folder, entry: FileEntry) -> str | None:
     try:
         return content_problem(entry, folder.chunks(entry.path))
     except MissingFileError:
-        return "is missing"
+        return None if entry.path in NAMING_INPUTS else "is missing"
 
 
 def _layout_problems(folder: Folder, manifest: Manifest) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from arrayfeed.dataset.format.example import read_varint
+from arrayfeed.dataset.format.varints import read_varint
 from arrayfeed.schema import MAX_NESTING, TEXT, Shape, Values, shape_fits
 from arrayfeed.sources.faults import Damage
 

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import google_crc32c
 
-from arrayfeed.dataset.format.example import read_varint
 from arrayfeed.dataset.format.framing import masked
+from arrayfeed.dataset.format.varints import read_varint
 from arrayfeed.schema import MAX_SAMPLE_BYTES
 from arrayfeed.sources import streams
 from arrayfeed.sources.faults import Damage

@@ -44,6 +44,7 @@ class SampleView:
 @dataclass(frozen=True, slots=True)
 class FeatureSection:
     name: str
+    description: str
     source: dict[str, str]
     steps: tuple[str, ...]
     constants: tuple[tuple[str, str], ...]
@@ -71,6 +72,7 @@ def _section(
     vocabulary = next((step["values"] for step in fitted if step["step"] == "vocabulary"), ())
     return FeatureSection(
         name=name,
+        description=config.get("description", ""),
         source=_source(config, manifest),
         steps=tuple(steps),
         constants=tuple(
@@ -166,14 +168,11 @@ def render_report(
     statistics: Statistics,
     manifest: Manifest,
     fitted: Fitted,
-    folder: str,
+    name: str,
     training: Statistics | None = None,
 ) -> bytes:
-    """The page holds only the last part of `folder`, since a dataset may be moved.
-
-    `training` is of the `train` that another dataset's graph was fitted on.
-    """
-    name, splits = folder.rstrip("/").rpartition("/")[2], list(manifest.splits)
+    """`training` is of the `train` that another dataset's graph was fitted on."""
+    splits = list(manifest.splits)
     if training:
         splits.append(_ORIGINAL)
         renamed = {(_ORIGINAL, *key[1:]): stats for key, stats in training.features.items()}

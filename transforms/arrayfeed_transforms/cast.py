@@ -46,8 +46,8 @@ def _lost(values: Values, result: Values) -> "Values | None":
     return lost
 
 
-def cast_tensor(name: str, values: Tensor, dtype: str) -> Tensor:
-    """The same cast in a graph, where a loss is an InvalidArgumentError."""
+def cast_tensor(name: str, values: Tensor, dtype: str, unchecked: Tensor = False) -> Tensor:
+    """The same cast in a graph, where a loss is an InvalidArgumentError, unless `unchecked`."""
     source, target = values.dtype, tf.as_dtype(dtype)
     if source == target:
         return values
@@ -64,7 +64,7 @@ def cast_tensor(name: str, values: Tensor, dtype: str) -> Tensor:
     else:
         kept = tf.equal(tf.cast(result, tf.float64), tf.cast(values, tf.float64))
     message = f"Feature {name!r} has a value that {dtype} cannot hold."
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(kept), [message])]):
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(kept) | unchecked, [message])]):
         return tf.identity(result)
 
 

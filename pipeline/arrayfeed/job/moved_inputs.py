@@ -1,0 +1,74 @@
+"""Finding a dataset's input files again, after they or the dataset were moved or copied."""
+
+import posixpath
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+from arrayfeed import storage
+from arrayfeed.config.locations import input_patterns
+from arrayfeed.dataset.format.manifest import LINKED
+from arrayfeed.dataset.format.relocation import Relocation
+from arrayfeed.dataset.format.sources import SourceEntry, SourceFile
+from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.errors import ArrayfeedError, to_accept
+from arrayfeed.job.fingerprint import source_files
+from arrayfeed.job.request import Request
+
+
+def found_again(dataset: Contents, request: Request) -> Contents:
+    """If the dataset's paths lead nowhere, and the config's `input` does, they follow that."""
+    old, new = input_patterns(dataset.manifest.config), input_patterns(request.config.resolved())
+    if set(old) <= set(new):
+        return dataset
+    with suppress(ArrayfeedError):  # What is wrong with its list of sources is told later.
+        first = dataset.sources.entries[0].files[0].path
+        if storage.is_remote(first) or storage.stat(first) or storage.is_folder(first):
+            return dataset
+        # `from: folder` must mean the same for old and new files.
+        paths = (file.path for file in source_files(*request.file_sets))
+        present = {path for path in paths if path.split("/")[-2:] == first.split("/")[-2:]}
+        for relocation in (_between(*pair) for pair in product(old, new)):
+            if relocation.path(first) in present:
+                return dataset.with_inputs_moved(relocation)
+    return dataset
+
+
+def _between(old: str, new: str) -> Relocation:
+    while old != new and (name := posixpath.basename(old)) and name == posixpath.basename(new):
+        old, new = posixpath.dirname(old), posixpath.dirname(new)
+    return Relocation.of({old: new})
+
+
+def sources_now(dataset: Contents, request: Request) -> list[SourceEntry]:
+    """If `file_times` is accepted, a file that has its old size counts as unchanged."""
+    entries = dataset.sources.entries
+    if "file_times" not in request.config.accept:
+        return entries
+    now = {(file.path, file.bytes): file for file in source_files(*request.file_sets)}
+    return [
+        replace(entry, files=[now.get((file.path, file.bytes), file) for file in entry.files])
+        for entry in entries
+    ]
+
+
+def linked_now(dataset: Contents, request: Request) -> list[SourceFile]:
+    linked: list[SourceFile] = dataset.listed(LINKED, SourceFile)
+    if "file_times" not in request.config.accept:
+        return linked
+    return [
+        replace(file, version=info.version) if (info := storage.stat(file.path)) else file
+        for file in linked
+    ]
+
+
+def looks_copied(before: Iterable[SourceFile], now: Iterable[SourceFile]) -> list[str]:
+    """A reason to add to the changed files, if every one has its old size and another time."""
+    versions = {(file.path, file.bytes): file.version for file in now}
+    if any(versions.get((file.path, file.bytes), file.version) == file.version for file in before):
+        return []
+    return [
+        "every old file has its old size and a new time, as it would after a copy without `cp -p` "
+        f"or `rsync -a`. Their contents are not compared. {to_accept('file_times')}"
+    ]
