@@ -11,7 +11,7 @@ from arrayfeed.dataset.format import records
 from arrayfeed.dataset.format.manifest import Manifest, SplitEntry, describe_file
 from arrayfeed.dataset.format.records import shard_path
 from arrayfeed.dataset.format.tfds import tfds_files
-from arrayfeed.errors import SampleError, UsageError
+from arrayfeed.errors import DamagedDatasetError, SampleError, UsageError
 from arrayfeed.schema import FeatureType
 from tests.dataset.datasets import (
     EVERY_KIND,
@@ -78,6 +78,10 @@ def test_integers_take_no_more_bytes_than_they_need(tmp_path, rng, count, bits, 
     assert 0 < size / 9 - 2 * count * width < 120
     for found in arrayfeed.open(tmp_path).arrays("train")[:].values():
         assert_same(found, values)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(manifest.read_text().replace(f" {count}\n", f" {count // 3}\n"))
+    with pytest.raises(DamagedDatasetError, match="its features are not those"):
+        arrayfeed.open(tmp_path).arrays("train")[0]
 
 
 def test_memory_order_and_byte_order_do_not_reach_the_file():

@@ -77,10 +77,13 @@ def fits(layout: RecordLayout, record: Records) -> bool:
     if head.tobytes() != layout.head:
         return False
     try:
-        decode(layout, record, [*layout.middle, *layout.tail])
-    except (LookupError, ValueError, TypeError, EOFError):
+        rest = dict(example.entries(next(record.payloads(len(layout.head)))))
+        for name in layout.tail:
+            _from_tails(name, layout, [rest])
+        middles = ((layout.features[name].size, rest[name][0]) for name in layout.middle)
+        return all(len(packed) == size * read_varint(packed, 0)[1] for size, packed in middles)
+    except (LookupError, ValueError, EOFError):
         return False
-    return True
 
 
 def decode(
@@ -129,8 +132,8 @@ def _from_middles(feature: FeatureType, records: Records, sizes: Values) -> Valu
         rows = alike.take(slice(0, size)).reshape(len(alike), feature.size, -1)
         return unpad_varints(rows).reshape(len(alike), *_reshape_target(feature))
 
-    if len(distinct := np.unique(sizes).tolist()) == 1:
-        return of_size(records, distinct[0])
+    if len(distinct := set(sizes.tolist())) == 1:
+        return of_size(records, *distinct)
     values = np.empty((len(records), *_reshape_target(feature)), np.int64)
     for size in distinct:
         values[sizes == size] = of_size(records[sizes == size], size)
