@@ -46,7 +46,9 @@ def _inputs():
         "rows": (varying("f4", None, 2), scaled),
         "columns": (varying("f4", 3, None), scaled),
         "tokens": (varying("i8", None), {}),
-        "counts": (varying("u2", None, 2), {}),
+        "counts": (varying("u2", None, 2), {"dtype": "int32"}),
+        "sizes": (varying("u2", None, None), {}),
+        "phasors": (normal(2).astype("c8"), {}),
         "clips": (varying("c8", None), {"steps": [{"scale": 2}]}),
         "planes": (varying("f8", None, None), scaled),
         "scenes": (varying("c16", None, None), {"steps": [{"scale": 2}]}),
@@ -248,3 +250,22 @@ def test_a_fold_is_such_a_folder_too(tmp_path, steps):
     with open(output.pre_transform_statistics_path, "rb") as file:
         datasets = DatasetFeatureStatisticsList.FromString(file.read()).datasets
     assert [(one.name, one.num_examples) for one in datasets[:2]] == [("train", 6), ("val", 6)]
+
+
+def test_a_functions_ids_keep_their_range_and_its_graph_names_no_folder(tmp_path):
+    def function(inputs):
+        ids = tft.compute_and_apply_vocabulary(inputs["y"], vocab_filename="birds")
+        return {"id": ids, "bucket": tft.bucketize(inputs["x"], 2)}
+
+    arrays, folder = {"x": RAW["target"].astype("f4"), "y": RAW["kind"]}, tmp_path / "émile"
+    keys = {"features": {"x": {}, "y": {}}, "arrays": arrays, "sample_axis": 0}
+    data = build(folder, preprocessing_fn=function, **keys)
+    for path in (data.path, build(folder, output="again", reuse_fit=data.path, **keys).path):
+        output = tft.TFTransformOutput(path)
+        assert output.num_buckets_for_transformed_feature("bucket") == 2
+        assert output.transformed_domains()["id"].max == 2
+        assert output.vocabulary_size_by_name("birds") == 3
+        ids = output.transform_raw_features({"y": tf.constant(RAW["kind"])})["id"]
+        assert ids.numpy().tolist() == everything(data)["id"]
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        assert b"mile/" not in path.read_bytes(), path

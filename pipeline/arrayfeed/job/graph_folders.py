@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import ASSET_MAP, TRANSFORM_FN, Manifest, fold_folder
+from arrayfeed.dataset.format.manifest import (
+    ASSET_MAP,
+    TRANSFORM_FN,
+    TRANSFORMED_SCHEMA,
+    Manifest,
+    fold_folder,
+)
 from arrayfeed.dataset.format.tf_transform import schema_files, vocabulary_files
 from arrayfeed.job.fit_report import FitReport
 from arrayfeed.stages.graph import FittedGraph
@@ -30,7 +36,10 @@ def _folder(
     graph: FittedGraph, constants: Fitted, manifest: Manifest
 ) -> dict[str, Written | bytes]:
     files = {storage.relative(file.path, graph.folder): file for file in graph.files}
-    asset_map = storage.read_bytes(files[ASSET_MAP].path) if ASSET_MAP in files else None
+    asset_map, schema = (
+        storage.read_bytes(files[name].path) if name in files else b""
+        for name in (ASSET_MAP, TRANSFORMED_SCHEMA)
+    )
     vocabularies = {
         name: step["values"]
         for name, steps in constants.items()
@@ -40,5 +49,5 @@ def _folder(
     return {
         **{name: file for name, file in files.items() if name.startswith(f"{TRANSFORM_FN}/")},
         **vocabulary_files(vocabularies, asset_map),
-        **schema_files(manifest, vocabularies),
+        **schema_files(manifest, vocabularies, schema),
     }

@@ -130,7 +130,7 @@ def fit_entry(dataset: Contents) -> FitEntry:
 def fit_digest(dataset: Contents, *, with_graph: bool) -> str:
     """Equal for a dataset and those that reuse its fit, which may not have needed its graph."""
     files = sorted(dataset.graph_files.items()) if with_graph else ()
-    checksums = [file.checksum for name, file in files if name != names.ASSET_MAP]
+    checksums = [file.checksum for name, file in files if name.startswith(f"{names.TRANSFORM_FN}/")]
     entry = fit_entry(dataset)
     features = entry.config["features"]
     fitted = [

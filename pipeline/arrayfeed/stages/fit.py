@@ -19,7 +19,7 @@ import numpy as np
 from arrayfeed import storage
 from arrayfeed.beam_internals import beam
 from arrayfeed.config.split import TRAIN
-from arrayfeed.dataset.format.manifest import fold_folder
+from arrayfeed.dataset.format.manifest import TRANSFORM_FN, fold_folder
 from arrayfeed.progress import Note
 from arrayfeed.runners.local import LocalRunner
 from arrayfeed.samples.partition import Partition
@@ -155,7 +155,7 @@ class Fit(Stage[FitPlan]):
     ) -> None:
         """The workers share `folder`, unless the graph is to go from there to `upload`."""
         super().__init__(handle)
-        self._subset, self._folder, self._upload = subset, folder, upload
+        self._subset, self.folder, self._upload = subset, folder, upload
 
     def expand(self, begin: Any) -> Any:
         from arrayfeed_transforms.fit.analyze import FitGraph  # Imports TensorFlow.
@@ -163,12 +163,12 @@ class Fit(Stage[FitPlan]):
 
         numbers = begin | TaskNumbers(self.handle.tasks)
         read = ReadTrainingBatch(self.handle, self._subset.fold)
-        temp, output = (storage.join(self._folder, name) for name in ("temp", _GRAPH))
+        temp, output = (storage.join(self.folder, name) for name in ("temp", _GRAPH))
         fit = FitGraph(self.handle.plan.recipe, read, temp, output, self._subset.known)
         if not self._upload:
             return numbers | fit
         exported = numbers | WithoutSharedFolder(fit)
-        shutil.rmtree(self._folder)  # Workers on this machine may be another user's.
+        shutil.rmtree(self.folder)  # Workers on this machine may be another user's.
         return exported | "Upload" >> beam.Map(_upload, output, self._upload)
 
 
@@ -271,7 +271,22 @@ def _fit(executor: Executor, handle: Handle[FitPlan], subset: _Subset) -> None:
             stack.callback(shutil.rmtree, unshared, ignore_errors=True)
             stage = Fit(handle, subset, unshared, upload=storage.join(shared, _GRAPH))
         _run(executor, stage, title)
-        storage.copy_tree(storage.join(shared, _GRAPH), target)
+        _copy_graph(storage.join(shared, _GRAPH), target, hidden=stage.folder)
+
+
+def _copy_graph(source: str, target: str, *, hidden: str) -> None:
+    """TensorFlow names a lookup table after its temporary file, and so after the user's folders.
+
+    Those are overwritten by as many other bytes, which keeps the message valid.
+    """
+    spellings = hidden.encode(), repr(hidden.encode())[2:-1].encode()
+    storage.copy_tree(source, target)
+    model = storage.join(target, TRANSFORM_FN, "saved_model.pb")
+    content = original = storage.read_bytes(model)
+    for spelling in spellings:
+        content = content.replace(spelling, b"_" * len(spelling))
+    if content != original:
+        storage.write_bytes(model, content)
 
 
 def _run(executor: Executor, stage: Fit, title: str) -> None:

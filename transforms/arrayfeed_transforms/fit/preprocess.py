@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from arrayfeed.encoding import encoding_of
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import TEXT, FeatureType
 from arrayfeed_transforms.chains import Analyzed, Chains
 from arrayfeed_transforms.fit import signature
 from arrayfeed_transforms.fit.analyzers import analyze
-from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending
+from arrayfeed_transforms.fit.tft_internals import analyzers_are_pending, carry_range
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
@@ -34,6 +35,8 @@ class Result:
     type: FeatureType
     feature: str | None
     """The feature whose steps give this; None if preprocessing_fn computes it."""
+    returned: Tensor | None = None
+    """What preprocessing_fn gave, whose range tf.Transform may know."""
 
 
 def preprocess(recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -68,7 +71,15 @@ class _Trace(Chains):
             steps=tuple(sorted(self._steps, key=lambda nodes: nodes.place)),
         )
         self._kept.append(tf.constant(layout.model_dump_json(), name=LAYOUT_NODE))
+        return self._parsed_outputs(results)
+
+    def _parsed_outputs(self, results: dict[str, Result]) -> dict[str, Tensor]:
+        """These results and the features without steps, as their records would be parsed."""
+        outputs: dict[str, Tensor] = {}
         for name, feature in self._recipe.features.items():
+            if self._is_unchanged(name):
+                outputs |= signature.passed_on(name, feature.raw, self._inputs)
+                continue
             if name not in self._raw:
                 results[name] = Result(self._entered(self._recipe, name), feature.raw, name)
             encoding = self._recipe.input_encoding(name)
@@ -76,11 +87,14 @@ class _Trace(Chains):
             self._kept += signature.checks(name, feature.raw, encoding, self._inputs, entered)
         # tf.Transform drops every node that no output depends on.
         with tf.control_dependencies([tf.group(self._kept)]):
-            return {
-                key: tensor
-                for name, result in results.items()
-                for key, tensor in self._stored(name, result).items()
-            }
+            for name, result in results.items():
+                outputs |= self._stored(name, result)
+        return outputs
+
+    def _is_unchanged(self, name: str) -> bool:
+        feature = self._recipe.features[name]
+        keeps_form = self._recipe.input_encoding(name) == encoding_of(feature.raw)
+        return name not in self._raw and feature.dtype in (None, feature.raw.dtype) and keeps_form
 
     def _entered(self, recipe: Recipe, name: str) -> TensorBatch:
         kind = recipe.features[name].raw
@@ -95,7 +109,9 @@ class _Trace(Chains):
             sources = [result.feature] if result.feature else list(self._raw)
             unchecked = signature.has_stand_in(sources, self._inputs)
             batch = signature.with_dtype(name, batch, given, kind.dtype, unchecked)
-        return signature.leave(name, batch, kind)
+        outputs = signature.leave(name, batch, kind)
+        carry_range(result.returned, outputs.get(name))
+        return outputs
 
     def _result(self, name: str) -> Result:
         batch = self.result(name)
@@ -217,7 +233,8 @@ def _computed(subject: str, tensor: Tensor) -> Result:
             f"{subject} with the shape {tensor.shape}, where only the batch may be unknown. "
             "State the shape with tf.ensure_shape, or return a tf.RaggedTensor."
         )
-    return Result(encode_batch(plain), FeatureType(_stored_dtype(tensor.dtype), plain.shape), None)
+    kind = FeatureType(_stored_dtype(tensor.dtype), plain.shape)
+    return Result(encode_batch(plain), kind, None, tensor)
 
 
 def _stored_dtype(dtype: Tensor) -> str:

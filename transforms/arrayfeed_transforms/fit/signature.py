@@ -5,8 +5,10 @@ For a feature that it was not given, TFTransformOutput feeds a stand-in of zeros
 and drops the results. Nothing here may fail on that.
 """
 
+import functools
 import math
 from collections.abc import Container, Mapping
+from typing import Any
 
 from arrayfeed.encoding import Encoding, ExampleField, encoding_of, example_fields
 from arrayfeed.schema import FeatureType
@@ -28,7 +30,7 @@ def enter(
     wire = wire_type(kind)
     parsed, *shapes = (inputs[field.key] for field in example_fields(name, kind, encoding))
     if not kind.varies:
-        values = _fixed_from_bytes(parsed, wire) if encoding == "bytes" else parsed
+        values = _decoder(wire)(parsed) if encoding == "bytes" else parsed
         return make_batch(tf.cast(values, wire.dtype), None, kind)
     sizes = _sizes(kind, shapes[0] if shapes else None, _lengths(parsed) // _item(kind, encoding))
     # A stand-in may have values though its samples are empty.
@@ -59,13 +61,20 @@ def _sizes(kind: FeatureType, stored: Tensor | None, counts: Tensor) -> Tensor:
     return tf.stack([lengths if n is None else 0 * lengths + n for n in wire.shape], axis=1)
 
 
+@functools.cache
+def _decoder(wire: FeatureType) -> Any:
+    """Features of one type share it, which spares hundreds of them most of their tracing."""
+    decode = tf.function(functools.partial(_fixed_from_bytes, wire=wire), autograph=False)
+    return decode.get_concrete_function(tf.TensorSpec([None], tf.string))
+
+
 def _fixed_from_bytes(strings: Tensor, wire: FeatureType) -> Tensor:
     """Empty strings give NaN in a float, so that a client's empty value is not taken for zeros."""
     rows = tf.io.decode_raw(strings, tf.uint8)
-    absent = tf.where(tf.shape(rows)[1] > 0, 0, wire.nbytes)
-    fill = 0xFF if "float" in wire.dtype else 0
-    rows = tf.pad(rows, [[0, 0], [0, absent]], constant_values=fill)
-    return _as_type(rows, [tf.shape(strings)[0], *wire.shape], wire)
+    absent = tf.where(tf.equal(tf.size(rows), 0), [[0, 0], [0, wire.nbytes]], 0)
+    rows = tf.pad(rows, absent, constant_values=0xFF if "float" in wire.dtype else 0)
+    batch = -1 if wire.size else tf.size(strings)
+    return _as_type(tf.ensure_shape(rows, [None, wire.nbytes]), [batch, *wire.shape], wire)
 
 
 def _as_type(content: Tensor, shape: list[Tensor], wire: FeatureType) -> Tensor:
@@ -80,14 +89,13 @@ def checks(
     inputs: Mapping[str, Tensor],
     entered: TensorBatch,
 ) -> list[Tensor]:
-    """Against what parsing lets through: a wrong length, or an integer past the raw type."""
+    """For an integer past the raw type, and a varying sample whose values do not fill its axes."""
     parsed = inputs[example_fields(name, kind, encoding)[0].key]
     if encoding == "int64_list" and kind.dtype != "int64":
         return [cast_tensor(name, parsed, kind.dtype)]
-    if not (encoding == "bytes" or kind.varies):
+    if not kind.varies:
         return []
-    counts = entered.counts() if kind.varies else wire_type(kind).size
-    fits = tf.reduce_all(_lengths(parsed) == counts * _item(kind, encoding))
+    fits = tf.reduce_all(_lengths(parsed) == entered.counts() * _item(kind, encoding))
     message = f"Feature {name!r} has a length that does not suit {kind}."
     return [tf.debugging.Assert(fits | _is_stand_in(parsed), [message])]
 
@@ -112,6 +120,12 @@ def leave(name: str, batch: TensorBatch, kind: FeatureType) -> dict[str, Tensor]
         shapes = tf.gather(batch.sizes, list(range(len(kind.shape))), axis=1)
         outputs[stored.key] = tf.ensure_shape(shapes, [None, len(kind.shape)])
     return outputs
+
+
+def passed_on(name: str, kind: FeatureType, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """For a feature that leaves in the form in which it came."""
+    fields = example_fields(name, kind, encoding_of(kind))
+    return {field.key: tf.identity(inputs[field.key]) for field in fields}
 
 
 def with_dtype(

@@ -7,12 +7,25 @@ from typing import Any
 import apache_beam as beam
 import tensorflow as tf
 from apache_beam.pipeline import PipelineVisitor
+from tensorflow_transform import schema_inference
 from tensorflow_transform.analyzer_nodes import TENSOR_REPLACEMENTS
 
 
 def analyzers_are_pending() -> bool:
     """Whether the graph that is being traced has an analyzer whose result is not known yet."""
     return bool(tf.compat.v1.get_collection(TENSOR_REPLACEMENTS))
+
+
+def carry_range(source: Any, output: Any) -> None:
+    """tf.Transform notes the range of its ids for the schema, but for that very tensor alone."""
+    source, output = (getattr(tensor, "flat_values", tensor) for tensor in (source, output))
+    if source is None or output is None or output.dtype != tf.int64:
+        return
+    parts = ("tensor", "min", "max")
+    noted = (tf.compat.v1.get_collection(f"tft_schema_override_{part}") for part in parts)
+    for tensor, low, high in zip(*noted, strict=True):
+        if tensor is source:
+            schema_inference.set_tensor_schema_override(output, low, high)
 
 
 class _Unmeasured:

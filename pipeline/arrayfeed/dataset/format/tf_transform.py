@@ -11,12 +11,16 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from arrayfeed.dataset.format import framing
 from arrayfeed.dataset.format.example import INDEX, SPLIT
-from arrayfeed.dataset.format.manifest import ASSET_MAP, ASSETS, VOCABULARY_PREFIX, Manifest
+from arrayfeed.dataset.format.manifest import (
+    ASSET_MAP,
+    ASSETS,
+    RAW_SCHEMA,
+    TRANSFORMED_SCHEMA,
+    VOCABULARY_PREFIX,
+    Manifest,
+)
 from arrayfeed.encoding import Encoding, ExampleField, encoding_of, example_fields, input_encoding
 from arrayfeed.schema import TEXT, FeatureType, format_shape
-
-RAW_SCHEMA = "metadata/schema.pbtxt"
-TRANSFORMED_SCHEMA = "transformed_metadata/schema.pbtxt"
 
 _TYPES = {"float32": "FLOAT", "int64": "INT", TEXT: "BYTES"}
 
@@ -24,8 +28,11 @@ Vocabularies = Mapping[str, Sequence[Any]]
 """The labels of each feature that has a `vocabulary` step, in the order of their ids."""
 
 
-def schema_files(manifest: Manifest, vocabularies: Vocabularies) -> dict[str, bytes]:
-    """One of the two schemas parses the records. The other is of the graph's other side."""
+def schema_files(manifest: Manifest, vocabularies: Vocabularies, fitted: bytes) -> dict[str, bytes]:
+    """One of the two schemas parses the records. The other is of the graph's other side.
+
+    `fitted` is the schema that came with the graph. It has the ranges of a preprocessing_fn's ids.
+    """
     fit, stores_raw = manifest.fit or manifest, manifest.store == "raw"
     if stores_raw:
         raw = _schema(manifest, manifest.raw, manifest.encodings, is_stored=True)
@@ -35,18 +42,18 @@ def schema_files(manifest: Manifest, vocabularies: Vocabularies) -> dict[str, by
         inputs = {name: input_encoding(kind, stores_raw=was_raw) for name, kind in fit.raw.items()}
         raw, encodings = _schema(manifest, fit.raw, inputs, is_stored=False), manifest.encodings
     transformed = _schema(manifest, manifest.transformed, encodings, is_stored=not stores_raw)
+    described = text_format.Parse(fitted, schema_pb2.Schema(), allow_unknown_extension=True)
+    ranges = {one.name: one.int_domain for one in described.feature if one.HasField("int_domain")}
+    for name, labels in vocabularies.items() if not manifest.has_function else ():
+        if manifest.step_names(name)[-1] == "vocabulary":
+            ranges[name] = schema_pb2.IntDomain(min=0, max=len(labels) - 1, is_categorical=True)
     for feature in transformed.feature:
-        if feature.type == schema_pb2.INT and _holds_ids(manifest, feature.name):
-            last = len(vocabularies[feature.name]) - 1
-            feature.int_domain.CopyFrom(schema_pb2.IntDomain(min=0, max=last, is_categorical=True))
+        if feature.type == schema_pb2.INT and feature.name in ranges:
+            feature.int_domain.CopyFrom(ranges[feature.name])
     return {
         RAW_SCHEMA: text_format.MessageToString(raw).encode(),
         TRANSFORMED_SCHEMA: text_format.MessageToString(transformed).encode(),
     }
-
-
-def _holds_ids(manifest: Manifest, name: str) -> bool:
-    return manifest.step_names(name)[-1:] == ["vocabulary"] and not manifest.has_function
 
 
 def _schema(
@@ -84,7 +91,7 @@ def _add_feature(schema: Any, field: ExampleField) -> Any:
     )
 
 
-def vocabulary_files(vocabularies: Vocabularies, asset_map: bytes | None) -> dict[str, bytes]:
+def vocabulary_files(vocabularies: Vocabularies, asset_map: bytes) -> dict[str, bytes]:
     """`asset_map` is the graph's. The names that a preprocessing_fn gave in it are kept."""
     assets = {
         name: file

@@ -145,13 +145,14 @@ class Contents:
 
     @property
     def graph_files(self) -> dict[str, FileEntry]:
-        """What tf.Transform wrote and every run keeps, by its path within the graph's folder."""
+        """Those that come from the fit, by its path within the graph's folder."""
         prefix, added = self._graph_prefix, f"{names.ASSETS}/{names.VOCABULARY_PREFIX}"
         inside = (entry for entry in self.manifest.files if entry.path.startswith(prefix))
         return {
             name: entry
             for entry in inside
-            if (name := entry.path.removeprefix(prefix)) == names.ASSET_MAP
+            if (name := entry.path.removeprefix(prefix))
+            in (names.ASSET_MAP, names.TRANSFORMED_SCHEMA)
             or (name.startswith(f"{names.TRANSFORM_FN}/") and not name.startswith(added))
         }
 
