@@ -175,3 +175,50 @@ def test_an_append_may_change_a_description(laptop):
     write(laptop, "c")
     data = run(laptop, description="Three files.", options=APPEND)
     assert "Three files." in Path(data.path, "README.md").read_text()
+
+
+def test_a_renamed_input_folder_is_followed_unless_it_is_the_label(laptop):
+    by_folder = {"x": {"sample_axis": 0}, "y": {"from": "folder"}}
+    run(laptop), run(laptop, "labelled", features=by_folder)
+    write(laptop, "c")
+    renamed = str((laptop / "in").rename(laptop / "recordings"))
+    assert run(laptop, input=renamed, options=APPEND).counts == {"train": 12}
+    with pytest.raises(UsageError, match="input removed"):
+        run(laptop, "labelled", features=by_folder, input=renamed, options=APPEND)
+
+
+def test_tables_are_known_by_their_content_for_each_feature(laptop):
+    def features(*folders):
+        tables = (str(laptop / folder / "t.csv") for folder in folders)
+        rules = ({"table": table, "key": "file", "value": "y"} for table in tables)
+        return {"x": {"sample_axis": 0}, "y": {"from": next(rules)}, "z": {"from": next(rules)}}
+
+    for folder, label in (("one", 1), ("two", 2)):
+        (laptop / folder).mkdir()
+        (laptop / folder / "t.csv").write_text(f"file,y\na,{label}\nb,{label}\n")
+    data = run(laptop, features=features("one", "two"))
+    with pytest.raises(UsageError, match="a label table changed"):
+        run(laptop, features=features("two", "one"))
+    (laptop / "z").mkdir(), (laptop / "one").rename(laptop / "z/one")
+    assert run(laptop, features=features("z/one", "two")).manifest == data.manifest
+    batch = next(data.read(laptop / "in/a.npy", table=laptop / "z/one/t.csv"))
+    assert (batch["y"][0], batch["z"][0]) == (1, 2)
+    with pytest.raises(UsageError, match="must tell which table"):
+        data.read(laptop / "in/a.npy", table=laptop / "t.csv")
+
+
+def test_a_readers_modules_are_looked_for_beside_it(laptop, tmp_path, fresh_child):
+    code = "import numpy, factor\ndef read(path): return {'x': numpy.load(path) * factor.N}"
+    for version in (1, 2):
+        (folder := laptop / f"v{version}").mkdir()
+        (folder / "reading.py").write_text(code)
+        (folder / "factor.py").write_text(f"N = {version}")
+        os.utime(folder / "factor.py", (version, version))
+    keys = {"features": {"x": {"path": "x", "sample_axis": 0}}}
+    run(laptop, reader=f"{laptop}/v1/reading.py:read", **keys)
+    write(laptop, "c")
+    keys |= {"input": str((laptop / "in").rename(tmp_path / "in")), "options": APPEND}
+    with pytest.raises(UsageError, match=r"linked input changed: .*v2/factor\.py"):
+        run(laptop, reader=f"{laptop}/v2/reading.py:read", **keys)
+    moved = (laptop / "v1").rename(laptop / "code")
+    assert run(laptop, reader=f"{moved}/reading.py:read", **keys).counts == {"train": 12}

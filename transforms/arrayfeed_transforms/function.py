@@ -31,6 +31,8 @@ class UserFunction:
     key: str = "preprocessing_fn"
     """Where the config has it."""
     pickled: bytes | None = field(default=None, compare=False, repr=False)
+    folder: str = ""
+    """Of its file. The same text in another folder may import other modules, and so differs."""
 
     @classmethod
     def of(cls, key: str, function: Callable[..., Any]) -> Self:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
@@ -58,7 +57,7 @@ def take_fingerprint(
                 for file_set in file_sets
             ]
         ),
-        "tables": tables_digest(config),
+        "tables": ",".join(table_digest(f.table) for f in config.features.values() if f.table),
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
         **({"reader": digest(reader.source)} if reader else {}),
@@ -66,18 +65,17 @@ def take_fingerprint(
     }
 
 
-def tables_digest(config: Config) -> str:
-    tables = sorted({feature.table for feature in config.features.values() if feature.table})
-    return digest([_hash(read_table(path)) for path in tables])
+def table_digest(path: str) -> str:
+    return digest([_hash(read_table(path))])
 
 
 def settings(resolved: Mapping[str, Any]) -> dict[str, Any]:
     """With its keys in one order. That of the features and of the splits has a meaning.
 
-    Tables and functions may lie in any folder, since their contents are compared.
+    The files of tables and functions are left out, since their contents are compared.
     """
     inputs = set(input_patterns(resolved))
-    resolved = with_locations(resolved, lambda p: p if p in inputs else posixpath.basename(p))
+    resolved = with_locations(resolved, lambda p: p if p in inputs else p.partition(".py:")[2])
     features = {
         name: dict(sorted(feature.items())) for name, feature in resolved["features"].items()
     }

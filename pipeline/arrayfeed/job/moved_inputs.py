@@ -1,10 +1,10 @@
 """Finding a dataset's input files again, after they or the dataset were moved or copied."""
 
-import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from posixpath import basename, dirname
 
 from arrayfeed import storage
 from arrayfeed.config.locations import input_patterns
@@ -26,9 +26,10 @@ def found_again(dataset: Contents, request: Request) -> Contents:
         first = dataset.sources.entries[0].files[0].path
         if storage.is_remote(first) or storage.stat(first) or storage.is_folder(first):
             return dataset
-        # `from: folder` must mean the same for old and new files.
-        paths = (file.path for file in source_files(*request.file_sets))
-        present = {path for path in paths if path.split("/")[-2:] == first.split("/")[-2:]}
+        present = {file.path for file in source_files(*request.file_sets)}
+        if any(feature.from_ == "folder" for feature in request.config.features.values()):
+            # The label must be the same for old and new files.
+            present = {path for path in present if path.split("/")[-2:] == first.split("/")[-2:]}
         for relocation in (_between(*pair) for pair in product(old, new)):
             if relocation.path(first) in present:
                 return dataset.with_inputs_moved(relocation)
@@ -36,8 +37,8 @@ def found_again(dataset: Contents, request: Request) -> Contents:
 
 
 def _between(old: str, new: str) -> Relocation:
-    while old != new and (name := posixpath.basename(old)) and name == posixpath.basename(new):
-        old, new = posixpath.dirname(old), posixpath.dirname(new)
+    while old != new and (name := basename(old)) and name == basename(new):
+        old, new = dirname(old), dirname(new)
     return Relocation.of({old: new})
 
 
@@ -54,7 +55,14 @@ def sources_now(dataset: Contents, request: Request) -> list[SourceEntry]:
 
 
 def linked_now(dataset: Contents, request: Request) -> list[SourceFile]:
-    linked: list[SourceFile] = dataset.listed(LINKED, SourceFile)
+    """The modules beside a function are looked for where the config has that function now."""
+    configs = dataset.manifest.config, request.config.resolved()
+    pairs = ([c.get(key, "") for c in configs] for key in ("reader", "preprocessing_fn"))
+    folders = {dirname(old): dirname(new) for old, new in pairs if "/" in old and "/" in new}
+    linked: list[SourceFile] = [
+        file.relocated(Relocation.of(folders)) if file.path.endswith(".py") else file
+        for file in dataset.listed(LINKED, SourceFile)
+    ]
     if "file_times" not in request.config.accept:
         return linked
     return [

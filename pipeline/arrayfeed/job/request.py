@@ -1,5 +1,6 @@
 """What a run is asked to build: the config and the options, and the inputs that they mean now."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -128,9 +129,10 @@ def read_function(key: str, location: str | UserFunction | None) -> UserFunction
         return location
     path, _, name = location.rpartition(":")
     try:
-        function = UserFunction(storage.read_bytes(path).decode("utf-8-sig"), path, name, key)
+        source = storage.read_bytes(path).decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
         raise UsageError(f"Cannot read the {key}'s file {path}: {cause}.") from error
+    function = UserFunction(source, path, name, key, folder=posixpath.dirname(path))
     function.check()
     return function

@@ -21,8 +21,8 @@ from arrayfeed.errors import UsageError, to_accept
 from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import label_table
-from arrayfeed.inputs.files import InputFile, list_input
-from arrayfeed.job.fingerprint import tables_digest
+from arrayfeed.inputs.files import InputFile, endings, list_input
+from arrayfeed.job.fingerprint import table_digest
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -118,15 +118,15 @@ def _patterns(inputs: Any) -> list[str]:
 
 
 def _with_tables(features: dict[str, Any], given: Inputs | None) -> dict[str, Any]:
-    """A given table stands for the dataset's only one, or else for the one with its file name."""
+    """A given table stands for the dataset's only one, or else for one whose path ends alike."""
     rules = {name: f["from"] for name, f in features.items() if isinstance(f.get("from"), dict)}
     tables = {rule["table"]: rule["table"] for rule in rules.values() if "table" in rule}
     for path in _patterns(given) if given is not None else ():
-        named = [old for old in tables if posixpath.basename(old) == posixpath.basename(path)]
-        if len(choices := named or list(tables)) != 1:
+        alike = {old: len(set(endings(old)).intersection(endings(path))) for old in tables}
+        if len(choices := [old for old in tables if alike[old] == max(alike.values())]) != 1:
             raise UsageError(
-                f"The table {path} must have the file name of one of the tables that these "
-                f"features use: {', '.join(tables) or 'they use none'}."
+                f"The end of the path {path} must tell which table it stands for, and these "
+                f"features use {' and '.join(tables) or 'none'}."
             )
         tables[choices[0]] = path
     features = dict(features)
@@ -199,12 +199,11 @@ def check_table_rows(contents: Contents, config: Config, file_sets: Sequence[Fil
     """A new file must not get the row of the dataset's table that stands for another, old one."""
     rules = (feature.get("from") for feature in contents.manifest.config["features"].values())
     tables = {rule.get("table") for rule in rules if isinstance(rule, dict)} - {None}
-    if not tables or "table_rows" in config.accept:
-        return
-    if tables_digest(config) == contents.manifest.fingerprint.get("tables"):  # They have moved.
-        tables = {feature.table for feature in config.features.values()} - {None}
-    for column in columns_of(config):
-        if not (isinstance(rule := column.from_, From) and rule.table in tables):
+    digests = contents.manifest.fingerprint.get("tables", "").split(",")
+    for column in columns_of(config) if "table_rows" not in config.accept else ():
+        if not (isinstance(rule := column.from_, From) and rule.table):
+            continue
+        if rule.table not in tables and table_digest(rule.table) not in digests:
             continue
         files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
         old = _old_files(contents)

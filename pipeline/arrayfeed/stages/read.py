@@ -1,7 +1,6 @@
 """Read: call the config's `reader` on each input file, and keep its recordings for the survey."""
 
 import os
-import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -53,9 +52,9 @@ class ReadPlan(Plan):
 
 def imported_neighbours(function: UserFunction | None) -> set[FileInfo]:
     """The modules that a function has imported from its folder, so that a rerun sees a change."""
-    if function is None or function.pickled:
+    if function is None or not function.folder:
         return set()
-    folder = posixpath.dirname(function.filename) + os.sep
+    folder = function.folder + os.sep
     paths = {str(module.__file__) for module in users_modules()} - {function.filename}
     return {info for path in paths if path.startswith(folder) and (info := storage.stat(path))}
 

@@ -36,6 +36,11 @@ def migrate(manifest: dict[str, Any]) -> None:
         name: "bytes_list" if kind["dtype"] == TEXT else "bytes"
         for name, kind in manifest["features"].items()
     }
+    # One digest stood for all tables. If there was one table, it is that of each feature.
+    if "tables" in (fingerprint := manifest.get("fingerprint", {})):
+        rules = (feature.get("from") for feature in manifest["config"]["features"].values())
+        uses = [rule for rule in rules if isinstance(rule, dict) and "table" in rule]
+        fingerprint["tables"] = ",".join([fingerprint["tables"]] * len(uses))
     packings = manifest.pop("packing", {})
     manifest["meanings"] = {name: [{"packing": packing}] for name, packing in packings.items()}
     # Nothing says which warnings an append would find again, so it keeps them all.
