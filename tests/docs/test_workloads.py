@@ -125,7 +125,13 @@ def test_tensorflows_own_parser_reads_the_same_records(workload):
             [index] = example["_index"].int64_list.value
             assert example["_split"].bytes_list.value == [split.encode()]
             for name in data.features:
-                assert example[name].bytes_list.value == [workload.found[name][index].tobytes()]
+                expected, feature = workload.found[name][index], example[name]
+                if expected.dtype == "float32":
+                    assert feature.float_list.value == expected.ravel().tolist()
+                elif expected.dtype.kind in "iu":  # These workloads' integers are labels.
+                    assert feature.int64_list.value == [expected.item()]
+                else:
+                    assert feature.bytes_list.value == [expected.tobytes()]
 
 
 def test_transform_of_raw_samples_equals_the_records(workload):
