@@ -67,6 +67,10 @@ def test_a_moved_project_is_read_applied_and_appended_to(laptop, tmp_path):
     held = run(cluster, "held", options=APPEND, reuse_fit=str(cluster / "fit"), on_error="skip")
     assert everything(held)["y"] == [1] * 4 + [2] * 4 + [3] * 4
     assert held.manifest.fit.dataset == str(cluster / "fit")
+    [expected] = arrayfeed.open(cluster / "fit").read(cluster / "in/c.npy")
+    np.testing.assert_equal(next(held.read(cluster / "in/c.npy")), expected)
+    again = held.apply(cluster / "in/c.npy", tmp_path / "again", quiet=True)
+    np.testing.assert_equal(again.arrays("test", order="input")[:], expected)
 
 
 def test_another_fit_in_the_same_place_is_noticed(laptop):

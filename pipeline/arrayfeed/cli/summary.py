@@ -125,9 +125,9 @@ def _features(manifest: Manifest, in_detail: bool) -> list[list[str]]:
     rows = []
     for name, type_ in manifest.transformed.items():
         raw = manifest.raw.get(name, type_)
-        description = manifest.feature_config(name).get("description", "") if in_detail else ""
+        description = manifest.description_of(name) if in_detail else ""
         before = f"from {raw}" if raw != type_ else ""
-        rows.append([name, str(type_), before, " ".join(str(description).split())])
+        rows.append([name, str(type_), before, " ".join(description.split())])
     return rows
 
 

@@ -41,7 +41,7 @@ def appending(request: Request, dataset: Contents) -> Request:
     skipped = dataset.listed(names.SKIPPED, SkippedEntry)
     linked = linked_now(dataset, request)
     sources = list(_sources_to_keep(sources_now(dataset, request), skipped, present))
-    old = [present[key] for entry in sources if (key := (entry.split, *entry.files)) in present]
+    old = [present[entry.identity] for entry in sources if entry.identity in present]
     reasons = _other_changes(request, dataset) or _lost(sources, request.file_sets, len(old))
     if reasons := reasons + fingerprint.changed_links(linked):
         raise CannotAppendError(reasons)
@@ -82,7 +82,7 @@ def _sources_to_keep(
     readable = {entry.file for entry in skipped if fingerprint.no_longer_forbidden([entry])}
     for entry in sources:
         path = entry.files[0].path
-        if path in used or ((entry.split, *entry.files) in present and path not in readable):
+        if path in used or (entry.identity in present and path not in readable):
             yield entry
 
 
@@ -106,7 +106,7 @@ def _other_changes(request: Request, dataset: Contents) -> list[str]:
     old, new = (
         {**digests, "config": json.dumps(config), "inputs": "", "tables": ""}
         for digests, config in zip(
-            (fingerprint_of(dataset, request), request.fingerprint), configs, strict=True
+            (fingerprint_of(dataset), request.fingerprint), configs, strict=True
         )
     )
     return fingerprint.changes(old, new, configs, None)

@@ -6,22 +6,17 @@ from arrayfeed.config.model import Config
 from arrayfeed.config.recordings import NO_TIME
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
-from arrayfeed.job.fingerprint import digest, identity, settings
-from arrayfeed.job.moved_inputs import sources_now
+from arrayfeed.job.fingerprint import digest, settings
 from arrayfeed.job.prior import fit_digest
 from arrayfeed.job.request import Request
 
 
-def fingerprint_of(contents: Contents, request: Request) -> dict[str, str]:
-    """The parts that the dataset holds in full are compared anew, since it may have moved."""
+def fingerprint_of(contents: Contents) -> dict[str, str]:
+    """The parts that the manifest holds in full are digested anew, as a request's are."""
     manifest = contents.manifest
     found = {**manifest.fingerprint, "config": digest(settings(manifest.config))}
     if manifest.fit:
         found["reuse_fit"] = fit_digest(contents, with_graph=manifest.has_graph)
-    if found.get("inputs") != request.fingerprint["inputs"]:
-        before = {(entry.split, *entry.files) for entry in sources_now(contents, request)}
-        if before == set(map(identity, request.file_sets)):
-            found["inputs"] = request.fingerprint["inputs"]
     return found
 
 

@@ -36,6 +36,7 @@ def source_files(*file_sets: FileSet) -> list[SourceFile]:
 
 
 def identity(file_set: FileSet) -> tuple[object, ...]:
+    """Equal to that of its SourceEntry, as long as its files are unchanged."""
     return file_set.split, *source_files(file_set)
 
 

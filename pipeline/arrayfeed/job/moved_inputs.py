@@ -13,7 +13,7 @@ from arrayfeed.dataset.format.relocation import Relocation
 from arrayfeed.dataset.format.sources import SourceEntry, SourceFile
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import ArrayfeedError, to_accept
-from arrayfeed.job.fingerprint import source_files
+from arrayfeed.job.fingerprint import identity, source_files
 from arrayfeed.job.request import Request
 
 
@@ -54,13 +54,23 @@ def sources_now(dataset: Contents, request: Request) -> list[SourceEntry]:
     ]
 
 
+def has_same_inputs(dataset: Contents, request: Request) -> bool:
+    """The digest is of absolute paths, so after a move only the files themselves can tell."""
+    if dataset.manifest.fingerprint.get("inputs") == request.fingerprint["inputs"]:
+        return True
+    before = {entry.identity for entry in sources_now(dataset, request)}
+    return before == set(map(identity, request.file_sets))
+
+
 def linked_now(dataset: Contents, request: Request) -> list[SourceFile]:
     """The modules beside a function are looked for where the config has that function now."""
     configs = dataset.manifest.config, request.config.resolved()
     pairs = ([c.get(key, "") for c in configs] for key in ("reader", "preprocessing_fn"))
-    folders = {dirname(old): dirname(new) for old, new in pairs if "/" in old and "/" in new}
+    moved = Relocation.of(
+        {dirname(old): dirname(new) for old, new in pairs if "/" in old and "/" in new}
+    )
     linked: list[SourceFile] = [
-        file.relocated(Relocation.of(folders)) if file.path.endswith(".py") else file
+        file.relocated(moved) if file.path.endswith(".py") else file
         for file in dataset.listed(LINKED, SourceFile)
     ]
     if "file_times" not in request.config.accept:

@@ -117,10 +117,16 @@ def _patterns(inputs: Any) -> list[str]:
     return [absolute(os.fspath(item)) for item in items]
 
 
+def _table_rules(features: dict[str, Any]) -> dict[str, Any]:
+    """The `from` of each stored feature that has a table."""
+    rules = {name: feature.get("from") for name, feature in features.items()}
+    return {name: r for name, r in rules.items() if isinstance(r, dict) and "table" in r}
+
+
 def _with_tables(features: dict[str, Any], given: Inputs | None) -> dict[str, Any]:
     """A given table stands for the dataset's only one, or else for one whose path ends alike."""
-    rules = {name: f["from"] for name, f in features.items() if isinstance(f.get("from"), dict)}
-    tables = {rule["table"]: rule["table"] for rule in rules.values() if "table" in rule}
+    rules = _table_rules(features)
+    tables = {rule["table"]: rule["table"] for rule in rules.values()}
     for path in _patterns(given) if given is not None else ():
         alike = {old: len(set(endings(old)).intersection(endings(path))) for old in tables}
         if len(choices := [old for old in tables if alike[old] == max(alike.values())]) != 1:
@@ -130,7 +136,7 @@ def _with_tables(features: dict[str, Any], given: Inputs | None) -> dict[str, An
             )
         tables[choices[0]] = path
     features = dict(features)
-    for name, rule in ((name, rule) for name, rule in rules.items() if "table" in rule):
+    for name, rule in rules.items():
         path = tables[rule["table"]]
         if path == rule["table"] and not storage.stat(path):
             raise UsageError(
@@ -197,8 +203,7 @@ def unapplied_conditions(contents: Contents, config: Config) -> list[str]:
 
 def check_table_rows(contents: Contents, config: Config, file_sets: Sequence[FileSet]) -> None:
     """A new file must not get the row of the dataset's table that stands for another, old one."""
-    rules = (feature.get("from") for feature in contents.manifest.config["features"].values())
-    tables = {rule.get("table") for rule in rules if isinstance(rule, dict)} - {None}
+    tables = {rule["table"] for rule in _table_rules(contents.manifest.config["features"]).values()}
     digests = contents.manifest.fingerprint.get("tables", "").split(",")
     for column in columns_of(config) if "table_rows" not in config.accept else ():
         if not (isinstance(rule := column.from_, From) and rule.table):

@@ -15,7 +15,13 @@ from arrayfeed.inputs.file_sets import distinct_inputs
 from arrayfeed.job import fingerprint, launch
 from arrayfeed.job.append import CannotAppendError, appending
 from arrayfeed.job.as_built import as_built, fingerprint_of
-from arrayfeed.job.moved_inputs import found_again, linked_now, looks_copied, sources_now
+from arrayfeed.job.moved_inputs import (
+    found_again,
+    has_same_inputs,
+    linked_now,
+    looks_copied,
+    sources_now,
+)
 from arrayfeed.job.output import Delegate, Moves, OutputFolder, Unfinished
 from arrayfeed.job.private import check_work_dir, make_private
 from arrayfeed.job.request import Request, RunOptions
@@ -72,7 +78,7 @@ class _Run:
             recovered = output.finish_commit(self._delegate)
             old = self._dataset()
             comparable = self._with_defaults_of(old) if old else self
-            if old and recovered and comparable._is_made_from_request(old):
+            if old and recovered and self._fingerprint(old) == comparable.request.fingerprint:
                 self.emit(Note("Finished the commit of an interrupted run."))
                 return old.manifest
             if old and comparable._is_up_to_date(old):
@@ -118,8 +124,11 @@ class _Run:
         """What the config leaves open is taken from `old`, so that the two can be compared."""
         return replace(self, request=as_built(self.request, old))
 
-    def _is_made_from_request(self, old: Contents) -> bool:
-        return fingerprint_of(old, self.request) == self.request.fingerprint
+    def _fingerprint(self, old: Contents) -> dict[str, str]:
+        digests = fingerprint_of(old)
+        if has_same_inputs(old, self.request):
+            digests["inputs"] = self.request.fingerprint["inputs"]
+        return digests
 
     def _is_up_to_date(self, old: Contents) -> bool:
         """Whether `old` is the dataset asked for. Without --overwrite, any other is an error."""
@@ -129,7 +138,7 @@ class _Run:
         situation = f"{output.path} already holds a dataset"
         if damaged := output.damaged_files(old.manifest):
             raise _needs_overwrite(situation, [f"{damaged[0]} is missing or damaged"], _OVERWRITE)
-        advice, digests = _OVERWRITE, fingerprint_of(old, request)
+        advice, digests = _OVERWRITE, self._fingerprint(old)
         mended = fingerprint.no_longer_forbidden(old.listed(SKIPPED, SkippedEntry))
         configs = old.manifest.config, request.config.resolved()
         if digests == request.fingerprint and not (mended and self.options.append):
@@ -178,7 +187,7 @@ class _Run:
                 return f"--append cannot add them: {cause}.\n{anew}\n{self._to_apply()}".rstrip()
         except UsageError:  # A label table has lost an old file's row.
             pass
-        if fingerprint_of(old, self.request).get("inputs") == self.request.fingerprint["inputs"]:
+        if has_same_inputs(old, self.request):
             return _OVERWRITE
         return f"{_OVERWRITE}\n{self._to_apply()}".rstrip()
 

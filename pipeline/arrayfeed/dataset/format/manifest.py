@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 import google_crc32c
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from arrayfeed.config.locations import locations_in, with_locations
 from arrayfeed.dataset.format.meaning import Meaning
@@ -157,13 +157,16 @@ class Manifest(_ManifestModel):
                 raise ValueError(f"feature {name!r} cannot be {kind}")
         return types
 
-    @model_validator(mode="after")
-    def _are_encodings(self) -> Self:
-        for name, kind in self.features.items():
-            encoding = self.encodings.get(name)
+    @field_validator("encodings")
+    @classmethod
+    def _suit_features(
+        cls, encodings: dict[str, Encoding], info: ValidationInfo
+    ) -> dict[str, Encoding]:
+        for name, kind in info.data.get("features", {}).items():
+            encoding = encodings.get(name)
             if encoding != encoding_of(kind) and (encoding != "bytes" or kind.is_text):
                 raise ValueError(f"feature {name!r} is {kind}, and cannot be held as {encoding}")
-        return self
+        return encodings
 
     @classmethod
     def parse(cls, content: bytes, folder: str) -> Self:
@@ -182,7 +185,7 @@ class Manifest(_ManifestModel):
             cause = repr(error)
             if isinstance(error, ValidationError):
                 first = error.errors()[0]
-                cause = f"{'.'.join(map(str, first['loc'])) or 'encodings'}: {first['msg']}"
+                cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
             raise DamagedDatasetError(
                 f"{folder}/{MANIFEST} is damaged or is not arrayfeed's ({cause}). "
                 "Restore it from a copy, or build the dataset again in a new folder."
@@ -224,6 +227,9 @@ class Manifest(_ManifestModel):
     @property
     def description(self) -> str:
         return str(self.config.get("description", ""))
+
+    def description_of(self, feature: str) -> str:
+        return str(self.feature_config(feature).get("description", ""))
 
     def lists(self, path: str) -> bool:
         return any(entry.path == path for entry in self.files)

@@ -58,6 +58,10 @@ class SourceEntry:
     parts: list[list[int]] | None = None
     """For each row of `recordings`, its number among those cut from one, and its first place."""
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.split, *self.files
+
     def relocated(self, relocation: Relocation) -> Self:
         return replace(self, files=[file.relocated(relocation) for file in self.files])
 

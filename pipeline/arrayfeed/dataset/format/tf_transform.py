@@ -68,7 +68,7 @@ def _schema(
     for name, kind in types.items():
         fields = example_fields(name, kind, encodings[name])
         values, *_ = (_add_feature(schema, field) for field in fields)
-        if description := manifest.feature_config(name).get("description"):
+        if description := manifest.description_of(name):
             values.annotation.comment.append(description)
         if encodings[name] == "bytes" or kind.varies or kind.is_complex:
             shape = format_shape(kind.shape)

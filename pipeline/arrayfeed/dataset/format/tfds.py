@@ -64,7 +64,7 @@ def _features(manifest: Manifest) -> dict[str, object]:
         for name, feature in manifest.features.items()
     }
     for name, described in features.items():
-        described["description"] = manifest.feature_config(name).get("description", "")
+        described["description"] = manifest.description_of(name)
     features[INDEX] = _tensor(FeatureType("int64", ()), "none")
     return {
         "pythonClassName": f"{_CLASSES}.features_dict.FeaturesDict",

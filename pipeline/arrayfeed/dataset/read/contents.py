@@ -145,16 +145,11 @@ class Contents:
 
     @property
     def graph_files(self) -> dict[str, FileEntry]:
-        """Those that come from the fit, by its path within the graph's folder."""
-        prefix, added = self._graph_prefix, f"{names.ASSETS}/{names.VOCABULARY_PREFIX}"
+        """Those that come from the fit, by their paths within the graph's folder."""
+        prefix = self._graph_prefix
         inside = (entry for entry in self.manifest.files if entry.path.startswith(prefix))
-        return {
-            name: entry
-            for entry in inside
-            if (name := entry.path.removeprefix(prefix))
-            in (names.ASSET_MAP, names.TRANSFORMED_SCHEMA)
-            or (name.startswith(f"{names.TRANSFORM_FN}/") and not name.startswith(added))
-        }
+        by_name = {entry.path.removeprefix(prefix): entry for entry in inside}
+        return {name: entry for name, entry in by_name.items() if _comes_from_fit(name)}
 
     @cached_property
     def graph(self) -> "Graph":
@@ -238,6 +233,12 @@ class Contents:
         for batch in reader.read(positions, [*sources, *others], limit):
             batch |= self.graph.apply(batch, computed) if computed else {}
             yield {name: batch[name] for name in wanted}
+
+
+def _comes_from_fit(name: str) -> bool:
+    if name.startswith(f"{names.TRANSFORM_FN}/"):
+        return not name.startswith(f"{names.ASSETS}/{names.VOCABULARY_PREFIX}")
+    return name in (names.ASSET_MAP, names.TRANSFORMED_SCHEMA)
 
 
 def require_tensorflow(subject: str) -> None:

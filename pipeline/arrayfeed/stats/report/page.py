@@ -72,7 +72,7 @@ def _section(
     vocabulary = next((step["values"] for step in fitted if step["step"] == "vocabulary"), ())
     return FeatureSection(
         name=name,
-        description=config.get("description", ""),
+        description=manifest.description_of(name),
         source=_source(config, manifest),
         steps=tuple(steps),
         constants=tuple(
