@@ -226,3 +226,14 @@ def test_a_readers_modules_are_looked_for_beside_it(laptop, tmp_path, fresh_chil
         run(laptop, reader=f"{laptop}/v2/reading.py:read", **keys)
     moved = (laptop / "v1").rename(laptop / "code")
     assert run(laptop, reader=f"{moved}/reading.py:read", **keys).counts == {"train": 12}
+
+
+def test_a_shared_copy_is_no_input_but_data_with_a_manifest_of_its_own_is(laptop):
+    os.remove(Path(run(laptop).path, "sources.jsonl"))
+    copy = (laptop / "out").rename(laptop / "in/copy")
+    np.savez(copy / "fitted.npz", mean=np.zeros(3))
+    (theirs := laptop / "in/theirs").mkdir()
+    for name in ("manifest.json", "dataset_info.json"):
+        (theirs / name).write_text("{}")
+    np.save(theirs / "c.npy", np.ones((5, 3)))
+    assert run(laptop, features={"x": {"sample_axis": 0}}).counts == {"train": 13}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from natsort import natsort_keygen
 
 from arrayfeed import storage
-from arrayfeed.dataset.format.manifest import DATASET_INFO, JOURNAL, MANIFEST, STATE
+from arrayfeed.dataset.format.manifest import IN_EVERY_DATASET, JOURNAL, MANIFEST, STATE
 from arrayfeed.errors import UsageError
 from arrayfeed.sources import NAMES, folder_of, has_data_extension, is_input
 from arrayfeed.sources.base import FolderFormat
@@ -155,16 +155,14 @@ def _matches(
 
 
 def _without_datasets(listing: list[storage.FileInfo]) -> list[storage.FileInfo]:
-    """Other people's data may have a manifest.json too, but hardly beside the file for TFDS."""
+    """Other people's data may have files of some of these names too, but not of all."""
 
     def folders_with(name: str) -> set[str]:
         return {info.path.removesuffix(name) for info in listing if info.path.endswith(f"/{name}")}
 
+    finished = set.intersection(*map(folders_with, IN_EVERY_DATASET))
     # During a commit there is no manifest, but there is the commit's journal.
-    datasets = folders_with(MANIFEST) & folders_with(DATASET_INFO) | folders_with(
-        f"{STATE}/{JOURNAL}"
-    )
-    prefixes = tuple(datasets)
+    prefixes = tuple(finished | folders_with(f"{STATE}/{JOURNAL}"))
     return [info for info in listing if not info.path.startswith(prefixes)]
 
 

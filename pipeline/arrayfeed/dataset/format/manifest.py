@@ -27,7 +27,8 @@ SOURCES = "sources.jsonl"
 SKIPPED = "skipped.jsonl"
 STARTS = "starts.bin"
 LINKED = "linked.jsonl"
-DATASET_INFO = "dataset_info.json"
+DATASET_INFO, TFDS_FEATURES = "dataset_info.json", "features.json"
+IN_EVERY_DATASET = (MANIFEST, STATISTICS, DATASET_INFO, TFDS_FEATURES)
 README = "README.md"
 NAMING_INPUTS = (SOURCES, LINKED, SKIPPED, REPORT)
 """The files that name input files, and that a shared copy may lack."""

@@ -7,11 +7,9 @@ import json
 import re
 
 from arrayfeed.dataset.format.example import INDEX
-from arrayfeed.dataset.format.manifest import DATASET_INFO, Manifest, SplitEntry
+from arrayfeed.dataset.format.manifest import DATASET_INFO, TFDS_FEATURES, Manifest, SplitEntry
 from arrayfeed.dataset.format.records import shard_path
 from arrayfeed.schema import FeatureType
-
-FEATURES = "features.json"
 
 _CLASSES = "tensorflow_datasets.core.features"
 _SHARD_TEMPLATE = "{SPLIT}/{SPLIT}-{SHARD_INDEX}.{FILEFORMAT}"
@@ -21,7 +19,7 @@ def tfds_files(manifest: Manifest, name: str) -> dict[str, bytes]:
     """The content of each file, by its path in the dataset's folder."""
     return {
         DATASET_INFO: _serialize(_dataset_info(manifest, name)),
-        FEATURES: _serialize(_features(manifest)),
+        TFDS_FEATURES: _serialize(_features(manifest)),
     }
 
 
