@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from arrayfeed.errors import ArrayfeedError
+from arrayfeed.installed import require
 from arrayfeed.version import __version__
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ __all__ = ["ArrayfeedError", "Dataset", "__version__", "open", "run"]
 def run(
     config: str | os.PathLike[str] | Mapping[str, Any],
     *,
+    output: str | os.PathLike[str] | None = None,
     arrays: Mapping[str, Any] | None = None,
     sample: float | None = None,
     overwrite: bool = False,
@@ -30,6 +32,7 @@ def run(
 
     Args:
         config: A YAML file, or a dict whose relative paths start at the current folder.
+        output: The dataset's folder, in place of the config's.
         arrays: Arrays in memory, by the names that `path` uses. They stand in for `input`.
         sample: A share of the input, such as 0.01, for a quick trial.
         overwrite: Replace what the output folder holds, once the new dataset is complete.
@@ -37,13 +40,18 @@ def run(
         quiet: Show no progress and no warnings on stderr.
         beam_args: Beam's options, such as `["--runner", "FlinkRunner", ...]`.
     """
+    require("apache_beam", "`run`")
     from arrayfeed.api.dataset import open_built
     from arrayfeed.config.load import load_config
     from arrayfeed.job.request import RunOptions
     from arrayfeed.job.run import run_and_report
     from arrayfeed.runners import choose_runner
 
-    loaded = load_config(config, arrays=arrays if isinstance(arrays, Mapping) else ())
+    loaded = load_config(
+        config,
+        output=output,
+        arrays=arrays if isinstance(arrays, Mapping) else (),
+    )
     options = RunOptions(
         choose_runner(beam_args), arrays=arrays, sample=sample, overwrite=overwrite, append=append
     )
@@ -58,9 +66,15 @@ def open(path: str | os.PathLike[str]) -> "Dataset":
     return open_dataset(path)
 
 
-def __getattr__(name: str) -> object:
-    if name != "Dataset":
-        raise AttributeError(f"module 'arrayfeed' has no attribute {name!r}")
-    from arrayfeed.api.dataset import Dataset
+if not TYPE_CHECKING:  # A type checker would take any name for one of this module's.
 
-    return Dataset
+    def __getattr__(name: str) -> object:
+        """`Dataset` is imported at its first use, which keeps `arrayfeed --help` instant."""
+        if name != "Dataset":
+            raise AttributeError(f"module 'arrayfeed' has no attribute {name!r}")
+        from arrayfeed.api.dataset import Dataset
+
+        return Dataset
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -30,6 +30,8 @@ MAX_NESTING = 32
 
 Shape: TypeAlias = tuple[int | None, ...]
 """The shape of one sample; None marks a dimension that varies between samples."""
+FITTED = -1
+"""Stands in a shape for a length that is fixed, but unknown until fitting ends."""
 
 Values: TypeAlias = "np.ndarray[Any, Any]"
 """An array in native byte order. Text is an object array of str."""

@@ -67,10 +67,8 @@ def test_raw_samples_come_only_on_request(built):
     raw = whole(built.raw, raw=True)
     assert_same(raw["image"], IMAGES[raw["_index"]])
     assert_same(raw["level"], LEVELS[raw["_index"]])
-    with pytest.raises(UsageError, match="raw=True"):
-        built.raw.arrays("train")
     batch = built.raw.arrays("val", raw=True, with_index=True)[:]
-    index = batch.pop("_index")
+    index = batch["_index"]
     assert_same(built.raw.transform(batch)["kind"], LABELS[index])
     for reader in (built.transformed.load, built.transformed.arrays):
         with pytest.raises(UsageError, match="store: raw"):
@@ -102,6 +100,10 @@ def test_store_raw_with_varying_shapes_and_a_users_function(tmp_path):
     for wave, padded, shape in zip(waves, batch["wave"], batch["wave/shape"], strict=True):
         assert tuple(shape) == wave.shape
         assert_same(padded, np.pad(wave + 1, [(0, 5 - len(wave)), (0, 0)]).astype("float32"))
+    graph = tmp_path / "out/transform_fn/saved_model.pb"
+    graph.write_bytes(graph.read_bytes()[::-1])
+    with pytest.raises(DamagedDatasetError, match=r"saved_model\.pb is altered"):
+        arrayfeed.open(data.path).load("train")
 
 
 def test_the_dataset_answers_from_its_files(built):
@@ -116,13 +118,14 @@ def test_the_dataset_answers_from_its_files(built):
     assert verify(data.path) == verify(built.raw.path) == []
 
 
-def test_an_altered_graph_is_never_used(built, tmp_path):
+def test_altered_constants_are_never_used(built, tmp_path):
     folder = shutil.copytree(built.raw.path, tmp_path / "copy")
     graph = folder / "transform_fn/saved_model.pb"
     graph.write_bytes(graph.read_bytes()[::-1])
     (problem,) = verify(folder)
     assert problem.startswith("transform_fn/saved_model.pb is altered")
-    with pytest.raises(DamagedDatasetError, match=r"saved_model\.pb is altered"):
+    (folder / "statistics.json").write_text("{}")
+    with pytest.raises(DamagedDatasetError, match=r"statistics\.json is"):
         arrayfeed.open(folder).load("train")
 
 

@@ -1,7 +1,7 @@
-"""PyTorch, and the lines in docs/format.md under today's TensorFlow and under 1.14.
+"""The lines in docs/format.md, under today's TensorFlow and under 1.14.
 
-Neither PyTorch nor TensorFlow 1 is a dependency. To run their tests, name interpreters that have
-them in ARRAYFEED_TORCH_PYTHON (with arrayfeed's light install) and ARRAYFEED_TF1_PYTHON.
+TensorFlow 1 is no dependency. To run its test, name an interpreter that has it in
+ARRAYFEED_TF1_PYTHON.
 """
 
 import os
@@ -61,29 +61,3 @@ def test_the_documented_lines_read_every_kind_of_feature(every_kind, tmp_path, v
                 np.array(content, object) if dtype == "object" else np.frombuffer(content, dtype)
             )
             assert_same(values.reshape(shape), expected[name])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
-def test_a_pytorch_data_loader_with_workers_sees_each_sample_once(simple, tmp_path, start_method):
-    code = """
-        import sys, warnings
-        import numpy as np, torch
-        import arrayfeed
-
-        warnings.simplefilter("error", UserWarning)  # As for an array that is not writable.
-        arrays = arrayfeed.open(sys.argv[1]).arrays("train", with_index=True)
-        loader = torch.utils.data.DataLoader(
-            arrays, batch_size=64, shuffle=True, num_workers=2, multiprocessing_context=sys.argv[2]
-        )
-        batches = list(loader)
-        assert len(batches) == len(loader) == 16
-        np.savez(sys.argv[3], **{n: torch.cat([b[n] for b in batches]).numpy() for n in batches[0]})
-        assert not {"tensorflow", "apache_beam"} & set(sys.modules)
-    """
-    python = interpreter("ARRAYFEED_TORCH_PYTHON")
-    run_python(code, simple.folder, start_method, tmp_path / "found.npz", python=python)
-    found = np.load(tmp_path / "found.npz")
-    assert sorted(found["_index"]) == list(range(1003)) != found["_index"].tolist()
-    for name in ("x", "y"):
-        assert_same(found[name], np.stack([simple.samples[i][name] for i in found["_index"]]))

@@ -60,7 +60,7 @@ def test_nor_does_that_of_a_window(tmp_path):
     [real], [whole] = data.statistics["fitted"].values()
     np.testing.assert_allclose([real["mean"], real["std"]], [SIGNAL.mean(), SIGNAL.std()])
     np.testing.assert_allclose([whole["mean"], whole["std"]], [99.5, 5], atol=0.5)
-    with pytest.raises(UsageError, match=r"`per: sample`.*\[padding\]"):
+    with pytest.raises(UsageError, match=r"within each sample.*\[padding\]"):
         convert(tmp_path, SIGNAL, {"standardize": {"per": "sample"}}, window=window)
 
 

@@ -12,6 +12,8 @@ from pydantic import TypeAdapter
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe, StepSpec, UserFunction
 from arrayfeed_transforms.apply import Graph
+from arrayfeed_transforms.apply.embedded import Bundle
+from arrayfeed_transforms.apply.rounding import is_too_fine
 from arrayfeed_transforms.fit.analyze import FitGraph
 
 STEPS = TypeAdapter(tuple[StepSpec, ...])
@@ -70,6 +72,14 @@ def fit(folder, data, steps, dtypes=None, source=None, **options):
     recipe = make_recipe(data, steps, dtypes, source)
     run_fit(folder, recipe, data, **options)
     return Graph.for_writing(recipe, str(folder) if recipe.has_graph else None)
+
+
+def layer_of(graph, *names, inverse=False, accept=()):
+    from arrayfeed.keras import InverseLayer, TransformLayer
+
+    too_fine = [name for name in graph.raw if not accept and is_too_fine(graph, name, {})]
+    contents = Bundle.of(graph, names, too_fine, "float64").model_dump_json()
+    return (InverseLayer if inverse else TransformLayer)(contents)
 
 
 def assert_same(actual, expected):

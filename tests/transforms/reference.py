@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import scipy.signal
-import tensorflow as tf
 
 _ELEMENTWISE = {
     "scale": lambda x, k: x * k,
@@ -40,6 +39,8 @@ def _stft(x, size, axis=-1, hop=None, window="hann"):
 
 
 def _mel(x, bins, rate, axis=-1, low=0, high=None):
+    import tensorflow as tf
+
     band = float(low), float(high or rate / 2)
     weights = tf.signal.linear_to_mel_weight_matrix(bins, x.shape[axis], rate, *band, tf.float64)
     return np.moveaxis(np.moveaxis(x, axis, -1) @ weights.numpy(), -1, axis)
@@ -93,14 +94,14 @@ def apply(samples, steps):
     return samples
 
 
-def assert_close(actual, expected, atol=0.0):
+def assert_close(actual, expected, atol=0.0, rtol=2e-7):
     """To float32 rounding."""
     for ours, theirs in zip(actual, expected, strict=True):
         assert np.shape(ours) == theirs.shape
         if theirs.dtype == object:
             np.testing.assert_array_equal(ours, theirs)
         else:
-            np.testing.assert_allclose(ours, theirs, rtol=2e-7, atol=max(atol, 2e-38))
+            np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=max(atol, 2e-38))
 
 
 def _floored(x, options):
@@ -127,8 +128,14 @@ def _step(samples, name, option):
     if name == "one_hot":
         return [np.eye(option or int(everything.max()) + 1)[s.astype(int)] for s in samples]
     per = (option or {}).get("per", "global")
-    if per == "sample":
-        return [_scale([sample], name, "global")[0] for sample in samples]
+    if "mean" in (option or {}):
+        shape = [1] * samples[0].ndim
+        shape[per["axis"] if isinstance(per, dict) else 0] = -1
+        mean, std = (np.reshape(option[key], shape) for key in ("mean", "std"))
+        return [(sample - mean) / std for sample in samples]
+    if "sample" in (option or {}).values():
+        per = "global" if per == "sample" else per
+        return [_scale([sample], name, per)[0] for sample in samples]
     return _scale(samples, name, per)
 
 
@@ -161,4 +168,7 @@ def _center_and_spread(values, name):
     if name == "minmax":
         return values.min(), np.ptp(values)
     shifted = values - values[0]  # Exact for a small spread around a large offset.
+    if name == "robust_scale":
+        first, median, third = np.percentile(shifted, [25, 50, 75])
+        return values[0] + median, (third - first) or 1
     return values[0] + shifted.mean(), shifted.std()

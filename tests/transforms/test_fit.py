@@ -8,6 +8,7 @@ from apache_beam.runners.portability.fn_api_runner import execution
 
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed_transforms.apply import Inverse
+from arrayfeed_transforms.apply.finite import check_finite
 from tests.transforms import reference
 from tests.transforms.fitting import assert_same, fit
 
@@ -162,10 +163,10 @@ def test_a_functions_outputs_follow_from_their_own_inputs(custom):
     with pytest.raises(UsageError, match="'n' also needs 'x'"):
         graph.transform({"n": [1]})
     with pytest.raises(UsageError, match="preprocessing_fn, which has no inverse"):
-        Inverse.of(graph)({"ratio": [1.0]})
+        Inverse(graph)({"ratio": [1.0]})
     raw = {"x": custom.data["x"][:2], "n": np.array([1, 0], np.int16)}
     with pytest.raises(SampleError, match="'ratio', sample 1"):
-        graph.check_finite(raw, graph.apply(raw))
+        check_finite(graph, raw, graph.apply(raw))
 
 
 @pytest.mark.parametrize(

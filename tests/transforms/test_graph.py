@@ -9,6 +9,8 @@ import tensorflow as tf
 from arrayfeed.errors import DamagedDatasetError, SampleError, UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.apply import Graph, Inverse
+from arrayfeed_transforms.apply.finite import check_finite
+from arrayfeed_transforms.tensor_batch import TensorBatch
 from tests.transforms.fitting import assert_same, type_of
 
 
@@ -40,9 +42,19 @@ def test_tensors_in_tf_data_give_the_same_bits(fixture, request):
             return samples
         return np.concatenate([s.ravel() for s in samples]), np.array([s.shape for s in samples])
 
+    def apply(raw):
+        batches = {
+            name: TensorBatch(raw[name][0], kind.shape, raw[name][1])
+            if kind.varies
+            else TensorBatch(raw[name], kind.shape)
+            for name, kind in case.graph.raw.items()
+        }
+        results = case.graph.apply_batches(batches, list(case.graph.types))
+        return {name: (b.values, b.sizes) if b.varies else b.values for name, b in results.items()}
+
     batch = {name: as_tensors(samples) for name, samples in case.data.items()}
     (result,) = tf.data.Dataset.from_tensors(batch).map(
-        tf.autograph.experimental.do_not_convert(lambda raw: case.graph.apply_tensors(raw))
+        tf.autograph.experimental.do_not_convert(apply)
     )
     expected = {name: as_tensors(s) for name, s in case.graph.apply(case.data).items()}
     tf.nest.map_structure(lambda ours, theirs: assert_same(ours.numpy(), theirs), result, expected)
@@ -90,38 +102,38 @@ def test_transform_explains_bad_input(fitted, batch, message):
 
 def test_an_unknown_label_stops_a_tensor_too(fitted):
     with pytest.raises(tf.errors.InvalidArgumentError, match="cow"):
-        fitted.graph.apply_tensors({"word": tf.constant(["cow"])})
+        fitted.graph.apply_to_tensors({"word": tf.constant(["cow"])}, ["word"])
 
 
 def test_inverse_gives_the_original_units(fitted):
     stored = fitted.graph.apply(fitted.data)
     numeric = ["channel", "polar", "still complex", "image", "chain", "level", "series", "target"]
     labels = ["word", "words", "big", "exact"]
-    back = Inverse.of(fitted.graph)({n: stored[n] for n in [*numeric, *labels, "offset", "flat"]})
+    back = Inverse(fitted.graph)({n: stored[n] for n in [*numeric, *labels, "offset", "flat"]})
     for name in numeric:
         for ours, raw in zip(back[name], fitted.data[name], strict=True):
             np.testing.assert_allclose(ours, raw, rtol=1e-5, atol=1e-5)
     for name in [*labels, "flat"]:
         assert_same(back[name], fitted.data[name])
     np.testing.assert_allclose(back["offset"], fitted.data["offset"], rtol=0, atol=1e-6)
-    assert Inverse.of(fitted.graph)({"word": [[0.1, 0.7, 0.1, 0.1]]})["word"].tolist() == ["cat"]
+    assert Inverse(fitted.graph)({"word": [[0.1, 0.7, 0.1, 0.1]]})["word"].tolist() == ["cat"]
 
 
 @pytest.mark.parametrize("name", ["gaps", "own", "waves", "scores"])
 def test_a_lossy_step_has_no_inverse(fitted, name):
     with pytest.raises(UsageError, match=f"Feature '{name}', step .* no inverse"):
-        Inverse.of(fitted.graph)({name: fitted.graph.apply(fitted.data)[name]})
+        Inverse(fitted.graph)({name: fitted.graph.apply(fitted.data)[name]})
 
 
 @pytest.mark.parametrize("ids", [[-1], [3], [0.5]])
 def test_inverse_refuses_what_is_no_id(fitted, ids):
     with pytest.raises(UsageError, match="has the ids 0 to 2"):
-        Inverse.of(fitted.graph)({"big": ids})
+        Inverse(fitted.graph)({"big": ids})
 
 
 def test_only_new_nan_and_infinity_stop_the_writer(fitted):
     def check(**raw):
-        fitted.graph.check_finite(raw, fitted.graph.apply(raw))
+        check_finite(fitted.graph, raw, fitted.graph.apply(raw))
 
     check(**fitted.data)
     check(level=np.array([[1, np.nan, np.inf]]), channel=np.full((1, 3, 2), np.nan + 1j))
@@ -136,7 +148,7 @@ def cast_both_ways(values, dtype):
     graph = Graph(None, {"x": FeatureType(values.dtype.name, ())}, {"x": dtype})
     return (
         lambda: graph.apply({"x": values})["x"],
-        lambda: graph.apply_tensors({"x": tf.constant(values)})["x"].numpy(),
+        lambda: graph.apply_to_tensors({"x": tf.constant(values)}, ["x"])["x"].numpy(),
     )
 
 

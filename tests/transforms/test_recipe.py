@@ -13,16 +13,20 @@ from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe, UserFunction
 from tests.transforms.fitting import STEPS
 
+GIVEN = {"mean": [1, 2, 3], "std": 0.5, "per": {"axis": -1}}
 VALID = [
     *("log", "log1p", "signed_log1p", "standardize", "minmax", "vocabulary", "one_hot", "argmax"),
     *({"complex": "power"}, {"scale": 2}, {"divide": 0.5}, {"offset": 0}, {"clip": {"min": 0}}),
     *({"log": {"base": 2, "floor": 1e-9}}, {"db": {"factor": 20}}, {"standardize": None}),
     *({"standardize": {"per": {"axis": 0}}}, {"minmax": {"per": "global", "like": "x"}}),
     *({"fill_missing": 0}, {"fill_missing": "mean"}, {"pad_or_crop": [3, None]}, {"one_hot": 4}),
+    *("robust_scale", {"minmax": {"within": "sample", "per": {"axis": 0}}}),
+    *({"standardize": {"mean": 1, "std": 2}}, {"standardize": GIVEN}),
     *({"vocabulary": ["a", "1"]}, {"vocabulary": [2, 0.5, 2**63]}, {"vocabulary": [True, False]}),
 ]
 INVALID = [
     ("standardise", "Did you mean 'standardize'"),
+    ({"standardize": {"mean": 0, "std": 0}}, "`std` of `standardize` cannot take 0"),
     ("db", "`factor` of `db` is required"),
     ({"db": 20}, "named options"),
     ({"db": {"factr": 20}}, "Did you mean 'factor'"),
@@ -74,7 +78,10 @@ LIKE_Y = {"standardize": {"like": "y"}}
         (feature([{"minmax": {"per": "element"}}], shape=(None, 3)), "pad_or_crop"),
         (feature([{"minmax": {"per": {"axis": 0}}}], shape=(None, 3)), "shape varies"),
         (feature([{"minmax": {"per": {"axis": 2}}}]), r"axis: 2.*\[4, 3\]"),
-        (feature([{"minmax": {"per": "sample"}}], shape=()), "every scalar 0"),
+        (feature([{"minmax": {"per": "sample"}}], shape=()), "every value 0"),
+        (feature([{"minmax": {"per": {"axis": 0}, "within": "sample"}}], shape=(4,)), "value 0"),
+        (feature([{"standardize": GIVEN}], shape=(3, 4)), "3 numbers in `mean`.*along axis -1"),
+        (feature([{"robust_scale": {"per": "element"}}], shape=(200, 200)), "limit is 16,384"),
         (feature([{"minmax": {"per": "element"}}], shape=(4096, 4096)), "limit is 1,048,576"),
         (feature(["minmax"], shape=(0, 3)), "samples are empty"),
         (feature([{"pad_or_crop": [3]}]), "has 1 axes"),
@@ -134,9 +141,10 @@ Recipe({"x": FeatureRecipe(FeatureType("int64", ()), steps)}).check()
 assert "numpy" not in sys.modules
 import numpy as np
 from arrayfeed_transforms.apply import Graph
+from arrayfeed_transforms.apply.finite import check_finite
 graph = Graph.for_writing(Recipe({"x": FeatureRecipe(FeatureType("int64", ()), (), "uint8")}), None)
 raw = {"x": np.arange(3)}
-graph.check_finite(raw, graph.apply(raw))
+check_finite(graph, raw, graph.apply(raw))
 assert graph.transform(raw)["x"].dtype == np.uint8 and not graph.warnings and not graph.fitted
 assert not {"tensorflow", "apache_beam"} & set(sys.modules)
 """

@@ -15,10 +15,10 @@ from arrayfeed_transforms import FeatureRecipe, Recipe
 from arrayfeed_transforms.apply.finite import _carried
 from arrayfeed_transforms.chains import Chains
 from arrayfeed_transforms.steps.base import StepError
-from arrayfeed_transforms.tensor_batch import encode_samples, make_batch, narrow
+from arrayfeed_transforms.tensor_batch import decode_batch, encode_samples, make_batch, narrow
 from tests.transforms import reference
 from tests.transforms.fitting import STEPS
-from tests.transforms.test_steps import QUICK, SEEDS, run
+from tests.transforms.test_steps import QUICK, SEEDS, in_tensorflow, run
 
 INVERTIBLE = [
     "fft",
@@ -89,15 +89,17 @@ def test_empty_samples_among_the_others(step):
 @pytest.mark.parametrize("step", ANY_INPUT + REAL_INPUT, ids=str)
 def test_a_traced_step_gives_each_sample_what_it_gives_alone(step):
     samples, shape = draw(3, (True, True, True), is_complex=step in ANY_INPUT)
-    [link] = chain([step], shape, samples[0].dtype.name)
-    values, sizes = encode_samples(samples, link.given)
+    recipe = recipe_of([step], shape, samples[0].dtype.name)
+    kind = recipe.features["x"].raw
+    values, sizes = encode_samples(samples, kind)
     specs = [tf.TensorSpec([None], values.dtype), tf.TensorSpec([None, sizes.shape[1]], tf.int64)]
 
     @tf.function(input_signature=specs, autograph=False)
     def traced(values, sizes):
-        return narrow(link.step.forward(make_batch(values, sizes, link.given), {})).values
+        raw = decode_batch(make_batch(values, sizes, kind), kind.dtype)
+        return narrow(Chains(recipe, {"x": raw}).result("x")).values
 
-    alone = [traced(*encode_samples([sample], link.given)) for sample in samples]
+    alone = [traced(*encode_samples([sample], kind)) for sample in samples]
     np.testing.assert_array_equal(traced(values, sizes), np.concatenate(alone))
     assert not np.size(traced(values[:0], sizes[:0]))
 
@@ -109,18 +111,8 @@ def test_steps_that_share_a_loop_give_what_they_give_apart(first, form):
     steps = [first, {"complex": form}]
     if "stft" not in first:
         steps.append({"mel": {"axis": 1 + ("transpose" in first), "bins": 2, "rate": 8000}})
-    recipe = Recipe(
-        {"x": FeatureRecipe(FeatureType("complex64", shape), STEPS.validate_python(steps))}
-    )
-    assert len(recipe.joined(("x", 0))) == len(steps) - 1
-    kind = recipe.features["x"].raw
-    raw = make_batch(*map(tf.constant, encode_samples(samples, kind)), kind)
-    joined, apart = Chains(recipe, {"x": raw}).result("x"), raw
-    for link in recipe.chain("x"):
-        apart = link.step.forward(apart, {})
-    assert joined.shape == apart.shape
-    np.testing.assert_array_equal(joined.sizes, apart.sizes)
-    np.testing.assert_allclose(joined.values, apart.values, rtol=1e-12, atol=1e-9)
+    assert len(recipe_of(steps, shape, "complex64").segment_before(("x", len(steps)))) == len(steps)
+    assert_matches(samples, shape, steps)
 
 
 @pytest.mark.parametrize("dtype", ["int16", "float32", "complex64"])
@@ -131,8 +123,7 @@ def test_arithmetic_before_a_loop_is_done_once_and_in_order(dtype):
     steps += [{"scale": 0.5}, {"offset": 1}, {"fft": {"axes": 0}}, {"complex": "magnitude"}]
     kind = FeatureType(dtype, (None,))
     recipe = Recipe({"x": FeatureRecipe(kind, STEPS.validate_python(steps))})
-    assert [len(recipe.leading(("x", n))) for n in (2, 6)] == [2, 2]
-    raw = make_batch(*map(tf.constant, encode_samples(samples, kind)), kind)
+    raw = in_tensorflow(samples, kind)
     expected, transform = [], np.fft.fft if kind.is_complex else np.fft.rfft
     for sample in samples:
         wide = (sample.astype(np.result_type(dtype, float)) + 3) / 7
@@ -208,10 +199,12 @@ def test_moving_values_keeps_their_type(values):
         np.testing.assert_array_equal(found, values.ravel(), strict=True)
 
 
+def recipe_of(steps, shape, dtype):
+    return Recipe({"x": FeatureRecipe(FeatureType(dtype, shape), STEPS.validate_python(steps))})
+
+
 def chain(steps, shape, dtype="float32"):
-    return Recipe(
-        {"x": FeatureRecipe(FeatureType(dtype, shape), STEPS.validate_python(steps))}
-    ).chain("x")
+    return recipe_of(steps, shape, dtype).chain("x")
 
 
 def assert_undone(samples, shape, step, kept=...):
@@ -286,7 +279,7 @@ def test_a_nan_is_expected_exactly_where_it_spreads(steps):
     sample = sample.repeat(9, 0)
     sample[sample.shape[0] // 2, 3, 1] = np.nan
     [found], _ = run([sample], sample.shape, steps)
-    expected = _carried(np.isnan(sample)[None], chain(steps, sample.shape))
+    expected = _carried(np.isnan(sample)[None], chain(steps, sample.shape), {})
     np.testing.assert_array_equal(~np.isfinite(found), expected[0])
 
 

@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe
-from arrayfeed_transforms.tensor_batch import decode_samples, encode_samples, make_batch, narrow
+from arrayfeed_transforms.arrays.libraries import to_numpy
+from arrayfeed_transforms.chains import Chains
+from arrayfeed_transforms.groups import Groups
+from arrayfeed_transforms.tensor_batch import (
+    decode_batch,
+    decode_samples,
+    encode_samples,
+    make_batch,
+    narrow,
+)
 from tests.transforms import reference
 from tests.transforms.fitting import STEPS
 
@@ -39,32 +48,43 @@ def draw(seed, make, shape):
     ]
 
 
-def analyze(kind, values):
-    array = values.numpy()
-    halves = kind.of(array[: len(array) // 2]), kind.of(array[len(array) // 2 :])
-    return tf.constant(halves[0].merge(halves[1]).result(), values.dtype)
+def in_tensorflow(samples, kind):
+    values, sizes = encode_samples(samples, kind)
+    batch = make_batch(tf.constant(values), None if sizes is None else tf.constant(sizes), kind)
+    return decode_batch(batch, kind.dtype)
+
+
+def fitted(recipe, batch):
+    """Chains on one feature, fitted on the two halves of each pass's values."""
+    chains = Chains(recipe, {"x": batch})
+    while waiting := chains.waiting():
+        for step_id, (summarizer, values) in waiting.items():
+            halves = map(summarizer.of, np.array_split(to_numpy(values), 2))
+            chains.known[step_id] = next(halves).merge(next(halves)).result()
+    return chains
 
 
 def run(samples, shape, steps):
-    """The transformed samples, and a function that undoes the steps on one."""
+    """The transformed samples, on which TensorFlow and NumPy agree, and what undoes one."""
     kind = FeatureType(FeatureType.of(samples[0]).dtype, shape)
     recipe = Recipe({"x": FeatureRecipe(kind, STEPS.validate_python(steps))})
-    values, sizes = encode_samples(samples if kind.varies else np.stack(samples), kind)
-    column = make_batch(tf.constant(values), None if sizes is None else tf.constant(sizes), kind)
-    fitted = []
-    for link in recipe.chain("x"):
-        constants = link.step.fit(column, analyze)
-        column = link.step.forward(column, constants)
-        fitted.append((link, {key: np.asarray(value) for key, value in constants.items()}))
+    samples, result = samples if kind.varies else np.stack(samples), recipe.result("x")
+    batch = narrow(fitted(recipe, in_tensorflow(samples, kind)).result("x"))
+    sizes = None if batch.sizes is None else batch.sizes.numpy()
+    found = decode_samples(batch.values.numpy(), sizes, result)
+    is_offset = any(np.any(s > 1e8) for s in samples if kind.dtype == "float64")  # Its means round.
+    with np.errstate(all="ignore"):
+        chains = fitted(recipe, Groups.of(samples))
+        in_numpy = [s.astype(result.numpy_dtype) for s in chains.result("x").listed()]
+    reference.assert_close(in_numpy, list(map(np.asarray, found)), 1e-6 if is_offset else 1e-10)
 
     def undo(sample):
         values = sample[None].astype(np.result_type(sample.dtype, np.float64))
-        for link, constants in reversed(fitted):
-            values = link.step.inverse(values, constants, link.given)
+        for link in reversed(recipe.chain("x")):
+            values = link.step.inverse(values, chains.constants(link.id), link.given)
         return values[0]
 
-    sizes = None if column.sizes is None else column.sizes.numpy()
-    return decode_samples(narrow(column).values.numpy(), sizes, recipe.result("x")), undo
+    return found, undo
 
 
 @pytest.mark.parametrize(
@@ -86,18 +106,32 @@ def test_simple_steps_match_numpy(step, seed, shape):
         reference.assert_close(run(samples, shape, [step])[0], reference.apply(samples, [step]))
 
 
-@pytest.mark.parametrize("name", ["standardize", "minmax"])
-@pytest.mark.parametrize("per", ["global", "element", "sample", {"axis": 1}, {"axis": -2}], ids=str)
+@pytest.mark.parametrize("name", ["standardize", "minmax", "robust_scale"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"per": per} for per in ("global", "element", "sample", {"axis": 1}, {"axis": -2})),
+        {"within": "sample"},
+        {"within": "sample", "per": {"axis": 1}},
+    ],
+    ids=str,
+)
 @QUICK
 @given(seed=SEEDS, data=st.data())
-def test_scalers_match_numpy(name, per, seed, data):
-    shape = data.draw(st.sampled_from(FIXED if per == "element" else FIXED + VARYING))
-    steps = [{name: {"per": per}}]
+def test_scalers_match_numpy(name, options, seed, data):
+    shape = data.draw(
+        st.sampled_from(FIXED if options.get("per") == "element" else FIXED + VARYING)
+    )
+    steps = [{name: options}]
     for regime, make in REGIMES.items():
         samples = draw(seed, make, shape)
         # Around 1e9 a mean is itself rounded, to 1.2e-7.
         atol = 1e-6 if regime == "offset" else 1e-12
-        reference.assert_close(run(samples, shape, steps)[0], reference.apply(samples, steps), atol)
+        found, expected = run(samples, shape, steps)[0], reference.apply(samples, steps)
+        if name == "robust_scale" and "sample" not in options.values():
+            reference.assert_close(found, expected, 1e-3, rtol=1e-3)
+        else:
+            reference.assert_close(found, expected, atol)
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,16 @@ import tensorflow as tf
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.apply import Graph, Inverse
-from tests.transforms.fitting import assert_same
+from arrayfeed_transforms.apply.report import from_report
+from tests.transforms import reference
+from tests.transforms.fitting import assert_same, layer_of
 
 INVERTIBLE = ["channel", "polar", "still complex", "image", "tiny", "chain", "level", "target"]
 
 
 def every_way(graph, name, values):
     (mapped,) = tf.data.Dataset.from_tensors({name: values}).map(graph.transform)
-    return [graph.transform({name: values})[name], mapped[name], graph.layer(name)(values)]
+    return [graph.transform({name: values})[name], mapped[name], layer_of(graph, name)(values)]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -46,7 +48,7 @@ def test_fractions_are_cast_to_a_float_dtype_and_to_no_other():
 def test_a_model_rotates_images_before_the_layer(fitted):
     raw = keras.Input((4, 4, 3), dtype="uint8")
     turned = keras.layers.RandomRotation(0.2, seed=0)(raw)
-    model = keras.Model(raw, [turned, fitted.graph.layer("image")(turned)])
+    model = keras.Model(raw, [turned, layer_of(fitted.graph, "image")(turned)])
     turned, scaled = model(fitted.data["image"], training=True)
     assert np.any(np.asarray(turned) % 1)
     np.testing.assert_allclose(scaled, turned / 255, rtol=2e-7)
@@ -55,9 +57,9 @@ def test_a_model_rotates_images_before_the_layer(fitted):
 def test_tensors_are_inverted_as_arrays_are(fitted):
     names = [*INVERTIBLE, "word", "big"]
     stored = fitted.graph.apply(fitted.data, names)
-    expected, layer = Inverse.of(fitted.graph)(stored), fitted.graph.layer(*names, inverse=True)
+    expected, layer = Inverse(fitted.graph)(stored), layer_of(fitted.graph, *names, inverse=True)
     inputs = {name: keras.Input(v.shape[1:], dtype=v.dtype.name) for name, v in stored.items()}
-    for found in (tf.function(Inverse.of(fitted.graph).__call__)(stored), layer(stored)):
+    for found in (tf.function(Inverse(fitted.graph).__call__)(stored), layer(stored)):
         assert [word.decode() for word in found["word"].numpy()] == list(fitted.data["word"])
         assert_same(found["big"].numpy(), fitted.data["big"])
         for name in INVERTIBLE:
@@ -71,7 +73,7 @@ def test_tensors_are_inverted_as_arrays_are(fitted):
 
 def test_a_ragged_batch_is_inverted(fitted):
     ids = tf.ragged.constant([[2, 0], [], [3]], tf.int64)
-    found = tf.function(Inverse.of(fitted.graph).__call__)({"words": ids})["words"]
+    found = tf.function(Inverse(fitted.graph).__call__)({"words": ids})["words"]
     assert found.to_list() == [[b"cat", b"dog"], [], ["émeu".encode()]]
 
 
@@ -79,15 +81,15 @@ def test_a_gradient_passes_through_inverse(fitted):
     scaled = tf.constant([[0.0], [1.5]])
     with tf.GradientTape() as tape:
         tape.watch(scaled)
-        raw = Inverse.of(fitted.graph)({"offset": scaled})["offset"]
+        raw = Inverse(fitted.graph)({"offset": scaled})["offset"]
     assert raw.shape == (2, 1)
     np.testing.assert_allclose(tape.gradient(raw, scaled), fitted.data["offset"].std(), rtol=1e-6)
-    assert isinstance(Inverse.of(fitted.graph)({"offset": scaled})["offset"], np.ndarray)
+    assert isinstance(Inverse(fitted.graph)({"offset": scaled})["offset"], np.ndarray)
 
 
 def test_a_saved_model_gives_physical_units(fitted, tmp_path):
     scaled = keras.Input((1,))
-    keras.Model(scaled, fitted.graph.layer("offset", inverse=True)(scaled)).save(
+    keras.Model(scaled, layer_of(fitted.graph, "offset", inverse=True)(scaled)).save(
         tmp_path / "m.keras"
     )
     values = fitted.data["offset"]
@@ -97,15 +99,19 @@ def test_a_saved_model_gives_physical_units(fitted, tmp_path):
 
 def test_tensors_that_have_no_inverse_are_refused(fitted):
     with pytest.raises(UsageError, match="no inverse"):
-        fitted.graph.layer("scores", inverse=True)
+        layer_of(fitted.graph, "scores", inverse=True)
     with pytest.raises(tf.errors.InvalidArgumentError, match="has the ids 0 to 2"):
-        fitted.graph.layer("big", inverse=True)(tf.constant([3]))
+        layer_of(fitted.graph, "big", inverse=True)(tf.constant([3]))
 
 
-def test_the_reported_constants_invert_as_the_graphs_do(fitted):
+def test_the_reported_constants_give_what_the_graph_gives(fitted):
     graph, names = fitted.graph, [*INVERTIBLE, "word", "words", "big", "series", "flat"]
     report = json.loads(json.dumps(graph.fitted, default=np.ndarray.tolist))
-    stored = graph.apply(fitted.data, names)
-    found = Inverse.from_report(graph.recipe, report, graph.types)(stored)
-    for name, expected in Inverse.of(graph)(stored).items():
+    program = from_report(report, recipe=graph.recipe, raw=graph.raw, types=graph.types)
+    stored = graph.apply(fitted.data)
+    for name, found in program.apply(fitted.data).items():
+        assert found[-1].dtype == stored[name][-1].dtype
+        reference.assert_close(found, stored[name], 1e-12)
+    found = Inverse(program)({name: stored[name] for name in names})
+    for name, expected in Inverse(graph)({name: stored[name] for name in names}).items():
         assert_same(found[name], expected)

@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from arrayfeed.errors import SampleError
+from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import Samples, Values
-from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.arrays.libraries import (
+    Operand,
+    astype,
+    checked,
+    dtype_of,
+    is_complex,
+    is_float,
+    namespace,
+    widened,
+)
+from arrayfeed_transforms.lazy import Tensor
 
 
 def cast_samples(name: str, samples: Samples, dtype: str, remedy: str) -> Samples:
@@ -46,38 +56,15 @@ def _lost(values: Values, result: Values) -> "Values | None":
     return lost
 
 
-def cast_tensor(name: str, values: Tensor, dtype: str, unchecked: Tensor = False) -> Tensor:
-    """The same cast in a graph, where a loss is an InvalidArgumentError, unless `unchecked`."""
-    source, target = values.dtype, tf.as_dtype(dtype)
-    if source == target:
-        return values
-    if source == tf.float64 and target == tf.float16:
-        result = tf.cast(_round_to_odd(values), target)
-    elif target.is_complex and not source.is_complex:
-        result = tf.cast(tf.cast(values, target.real_dtype), target)
-    else:
-        result = tf.cast(values, target)
-    if np.can_cast(source.as_numpy_dtype, dtype):
+def cast_tensor(name: str, values: Operand, dtype: str, unchecked: Tensor | None = None) -> Operand:
+    """The same cast in any library, traced or not. A loss is an error, unless it is `unchecked`."""
+    source, result, xp = dtype_of(values), astype(values, dtype), namespace(values)
+    target = dtype_of(result)
+    if source == target or np.can_cast(source.replace("bfloat16", "float32"), target):
         return result
-    if target.is_floating or target.is_complex:
-        kept = _is_finite(result) | ~_is_finite(values)
+    if is_float(result) or is_complex(result):
+        lost = ~xp.isfinite(result) & xp.isfinite(widened(values))
     else:
-        kept = tf.equal(tf.cast(result, tf.float64), tf.cast(values, tf.float64))
-    message = f"Feature {name!r} has a value that {dtype} cannot hold."
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(kept) | unchecked, [message])]):
-        return tf.identity(result)
-
-
-def _is_finite(values: Tensor) -> Tensor:
-    if values.dtype.is_complex:
-        return tf.math.is_finite(tf.math.real(values)) & tf.math.is_finite(tf.math.imag(values))
-    return tf.math.is_finite(values) if values.dtype.is_floating else tf.constant(True)
-
-
-def _round_to_odd(values: Tensor) -> Tensor:
-    """float64 to a float32 that rounds to the float16 NumPy gives. tf.cast would round twice."""
-    narrow = tf.cast(values, tf.float32)
-    back = tf.cast(narrow, tf.float64)
-    bits = tf.bitcast(narrow, tf.int32) - tf.cast(tf.abs(back) > tf.abs(values), tf.int32)
-    odd = tf.bitcast(tf.bitwise.bitwise_or(bits, 1), tf.float32)
-    return tf.where(tf.not_equal(back, values) & tf.math.is_finite(narrow), odd, narrow)
+        lost = widened(result) != widened(values)
+    error = UsageError(f"Feature {name!r} has a value that {dtype} cannot hold.")
+    return checked(result, lost if unchecked is None else lost & ~unchecked, lost, lambda *_: error)

@@ -10,12 +10,12 @@ from typing import Any
 from arrayfeed.schema import FeatureType, format_shape
 from arrayfeed_transforms.recipe import FeatureRecipe, blame
 from arrayfeed_transforms.steps.base import Step, StepError
-from arrayfeed_transforms.steps.dense import AxisStep
 from arrayfeed_transforms.steps.fourier import Fft
 from arrayfeed_transforms.steps.mel import Mel
 from arrayfeed_transforms.steps.pad import PadOrCrop
 from arrayfeed_transforms.steps.roles import Role, Roles
-from arrayfeed_transforms.steps.scaling import Scaler
+from arrayfeed_transforms.steps.scaling import Scaler, Standardize
+from arrayfeed_transforms.steps.signal import AxisStep
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ def settled_steps(
 def _open_option(step: Step, given: StepInput) -> str | None:
     has_choice = len(given.roles) > 1
     match step:
+        case Standardize() if step.mean is not None:
+            return None
         case Scaler(padding=None, like=None) if given.is_padded:
             return "padding"
         case Mel() if any(role.transformed for role in given.roles):

@@ -1,23 +1,21 @@
 """What is to be done to each feature, and whether it can be done."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from arrayfeed.encoding import Encoding, input_encoding
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
+from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType, Shape
 from arrayfeed_transforms.function import UserFunction
-from arrayfeed_transforms.steps.arithmetic import Arithmetic
-from arrayfeed_transforms.steps.base import Step, StepError
-from arrayfeed_transforms.steps.dense import DenseStep
+from arrayfeed_transforms.steps.arrangement import Reshape
+from arrayfeed_transforms.steps.base import FittedStep, Step, StepError
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
 from arrayfeed_transforms.steps.roles import Role, Roles
-from arrayfeed_transforms.tensor_batch import FITTED
+from arrayfeed_transforms.steps.scaling import Scaler
 
 StepId: TypeAlias = tuple[str, int]
 """A feature's name, and a 0-based position among its steps."""
@@ -42,6 +40,25 @@ class Link:
     """Under `like`, the step whose constants this one uses."""
     roles: Roles
     """Of the result's axes."""
+
+    @property
+    def per_sample(self) -> bool:
+        """Whether each sample has constants of its own, so that the dataset keeps none."""
+        return isinstance(self.step, Scaler) and self.step.per_sample
+
+    @property
+    def keeps_constants(self) -> bool:
+        return isinstance(self.step, FittedStep) and self.step.keeps_constants
+
+    @property
+    def skips_padding(self) -> bool:
+        return isinstance(self.step, FittedStep) and self.step.skips_padding
+
+    @property
+    def needs_whole_samples(self) -> bool:
+        """Whether it looks along an axis that varies, or along one before that."""
+        shape = self.given.shape
+        return any(None in shape[axis:] for axis in self.step.axes_in(shape))
 
 
 @dataclass(frozen=True)
@@ -69,7 +86,7 @@ class Recipe:
         """The features whose raw training values fitting reads."""
         if self.function:
             return tuple(self.features)
-        needed = {source for step_id in self.fitted_steps for source in self._sources(*step_id)}
+        needed = {source for step_id in self.fitted_steps for source in self.sources(*step_id)}
         return tuple(name for name in self.features if name in needed)
 
     @property
@@ -79,7 +96,7 @@ class Recipe:
             (name, position)
             for name, feature in self.features.items()
             for position, step in enumerate(feature.steps)
-            if step.needs_fit(feature.steps[:position])
+            if isinstance(step, FittedStep) and step.needs_fit(feature.steps[:position])
         ]
 
     def input_encoding(self, name: str) -> Encoding:
@@ -102,22 +119,63 @@ class Recipe:
         chain = self.chain(name)
         return chain[-1].result if chain else self.features[name].raw
 
-    def joined(self, step_id: StepId) -> list[Link]:
-        """The steps after this one that run within its loop over the samples."""
-        first, *later = self.chain(step_id[0])[step_id[1] :]
-        step, shape = first.step, first.given.shape
-        if FITTED in shape or not (isinstance(step, DenseStep) and step.loops(shape)):
-            return []
-        return list(takewhile(lambda link: link.step.can_join_loop(link.given), later))
+    def segment_before(self, step_id: StepId) -> list[Link]:
+        """The last steps before this place, which a few samples at a time can go through.
 
-    def leading(self, step_id: StepId) -> list[Link]:
-        """The steps before this one that run within its loop too, if any are `joined`."""
-        earlier = reversed(self.chain(step_id[0])[: step_id[1]])
-        return list(takewhile(lambda link: isinstance(link.step, Arithmetic), earlier))[::-1]
+        Where shapes vary they share one loop, so no whole batch of float64 spectra is written and
+        read back.
+        """
+        links = self.chain(step_id[0])[: step_id[1]]
+        starts = (link.id[1] for link in reversed(links) if self._starts_segment(link))
+        return links[next(starts) :]
 
-    def is_joined(self, step_id: StepId) -> bool:
-        name, position = step_id
-        return any(n + len(self.joined((name, n))) >= position for n in range(position))
+    def _starts_segment(self, link: Link) -> bool:
+        """A step's constants need all of its input. Samples of one shape need no loop."""
+        name, position = link.id
+        if not position or link.per_sample or link.id in self._fitted_steps:
+            return True
+        return self.link((name, position - 1)).given.varies and not link.given.varies
+
+    def _stays_in_loop(self, link: Link) -> bool:
+        later = self.chain(link.id[0])[link.id[1] + 1 :]
+        if not later or self._starts_segment(later[0]):
+            return False
+        end = next((other for other in later if self._starts_segment(other)), None)
+        segment = self.segment_before(end.id if end else (link.id[0], later[-1].id[1] + 1))
+        return any(member.needs_whole_samples for member in segment)
+
+    def free_shape(self, name: str, also: Callable[[list[Link]], None] | None = None) -> Shape:
+        """The raw shape, with None for each axis on which the fitted steps take any length.
+
+        Those are the axes that could have varied. `also` may rule one out, by a UsageError.
+        """
+        if also or name not in self._free_shapes:
+            shape = self.features[name].raw.shape
+            for axis in range(len(shape)):
+                freer = (*shape[:axis], None, *shape[axis + 1 :])
+                with suppress(UsageError):
+                    chain = self.with_shapes({name: freer}).chain(name)
+                    if also:
+                        also(chain)
+                    # With another length, the same numbers in `reshape` mean something else.
+                    reshapes = (link for link in chain if isinstance(link.step, Reshape))
+                    if all(link.given == self.link(link.id).given for link in reshapes):
+                        shape = freer
+            if also:
+                return shape
+            self._free_shapes[name] = shape
+        return self._free_shapes[name]
+
+    @cached_property
+    def _free_shapes(self) -> dict[str, Shape]:
+        return {}
+
+    def with_shapes(self, shapes: Mapping[str, Shape]) -> "Recipe":
+        """For raw samples of other shapes than the steps were fitted on."""
+        features = dict(self.features)
+        for name, shape in shapes.items():
+            features[name] = replace(features[name], raw=replace(features[name].raw, shape=shape))
+        return self if features == self.features else replace(self, features=features)
 
     def stretch(self, name: str) -> float:
         """How many times longer a feature's steps make the axes that vary."""
@@ -133,7 +191,7 @@ class Recipe:
         counts = [max(1, raw_values) * (1 + raw.is_complex)]
         for link in chain:
             varying = varying * link.step.stretch(link.given) if link.result.varies else 1
-            if not self.is_joined((name, link.id[1] + 1)):  # Else no whole batch has that form.
+            if not self._stays_in_loop(link):  # Else no whole batch has that form.
                 counts.append(varying * abs(link.result.size) * (1 + link.result.is_complex))
         return max(counts) / counts[0]
 
@@ -148,6 +206,10 @@ class Recipe:
         return self._links[step_id]
 
     @cached_property
+    def _fitted_steps(self) -> frozenset[StepId]:
+        return frozenset(self.fitted_steps)
+
+    @cached_property
     def _links(self) -> dict[StepId, Link]:
         return {}
 
@@ -159,9 +221,9 @@ class Recipe:
             earlier = self.link((name, position - 1), waiting)
             given, roles = earlier.result, earlier.roles
         step = step.placed(roles)
-        if step.like_feature is not None:
-            source = self.link(self._find_like(step_id, step, step.like_feature), waiting)
-            step = step.made_like(given, source.step, source.given)
+        if isinstance(step, Scaler) and step.like is not None:
+            source = self.link(self._find_like(step_id, step, step.like), waiting)
+            step = step.made_like(given, cast(Scaler, source.step), source.given)
         result = step.output_type(given)
         if abs(result.size) * 4 > MAX_SAMPLE_BYTES and abs(result.size) > abs(given.size):
             raise StepError(f"would make samples of {result}, and the limit for one is 1 GiB")
@@ -185,12 +247,12 @@ class Recipe:
             f"It needs one, or as many as {step_id[0]!r} has"
         )
 
-    def _sources(self, name: str, position: int) -> set[str]:
-        """The raw features that a step's input is computed from."""
+    def sources(self, name: str, position: int | None = None) -> set[str]:
+        """The raw features that a step's input is computed from, or by default the result."""
         sources = {name}
         for link in self.chain(name)[:position]:
-            while link.like and link.step.per_sample:
-                sources |= self._sources(*link.like)
+            while link.like and link.per_sample:
+                sources |= self.sources(*link.like)
                 link = self.link(link.like)
         return sources
 

@@ -22,15 +22,17 @@ _CHUNK_VALUES = 2**18  # So that the deviations stay in the processor's cache.
 
 
 class Summary(Protocol):
-    result_shape: ClassVar[tuple[int | None, ...]]
-
-    @classmethod
-    def of(cls, values: Values) -> Self: ...
-
     def merge(self, other: Self) -> Self: ...
 
-    def result(self) -> Values:
-        """An array of `result_shape`, of the same type as the values."""
+    def result(self) -> "Values | Summarizer":
+        """An array of the values' type or, if it takes another pass, what summarizes that."""
+
+
+class Summarizer(Protocol):
+    @property
+    def result_shape(self) -> tuple[int | None, ...]: ...
+
+    def of(self, values: Values) -> Summary: ...
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Extremes:
-    """The least and greatest of each group's finite values; inf and -inf if it has none."""
+    """The least and greatest of each group's finite values; 0 if it has none."""
 
     result_shape: ClassVar[tuple[int | None, ...]] = (2, None)
     low: Values
@@ -139,7 +141,8 @@ class Extremes:
 
     def result(self) -> Values:
         # Adding 0 makes -0.0 into 0.0: which of them won would depend on the order.
-        return np.stack([self.low + 0.0, self.high + 0.0])
+        extremes: Values = np.where(self.low <= self.high, np.stack([self.low, self.high]), 0)
+        return extremes + 0.0
 
 
 @dataclass(frozen=True)
@@ -155,6 +158,8 @@ class Labels:
             values = np.array(list(set(values.flat)), object)
         elif values.dtype.kind == "f":
             values = values[np.isfinite(values)] + 0.0
+        elif values.dtype == bool:
+            values = values.astype(np.uint8)
         return cls(np.unique(values)[: MAX_LABELS + 1])
 
     def merge(self, other: Self) -> Self:

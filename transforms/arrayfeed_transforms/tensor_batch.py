@@ -1,54 +1,51 @@
 """A batch of one feature inside a TensorFlow graph, and the arrays that it is made from.
 
-The steps see bool as uint8 and a complex number as a pair, and give float32, int64 or strings.
+The graph's ports have bool as uint8 and a complex number as a pair, and give float32, int64 or
+strings. `decode_batch` and `encode_batch` lead to the true types, and back.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
-from arrayfeed.schema import FeatureType, Samples, Shape, Values
+from arrayfeed.schema import FITTED, FeatureType, Samples, Shape, Values
+from arrayfeed_transforms import ragged
+from arrayfeed_transforms.arrays.libraries import astype
+from arrayfeed_transforms.groups import OnStack
 from arrayfeed_transforms.lazy import Tensor, np, tf
 
 _WIRE_DTYPES = {"bool": "uint8", "complex64": "float32", "complex128": "float64"}
-FITTED = -1
-"""Stands in a shape for a length that is fixed, but unknown until fitting ends."""
 
 
 @dataclass(frozen=True, eq=False)
 class TensorBatch:
     values: Tensor
-    """`[batch, *shape]`, or if the shape varies all samples' values in one vector, in C order."""
+    """`[batch, *shape]`, or if it `varies` all samples' values in one vector, in C order."""
     shape: Shape
     sizes: Tensor | None = None
-    """If the shape varies, each sample's own: int64 `[batch, rank]`."""
+    """If the samples may differ in shape, each one's own: int64 `[batch, rank]`."""
     is_complex: bool = False
     """Whether the last axis, which `shape` and `sizes` include, is a (real, imaginary) pair."""
-    classes: Tensor | None = None
-    """If the values are a vocabulary's ids, its length."""
-    unpaired: "TensorBatch | None" = field(default=None, init=False)
-    """The complex tensor that the pairs were made from. Making them costs more than an FFT, and
-    the graph skips that if the next step takes this instead. `replace` does not carry it over."""
 
     @classmethod
-    def from_ragged(cls, ragged: Tensor) -> Self:
-        """Each sample of `ragged` must be rectangular."""
-        rows = ragged.nrows(tf.int64)
+    def from_ragged(cls, tensor: Tensor) -> Self:
+        """Each sample of `tensor` must be rectangular."""
+        rows = tensor.nrows(tf.int64)
         owners, lengths = tf.range(rows), []
-        for level in ragged.with_row_splits_dtype(tf.int64).nested_row_lengths():
+        for level in tensor.with_row_splits_dtype(tf.int64).nested_row_lengths():
             length = tf.maximum(tf.math.unsorted_segment_max(level, owners, rows), 0)
             message = "Each sample of a ragged feature must be rectangular."
             check = tf.debugging.assert_equal(level, tf.gather(length, owners), message)
             with tf.control_dependencies([check]):
                 lengths.append(tf.identity(length))
             owners = tf.repeat(owners, level)
-        inner = _known_or_fitted(ragged.flat_values.shape[1:])
+        inner = _known_or_fitted(tensor.flat_values.shape[1:])
         lengths += [
-            tf.fill([rows], tf.shape(ragged.flat_values, tf.int64)[1 + axis])
+            tf.fill([rows], tf.shape(tensor.flat_values, tf.int64)[1 + axis])
             for axis in range(len(inner))
         ]
-        shape = (None,) * ragged.ragged_rank + inner
-        return cls(tf.reshape(ragged.flat_values, [-1]), shape, tf.stack(lengths, axis=1))
+        shape = (None,) * tensor.ragged_rank + inner
+        return cls(tf.reshape(tensor.flat_values, [-1]), shape, tf.stack(lengths, axis=1))
 
     @classmethod
     def from_dense(cls, values: Tensor) -> Self:
@@ -70,59 +67,99 @@ class TensorBatch:
         """The number of values in each sample of a varying shape."""
         return tf.reduce_prod(self.sizes, axis=1)
 
-    def owners(self) -> Tensor:
-        """For each value of a varying shape, the row of its sample."""
-        return tf.repeat(tf.range(self.rows), self.counts())
+    def map(
+        self, function: OnStack, shape: Shape, *, apart: bool
+    ) -> tuple["TensorBatch", list[Tensor]]:
+        """As `Groups.map`. Samples that are not kept `apart` run as one stack, which is quicker.
 
-    def places(self, owners: Tensor) -> Tensor:
-        """For each value of a varying shape, its place within its sample."""
-        starts = tf.cumsum(self.counts(), exclusive=True)
-        return tf.range(tf.size(owners, tf.int64)) - tf.gather(starts, owners)
+        The function then must not look along an axis that varies, nor along one before it.
+        """
+        if self.sizes is None:
+            values, *others = function(self.values, None)
+            return _dense(values, shape), others
+        if apart:
+            return self._map_apart(function, shape)
+        values, *others = function(*ragged.merged(self.values, self.sizes, self.shape))
+        depth = ragged.varying_depth(self.shape)
+        inner = tf.tile(tf.shape(values, tf.int64)[None, 1 + depth :], [self.rows, 1])
+        sizes = tf.concat([self.sizes[:, :depth], inner], axis=1)
+        return _varying(tf.reshape(values, [-1]), sizes, _settled(shape, values.shape)), others
 
-    def real(self) -> Tensor:
-        """The values in float64, in which all arithmetic is done."""
-        return tf.cast(self.values, tf.float64)
+    def _map_apart(self, function: OnStack, shape: Shape) -> tuple["TensorBatch", list[Tensor]]:
+        settled = shape
 
-    def with_values(self, values: Tensor) -> Self:
-        """Other values in the same places."""
-        values = tf.reshape(values, [-1]) if self.varies else values
-        values.set_shape(self.values.shape)
-        return replace(self, values=values, classes=None)
+        def flat(stack: Tensor, rows: Tensor | None) -> list[Tensor]:
+            nonlocal settled
+            values, *others = function(stack, rows)
+            settled, lengths = _settled(shape, values.shape), tf.shape(values, tf.int64)
+            if None not in shape:
+                return [_dense(values, shape).values, *others]
+            return [tf.reshape(values, [-1]), *others, tf.tile(lengths[None, 1:], [lengths[0], 1])]
 
-    def vectors(self) -> Tensor:
-        """The values with the last axis, which must be fixed, as the tensor's last axis."""
-        if not self.varies:
+        order = ragged.by_shape(self.sizes)
+        values, *others = ragged.over_runs(flat, self.values, self.sizes, self.shape, order)
+        back = tf.math.invert_permutation(order)
+        if None not in shape:
+            return _dense(tf.gather(values, back), settled), others
+        return _varying(*ragged.reordered(values, others.pop(), back), settled), others
+
+    def collect(self, function: OnStack, *, apart: bool) -> list[Tensor]:
+        """As `Groups.collect`."""
+        if self.sizes is None:
+            return function(self.values, None)
+        if not apart:
+            return function(*ragged.merged(self.values, self.sizes, self.shape))
+        order = ragged.by_shape(self.sizes)
+        return ragged.over_runs(function, self.values, self.sizes, self.shape, order)
+
+    def each(self, function: Callable[..., Tensor], *others: Self) -> Self:
+        """As `Groups.each`."""
+        return replace(self, values=function(self.values, *(other.values for other in others)))
+
+    def stacked(self) -> Tensor:
+        """For samples of one shape."""
+        if self.sizes is None:
             return self.values
-        length = self.shape[-1]
-        if length == FITTED:
-            length = tf.maximum(tf.reduce_max(self.lengths(-1)), 1)
-        return tf.reshape(self.values, [-1, length])
+        return tf.reshape(self.values, [self.rows, *self._longest()])
 
-    def with_last_axis(self, values: Tensor, length: Tensor) -> "TensorBatch":
-        """Values that have a new last axis."""
-        known = tf.get_static_value(length)
-        shape = (*self.shape, FITTED if known is None else int(known))
-        if not self.varies:
-            return TensorBatch(values, shape)
-        added = tf.fill([self.rows, 1], tf.cast(length, tf.int64))
-        return TensorBatch(tf.reshape(values, [-1]), shape, tf.concat([self.sizes, added], axis=1))
+    def flattened(self) -> Self:
+        """In the form for shapes that vary."""
+        if self.sizes is not None:
+            return self
+        lengths = tf.shape(self.values, tf.int64)
+        sizes = tf.tile(lengths[None, 1:], [lengths[0], 1])
+        return replace(self, values=tf.reshape(self.values, [-1]), sizes=sizes)
 
-    def without_last_axis(self, values: Tensor) -> "TensorBatch":
-        """One value for each of `vectors`."""
-        sizes = None if self.sizes is None else self.sizes[:, :-1]
-        return TensorBatch(values, self.shape[:-1], sizes)
+    def _longest(self) -> list[Tensor]:
+        return [
+            tf.maximum(tf.reduce_max(self.lengths(axis)), 0) if n in (None, FITTED) else n
+            for axis, n in enumerate(self.shape)
+        ]
 
     def to_ragged(self) -> Tensor:
         """A varying shape as a RaggedTensor, ragged up to the last axis that varies."""
-        depth = max(axis for axis, n in enumerate(self.shape) if n is None) + 1
+        depth = ragged.varying_depth(self.shape)
         repeats = tf.math.cumprod(self.sizes, axis=1, exclusive=True)
         levels = [tf.repeat(self.lengths(axis), repeats[:, axis]) for axis in range(depth)]
-        inner = [
-            tf.maximum(tf.reduce_max(self.lengths(axis)), 0) if n == FITTED else n
-            for axis, n in enumerate(self.shape[depth:], depth)
-        ]
-        values = tf.reshape(self.values, [tf.reduce_sum(levels[-1]), *inner])
+        values = tf.reshape(self.values, [tf.reduce_sum(levels[-1]), *self._longest()[depth:]])
         return tf.RaggedTensor.from_nested_row_lengths(values, levels, validate=False)
+
+
+def _settled(shape: Shape, found: Sequence[int | None]) -> Shape:
+    """With the fitted lengths that a stack of the shape `found` shows."""
+    pairs = zip(shape, found[1:], strict=True)
+    return tuple((length or FITTED) if n == FITTED else n for n, length in pairs)
+
+
+def _dense(values: Tensor, shape: Shape) -> TensorBatch:
+    values.set_shape([None, *(None if n == FITTED else n for n in shape)])
+    return TensorBatch(values, _settled(shape, values.shape))
+
+
+def _varying(values: Tensor, sizes: Tensor, shape: Shape) -> TensorBatch:
+    values.set_shape([None])
+    sizes.set_shape([None, len(shape)])
+    return TensorBatch(values, shape, sizes)
 
 
 def _known_or_fitted(lengths: Sequence[int | None]) -> Shape:
@@ -176,30 +213,30 @@ def decode_text(values: Values) -> Values:
 
 def encode_batch(plain: TensorBatch) -> TensorBatch:
     """From a TensorBatch whose values may be complex or bool tensors."""
-    values = plain.values
-    if values.dtype.is_complex:
-        pairs = tf.stack([tf.math.real(values), tf.math.imag(values)], axis=-1)
-        batch = replace(plain.with_last_axis(pairs, tf.constant(2)), is_complex=True)
-        object.__setattr__(batch, "unpaired", plain)
-        return batch
+    values, sizes = plain.values, plain.sizes
     if values.dtype == tf.bool:  # The cast copies each byte, and True may be any byte but 0.
-        return plain.with_values(tf.minimum(tf.cast(values, tf.uint8), 1))
-    return plain
+        return replace(plain, values=tf.minimum(tf.cast(values, tf.uint8), 1))
+    if not values.dtype.is_complex:
+        return plain
+    pairs = tf.stack([tf.math.real(values), tf.math.imag(values)], axis=-1)
+    if sizes is not None:
+        pairs, sizes = tf.reshape(pairs, [-1]), tf.pad(sizes, [[0, 0], [0, 1]], constant_values=2)
+    return TensorBatch(pairs, (*plain.shape, 2), sizes, is_complex=True)
 
 
 def decode_batch(batch: TensorBatch, dtype: str) -> TensorBatch:
     """The reverse of `encode_batch`, with values of the type `dtype`."""
-    if batch.unpaired:
-        batch = batch.unpaired
-    elif batch.is_complex:
-        real, imaginary = tf.unstack(batch.vectors(), 2, axis=-1)
-        batch = batch.without_last_axis(tf.complex(real, imaginary))
-    return batch.with_values(tf.cast(batch.values, dtype))
+    values, shape, sizes = batch.values, batch.shape, batch.sizes
+    if batch.is_complex:
+        if sizes is not None:
+            values, sizes = tf.reshape(values, [-1, 2]), sizes[:, :-1]
+        values, shape = tf.complex(*tf.unstack(values, 2, axis=-1)), shape[:-1]
+    return TensorBatch(astype(values, dtype), shape, sizes)
 
 
 def narrow(batch: TensorBatch) -> TensorBatch:
-    """In one of the three types that the graph can give."""
-    dtype = batch.values.dtype
-    if dtype == tf.string:
+    """Encoded, in one of the three types that the graph can give."""
+    batch = encode_batch(batch)
+    if (dtype := batch.values.dtype) == tf.string:
         return batch
-    return batch.with_values(tf.cast(batch.values, tf.float32 if dtype.is_floating else tf.int64))
+    return batch.each(lambda values: astype(values, "float32" if dtype.is_floating else "int64"))

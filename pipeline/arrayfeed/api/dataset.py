@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.dataset.read import selection
-from arrayfeed.dataset.read.contents import Contents, require_tensorflow
+from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder, folder_at
 from arrayfeed.dataset.read.selection import Names
-from arrayfeed.errors import UsageError
+from arrayfeed.installed import require
 from arrayfeed.schema import FeatureType
 from arrayfeed.storage import Flags, as_arguments, run_flags
 
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
     from arrayfeed.dataset.format.sources import Origin
     from arrayfeed.dataset.read.arrays import Arrays
+    from arrayfeed.dataset.read.batches import Batches
     from arrayfeed.dataset.read.picks import Chosen, Pick
     from arrayfeed.job.reuse import Inputs
+    from arrayfeed.torch import Steps
 
 _REMEMBERED_PICKS = 4
 
@@ -37,7 +39,7 @@ def open_built(path: str) -> "Dataset":
 
 
 class Dataset:
-    """The splits of a dataset, its statistics, and the graph that made it."""
+    """The splits of a dataset, its statistics, and the fitted steps that made it."""
 
     def __init__(self, folder: Folder, manifest: Manifest, fold: int | None = None) -> None:
         self._contents = Contents(folder, manifest, fold)
@@ -75,6 +77,71 @@ class Dataset:
         fold = self._contents.of_fold(whole_number("fold", number, 0))
         return type(self)(fold.folder, fold.manifest, fold.fold)
 
+    def batches(
+        self,
+        split: Names = "train",
+        batch_size: int | None = None,
+        *,
+        shuffle: bool = False,
+        x: Names | None = None,
+        y: Names | None = None,
+        features: Names | None = None,
+        with_index: bool = False,
+        raw: bool = False,
+        varying: Literal["pad", "ragged"] = "pad",
+        drop_remainder: bool = False,
+        seed: int = 0,
+        epoch: int | None = None,
+        step: int = 0,
+        worker: int = 0,
+        workers: int = 1,
+        buffer_mb: float = 64,
+        where: Mapping[str, Any] | None = None,
+        order: Literal["stored", "input"] = "stored",
+        balance: str | None = None,
+    ) -> "Batches":
+        """A split, or a list of them, as NumPy batches that have a length and suit a DataLoader.
+
+        Args:
+            batch_size: Without it, single samples.
+            shuffle: A fresh order for each pass over the dataset.
+            x, y: Yield `(x, y)`, or `x` alone. A name gives an array, and a list a dict.
+            features: Yield a dict of these. The default is a dict of all.
+            with_index: Add `_index` to the dict, or to `x`, which then is one.
+            raw: The samples before their steps, from a dataset built with `store: raw`.
+            varying: How samples of different shapes share a batch. "pad" fills with zeros, and
+                puts their true shapes under `NAME/shape`. "ragged" gives a list.
+            drop_remainder: Leave out a last, smaller batch.
+            seed: The same seed gives the same order in each epoch.
+            epoch: Give this epoch's order on every pass. Passes otherwise count from 0.
+            step: Start at this batch of the epoch. What comes before is not decoded.
+            worker, workers: Part `worker` of `workers` disjoint, equally long parts.
+            buffer_mb: The most that is read and shuffled at once; up to three times as much is
+                in memory. More makes reads longer, which buckets reward, and changes the order.
+            where: Keep samples by their raw scalars, as in `{"snr": {"min": 10}}`.
+            order: "input" gives the samples by their `_index`.
+            balance: A label, whose classes are drawn equally often. An epoch keeps its length.
+        """
+        from arrayfeed.dataset.read.batches import Batches
+        from arrayfeed.dataset.read.options import Schedule, describe_element
+        from arrayfeed.dataset.read.picks import Pick
+
+        pick = Pick.of(self._contents, split, where, order, raw, balance, shuffle)
+        schedule = Schedule(
+            batch_size, shuffle, seed, epoch, step, worker, workers, drop_remainder, buffer_mb
+        )
+        element = describe_element(
+            selection.offered(self.manifest, raw),
+            x=x,
+            y=y,
+            features=features,
+            with_index=with_index,
+            varying=varying,
+            batched=batch_size is not None,
+        )
+        chosen = self._chosen(pick)
+        return Batches(self._contents, chosen, schedule=schedule, element=element, raw=raw)
+
     def load(
         self,
         split: Names = "train",
@@ -98,80 +165,61 @@ class Dataset:
         order: Literal["stored", "input"] = "stored",
         balance: str | None = None,
     ) -> "tf.data.Dataset":
-        """A split, or a list of them, as a tf.data.Dataset that knows its length.
-
-        Args:
-            batch_size: Without it, single samples.
-            shuffle: A fresh order for each pass over the dataset.
-            x, y: Yield `(x, y)`, or `x` alone. A name gives a tensor, and a list a dict.
-            features: Yield a dict of these. The default is a dict of all.
-            with_index: Add `_index` to the dict, or to `x`, which then is one.
-            raw: The samples before their steps, from a dataset built with `store: raw`.
-            varying: How samples of different shapes share a batch. "pad" fills with zeros, and
-                puts their true shapes under `NAME/shape`.
-            drop_remainder: Leave out a last, smaller batch.
-            seed: The same seed gives the same order in each epoch.
-            epoch: Give this epoch's order on every pass. Passes otherwise count from 0.
-            step: Start at this batch of the epoch. What comes before is not decoded.
-            worker, workers: Part `worker` of `workers` disjoint, equally long parts.
-            buffer_mb: The most that is read and shuffled at once; up to three times as much is
-                in memory. More makes reads longer, which buckets reward, and changes the order.
-            where: Keep samples by their raw scalars, as in `{"snr": {"min": 10}}`.
-            order: "input" gives the samples by their `_index`.
-            balance: A label, whose classes are drawn equally often. An epoch keeps its length.
-        """
-        from arrayfeed.dataset.read.options import Schedule, describe_element
-        from arrayfeed.dataset.read.picks import Pick
-
-        pick = Pick.of(self._contents, split, where, order, raw, balance, shuffle)
-        schedule = Schedule(
-            batch_size, shuffle, seed, epoch, step, worker, workers, drop_remainder, buffer_mb
-        )
-        element = describe_element(
-            selection.offered(self.manifest, raw),
+        """`batches` as a tf.data.Dataset that knows its length. "ragged" gives a RaggedTensor."""
+        require("tensorflow", "`load`")
+        batches = self.batches(
+            split,
+            batch_size,
+            shuffle=shuffle,
             x=x,
             y=y,
             features=features,
             with_index=with_index,
+            raw=raw,
             varying=varying,
-            batched=batch_size is not None,
+            drop_remainder=drop_remainder,
+            seed=seed,
+            epoch=epoch,
+            step=step,
+            worker=worker,
+            workers=workers,
+            buffer_mb=buffer_mb,
+            where=where,
+            order=order,
+            balance=balance,
         )
-        chosen = self._chosen(pick)
-        require_tensorflow("`load`")
-        from arrayfeed.dataset.read.load import load_split
+        from arrayfeed.dataset.read.load import as_tf_data
 
-        graph = self._contents.graph if selection.needs_graph(self.manifest, raw) else None
-        return load_split(chosen, schedule, element, graph)
+        return as_tf_data(batches)
 
     def arrays(
         self,
         split: Names = "train",
         *,
+        x: Names | None = None,
+        y: Names | None = None,
         features: Names | None = None,
         with_index: bool = False,
         raw: bool = False,
         where: Mapping[str, Any] | None = None,
         order: Literal["stored", "input"] = "stored",
     ) -> "Arrays":
-        """A split, or a list of them, as a sequence of dicts of NumPy arrays.
-
-        It needs no TensorFlow, so a dataset built with `store: raw` asks for `raw=True`. Only
-        for a dataset with folds does it run the graph. The options are those of `load`.
-        """
+        """A split, or a list of them, as a sequence of NumPy samples, with `batches`' options."""
         from arrayfeed.dataset.read.arrays import Arrays
+        from arrayfeed.dataset.read.options import describe_element
         from arrayfeed.dataset.read.picks import Pick
 
-        if selection.needs_graph(self.manifest, raw) and selection.asks_for_raw(self.manifest):
-            raise UsageError(
-                f"{self.path} was built with `store: raw`, and `arrays` does not apply its steps, "
-                f"which need TensorFlow. Call `arrays({split!r}, raw=True)` and pass batches to "
-                "`transform`, or build it with `store: transformed`."
-            )
-        known = selection.offered(self.manifest, raw)
-        names = selection.choose("features", known if features is None else features, known)
+        element = describe_element(
+            selection.offered(self.manifest, raw),
+            x=x,
+            y=y,
+            features=features,
+            with_index=with_index,
+            varying="ragged",
+            batched=False,
+        )
         pick = Pick.of(self._contents, split, where, order, raw)
-        reader = self._chosen(pick).reader
-        return Arrays(self._contents, pick, reader, (*names, "_index") if with_index else names)
+        return Arrays(self._contents, pick, self._chosen(pick).reader, element)
 
     def apply(
         self,
@@ -200,6 +248,7 @@ class Dataset:
             accept: Checks to let through, as in a config.
             overwrite, append, quiet, beam_args: As for `arrayfeed.run`.
         """
+        require("apache_beam", "`apply`")
         from arrayfeed.job.request import RunOptions
         from arrayfeed.job.reuse import config_for
         from arrayfeed.job.run import run_and_report
@@ -263,28 +312,57 @@ class Dataset:
         return stream(self._contents, config, size, raw=raw, with_index=with_index)
 
     def transform(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """Apply the exported graph to a batch of raw samples of any of the features."""
-        return self._contents.graph.transform(batch)
+        """Apply the fitted steps to a batch of raw samples of any of the features.
+
+        Tensors of PyTorch and JAX come back as such, on their device and with their gradients.
+        """
+        from arrayfeed.api.steps import check_tensors
+
+        check_tensors(self._contents, batch, are_raw=True)
+        return self._contents.program.transform(batch)
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Take a batch of transformed values, such as predictions, back to their raw units."""
+        from arrayfeed.api.steps import check_tensors
+
+        check_tensors(self._contents, batch, are_raw=False)
         return self._contents.inverse(batch)
 
     def layer(
-        self, *names: str, inverse: bool = False, accept: Sequence[str] = ()
+        self, *names: str, inverse: bool = False, dtype: str = "float64", accept: Sequence[str] = ()
     ) -> "keras.Layer":
-        """The graph of these features as a Keras 3 layer, which takes raw input or gives it.
+        """The steps of these features as a Keras 3 layer, which takes raw input or gives it.
 
-        It refuses input whose signal float32 has rounded away, unless `accept` has "rounding".
+        Args:
+            inverse: Undo the steps.
+            dtype: What it computes in. LiteRT needs "float32".
+            accept: With "rounding", it takes input whose signal float32 has rounded away.
         """
-        if not all(isinstance(name, str) for name in names):
-            raise UsageError('`layer` takes each name as an argument: layer("a", "b").')
-        require_tensorflow("`layer`")
-        splits = self.statistics["splits"]
-        described = splits.get("train") or next(iter(splits.values()))
-        figures = {name: forms.get("raw", {}) for name, forms in described.items()}
-        accept = [*accept, *self.manifest.config.get("accept", ())]
-        return self._contents.graph.layer(*names, inverse=inverse, figures=figures, accept=accept)
+        from arrayfeed.api.steps import bundle
+
+        require("keras", "`layer`")
+        contents = bundle(self._contents, names, dtype, accept)
+        from arrayfeed.keras import InverseLayer, TransformLayer
+
+        return (InverseLayer if inverse else TransformLayer)(contents)
+
+    def module(
+        self, *names: str, inverse: bool = False, dtype: str = "float64", accept: Sequence[str] = ()
+    ) -> "Steps":
+        """The steps of these features as a PyTorch module. The options are those of `layer`."""
+        from arrayfeed.api.steps import bundle
+
+        require("torch", "`module`")
+        contents = bundle(self._contents, names, dtype, accept)
+        from arrayfeed.torch import Steps
+
+        return Steps(contents, inverse=inverse)
+
+    def classes(self, feature: str) -> list[Any]:
+        """A feature's labels, in the order of their ids."""
+        from arrayfeed.api.steps import classes
+
+        return classes(self._contents, feature)
 
     def class_weights(self, feature: str) -> dict[int, float]:
         """Weights that balance the classes of `train`, for the `class_weight` of Keras's `fit`."""

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from arrayfeed.errors import DamagedDatasetError, UsageError, as_expected
+from arrayfeed.installed import require
 from arrayfeed.text import printable
 from arrayfeed.version import __version__
 
@@ -97,6 +98,7 @@ def run(
 
     Other options go to Beam, such as --direct_num_workers 4 or --runner FlinkRunner.
     """
+    require("apache_beam", "`arrayfeed run`")
     from arrayfeed.config.load import load_config
 
     if config.startswith("-"):
@@ -146,6 +148,7 @@ def apply(
 
     Other options go to Beam, and come after the inputs.
     """
+    require("apache_beam", "`arrayfeed apply`")
     from arrayfeed.cli.build import build
     from arrayfeed.config.locations import absolute
     from arrayfeed.dataset.read.contents import Contents

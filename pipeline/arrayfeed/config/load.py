@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from arrayfeed.config.recordings import Boundaries
 from arrayfeed.config.split import Split
 from arrayfeed.config.window import Events, Window
 from arrayfeed.errors import UsageError
+from arrayfeed.schema import MAX_NESTING
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -24,7 +26,7 @@ def load_config(
     source: ConfigSource,
     *,
     inputs: Sequence[str] = (),
-    output: str | None = None,
+    output: str | os.PathLike[str] | None = None,
     arrays: Collection[str] = (),
     accept: Sequence[str] = (),
 ) -> Config:
@@ -34,7 +36,7 @@ def load_config(
     its own.
     """
     if isinstance(source, Mapping):
-        fields, name, folder = source, "The config", os.getcwd()
+        fields, name, folder = _plain(source), "The config", os.getcwd()
     elif isinstance(source, str | os.PathLike):
         from arrayfeed.config.yaml_file import read_yaml  # A dict is spared the parser's import.
 
@@ -44,7 +46,7 @@ def load_config(
         raise UsageError(f"A config is a path or a dict, not {type(source).__name__}.")
     if not isinstance(fields, Mapping):
         raise UsageError(f"{name} must be a mapping with `input`, `output` and `features`.")
-    overrides: dict[str, Any] = {"output": absolute(output)} if output else {}
+    overrides: dict[str, Any] = {"output": absolute(os.fspath(output))} if output else {}
     if inputs or arrays:
         overrides["input"] = [absolute(pattern) for pattern in inputs] or None
     if accept:
@@ -66,6 +68,21 @@ def load_config(
             "the config, or give every feature its own."
         )
     return config
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """A program's config may have NumPy's numbers, arrays and types where YAML has plain ones."""
+    if depth > MAX_NESTING or not (np := sys.modules.get("numpy")):
+        return value
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
+    from arrayfeed.config.spelling import as_written
+
+    return as_written(value[()] if isinstance(value, np.ndarray) else value)
 
 
 def _in_memory(config: Config, keys: Collection[str]) -> Config:

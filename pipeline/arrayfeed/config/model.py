@@ -26,6 +26,7 @@ from arrayfeed.errors import Check
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe
 from arrayfeed_transforms.defaults import settled_steps
+from arrayfeed_transforms.steps.base import FittedStep
 
 Accepted = Annotated[
     tuple[Check, ...], BeforeValidator(listed, json_schema_input_type=Check | list[Check])
@@ -200,7 +201,11 @@ class Config(Section):
     def fits(self) -> bool:
         """Whether a run learns anything from the training split."""
         chains = [feature.steps for feature in self.features.values()]
-        learns = any(step.needs_fit(steps[:n]) for steps in chains for n, step in enumerate(steps))
+        learns = any(
+            isinstance(step, FittedStep) and step.needs_fit(steps[:n])
+            for steps in chains
+            for n, step in enumerate(steps)
+        )
         return not self.reuse_fit and (learns or bool(self.preprocessing_fn))
 
     @property

@@ -16,11 +16,11 @@ _SHOWN = 5
 def check_padding(config: Config, recipe: Recipe) -> None:
     """Constants for each sample are found within the graph, which takes padding for true zeros."""
     for link in _links(recipe) if "padding" not in config.accept else ():
-        is_fitted_to_each = link.step.per_sample and link.step.skips_padding
+        is_fitted_to_each = link.per_sample and link.skips_padding
         if is_fitted_to_each and _has_padded_windows(config, link.id[0]):
             problem = (
-                "with `per: sample` would count the zeros of `window.pad` as values. Use "
-                "`pad: reflect`, or another `per`"
+                "within each sample would count the zeros of `window.pad` as values. Use "
+                "`pad: reflect`, or fit it on all samples"
             )
             raise UsageError(f"{sentence(link.id, link.step, problem)} {to_accept('padding')}")
 
@@ -34,7 +34,7 @@ def check_labels(config: Config, fitted: FittedGraph) -> None:
         is_padded = _has_padded_windows(config, name) or any(
             isinstance(step, PadOrCrop) for step in recipe.features[name].steps[:position]
         )
-        labels = graph.saved.constants[link.id]["values"].tolist()
+        labels = graph.constants[link.id]["values"].tolist()
         if faults := list(label_faults(label for label in labels if label or not is_padded)):
             problem = (
                 f"found {'; '.join(faults[:_SHOWN])}. Mend the labels, keep the true ones with "

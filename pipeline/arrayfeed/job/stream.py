@@ -1,11 +1,11 @@
 """`read`: new files as batches, through the same survey and decoding as a run's, without Beam.
 
-A child process reads the files, so that a crash cannot end the caller. The caller runs the graph.
+A child process reads the files, so that a crash cannot end the caller. The caller runs the steps.
 """
 
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.elements import rebatched
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.inputs.catalog import NothingLeftError, Skipped
 from arrayfeed.inputs.file_sets import FileSet, list_file_sets
@@ -31,12 +32,12 @@ from arrayfeed.samples.batches import decoded_table, in_batches
 from arrayfeed.samples.reader import read_files, wanted_files, with_readings
 from arrayfeed.samples.sizes import peak_growth, working_bytes
 from arrayfeed.samples.spans import choose_spans, share_out
-from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import SampleOrigins, Table
-from arrayfeed.schema import Batch, Samples
+from arrayfeed.schema import Batch
 from arrayfeed.splits.selector import Selector
 from arrayfeed.text import printable
 from arrayfeed_transforms import Recipe
+from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.rounding import check_rounding
 
 
@@ -44,13 +45,13 @@ def stream(
     contents: Contents, config: Config, batch_size: int, *, raw: bool, with_index: bool
 ) -> Iterator[Batch]:
     """What can be checked without opening a file is checked at once."""
-    outputs = [] if raw else contents.graph.results_of(config.features)
+    outputs = [] if raw else contents.program.results_of(config.features)
     file_sets = list_file_sets(config)
     check_table_rows(contents, config, file_sets)
     for warning in unapplied_conditions(contents, config):
         _warn(warning)
     source = _RawBatches(config, file_sets, contents.manifest, contents.recipe, outputs)
-    return _rebatched(_transformed(source, contents, with_index), batch_size)
+    return map(_copied, rebatched(_transformed(source, contents, with_index), batch_size))
 
 
 def _warn(text: str) -> None:
@@ -68,8 +69,8 @@ def _transformed(source: "_RawBatches", contents: Contents, with_index: bool) ->
             batch = raw = message.samples
             if source.outputs:
                 try:
-                    batch = contents.graph.apply(raw, source.outputs)
-                    contents.graph.check_finite(raw, batch)
+                    batch = contents.program.apply(raw, source.outputs)
+                    check_finite(contents.program, raw, batch)
                 except SampleError as error:
                     raise message.origins.named(error) from None
                 for name, linear in rounded.items():
@@ -91,7 +92,7 @@ class _RawBatches:
     manifest: Manifest
     recipe: Recipe
     outputs: Sequence[str]
-    """The features that the graph will compute. There are none if the raw samples are wanted."""
+    """The features that the steps will compute. There are none if the raw samples are wanted."""
     _why_empty: UsageError | None = None
 
     def send(self, *, emit: Callable[[_RawBatch | str], None], pool: Pool) -> None:
@@ -150,27 +151,9 @@ class _RawBatches:
                 yield with_readings([file_set], dict(zip(paths, readings, strict=True)))
 
 
-def _rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+def _copied(batch: Batch) -> Batch:
     """Each batch has arrays of its own, which can be written to."""
-    parts: list[Batch] = []
-    held = 0
-    for batch in batches:
-        start, count = 0, len(next(iter(batch.values())))
-        while start < count:
-            rows = np.arange(start, min(count, start + size - held))
-            parts.append(take_batch(batch, rows))
-            start, held = start + len(rows), held + len(rows)
-            if held == size:
-                yield _joined(parts)
-                parts, held = [], 0
-    if parts:
-        yield _joined(parts)
-
-
-def _joined(parts: list[Batch]) -> Batch:
-    def join(pieces: list[Samples]) -> Samples:
-        if isinstance(pieces[0], list):
-            return [np.array(sample) for piece in pieces for sample in piece]
-        return np.concatenate(pieces) if pieces[1:] else pieces[0]
-
-    return {name: join([part[name] for part in parts]) for name in parts[0]}
+    return {
+        name: list(map(np.array, samples)) if isinstance(samples, list) else np.array(samples)
+        for name, samples in batch.items()
+    }

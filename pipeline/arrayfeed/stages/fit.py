@@ -1,9 +1,11 @@
 """Fit: tf.Transform analyzes the training samples, and exports the graph.
 
 Each training subset gets one such job: `train`, and then the `train` of each fold. Since folds
-share most of their samples, their steps are analyzed together beforehand.
+share most of their samples, their steps are analyzed together beforehand. So are those of `train`
+if one of them is `robust_scale`, whose number of passes no job could know in advance.
 """
 
+import itertools
 import math
 import pickle
 import shutil
@@ -36,15 +38,16 @@ from arrayfeed.stages.read import imported_neighbours
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
-from arrayfeed_transforms.chains import Analyzed
+from arrayfeed_transforms.chains import Analyzed, is_final
 from arrayfeed_transforms.steps.missing import FillMissing
+from arrayfeed_transforms.steps.scaling import RobustScale
 
 _SAMPLE_OVERHEAD_BYTES = 64
 """For a sample's position and split, which outweigh the values of a scalar feature."""
 _MAX_RECEIPTS = 100
 """A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
 _GRAPH = "graph"
-_ANALYZED = "analyzed-folds"
+_ANALYZED = "analyzed"
 _WORKERS_TEMP = "/tmp"
 """The path is part of the job, so it must be one that every worker has."""
 
@@ -77,6 +80,13 @@ class FitPlan(Plan):
     def receipts(self) -> int:
         return math.ceil(self.tasks / self.tasks_per_receipt)
 
+    @property
+    def analyzed_first(self) -> list[int | None]:
+        """The folds, and None if all of `train` is analyzed before tf.Transform's job too."""
+        steps = (self.recipe.link(step_id).step for step_id in self.recipe.fitted_steps)
+        whole = [None] if any(isinstance(step, RobustScale) for step in steps) else []
+        return [*whole, *range(len(self.folds.names) if self.folds else 0)]
+
     def read(self, task: int, fold: int | None) -> Batch:
         """The task's samples of `train`, or of one fold's `train`."""
         positions = self.partition.positions(task)
@@ -92,20 +102,23 @@ class FitPlan(Plan):
         stand_ins = {name: found for name in names if (found := _stand_in(self.recipe, name))}
         return self.assignment.table.read(positions, names, stand_ins)
 
-    def read_folds(self, task: int, in_train: bool) -> Iterator[tuple[int, Batch]]:
-        """The task's samples of each fold's `val`, or of its `train`."""
-        assert self.folds
-        folds = self.folds.splits_of(positions := self.partition.positions(task))
-        positions, folds = positions[folds != DROPPED], folds[folds != DROPPED]
-        batch = self._read(positions)
-        parts = (np.flatnonzero((folds == n) != in_train) for n in range(len(self.folds.names)))
-        return ((fold, take_batch(batch, rows)) for fold, rows in enumerate(parts) if len(rows))
+    def read_subsets(self, task: int, in_train: bool) -> Iterator[tuple[int | None, Batch]]:
+        """The task's samples of `train`, and of each fold's `val` or its `train`."""
+        positions = self.partition.positions(task)
+        splits = self.assignment.splits_of(positions)
+        positions = positions[splits == self.assignment.names.index(TRAIN)]
+        batch, parts = self._read(positions), {}
+        folds = self.folds.splits_of(positions) if self.folds else np.zeros(len(positions))
+        for subset in self.analyzed_first:
+            is_inside = (folds != DROPPED) & ((folds == subset) != in_train)
+            parts[subset] = np.flatnonzero(is_inside | (subset is None))
+        return ((subset, take_batch(batch, rows)) for subset, rows in parts.items() if len(rows))
 
 
 def _stand_in(recipe: Recipe, name: str) -> StandIn | None:
     """A fit skips NaN. But integers have none, and some steps would spread or fill it."""
     feature = recipe.features[name]
-    skipping = [position for position, step in enumerate(feature.steps) if step.skips_padding]
+    skipping = [link.id[1] for link in recipe.chain(name) if link.skips_padding]
     if not skipping or any(step.units == "none" for step in feature.steps):
         return None
     stays = all(
@@ -129,9 +142,9 @@ class ReadTrainingBatch:
         with self._working(task) as plan:
             return plan.read(task, self.fold)
 
-    def by_fold(self, task: int, in_train: bool) -> Iterator[tuple[int, Batch]]:
+    def by_subset(self, task: int, in_train: bool) -> Iterator[tuple[int | None, Batch]]:
         with self._working(task) as plan:
-            return plan.read_folds(task, in_train)
+            return plan.read_subsets(task, in_train)
 
     @contextmanager
     def _working(self, task: int) -> Iterator[FitPlan]:
@@ -172,22 +185,22 @@ class Fit(Stage[FitPlan]):
         return exported | "Upload" >> beam.Map(_upload, output, self._upload)
 
 
-class FitFolds(Fit):
-    """One pass over `train`, which analyzes the next fitted step of each chain for all folds."""
+class FitSubsets(Fit):
+    """One pass over `train`, which analyzes the next fitted step of each chain for all subsets."""
 
     def __init__(self, handle: Handle[FitPlan], passes_done: int) -> None:
         Stage.__init__(self, handle)
         self._passes_done = passes_done
 
     def expand(self, begin: Any) -> Any:
-        from arrayfeed_transforms.fit.folds import AnalyzeFolds
+        from arrayfeed_transforms.fit.subsets import AnalyzeSubsets
 
         handle, known = self.handle, partial(_analyzed, self.handle, self._passes_done)
         path = handle.checkpoint.path(_ANALYZED, str(self._passes_done + 1))
         return (
             begin
             | TaskNumbers(handle.tasks)
-            | AnalyzeFolds(handle.plan.recipe, ReadTrainingBatch(handle).by_fold, known)
+            | AnalyzeSubsets(handle.plan.recipe, ReadTrainingBatch(handle).by_subset, known)
             | "Save" >> beam.Map(_save, path)
         )
 
@@ -200,11 +213,11 @@ def _upload(_: None, folder: str, target: str) -> None:
     storage.copy_tree(folder, target)
 
 
-def _analyzed(handle: Handle[FitPlan], passes: int) -> list[Analyzed]:
-    """For each fold, what this many passes have found."""
+def _analyzed(handle: Handle[FitPlan], passes: int) -> dict[int | None, Analyzed]:
+    """For each subset, what this many passes have found."""
     if not passes:
-        return [{} for _ in handle.plan.folds.names] if handle.plan.folds else []
-    return list(pickle.loads(storage.read_bytes(handle.checkpoint.path(_ANALYZED, str(passes)))))
+        return {subset: {} for subset in handle.plan.analyzed_first}
+    return dict(pickle.loads(storage.read_bytes(handle.checkpoint.path(_ANALYZED, str(passes)))))
 
 
 def run_fit(
@@ -240,13 +253,16 @@ def _sample_bytes(recipe: Recipe, assignment: Assignment) -> Values:
 
 
 def _subsets(executor: Executor, handle: Handle[FitPlan]) -> Iterator[_Subset]:
-    yield _Subset(None, {})
-    by_fold, step_count = _analyzed(handle, 0), len(handle.plan.recipe.fitted_steps)
-    for passes in range(step_count):
-        if by_fold and len(by_fold[0]) < step_count:
-            _run(executor, FitFolds(handle, passes), f"Fitting folds, pass {passes + 1}")
-            by_fold = _analyzed(handle, passes + 1)
-    yield from (_Subset(fold, known) for fold, known in enumerate(by_fold))
+    steps = len(handle.plan.recipe.fitted_steps)
+    if None not in handle.plan.analyzed_first:
+        yield _Subset(None, {})
+    for passes in itertools.count():
+        by_subset = _analyzed(handle, passes)
+        if all(sum(map(is_final, known.values())) == steps for known in by_subset.values()):
+            break
+        title = "Fitting folds" if handle.plan.folds else handle.plan.title
+        _run(executor, FitSubsets(handle, passes), f"{title}, pass {passes + 1}")
+    yield from itertools.starmap(_Subset, by_subset.items())
 
 
 def _fit(executor: Executor, handle: Handle[FitPlan], subset: _Subset) -> None:

@@ -26,6 +26,7 @@ from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics
+from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.rounding import Linear, check_rounding
 
 _MERGED = "merged-statistics"
@@ -129,7 +130,7 @@ class _Writer:
         """The graph runs under `store: raw` too: for the statistics, and to find what fails."""
         raw = take_batch(self._raw, rows)
         transformed = self._graph.apply(raw)
-        self._graph.check_finite(raw, transformed)
+        check_finite(self._graph, raw, transformed)
         for name, linear in self._plan.rounded.items():
             check_rounding(name, raw[name], *linear)
         folds = self._folds[rows] if self._folds is not None and split == TRAIN else None

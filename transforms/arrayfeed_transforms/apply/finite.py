@@ -1,27 +1,32 @@
 """The writer's check that no step made NaN or infinity out of finite input."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import numpy as np
 
 from arrayfeed.errors import SampleError
 from arrayfeed.schema import Batch, Samples, Values
 from arrayfeed_transforms.apply.program import Program
-from arrayfeed_transforms.recipe import Link
+from arrayfeed_transforms.recipe import Link, StepId
+from arrayfeed_transforms.steps.base import Constants
 
 
 def check_finite(program: Program, raw: Batch, transformed: Batch) -> None:
     for name, samples in transformed.items():
         output = program.outputs[name]
-        if output.port is None or _all_finite(samples):
+        if not program.is_computed(name) or _all_finite(samples):
             continue
         if output.feature is None:
             _check_function(name, samples, [raw[source] for source in program.sources([name])])
             continue
-        chain, given = program.recipe.chain(output.feature), raw[output.feature]
+        check = partial(_check_steps, name, program, program.recipe.chain(output.feature))
+        given = raw[output.feature]
         if isinstance(samples, list) or isinstance(given, list):
             for row, (before, after) in enumerate(zip(given, samples, strict=True)):
-                _check_steps(name, chain, np.asarray(before)[None], np.asarray(after)[None], row)
+                check(np.asarray(before)[None], np.asarray(after)[None], row)
         else:
-            _check_steps(name, chain, given, samples, 0)
+            check(given, samples, 0)
 
 
 def _missing(values: Values) -> Values:
@@ -33,9 +38,11 @@ def _all_finite(samples: Samples) -> bool:
     return all(part.dtype.kind not in "fc" or np.isfinite(part).all() for part in parts)
 
 
-def _check_steps(name: str, chain: list[Link], raw: Values, result: Values, first_row: int) -> None:
+def _check_steps(
+    name: str, program: Program, chain: list[Link], raw: Values, result: Values, first_row: int
+) -> None:
     """Value by value, so that one NaN in a sample does not excuse a log(0) beside it."""
-    made = _missing(result) & ~_carried(_missing(raw), chain)
+    made = _missing(result) & ~_carried(_missing(raw), chain, program.constants)
     if not made.any():
         return
     place = np.unravel_index(made.argmax(), made.shape)
@@ -51,16 +58,23 @@ def _check_steps(name: str, chain: list[Link], raw: Values, result: Values, firs
     )
 
 
-def _carried(missing: Values, chain: list[Link]) -> Values:
-    """Where the result may be NaN or infinite because the input was."""
+def _carried(missing: Values, chain: list[Link], constants: Mapping[StepId, Constants]) -> Values:
+    """Where the result may be NaN or infinite because the input was: where a step spreads a NaN."""
     for link in chain:
-        if not missing.any():
+        step = link.step
+        if not missing.any() or step.units == "none":
             return np.zeros((), bool)
-        missing = link.step.carry_missing(missing)
-        lengths = zip(link.result.shape, missing.shape[1:], strict=True)
-        missing = np.broadcast_to(
-            missing, (len(missing), *(max(n or 0, length) for n, length in lengths))
-        )
+        if not (step.is_pointwise and step.units == "converted"):
+            nan = (
+                np.complex64(complex(np.nan, np.nan))
+                if link.given.is_complex
+                else np.float32(np.nan)
+            )
+            with np.errstate(all="ignore"):
+                tracer = step.forward(
+                    np.where(missing, nan, 1), constants.get(link.id, {}), link.given
+                )
+            missing = np.isnan(tracer)
     return missing
 
 

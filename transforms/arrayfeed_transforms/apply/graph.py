@@ -1,31 +1,55 @@
-"""Graph: everything that the writer and the readers do with the fitted graph."""
+"""Graph: the exported graph, which writes the records and holds the user's preprocessing_fn."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
-from arrayfeed.errors import UsageError
-from arrayfeed.schema import Batch
-from arrayfeed_transforms.apply.arguments import check_names, dtype_of, is_traced, to_samples
-from arrayfeed_transforms.apply.finite import check_finite
-from arrayfeed_transforms.apply.program import Program
-from arrayfeed_transforms.apply.rounding import is_too_fine
+import numpy as np
+
+from arrayfeed.errors import SampleError, UsageError
+from arrayfeed.schema import Batch, FeatureType
+from arrayfeed_transforms.apply.program import DTYPE_REMEDY, Program, unless_refused
+from arrayfeed_transforms.apply.report import Report, report_of, review
+from arrayfeed_transforms.apply.tf_internals import SavedGraph
 from arrayfeed_transforms.cast import cast_samples
+from arrayfeed_transforms.layout import Output, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import Link, Recipe, blame, sentence
+from arrayfeed_transforms.recipe import FeatureRecipe, Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants
-from arrayfeed_transforms.tensor_batch import TensorBatch
+from arrayfeed_transforms.steps.labels import show_label
+from arrayfeed_transforms.tensor_batch import (
+    TensorBatch,
+    decode_batch,
+    decode_samples,
+    encode_batch,
+    encode_samples,
+    make_batch,
+)
 
-if TYPE_CHECKING:
-    from arrayfeed_transforms.apply.layer import GraphLayer
+
+@dataclass(frozen=True)
+class _Call:
+    """What computing some outputs takes from the graph."""
+
+    features: list[str]
+    fetches: list[str]
+    refusals: list[tuple[StepNodes, str, str]]
 
 
 class Graph(Program):
-    """A dataset's steps, preprocessing_fn and `dtype` casts. Safe to share between threads.
+    """Loads the graph, and so TensorFlow, at the first use that needs it.
 
-    `folder` is local and holds transform_fn/. Without one there are only casts, and TensorFlow
-    is not imported. `dtypes` gives the stored type of the features that are cast.
+    `folder` is local and holds transform_fn/. Without one there are only casts.
     """
+
+    def __init__(
+        self, folder: str | None, raw: dict[str, FeatureType], dtypes: dict[str, str] | None = None
+    ) -> None:
+        self.folder, self.raw, self.dtypes = folder, raw, dtypes or {}
+        self._lock = threading.Lock()
+        self._saved: SavedGraph | None = None
 
     @classmethod
     def for_writing(cls, recipe: Recipe, folder: str | None) -> Self:
@@ -35,19 +59,55 @@ class Graph(Program):
             {name: feature.raw for name, feature in recipe.features.items()},
             {name: feature.dtype for name, feature in recipe.features.items() if feature.dtype},
         )
-        graph._review()
+        review(graph)
         return graph
 
+    @property
+    def saved(self) -> SavedGraph:
+        assert self.folder is not None
+        with self._lock:
+            if self._saved is None:
+                self._saved = SavedGraph(self.folder)
+            return self._saved
+
     @cached_property
-    def fitted(self) -> dict[str, list[dict[str, Any]]]:
-        """For each feature that has some, the constants of its steps, in order."""
-        fitted: dict[str, list[dict[str, Any]]] = {}
-        for link, constants in self._constants():
-            entry: dict[str, Any] = {"step": link.step.name, **link.step.fit_options()}
-            for key, values in constants.items():
-                entry[key] = values.tolist() if values.dtype == object else values
-            fitted.setdefault(link.id[0], []).append(entry)
-        return fitted
+    def recipe(self) -> Recipe:
+        """The steps of every raw feature, without the user's function."""
+        inside = self.saved.layout.features if self.folder else {}
+        return Recipe({name: FeatureRecipe(kind) for name, kind in self.raw.items()} | inside)
+
+    @cached_property
+    def constants(self) -> Mapping[StepId, Constants]:
+        return self.saved.constants if self.folder else {}
+
+    @cached_property
+    def outputs(self) -> dict[str, Output]:
+        """In the config's order, and then those that preprocessing_fn adds.
+
+        `raw` may lack some of the graph's inputs. The outputs that need those are left out.
+        """
+        layout = self.saved.layout if self.folder else None
+        outputs = {
+            name: output
+            for name, output in (layout.outputs.items() if layout else ())
+            if self._behind(output) <= self.raw.keys()
+        }
+        for name, kind in self.raw.items():
+            if layout is None or name not in layout.inputs:
+                outputs[name] = Output(type=kind, feature=name, port=None)
+        return {name: outputs[name] for name in {**self.raw, **outputs} if name in outputs}
+
+    def _behind(self, output: Output) -> set[str]:
+        port = output.port
+        return self.saved.features_behind(port.names) if port else {str(output.feature)}
+
+    @cached_property
+    def fitted(self) -> Report:
+        return report_of(self)
+
+    @property
+    def warnings(self) -> list[str]:
+        return review(self)
 
     @property
     def computed(self) -> frozenset[str]:
@@ -60,10 +120,6 @@ class Graph(Program):
         chain = self.recipe.chain(feature) if feature else []
         return tuple(role.kind for role in chain[-1].roles) if chain else ()
 
-    @cached_property
-    def warnings(self) -> list[str]:
-        return self._review()
-
     def check_complete(self) -> None:
         """Raises UsageError if `raw` has only some of the features that an output needs."""
         if self.folder:
@@ -72,106 +128,93 @@ class Graph(Program):
             whole._saved = self.saved
             whole.results_of(self.raw)
 
-    def check_finite(self, raw: Batch, transformed: Batch) -> None:
-        """Raises SampleError where `apply` made NaN or infinity out of finite input."""
-        check_finite(self, raw, transformed)
-
-    def apply_tensors(
-        self, raw: Mapping[str, Any], names: Sequence[str] | None = None
-    ) -> dict[str, Any]:
-        """`apply` inside tf.data, for all features that follow or for `names`.
-
-        A batch is a dense tensor, or if its shape varies a pair of the values in one vector and
-        the int64 shapes `[batch, rank]`. Keys that are not raw features are left out.
-        """
+    def apply(self, raw: Batch, names: Sequence[str] | None = None) -> Batch:
+        """As `Program.apply`, in one call of the graph."""
         names = self.reachable(raw) if names is None else names
-        batches = {}
-        for name in self.sources(names):
-            kind = self.raw[name]
-            values, sizes = raw[name] if kind.varies else (raw[name], None)
-            batches[name] = TensorBatch(values, kind.shape, sizes)
-        return {
-            name: (batch.values, batch.sizes) if batch.varies else batch.values
-            for name, batch in self.apply_batches(batches, names).items()
-        }
+        computed = self._compute(raw, names)
+        result = {}
+        for name in names:
+            output = self.outputs[name]
+            samples = computed[name] if output.port else raw[str(output.feature)]
+            result[name] = cast_samples(name, samples, self.types[name].dtype, DTYPE_REMEDY)
+        return result
 
-    def transform(self, features: Mapping[str, Any]) -> dict[str, Tensor]:
-        """`apply` on a user's batches. Gives arrays, or tensors while a function is traced."""
-        check_names(features, self.raw, "transform")
-        if is_traced(features.values()):
-            # AutoGraph would spend seconds on the code below, and change nothing.
-            as_written = tf.autograph.experimental.do_not_convert
-            return dict(
-                as_written(lambda: self.apply_to_tensors(features, self.results_of(features)))()
+    def _compute(self, raw: Batch, names: Sequence[str]) -> Batch:
+        call = self._call(names)
+        if not call.fetches:
+            return {}
+        try:
+            tensors = self._run(
+                call, {n: encode_samples(raw[n], self.raw[n]) for n in call.features}
             )
-        return self._transform_arrays(features)
+        except tf.errors.InvalidArgumentError as error:  # Only the user's function can raise it.
+            raise UsageError(
+                f"preprocessing_fn failed on a batch: {_reason(error.message)}"
+            ) from error
+        # The buffer protocol shares the tensor's memory, which `numpy()` would copy.
+        fetched = {name: np.asarray(tensor) for name, tensor in tensors.items()}
+        for step, row, value in call.refusals:
+            if fetched[row].size:
+                raise self._refused(step, int(fetched[row][0]), fetched[value][0])
+        rows, result = len(next(iter(raw.values()))), {}
+        for name in names:
+            if port := self.outputs[name].port:
+                values, sizes = fetched[port.values], fetched.get(port.sizes or "")
+                result[name] = decode_samples(values, sizes, self.outputs[name].type)
+                if len(result[name]) != rows:
+                    raise UsageError(
+                        f"preprocessing_fn gave {len(result[name])} rows of {name!r} for a batch "
+                        f"of {rows} samples. Keep the first axis as the batch."
+                    )
+        return result
 
-    def layer(
-        self,
-        *names: str,
-        inverse: bool = False,
-        figures: Mapping[str, Mapping[str, Any]] | None = None,
-        accept: Collection[str] = (),
-    ) -> "GraphLayer":
-        """A Keras 3 layer that computes these features, or all, from raw ones, or undoes that.
+    def _run_function(
+        self, raw: Mapping[str, TensorBatch], names: Sequence[str]
+    ) -> dict[str, TensorBatch]:
+        call, inputs, results = self._call(names), {}, {}
+        for name in call.features:
+            batch = encode_batch(raw[name].flattened() if self.raw[name].varies else raw[name])
+            inputs[name] = batch.values, batch.sizes
+        fetched = self._run(call, inputs) if call.fetches else {}
+        for name in names:
+            kind, port = self.outputs[name].type, self.outputs[name].port
+            assert port is not None
+            batch = make_batch(fetched[port.values], fetched.get(port.sizes or ""), kind)
+            results[name] = decode_batch(batch, kind.dtype)
+            results[name].values.set_shape([None] if kind.varies else [None, *kind.shape])
+        refused = {step.place: fetched[value] for step, _, value in call.refusals}
+        return unless_refused(results, refused)
 
-        `figures` are the statistics of the raw features.
-        """
-        from arrayfeed_transforms.apply.layer import InverseLayer, TransformLayer
-
-        names = names or tuple(self.types)
-        if inverse:
-            return InverseLayer.of(self, names)
-        guarded = () if "rounding" in accept else self.sources(names)
-        fine = [name for name in guarded if is_too_fine(self, name, (figures or {}).get(name, {}))]
-        return TransformLayer.of(self, names, fine)
-
-    def _constants(self) -> Iterator[tuple[Link, Constants]]:
-        for name in self.raw:
-            for link in self.recipe.chain(name):
-                if constants := self.saved.constants[link.id]:
-                    yield link, constants
-
-    def _review(self) -> list[str]:
-        found = [
-            sentence(link.id, link.step, remark)
-            for name in self.raw
-            for link in self.recipe.chain(name)
-            for remark in link.step.remarks(link.given)
+    def _call(self, names: Sequence[str]) -> _Call:
+        ports = [port for name in names if (port := self.outputs[name].port)]
+        if not ports:
+            return _Call([], [], [])
+        fetches = [tensor for port in ports for tensor in port.names]
+        features = self.saved.features_behind(fetches)
+        refusals = [
+            (step, *step.refusal)
+            for step in self.saved.layout.steps
+            if step.refusal and self.saved.features_behind(step.refusal) <= features
         ]
-        for link, constants in self._constants():
-            with blame(link.id, link.step):
-                found += [sentence(link.id, link.step, s) for s in link.step.review(constants)]
-        return found
+        fetches += [tensor for _, *tensors in refusals for tensor in tensors]
+        return _Call(sorted(features), fetches, refusals)
 
-    def _transform_arrays(self, features: Mapping[str, Any]) -> Batch:
-        names, types = self.results_of(features), self.raw
-        raw = {}
-        for name, value in features.items():
-            samples = to_samples(name, value, types[name])
-            kind = self.input_type(name, dtype_of(samples), names)
-            raw[name] = cast_samples(name, samples, kind.dtype, "Pass raw values.")
-        if len({len(samples) for samples in raw.values()}) > 1:
-            lengths = ", ".join(f"{name!r} has {len(samples)}" for name, samples in raw.items())
-            raise UsageError(f"`transform` takes as many samples of each feature, but {lengths}.")
-        return {
-            name: samples
-            if isinstance(samples, list) or samples.flags.writeable
-            else samples.copy()
-            for name, samples in self.apply(raw, names).items()
-        }
+    def _run(self, call: _Call, inputs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
+        feeds = {}
+        for name, (values, sizes) in inputs.items():
+            port, kind = self.saved.layout.inputs[name], self.raw[name]
+            # An empty object array has no type to infer.
+            feeds[port.values] = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
+            if port.sizes:
+                feeds[port.sizes] = tf.convert_to_tensor(sizes)
+        return self.saved.run(feeds, call.fetches)
 
-    def results_of(self, given: Mapping[str, Any]) -> list[str]:
-        """What follows from these features. One that needs another does not vanish unremarked."""
-        names = self.reachable(given)
-        unused = set(given) - set(self.sources(names))
-        for name in self.types if unused else ():
-            sources = self.sources([name])
-            if stranded := sorted(unused.intersection(sources)):
-                absent = " and ".join(repr(source) for source in sources if source not in given)
-                raise UsageError(
-                    f"Transforming {stranded[0]!r} also needs {absent}. Pass them together."
-                )
-        if not names:
-            raise UsageError(f"preprocessing_fn makes nothing of {', '.join(map(repr, given))}.")
-        return names
+    def _refused(self, step: StepNodes, row: int, value: object) -> SampleError:
+        shown = show_label(value.decode(errors="replace") if isinstance(value, bytes) else value)
+        problem = self.recipe.link(step.place).step.explain(shown, self.constants[step.place])
+        return SampleError(step.place[0], row, problem)
+
+
+def _reason(message: str) -> str:
+    """TensorFlow puts the cause after a stack trace, and before the names of the nodes."""
+    return message.split("\n\t [[")[0].strip().splitlines()[-1]

@@ -1,87 +1,67 @@
-"""From raw features to stored ones: the graph, the features that bypass it, and `dtype`."""
+"""From raw features to transformed ones, in any array library: the fitted steps, and `dtype`."""
 
-import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.schema import Batch, FeatureType
-from arrayfeed_transforms.apply.arguments import as_tensor, dtype_of, to_batch
-from arrayfeed_transforms.apply.tf_internals import SavedGraph
-from arrayfeed_transforms.cast import cast_samples, cast_tensor
-from arrayfeed_transforms.chains import Chains
-from arrayfeed_transforms.layout import Output, StepNodes
-from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.recipe import FeatureRecipe, Recipe
-from arrayfeed_transforms.steps.labels import show_label
-from arrayfeed_transforms.steps.registry import suggest
-from arrayfeed_transforms.tensor_batch import (
-    TensorBatch,
-    decode_batch,
-    decode_samples,
-    encode_batch,
-    encode_samples,
-    make_batch,
-    narrow,
-    wire_type,
+from arrayfeed.schema import FITTED, Batch, FeatureType, Samples, Shape
+from arrayfeed_transforms.apply import arguments
+from arrayfeed_transforms.apply.arguments import Argument
+from arrayfeed_transforms.arrays.libraries import (
+    Precision,
+    astype,
+    dtype_of,
+    is_tracked,
+    library,
+    with_precision,
 )
+from arrayfeed_transforms.cast import cast_samples, cast_tensor
+from arrayfeed_transforms.chains import Batched, Chains, refusal_in_a_graph
+from arrayfeed_transforms.groups import Groups
+from arrayfeed_transforms.layout import Output
+from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.recipe import Recipe, StepId
+from arrayfeed_transforms.steps.base import Constants
+from arrayfeed_transforms.steps.registry import suggest
 
-_DTYPE_REMEDY = "Choose a wider `dtype`, or bring the values into its range with steps."
-
-
-@dataclass(frozen=True)
-class _Call:
-    """What computing some outputs takes from the graph."""
-
-    names: Sequence[str]
-    features: list[str]
-    fetches: list[str]
-    refusals: list[tuple[StepNodes, str, str]]
+DTYPE_REMEDY = "Choose a wider `dtype`, or bring the values into its range with steps."
+_PIECE_VALUES = 2**17
+"""NumPy takes about so many through all steps at once, which keeps them in the cache."""
 
 
 class Program:
-    """Loads the graph, and so TensorFlow, at the first use that needs it."""
+    """It runs the code that the exported graph was traced from. Threads may share it.
+
+    `raw` has the features that it takes, and `dtypes` the type of the outputs that are cast.
+    """
 
     def __init__(
-        self, folder: str | None, raw: dict[str, FeatureType], dtypes: dict[str, str] | None = None
+        self,
+        *,
+        recipe: Recipe,
+        constants: Mapping[StepId, Constants],
+        raw: dict[str, FeatureType],
+        outputs: dict[str, Output],
+        dtypes: dict[str, str],
     ) -> None:
-        self.folder, self.raw, self.dtypes = folder, raw, dtypes or {}
-        self._lock = threading.Lock()
-        self._saved: SavedGraph | None = None
+        self._recipe, self._constants, self._outputs = recipe, constants, outputs
+        self.raw, self.dtypes = raw, dtypes
 
     @property
-    def saved(self) -> SavedGraph:
-        assert self.folder is not None
-        with self._lock:
-            if self._saved is None:
-                self._saved = SavedGraph(self.folder)
-            return self._saved
-
-    @cached_property
     def recipe(self) -> Recipe:
-        """The steps of every raw feature, without the user's function."""
-        inside = self.saved.layout.features if self.folder else {}
-        return Recipe({name: FeatureRecipe(kind) for name, kind in self.raw.items()} | inside)
+        return self._recipe
 
-    @cached_property
+    @property
+    def constants(self) -> Mapping[StepId, Constants]:
+        return self._constants
+
+    @property
     def outputs(self) -> dict[str, Output]:
-        """In the config's order, and then those that preprocessing_fn adds.
-
-        `raw` may lack some of the graph's inputs. The outputs that need those are left out.
-        """
-        layout = self.saved.layout if self.folder else None
-        outputs = {
-            name: output
-            for name, output in (layout.outputs.items() if layout else ())
-            if self._behind(output) <= self.raw.keys()
-        }
-        for name, kind in self.raw.items():
-            if layout is None or name not in layout.inputs:
-                outputs[name] = Output(type=kind, feature=name, port=None)
-        return {name: outputs[name] for name in {**self.raw, **outputs} if name in outputs}
+        return self._outputs
 
     @cached_property
     def types(self) -> dict[str, FeatureType]:
@@ -90,6 +70,15 @@ class Program:
             name: FeatureType(self.dtypes.get(name, output.type.dtype), output.type.shape)
             for name, output in self.outputs.items()
         }
+
+    def is_computed(self, name: str) -> bool:
+        """Whether an output is more than a raw feature with its `dtype`."""
+        feature = self.outputs[name].feature
+        return feature is None or bool(self.recipe.features[feature].steps)
+
+    def from_function(self, names: Iterable[str]) -> list[str]:
+        """Those that preprocessing_fn computes, which only a Graph can run."""
+        return [name for name in names if self.outputs[name].feature is None]
 
     def sources(self, names: Iterable[str]) -> list[str]:
         """The raw features that these outputs are computed from."""
@@ -102,190 +91,208 @@ class Program:
         return [name for name in self.raw if name in needed]
 
     def _behind(self, output: Output) -> set[str]:
-        port = output.port
-        return self.saved.features_behind(port.names) if port else {str(output.feature)}
+        return self.recipe.sources(str(output.feature))
 
     def reachable(self, given: Collection[str]) -> list[str]:
         """The outputs that need no other raw features than these."""
         return [name for name in self.outputs if set(self.sources([name])) <= set(given)]
 
-    def input_type(self, feature: str, found: str, names: Sequence[str]) -> FeatureType:
+    def results_of(self, given: Collection[str]) -> list[str]:
+        """What follows from these features. One that needs another does not vanish unremarked."""
+        names = self.reachable(given)
+        unused = set(given) - set(self.sources(names))
+        for name in self.types if unused else ():
+            sources = self.sources([name])
+            if stranded := sorted(unused.intersection(sources)):
+                absent = " and ".join(repr(source) for source in sources if source not in given)
+                raise UsageError(
+                    f"Transforming {stranded[0]!r} also needs {absent}. Pass them together."
+                )
+        if not names:
+            raise UsageError(f"preprocessing_fn makes nothing of {', '.join(map(repr, given))}.")
+        return names
+
+    def argument(self, feature: str, names: Sequence[str]) -> Argument:
+        """What a raw batch must be like, for computing these outputs."""
+        kind = self.raw[feature]
+        is_fixed = feature in self.sources(self.from_function(names))
+        return Argument(feature, kind, kind.shape if is_fixed else self.recipe.free_shape(feature))
+
+    def type_for(self, name: str, shapes: Mapping[str, Shape]) -> FeatureType:
+        """An output's type, if the raw samples have these shapes."""
+        kind, feature = self.types[name], self.outputs[name].feature
+        if feature is None:
+            return kind
+        lengths = zip(
+            self.recipe.with_shapes(shapes).result(feature).shape, kind.shape, strict=True
+        )
+        return replace(kind, shape=tuple(fitted if n == FITTED else n for n, fitted in lengths))
+
+    def _input_dtype(self, feature: str, found: str, names: Sequence[str]) -> str:
         """What a batch of the dtype `found` is cast to, for computing these outputs.
 
         That is the raw type, but floats stay floats where only arithmetic follows: augmentation
         makes fractions of a uint8 image.
         """
-        kind = self.raw[feature]
-        if "float" in found and ("int" in kind.dtype or kind.dtype == "bool"):
+        dtype = self.raw[feature].dtype
+        if "float" in found and ("int" in dtype or dtype == "bool"):
             dependents = [name for name in names if feature in self.sources([name])]
             if all(map(self._is_arithmetic, dependents)):
-                return FeatureType("float64", kind.shape)
-        return kind
+                return "float64"
+        return dtype
 
     def _is_arithmetic(self, name: str) -> bool:
         output = self.outputs[name]
         return (
             output.feature is not None
-            and "float" in (output.type if output.port else self.types[name]).dtype
+            and "float" in (output.type if self.is_computed(name) else self.types[name]).dtype
             and all(link.step.units != "none" for link in self.recipe.chain(output.feature))
         )
 
-    def is_plain(self, names: Sequence[str]) -> bool:
-        """Whether XLA may compile these outputs. It lacks text and drops assertions."""
-        raw = [self.raw[name] for name in self.sources(names)]
-        outputs = {name: self.outputs[name] for name in names}
-        return not (
-            self._call(names).refusals
-            or any(kind.is_text or kind.varies for kind in raw)
-            or any(o.feature is None or o.type != self.types[n] for n, o in outputs.items())
-        )
+    def transform(self, features: Any) -> dict[str, Any]:
+        """All that follows from a user's batches, each in the library that it came in."""
+        given = arguments.by_feature(features, self.raw, "transform")
+        names = self.results_of(given)
+        tensors = [name for name, value in given.items() if arguments.stays_tensor(value)]
+        if any(library(given[name]) == "tensorflow" for name in tensors):
+            return arguments.as_written(lambda: self.apply_to_tensors(given, names))
+        in_kind = [name for name in names if self.outputs[name].feature in tensors]
+        others = [name for name in names if name not in in_kind]
+        results = self.apply_to_tensors(given, in_kind) | self._transform_arrays(given, others)
+        return {name: results[name] for name in names}
+
+    def _transform_arrays(self, given: Mapping[str, Any], names: Sequence[str]) -> Batch:
+        raw = {}
+        for name in self.sources(names):
+            if is_tracked(given[name]):
+                raise UsageError(
+                    f"Feature {name!r} is traced or has a gradient, which NumPy and a "
+                    "preprocessing_fn cannot carry. Pass its plain values."
+                )
+            raw[name] = self._raw_samples(name, given[name], names)
+        if len({len(samples) for samples in raw.values()}) > 1:
+            lengths = ", ".join(f"{name!r} has {len(samples)}" for name, samples in raw.items())
+            raise UsageError(f"`transform` takes as many samples of each feature, but {lengths}.")
+        computed = self.from_function(names)
+        results = self._apply_steps(raw, [name for name in names if name not in computed])
+        return {
+            name: samples if isinstance(samples, list) else np.require(samples, requirements="W")
+            for name, samples in (results | self.apply(raw, computed)).items()
+        }
+
+    def _raw_samples(self, feature: str, value: Any, names: Sequence[str]) -> Samples:
+        samples = self.argument(feature, names).samples(value)
+        parts = samples if isinstance(samples, list) else [samples]
+        found = str(np.result_type(*{part.dtype for part in parts})) if parts else ""
+        dtype = self._input_dtype(feature, found, names)
+        return cast_samples(feature, samples, dtype, "Pass raw values.")
 
     def apply(self, raw: Batch, names: Sequence[str] | None = None) -> Batch:
-        """These features, or all that follow from the given ones, in one TensorFlow call.
+        """These features, or all that follow from the given ones, from samples of the raw types.
 
         Raises SampleError for an unknown label, an id outside `one_hot`, or a lossy `dtype`.
         """
-        names = self.reachable(raw) if names is None else names
-        computed = self._compute(raw, names)
-        result = {}
-        for name in names:
-            output = self.outputs[name]
-            samples = computed[name] if output.port else raw[str(output.feature)]
-            result[name] = cast_samples(name, samples, self.types[name].dtype, _DTYPE_REMEDY)
-        return result
+        return self._apply_steps(raw, self.reachable(raw) if names is None else names)
 
-    def apply_batches(
-        self, raw: dict[str, TensorBatch], names: Sequence[str]
-    ) -> dict[str, TensorBatch]:
-        """`apply` on tensors, which hold complex and bool values in those types."""
-        call = self._call(names)
-        encoded = {name: encode_batch(raw[name]) for name in call.features}
-        fetched = self._run(call, {name: (c.values, c.sizes) for name, c in encoded.items()})
-        checks = [_assert_none(step, fetched[value]) for step, _, value in call.refusals]
-        result = {}
-        with tf.control_dependencies(checks):
-            for name in names:
-                output = self.outputs[name]
-                if output.port:
-                    values = tf.identity(fetched[output.port.values])
-                    batch = make_batch(values, fetched.get(output.port.sizes or ""), output.type)
-                    batch = decode_batch(batch, output.type.dtype)
-                else:
-                    batch = raw[str(output.feature)]
-                values = cast_tensor(name, batch.values, self.types[name].dtype)
-                values.set_shape([None] if batch.varies else [None, *batch.shape])
-                result[name] = batch.with_values(values)
-        return result
+    def _apply_steps(self, raw: Batch, names: Sequence[str]) -> Batch:
+        results = {}
+        for name in names:
+            samples = raw[str(self.outputs[name].feature)]
+            if self.is_computed(name):
+                samples = self._in_pieces(name, {n: raw[n] for n in self.sources([name])})
+            results[name] = cast_samples(name, samples, self.types[name].dtype, DTYPE_REMEDY)
+        return results
+
+    def _in_pieces(self, name: str, raw: Batch) -> Samples:
+        feature, dtype = str(self.outputs[name].feature), self.outputs[name].type.dtype
+        shapes = {n: part.shape[1:] for n, part in raw.items() if not isinstance(part, list)}
+        recipe, kind, samples = (
+            self.recipe.with_shapes(shapes),
+            self.type_for(name, shapes),
+            raw[feature],
+        )
+        count = len(samples)
+        result: Any = [None] * count
+        if not kind.varies:
+            result = np.empty(
+                (count, *(n or 0 for n in kind.shape)), replace(kind, dtype=dtype).numpy_dtype
+            )
+        size = sum(sample.size for sample in samples) if isinstance(samples, list) else samples.size
+        rows = max(1, _PIECE_VALUES * count // max(1, size))
+        for start in range(0, count, rows):
+            piece = {n: Groups.of(part[start : start + rows]) for n, part in raw.items()}
+            try:
+                with np.errstate(all="ignore"):
+                    batch = Chains(recipe, piece, fitted=self.constants).result(feature)
+                    batch = batch.each(partial(astype, dtype=dtype))
+            except SampleError as error:
+                raise SampleError(error.feature, start + error.row, error.problem) from None
+            result[start : start + rows] = batch.listed() if kind.varies else batch.stacked()
+        return result  # type: ignore[no-any-return]
 
     def apply_to_tensors(
-        self, inputs: Mapping[str, Tensor], names: Sequence[str]
-    ) -> dict[str, Tensor]:
-        """`apply` on a user's tensors: inside a Keras model, or a function that is being traced."""
-        raw = {}
-        for name in self.sources(names):
-            value = as_tensor(inputs[name])
-            raw[name] = to_batch(name, value, self.input_type(name, value.dtype.name, names))
-        ragged = [name for name in raw if isinstance(inputs[name], tf.RaggedTensor)]
-        return {
-            name: batch.to_ragged() if self.gives_ragged(name, ragged) else _dense(batch)
-            for name, batch in self.apply_batches(raw, names).items()
-        }
+        self, inputs: Mapping[str, Any], names: Sequence[str], precision: Precision = "float64"
+    ) -> dict[str, Any]:
+        """`apply` on a user's tensors, with gradients, also while a function is being traced."""
+        given = {name: inputs[name] for name in self.sources(names)}
+        in_tensorflow = any(library(value) == "tensorflow" for value in given.values())
+        raw, shapes = {}, {}
+        for name, value in given.items():
+            if in_tensorflow and library(value) != "tensorflow":
+                value = tf.convert_to_tensor(value)
+            elif library(value) == "numpy" and not arguments.stays_tensor(value):
+                value = self._raw_samples(name, value, names)
+            batch, shapes[name] = self.argument(name, names).batch(value)
+            raw[name] = batch.each(partial(self._cast_input, name, names, precision))
+        results = {}
+        for name, batch in self.apply_batches(raw, names, shapes, precision).items():
+            kind, feature = self.type_for(name, shapes), self.outputs[name].feature
+            if feature is None:  # Steps keep a dense batch dense. A function makes no such promise.
+                results[name] = batch.to_ragged() if kind.varies else batch.values
+            else:
+                results[name] = arguments.in_form_of(given[feature], batch, kind)
+        return results
 
-    def gives_ragged(self, name: str, ragged_inputs: Sequence[str]) -> bool:
-        """Steps keep a dense batch dense. The user's function makes no such promise."""
-        output = self.outputs[name]
-        return output.type.varies and (output.feature is None or output.feature in ragged_inputs)
+    def _cast_input(
+        self, feature: str, names: Sequence[str], precision: Precision, values: Any
+    ) -> Any:
+        dtype = self._input_dtype(feature, dtype_of(values), names)
+        return cast_tensor(feature, values, with_precision(dtype, precision))
 
-    def _compute(self, raw: Batch, names: Sequence[str]) -> Batch:
-        call = self._call(names)
-        if not call.fetches:
-            return {}
-        types = {n: self.input_type(n, dtype_of(raw[n]), names) for n in call.features}
-        try:
-            tensors = self._run(call, {n: encode_samples(raw[n], types[n]) for n in types})
-        except tf.errors.InvalidArgumentError as error:  # Only the user's function can raise it.
-            raise UsageError(
-                f"preprocessing_fn failed on a batch: {_reason(error.message)}"
-            ) from error
-        # The buffer protocol shares the tensor's memory, which `numpy()` would copy.
-        fetched = {name: np.asarray(tensor) for name, tensor in tensors.items()}
-        for step, row, value in call.refusals:
-            if fetched[row].size:
-                raise self._refused(step, int(fetched[row][0]), fetched[value][0])
-        rows, result = len(next(iter(raw.values()))), {}
+    def apply_batches(
+        self,
+        raw: Mapping[str, Batched],
+        names: Sequence[str],
+        shapes: Mapping[str, Shape] | None = None,
+        precision: Precision = "float64",
+    ) -> dict[str, Batched]:
+        """`apply` on batches of tensors. `shapes` are their samples', if not the raw ones."""
+        recipe = self.recipe.with_shapes(shapes or {})
+        chains = Chains(recipe, raw, fitted=self.constants, precision=precision)
+        results = self._run_function(raw, self.from_function(names))
         for name in names:
-            if port := self.outputs[name].port:
-                values, sizes = fetched[port.values], fetched.get(port.sizes or "")
-                result[name] = decode_samples(values, sizes, self.outputs[name].type)
-                if len(result[name]) != rows:
-                    raise UsageError(
-                        f"preprocessing_fn gave {len(result[name])} rows of {name!r} for a batch "
-                        f"of {rows} samples. Keep the first axis as the batch."
-                    )
-        return result
-
-    def _call(self, names: Sequence[str]) -> _Call:
-        ports = [port for name in names if (port := self.outputs[name].port)]
-        if not ports:
-            return _Call(names, [], [], [])
-        fetches = [tensor for port in ports for tensor in port.names]
-        features = self.saved.features_behind(fetches)
-        refusals = [
-            (step, *step.refusal)
-            for step in self.saved.layout.steps
-            if step.refusal and self.saved.features_behind(step.refusal) <= features
-        ]
-        fetches += [tensor for _, *tensors in refusals for tensor in tensors]
-        return _Call(names, sorted(features), fetches, refusals)
-
-    def _run(self, call: _Call, inputs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
-        if not call.fetches:
-            return {}
-        feeds, batches = {}, {}
-        for name, (values, sizes) in inputs.items():
-            port, kind = self.saved.layout.inputs[name], self.raw[name]
-            # An empty object array has no type to infer.
-            feeds[port.values] = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
-            if port.sizes:
-                feeds[port.sizes] = tf.convert_to_tensor(sizes)
-            batches[name] = make_batch(feeds[port.values], feeds.get(port.sizes or ""), kind)
-        replayed = self._replay(call.names, batches)
-        return replayed | self.saved.run(feeds, [t for t in call.fetches if t not in replayed])
-
-    def _replay(self, names: Sequence[str], raw: dict[str, TensorBatch]) -> dict[str, Tensor]:
-        """The graph takes each raw type alone. For floats in its place, its steps run from code."""
-        widened = {n for n, b in raw.items() if b.values.dtype != wire_type(self.raw[n]).dtype}
-        tensors: dict[str, Tensor] = {}
-        for name in names if widened else ():
             output = self.outputs[name]
-            if output.port and widened.intersection(self.sources([name])):
-                chains = Chains(self.recipe, raw, fitted=self.saved.constants)
-                result = narrow(chains.result(str(output.feature)))
-                tensors.update(zip(output.port.names, (result.values, result.sizes), strict=False))
-        return tensors
+            batch = results[name] if output.feature is None else chains.result(output.feature)
+            if self.is_computed(name):
+                batch = batch.each(partial(astype, dtype=output.type.dtype))
+            dtype = with_precision(self.types[name].dtype, precision)
+            results[name] = batch.each(partial(cast_tensor, name, dtype=dtype))
+        refused = {step_id: value for step_id, (_, value) in chains.refused.items()}
+        return unless_refused({name: results[name] for name in names}, refused)
 
-    def _refused(self, step: StepNodes, row: int, value: object) -> SampleError:
-        shown = show_label(value.decode(errors="replace") if isinstance(value, bytes) else value)
-        problem = self.recipe.link(step.place).step.explain(shown, self.saved.constants[step.place])
-        return SampleError(step.place[0], row, problem)
-
-
-def _assert_none(step: StepNodes, refused: Tensor) -> Tensor:
-    name, position = step.place
-    message = f"Feature {name!r}, step {position + 1} cannot take this label, value or length:"
-    return tf.debugging.Assert(tf.size(refused) == 0, [message, refused])
+    def _run_function(self, raw: Mapping[str, Batched], names: Sequence[str]) -> dict[str, Batched]:
+        return {}
 
 
-def _reason(message: str) -> str:
-    """TensorFlow puts the cause after a stack trace, and before the names of the nodes."""
-    return message.split("\n\t [[")[0].strip().splitlines()[-1]
-
-
-def _dense(batch: TensorBatch) -> Tensor:
-    if not batch.varies:
-        return batch.values
-    lengths = [
-        tf.maximum(tf.reduce_max(batch.lengths(axis)), 0) if length is None else length
-        for axis, length in enumerate(batch.shape)
+def unless_refused(
+    batches: dict[str, Batched], refused: Mapping[StepId, Tensor]
+) -> dict[str, Batched]:
+    """TensorFlow fails to compute them if a step has any refused value."""
+    if not refused:
+        return batches
+    checks = [
+        tf.debugging.Assert(tf.size(values) == 0, [f"{refusal_in_a_graph(step_id)}:", values])
+        for step_id, values in refused.items()
     ]
-    return tf.reshape(batch.values, [batch.rows, *lengths])
+    with tf.control_dependencies(checks):
+        return {name: batch.each(tf.identity) for name, batch in batches.items()}

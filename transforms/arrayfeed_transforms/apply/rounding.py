@@ -1,18 +1,23 @@
 """Finding the signals that float32 would round away: they vary too little for their size."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from arrayfeed.errors import UsageError, to_accept
-from arrayfeed.schema import Samples, Values
+from arrayfeed.schema import FeatureType, Samples, Values
 from arrayfeed_transforms.apply.inverse import Inverse
 from arrayfeed_transforms.apply.program import Program
+from arrayfeed_transforms.arrays.libraries import available, dtype_of, is_tracked, library, to_numpy
+from arrayfeed_transforms.lazy import tf
 from arrayfeed_transforms.recipe import Link, Recipe
 from arrayfeed_transforms.steps.arithmetic import Arithmetic, Divide, Offset, Scale
 from arrayfeed_transforms.steps.base import Step
+from arrayfeed_transforms.steps.parts import Complex
+from arrayfeed_transforms.steps.scaling import Scaler
 
 Linear = tuple[float, float]
 """A factor, and an offset after it."""
@@ -21,6 +26,11 @@ _COARSEST = 1e-2
 _NOISE = 2.0**-44
 """A spread below this share of the size is float64's own rounding."""
 _VALUES_JUDGED, _MOST_CHANNELS = 2**15, 64
+_SQUARABLE = 1e-15, 1e15
+"""The sizes whose squares are well within float32's range."""
+_NARROW = ("float32", "float16", "bfloat16", "complex64")
+_ENOUGH_TO_TELL = 8
+"""Fewer values may all fit float32 by chance."""
 
 
 def _is_wider_than_float32(dtype: str) -> bool:
@@ -91,24 +101,78 @@ def _lost_along(stack: Values, axis: int) -> tuple[float, float] | None:
 
 
 def is_too_fine(program: Program, feature: str, figures: Mapping[str, Any]) -> bool:
-    """Whether its raw values need more than float32. `figures` are their statistics, if known."""
+    """Whether its steps need more than float32. `figures` are its raw statistics, if known."""
+    chain = program.recipe.chain(feature)
+    if _squares_leave_range(chain, figures):
+        return True
     if not _is_wider_than_float32(program.raw[feature].dtype):
         return False
     if figures.get("std") and _is_coarse(figures["mean"], figures["mean"] + figures["std"]):
         return True
     converting: list[Link] = []
-    for link in program.recipe.chain(feature):  # A scaler may know each channel's spread.
+    for link in chain:  # A scaler may know each channel's spread.
         step = link.step
-        if step.units == "none" or step.per_sample or not (step.is_pointwise or step.only_moves):
+        if step.units == "none" or link.per_sample or not (step.is_pointwise or step.only_moves):
             return False
-        if scaling := step.center_and_spread(program.saved.constants[link.id]):
-            center, spread = map(np.ravel, scaling)
+        if isinstance(step, Scaler):
+            center, spread = np.broadcast_arrays(
+                *step.center_and_spread(program.constants[link.id])
+            )
+            ends = np.stack([center.ravel(), (center + spread).ravel()])
             with np.errstate(all="ignore"):
-                ends = Inverse.of(program).undo(converting, np.stack([center, center + spread]))
-            return _is_coarse(*ends)
+                return _is_coarse(*Inverse(program).undo(converting, ends))
         if step.units == "converted":
             converting.append(link)
     return False
+
+
+def _squares_leave_range(chain: list[Link], figures: Mapping[str, Any]) -> bool:
+    size, factor = math.hypot(figures.get("mean") or 0, figures.get("std") or 0), 1.0
+    for step in (link.step for link in chain):
+        if isinstance(step, Complex) and step.form == "power":
+            return bool(size) and not _SQUARABLE[0] < abs(size * factor) < _SQUARABLE[1]
+        if step.is_pointwise and step.units != "same" and not isinstance(step, Arithmetic):
+            break
+        factor, _ = _after((factor, 0), step)
+    return False
+
+
+def check_precision(
+    too_fine: Collection[str],
+    batches: Mapping[str, Any],
+    raw: Mapping[str, FeatureType],
+    remedy: str,
+) -> None:
+    """Refuses a batch whose library has no float64, and a `raw` one that has been rounded."""
+    for name in (name for name in too_fine if name in batches):
+        value = batches[name]
+        if available("float64", value) != "float64":
+            enable = 'Give JAX 64 bits with `jax.config.update("jax_enable_x64", True)`.'
+            raise too_fine_error(name, enable if library(value) == "jax" else "Run it on the CPU.")
+        is_wide = name in raw and _is_wider_than_float32(raw[name].dtype)
+        if is_wide and hasattr(value, "dtype") and _has_been_float32(value):
+            raise too_fine_error(name, remedy)
+
+
+def too_fine_error(name: str, remedy: str) -> UsageError:
+    return UsageError(
+        f"Feature {name!r} varies too little for its size to survive float32, or leaves its "
+        f"range, and would be rounded to that. {remedy}"
+    )
+
+
+def _has_been_float32(value: Any) -> bool:
+    """A Keras model casts what it is given to its Input's type, which hides an earlier rounding."""
+    values = getattr(value, "flat_values", value)
+    if library(values) == "tensorflow" and tf.is_symbolic_tensor(values):
+        while values.op.type in ("Cast", "Identity") and dtype_of(values) not in _NARROW:
+            values = values.op.inputs[0]
+    elif dtype_of(values) == "float64" and library(values) != "numpy" and not is_tracked(values):
+        numbers = to_numpy(values)
+        with np.errstate(over="ignore"):
+            is_rounded = (numbers.astype(np.float32) == numbers).all()
+        return bool(is_rounded and numbers.size >= _ENOUGH_TO_TELL and numbers.any())
+    return dtype_of(values) in _NARROW
 
 
 def _is_coarse(center: Any, further: Any) -> bool:

@@ -16,12 +16,13 @@ from apache_beam.transforms.window import GlobalWindows
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
+from arrayfeed_transforms.arrays.libraries import Operand
 from arrayfeed_transforms.chains import Waiting
 from arrayfeed_transforms.lazy import Tensor
 from arrayfeed_transforms.recipe import StepId
-from arrayfeed_transforms.steps.operands import Operand
-from arrayfeed_transforms.summaries import Summary
+from arrayfeed_transforms.summaries import Summarizer, Summary
 
+NO_VALUES = "A fitted step found no values in the split `train`. Give that split some samples."
 _Key = TypeVar("_Key")
 
 
@@ -30,7 +31,7 @@ def analyze(waiting: Waiting) -> dict[StepId, Operand]:
     kinds, inputs = zip(*waiting.values(), strict=True)
     with tf.name_scope("summaries"):
         (pickled,) = tft.experimental.ptransform_analyzer(
-            list(inputs), _Summarize(kinds), [tf.string], [[1]]
+            [tf.identity(values) for values in inputs], _Summarize(kinds), [tf.string], [[1]]
         )
         if (known := tf.get_static_value(pickled)) is None:
             results = list(_stand_ins(waiting, pickled))
@@ -52,9 +53,11 @@ def _stand_ins(waiting: Waiting, pending: Tensor) -> Iterator[Tensor]:
 
 
 def merge_summaries(parts: Iterable[dict[_Key, Any]]) -> dict[_Key, Any]:
+    """None stands for a summary of no values."""
     total: dict[_Key, Any] = {}
     for key, summary in (item for part in parts for item in part.items()):
-        total[key] = total[key].merge(summary) if key in total else summary
+        earlier = total.get(key)
+        total[key] = earlier.merge(summary) if earlier and summary else earlier or summary
     return total
 
 
@@ -76,7 +79,7 @@ class SummarizeBundle(beam.DoFn):
 
 
 class _SummarizeInputs(SummarizeBundle):
-    def __init__(self, kinds: tuple[type[Summary], ...]) -> None:
+    def __init__(self, kinds: tuple[Summarizer, ...]) -> None:
         self._kinds = kinds
 
     def summaries(self, element: Any) -> dict[int, Summary]:
@@ -84,7 +87,7 @@ class _SummarizeInputs(SummarizeBundle):
 
 
 class _Summarize(beam.PTransform):
-    def __init__(self, kinds: tuple[type[Summary], ...]) -> None:
+    def __init__(self, kinds: tuple[Summarizer, ...]) -> None:
         super().__init__()
         self._kinds = kinds
 
@@ -99,7 +102,5 @@ class _Summarize(beam.PTransform):
 
 def _finish(totals: dict[int, Summary], count: int) -> Values:
     if len(totals) < count:
-        raise UsageError(
-            "A fitted step found no values in the split `train`. Give that split some samples."
-        )
+        raise UsageError(NO_VALUES)
     return np.array([pickle.dumps([totals[n].result() for n in range(count)])], object)

@@ -1,11 +1,13 @@
 """The preprocessing_fn that tf.Transform fits and exports: the steps, then the user's function."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from arrayfeed.encoding import encoding_of
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import TEXT, FeatureType
+from arrayfeed.schema import FITTED, TEXT, FeatureType
+from arrayfeed_transforms.arrays import tensorflow_api
 from arrayfeed_transforms.chains import Analyzed, Chains
 from arrayfeed_transforms.fit import signature
 from arrayfeed_transforms.fit.analyzers import analyze
@@ -14,10 +16,7 @@ from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout, Output, Port, StepNodes
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Link, Recipe, check_dtype
-from arrayfeed_transforms.steps.base import Constants, Refusal
-from arrayfeed_transforms.steps.operands import Operand, as_constant, is_array
 from arrayfeed_transforms.tensor_batch import (
-    FITTED,
     TensorBatch,
     decode_batch,
     encode_batch,
@@ -43,22 +42,24 @@ def preprocess(recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> di
     return _Trace(recipe, known, inputs).outputs()
 
 
-class _Trace(Chains):
+class _Trace:
     """One tracing."""
 
     def __init__(self, recipe: Recipe, known: Analyzed, inputs: dict[str, Tensor]) -> None:
-        self._inputs = inputs
-        raw = {name: _marked(self._entered(recipe, name)) for name in recipe.graph_features}
-        super().__init__(recipe, raw, known=known)
+        self._recipe, self._inputs = recipe, inputs
+        self._raw = {name: _marked(self._entered(name)) for name in recipe.graph_features}
+        plain = {n: decode_batch(b, recipe.features[n].raw.dtype) for n, b in self._raw.items()}
+        self._chains = Chains(recipe, plain, known=known)
         self._kept: list[Tensor] = []
-        self._steps: list[StepNodes] = []
 
     def outputs(self) -> dict[str, Tensor]:
-        while waiting := self.waiting():
-            self._known |= analyze(waiting)
         results = {}
+        # An analyzer's input must have the same name in every tracing. The steps make other nodes
+        # once their constants are known, so they get a scope apart from all analyzers.
+        while waiting := _in_steps_scope(self._chains.waiting):
+            self._chains.known |= analyze(waiting)
         if self._recipe.function or not analyzers_are_pending():
-            results = {name: self._result(name) for name in self._raw}
+            results = _in_steps_scope(lambda: {name: self._result(name) for name in self._raw})
         if self._recipe.function:
             results = _apply_function(self._recipe, self._recipe.function, results)
         if analyzers_are_pending():  # Until the last has run, nothing else of a tracing is used.
@@ -68,7 +69,7 @@ class _Trace(Chains):
             features={name: self._recipe.features[name] for name in self._raw},
             inputs={name: _port(batch) for name, batch in self._raw.items()},
             outputs={name: self._describe(result) for name, result in results.items()},
-            steps=tuple(sorted(self._steps, key=lambda nodes: nodes.place)),
+            steps=tuple(self._nodes(link) for n in self._raw for link in self._recipe.chain(n)),
         )
         self._kept.append(tf.constant(layout.model_dump_json(), name=LAYOUT_NODE))
         return self._parsed_outputs(results)
@@ -81,7 +82,7 @@ class _Trace(Chains):
                 outputs |= signature.passed_on(name, feature.raw, self._inputs)
                 continue
             if name not in self._raw:
-                results[name] = Result(self._entered(self._recipe, name), feature.raw, name)
+                results[name] = Result(self._entered(name), feature.raw, name)
             encoding = self._recipe.input_encoding(name)
             entered = self._raw.get(name) or results[name].batch
             self._kept += signature.checks(name, feature.raw, encoding, self._inputs, entered)
@@ -96,9 +97,9 @@ class _Trace(Chains):
         keeps_form = self._recipe.input_encoding(name) == encoding_of(feature.raw)
         return name not in self._raw and feature.dtype in (None, feature.raw.dtype) and keeps_form
 
-    def _entered(self, recipe: Recipe, name: str) -> TensorBatch:
-        kind = recipe.features[name].raw
-        return signature.enter(name, kind, recipe.input_encoding(name), self._inputs)
+    def _entered(self, name: str) -> TensorBatch:
+        kind = self._recipe.features[name].raw
+        return signature.enter(name, kind, self._recipe.input_encoding(name), self._inputs)
 
     def _stored(self, name: str, result: Result) -> dict[str, Tensor]:
         """With its `dtype`, and in the form that a record holds it in."""
@@ -114,9 +115,9 @@ class _Trace(Chains):
         return outputs
 
     def _result(self, name: str) -> Result:
-        batch = self.result(name)
-        shape = batch.shape[:-1] if batch.is_complex else batch.shape
-        return Result(batch, FeatureType(self._recipe.result(name).dtype, shape), name)
+        plain = self._chains.result(name)
+        kind = FeatureType(self._recipe.result(name).dtype, plain.shape)
+        return Result(encode_batch(plain), kind, name)
 
     def _is_raw(self, result: Result) -> bool:
         return result.feature is not None and not self._recipe.features[result.feature].steps
@@ -130,38 +131,24 @@ class _Trace(Chains):
         port = None if self._is_raw(result) else _port(result.batch)
         return Output(type=result.type, feature=result.feature, port=port)
 
-    def _run(
-        self, link: Link, batch: TensorBatch, constants: Constants | None
-    ) -> tuple[TensorBatch, Constants]:
-        step_id = link.id
-        # A scope of its own gives an analyzer the same name in every tracing, as is required.
-        with tf.name_scope(f"feature{list(self._raw).index(step_id[0])}_step{step_id[1]}"):
-            result, constants = super()._run(link, batch, constants)
-            refusal = link.step.refuse(batch, result)
-            kept = {} if link.step.per_sample else constants
-            nodes = StepNodes(
-                place=step_id,
-                constants={key: self._keep(tensor) for key, tensor in kept.items()},
-                refusal=None if refusal is None else self._keep_first(refusal, batch, result),
-            )
-        self._steps.append(nodes)
-        return result, constants
+    def _nodes(self, link: Link) -> StepNodes:
+        """A refusal is no assertion, which would fail on TFTransformOutput's stand-ins."""
+        constants = self._chains.constants(link.id) if link.keeps_constants else {}
+        refused = self._chains.refused.get(link.id)
+        return StepNodes(
+            place=link.id,
+            constants={key: self._keep(values) for key, values in constants.items()},
+            refusal=refused and (self._keep(refused[0]), self._keep(refused[1])),
+        )
 
-    def _keep_first(
-        self, refusal: Refusal, batch: TensorBatch, result: TensorBatch
-    ) -> tuple[str, str]:
-        """An assertion would fail on the zeros that TFTransformOutput feeds for absent features."""
-        owner = min(batch, result, key=lambda side: len(side.shape))  # The mask is shaped like it.
-        first = tf.where(refusal.mask)[:1]
-        row = first[:, 0]
-        if owner.varies and not refusal.by_sample:
-            row = tf.searchsorted(tf.cumsum(owner.counts()), row, "right", tf.int64)
-        return self._keep(row), self._keep(tf.gather_nd(refusal.values, first))
-
-    def _keep(self, values: Operand) -> str:
-        values = as_constant(values)
-        self._kept.append((tf.constant if is_array(values) else tf.identity)(values, name="kept"))
+    def _keep(self, values: Any) -> str:
+        self._kept.append(tf.identity(tensorflow_api.asarray(values), name="kept"))
         return str(self._kept[-1].name)
+
+
+def _in_steps_scope(build: Callable[[], Any]) -> Any:
+    with tf.name_scope("steps"):
+        return build()
 
 
 def _marked(batch: TensorBatch) -> TensorBatch:

@@ -132,7 +132,7 @@ def with_dtype(
     name: str, batch: TensorBatch, given: str, dtype: str, unchecked: Tensor
 ) -> TensorBatch:
     plain = decode_batch(batch, given)
-    return encode_batch(plain.with_values(cast_tensor(name, plain.values, dtype, unchecked)))
+    return encode_batch(plain.each(lambda values: cast_tensor(name, values, dtype, unchecked)))
 
 
 def _as_list(batch: TensorBatch, field: ExampleField) -> Tensor:

@@ -28,6 +28,7 @@ STEPS: tuple[type[Step], ...] = (
     logarithms.Decibels,
     scaling.Standardize,
     scaling.MinMax,
+    scaling.RobustScale,
     missing.FillMissing,
     pad.PadOrCrop,
     arrangement.Transpose,

@@ -5,10 +5,9 @@ from typing import Annotated, Self, TypeAlias
 from pydantic import AfterValidator, Field, model_validator
 
 from arrayfeed.schema import FeatureType
-from arrayfeed_transforms.lazy import tf
+from arrayfeed_transforms.arrays.libraries import Operand, constant
+from arrayfeed_transforms.arrays.operands import maximum, minimum
 from arrayfeed_transforms.steps.base import Constants, Number, Step
-from arrayfeed_transforms.steps.operands import Operand
-from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
 def _not_zero(number: float) -> float:
@@ -23,7 +22,7 @@ NonZero: TypeAlias = Annotated[
 
 
 class Arithmetic(Step):
-    """Changes each value by itself and refuses none, so it can run within the next step's loop."""
+    """Changes each value by itself, by numbers that the config gives."""
 
 
 class Scale(Arithmetic):
@@ -36,11 +35,11 @@ class Scale(Arithmetic):
 
     factor: NonZero
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        return batch.with_values(batch.real() * self.factor)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return values * constant(self.factor, values)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        return values / self.factor
+        return values / constant(self.factor, values)
 
 
 class Divide(Arithmetic):
@@ -53,11 +52,11 @@ class Divide(Arithmetic):
 
     divisor: NonZero
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        return batch.with_values(batch.real() / self.divisor)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return values / constant(self.divisor, values)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        return values * self.divisor
+        return values * constant(self.divisor, values)
 
 
 class Offset(Arithmetic):
@@ -70,14 +69,11 @@ class Offset(Arithmetic):
 
     amount: Number
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        if batch.is_complex:
-            pairs = tf.cast(batch.vectors(), tf.float64)
-            return batch.with_values(pairs + tf.constant([self.amount, 0], tf.float64))
-        return batch.with_values(batch.real() + self.amount)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return values + constant(self.amount, values)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        return values - self.amount
+        return values - constant(self.amount, values)
 
 
 class Clip(Arithmetic):
@@ -97,10 +93,6 @@ class Clip(Arithmetic):
             raise ValueError(f"has `min` {self.min:g} above `max` {self.max:g}")
         return self
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        values = batch.real()
-        if self.min is not None:
-            values = tf.maximum(values, tf.constant(self.min, tf.float64))
-        if self.max is not None:
-            values = tf.minimum(values, tf.constant(self.max, tf.float64))
-        return batch.with_values(values)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        values = values if self.min is None else maximum(values, self.min)
+        return values if self.max is None else minimum(values, self.max)

@@ -2,26 +2,31 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, StrictInt, field_validator
 
-from arrayfeed.schema import MAX_AXES, FeatureType, Shape, Values, format_shape
-from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.steps.base import Constants, Refusal, Step, StepError, moved_type
-from arrayfeed_transforms.steps.dense import DenseStep, find_axis
-from arrayfeed_transforms.steps.operands import Operand, length_of, library, move_axes
+from arrayfeed.schema import FITTED, MAX_AXES, FeatureType, Shape, format_shape
+from arrayfeed_transforms.arrays.libraries import Operand, length_of
+from arrayfeed_transforms.arrays.operands import lengths_of, move_axes, reshape
+from arrayfeed_transforms.steps.base import (
+    Constants,
+    Refusal,
+    Step,
+    StepError,
+    find_axis,
+    moved_type,
+)
 from arrayfeed_transforms.steps.roles import Role, Roles
-from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch, decode_batch, encode_batch
 
 
-class Transpose(DenseStep):
+class Transpose(Step):
     """np.transpose: the new order of the sample's axes."""
 
     name, units, only_moves = "transpose", "same", True
     example = "transpose: [1, 2, 0]"
     shorthand = "axes"
+    is_pointwise = False
 
     axes: Annotated[tuple[StrictInt, ...], Field(min_length=1)]
 
@@ -37,23 +42,11 @@ class Transpose(DenseStep):
     def axes_in(self, shape: Shape) -> Sequence[int]:
         return [axis for place, axis in enumerate(self._order(shape), -len(shape)) if axis != place]
 
-    def lengths_after(self, lengths: list[Any], is_complex: bool) -> list[Any]:
-        return [lengths[axis] for axis in self._order((None,) * len(lengths))]
-
     def output_type(self, given: FeatureType) -> FeatureType:
         return moved_type(given, tuple(given.shape[axis] for axis in self._order(given.shape)))
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        plain = decode_batch(batch, "complex128") if batch.is_complex else batch
-        return replace(encode_batch(self._apply(plain, plain.values.dtype)), classes=batch.classes)
-
-    def compute(self, values: Operand, shape: Shape) -> Operand:
-        moved, order = self.axes_in(shape), self._order(shape)
-        return move_axes(values, moved, [order.index(axis) - len(shape) for axis in moved])
-
-    def carry_missing(self, missing: Values) -> Values:
-        moved: Values = self.compute(missing, missing.shape[1:])
-        return moved
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return move_axes(values, self._order(given.shape), range(-len(given.shape), 0))
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         return tuple(roles[axis] for axis in self._order(given.shape))
@@ -115,48 +108,30 @@ class Reshape(Step):
     def stretch(self, given: FeatureType) -> float:
         return abs(given.size) / self._stated if given.varies else 1
 
-    def _counts(self, batch: TensorBatch) -> Tensor | None:
-        """Each sample's number of values, if some might not fit."""
-        known = math.prod(n for n in batch.shape if n is not None) // (1 + batch.is_complex)
-        if not batch.varies or not known % self._stated:
+    def axes_in(self, shape: Shape) -> Sequence[int]:
+        return range(-len(shape), 0)
+
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        rows, count = length_of(values, 0), math.prod(lengths_of(values, 1))
+        rest = count // self._stated
+        if self._may_misfit(given):
+            values = reshape(values, [rows, count])[:, : rest * self._stated]
+        return reshape(values, [rows, *self._with_rest(rest)])
+
+    def _may_misfit(self, given: FeatureType) -> bool:
+        return given.varies and given.size % self._stated != 0
+
+    def refuse(self, values: Operand, constants: Constants, given: FeatureType) -> Refusal | None:
+        if not self._may_misfit(given):
             return None
-        return batch.counts() // (1 + batch.is_complex)
-
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        pair = (2,) if batch.is_complex else ()
-        shape = (*self._shape_after(batch.shape[: len(batch.shape) - len(pair)]), *pair)
-        if not batch.varies:
-            rest = (
-                tf.reduce_prod(tf.shape(batch.values, tf.int64)[1:])
-                // self._stated
-                // math.prod(pair)
-            )
-            lengths = [rest if n == FITTED else n for n in shape]
-            return replace(
-                batch, values=tf.reshape(batch.values, [batch.rows, *lengths]), shape=shape
-            )
-        values, rest = batch.values, batch.counts() // (self._stated * math.prod(pair))
-        if (counts := self._counts(batch)) is not None:  # What is refused is empty until then.
-            fits = counts % self._stated == 0
-            values = tf.boolean_mask(values, tf.repeat(fits, batch.counts()))
-            rest *= tf.cast(fits, tf.int64)
-        sizes = tf.stack([0 * rest + n for n in (*self._with_rest(rest), *pair)], axis=1)
-        return replace(batch, values=values, shape=shape, sizes=sizes)
-
-    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
-        counts = self._counts(batch)
-        return (
-            None if counts is None else Refusal(counts % self._stated != 0, counts, by_sample=True)
-        )
+        count = math.prod(lengths_of(values, 1))
+        return Refusal(count % self._stated != 0, count)
 
     def explain(self, value: str, constants: Constants) -> str:
         return (
             f"`reshape: {list(self.shape)}` takes a multiple of {self._stated:,} values, but gets "
             f"{value}. Put `pad_or_crop` before it, or leave such samples out."
         )
-
-    def carry_missing(self, missing: Values) -> Values:
-        return missing.reshape(len(missing), *self.shape)
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         """Adding or dropping axes of length 1, as for a channel, keeps the others what they are."""
@@ -168,7 +143,6 @@ class Reshape(Step):
         unknown = [n for n in given.shape if n is None or n == FITTED]
         if unknown[1:]:
             raise StepError("forgets the lengths of several axes that vary, so it has no inverse")
-        count = math.prod(length_of(values, axis) for axis in range(1, len(values.shape)))
-        rest = count // max(1, abs(given.size))
+        rest = math.prod(lengths_of(values, 1)) // max(1, abs(given.size))
         lengths = [rest if n is None or n == FITTED else n for n in given.shape]
-        return library(values).reshape(values, [length_of(values, 0), *lengths])
+        return reshape(values, [length_of(values, 0), *lengths])

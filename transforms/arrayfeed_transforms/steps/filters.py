@@ -3,17 +3,34 @@
 The taps are SciPy's. They are worked out here because reading a dataset needs no SciPy.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from arrayfeed.schema import FeatureType, Shape, Values
-from arrayfeed_transforms.lazy import Tensor, np, tf
-from arrayfeed_transforms.steps.base import Positive
-from arrayfeed_transforms.steps.dense import AxisStep, Length
-from arrayfeed_transforms.steps.operands import Operand, along, length_of, library
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed_transforms.arrays.libraries import (
+    Operand,
+    arange,
+    as_complex,
+    astype,
+    length_of,
+    namespace,
+)
+from arrayfeed_transforms.arrays.operands import (
+    along,
+    convolve,
+    lengths_of,
+    maximum,
+    pad,
+    reshape,
+    where,
+)
+from arrayfeed_transforms.lazy import np
+from arrayfeed_transforms.steps.base import Constants, Length, Positive
+from arrayfeed_transforms.steps.signal import AxisStep
 
 MAX_TAPS, MAX_FACTOR = 65_535, 1000
 _BLOCK = 32
@@ -50,44 +67,47 @@ class _Polyphase(AxisStep):
         up, down = self._ratio
         return up / down if given.shape[self.along(given.shape)] is None else 1
 
-    def compute(self, values: Tensor, shape: Shape) -> Tensor:
-        if values.dtype.is_complex:
-            parts = (self.compute(part(values), shape) for part in (tf.math.real, tf.math.imag))
-            return tf.complex(*parts)
-        return along(self.along(shape), self._filter, values)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        xp, axis = namespace(values), self.along(given.shape)
+        if not given.is_complex:
+            return along(axis, self._filter, values)
+        return as_complex(*(along(axis, self._filter, part(values)) for part in (xp.real, xp.imag)))
 
-    def _filter(self, lines: Tensor) -> Tensor:
+    def _filter(self, lines: Operand) -> Operand:
         """A NaN spoils only what its taps reach, and not all of the block that it lies in."""
-        finite = tf.math.is_finite(lines)
-        result = self._convolve(tf.where(finite, lines, tf.zeros([], tf.float64)))
-        return tf.where(self._reached(~finite), tf.constant(np.nan, tf.float64), result)
+        finite = namespace(lines).isfinite(lines)
+        return where(~self._reached(~finite), self._convolve(where(finite, lines, 0)), np.nan)
 
-    def _convolve(self, lines: Tensor) -> Tensor:
+    def _convolve(self, lines: Operand) -> Operand:
         """Blocks of values stand as channels, which makes this a few products of matrices."""
-        (up, down), taps, length = self._ratio, self._taps, length_of(lines)
-        inner, outer = (n * max(1, _BLOCK // max(up, down)) for n in (down, up))
-        half, blocks = len(taps) // 2, length // inner + 1
-        reach = half // (up * inner) + 1
-        inputs = tf.reshape(tf.range(-reach * inner, (reach + 1) * inner), [-1, inner, 1])
-        places = tf.clip_by_value(1 + half + tf.range(outer) * down - inputs * up, 0, len(taps) + 1)
-        flat = tf.reshape(lines, [tf.reduce_prod(tf.shape(lines)[:-1]), length])
-        flat = tf.reshape(tf.pad(flat, [[0, 0], [0, blocks * inner - length]]), [-1, blocks, inner])
-        result = tf.nn.conv1d(flat, tf.gather(np.pad(taps, 1), places), 1, "SAME")
-        result = tf.reshape(result, tf.concat([tf.shape(lines)[:-1], [blocks * outer]], 0))
-        return result[..., : self.length_after(tf.cast(length, tf.int64))]
+        kernel, length = _kernel(self), length_of(lines)
+        _, inner, outer = kernel.shape
+        count = length // inner + 1
+        blocks = reshape(pad(lines, -1, 0, count * inner - length), [-1, count, inner])
+        result = reshape(convolve(blocks, kernel), [*lengths_of(lines, stop=-1), count * outer])
+        return result[..., : self.length_after(length)]
 
     def _reached(self, missing: Operand) -> Operand:
-        (up, down), half, xp = self._ratio, len(self._taps) // 2, library(missing)
-        length = xp.asarray(length_of(missing), np.int64)
-        middles = (np.arange if xp is np else tf.range)(self.length_after(length)) * down
-        first = xp.maximum(-((half - middles) // up), 0)
-        stop = xp.minimum((middles + half) // up + 1, length)
-        counts = xp.cumsum(missing, axis=-1, dtype=np.int32)
-        counts = xp.concatenate([xp.zeros_like(counts[..., :1]), counts], axis=-1)
-        return xp.take(counts, stop, axis=-1) > xp.take(counts, first, axis=-1)
+        (up, down), half, xp = self._ratio, len(self._taps) // 2, namespace(missing)
+        length, last = length_of(missing), len(missing.shape) - 1
+        middles = arange(self.length_after(length), missing) * down
+        first, stop = maximum((middles - half + up - 1) // up, 0), (middles + half) // up + 1
+        # The zeros at the end are for the taps that reach beyond it.
+        marks = pad(astype(missing, "int32"), -1, 1, half // up + 1)
+        counts = xp.cumulative_sum(marks, axis=last)
+        return xp.take(counts, stop, axis=last) > xp.take(counts, first, axis=last)
 
-    def carry_missing(self, missing: Values) -> Values:
-        return np.asarray(along(self.along(missing.shape[1:]), self._reached, missing))
+
+@functools.lru_cache(maxsize=8)
+def _kernel(step: _Polyphase) -> Values:
+    """`[block, inner, outer]`: the taps that take each block of inputs to a block of outputs."""
+    (up, down), taps = step._ratio, step._taps
+    inner, outer = (n * max(1, _BLOCK // max(up, down)) for n in (down, up))
+    half = len(taps) // 2
+    reach = half // (up * inner) + 1
+    inputs = np.arange(-reach * inner, (reach + 1) * inner).reshape(-1, inner, 1)
+    places = 1 + half + np.arange(outer) * down - inputs * up
+    return np.asarray(np.pad(taps, 1).take(places, mode="clip"))
 
 
 class Filter(_Polyphase):

@@ -5,13 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
-from arrayfeed.schema import FeatureType, Shape, Values
-from arrayfeed_transforms.lazy import Tensor, np
-from arrayfeed_transforms.steps import operands
-from arrayfeed_transforms.steps.base import StepError
-from arrayfeed_transforms.steps.dense import AxisStep, DenseStep, find_axis
-from arrayfeed_transforms.steps.operands import Operand, along, fourier, length_of, library
+from arrayfeed.schema import FeatureType, Shape
+from arrayfeed_transforms.arrays.libraries import Operand, length_of, namespace
+from arrayfeed_transforms.arrays.operands import along, fourier, roll, times_power, to_complex
+from arrayfeed_transforms.steps.base import Constants, StepError, find_axis
 from arrayfeed_transforms.steps.roles import Role, Roles
+from arrayfeed_transforms.steps.signal import AxisStep, SignalStep
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 Axes: TypeAlias = Annotated[
@@ -27,10 +26,10 @@ _POWERS = {"backward": 0, "ortho": 0.5, "forward": 1}
 def _normalized(values: Operand, length: Any, norm: Norm, is_inverse: bool) -> Operand:
     if norm == "backward":
         return values
-    return operands.times_power(values, length, _POWERS[norm] * (1 if is_inverse else -1))
+    return times_power(values, length, _POWERS[norm] * (1 if is_inverse else -1))
 
 
-class Fft(DenseStep):
+class Fft(SignalStep):
     """np.fft.fftn. `shift` is the centred transform."""
 
     name = "fft"
@@ -51,28 +50,24 @@ class Fft(DenseStep):
             raise StepError(f"names an axis twice in {list(self.axes or ())}")
         return axes
 
-    def gives_complex(self, takes_complex: bool) -> bool:
+    def gives_complex(self, given: FeatureType) -> bool:
         return True
 
-    def compute(self, values: Tensor, shape: Shape) -> Tensor:
-        return self._transform(values, shape, self.is_inverse)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return self._transform(values, given.shape, self.is_inverse)
 
     def _transform(self, values: Operand, shape: Shape, is_inverse: bool) -> Operand:
         def one_axis(lines: Operand) -> Operand:
             length = length_of(lines)
-            lines = operands.roll(lines, -(length // 2)) if self.shift else lines
+            lines = roll(lines, -(length // 2)) if self.shift else lines
             lines = fourier("ifft" if is_inverse else "fft", lines)
             lines = _normalized(lines, length, self.norm, is_inverse)
-            return operands.roll(lines, length // 2) if self.shift else lines
+            return roll(lines, length // 2) if self.shift else lines
 
-        values = operands.to_complex(values)
+        values = to_complex(values)
         for axis in self.axes_in(shape):
             values = along(axis, one_axis, values)
         return values
-
-    def carry_missing(self, missing: Values) -> Values:
-        axes = tuple(self.axes_in(missing.shape[1:]))
-        return np.broadcast_to(missing.any(axes, keepdims=True), missing.shape)
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         changed = list(roles)
@@ -81,12 +76,9 @@ class Fft(DenseStep):
             changed[axis] = Role(kind, is_window=roles[axis].is_window)
         return tuple(changed)
 
-    def obstacle(self, given: FeatureType) -> None:
-        return None
-
-    def undo(self, values: Operand, given: FeatureType) -> Operand:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         values = self._transform(values, given.shape, not self.is_inverse)
-        return values if given.is_complex else library(values).real(values)
+        return values if given.is_complex else namespace(values).real(values)
 
 
 class Ifft(Fft):
@@ -113,40 +105,32 @@ class Rfft(AxisStep):
             raise StepError(f"needs real numbers, but gets {given.dtype}. `fft` takes those")
         return super().output_type(given)
 
-    def length_after(self, length: Any) -> Any:
+    def length_after(self, length: int) -> int:
         return length // 2 + 1
 
     def stretch(self, given: FeatureType) -> float:
         return 0.5 if given.shape[self.along(given.shape)] is None else 1
 
-    def gives_complex(self, takes_complex: bool) -> bool:
+    def gives_complex(self, given: FeatureType) -> bool:
         return True
 
-    def compute(self, values: Tensor, shape: Shape) -> Tensor:
-        def transform(lines: Tensor) -> Tensor:
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        def transform(lines: Operand) -> Operand:
             return _normalized(fourier("rfft", lines), length_of(lines), self.norm, False)
 
-        return along(self.along(shape), transform, values)
-
-    def carry_missing(self, missing: Values) -> Values:
-        shape = missing.shape[1:]
-        spread = missing.any(self.along(shape), keepdims=True)
-        return np.broadcast_to(spread, (len(missing), *self.lengths_after(list(shape), False)))
+        return along(self.along(given.shape), transform, values)
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         axis, changed = self.along(given.shape), list(roles)
         changed[axis] = Role("frequencies", given.shape[axis], roles[axis].is_window)
         return tuple(changed)
 
-    def obstacle(self, given: FeatureType) -> str | None:
-        if given.shape[self.along(given.shape)] is not None:
-            return None
-        return (
-            "gives as many frequencies for an odd length as for the even one before it, so it has "
-            "no inverse where the length varies. Put `pad_or_crop` before it, or use `fft`"
-        )
-
-    def undo(self, values: Operand, given: FeatureType) -> Operand:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         length = given.shape[axis := self.along(given.shape)]
+        if length is None:
+            raise StepError(
+                "gives as many frequencies for an odd length as for the even one before it, so it "
+                "has no inverse where the length varies. Put `pad_or_crop` before it, or use `fft`"
+            )
         signal = along(axis, lambda lines: fourier("irfft", lines, length), values)
         return _normalized(signal, length, self.norm, True)

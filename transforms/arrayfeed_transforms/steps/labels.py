@@ -1,28 +1,42 @@
 """threshold, vocabulary, one_hot and argmax."""
 
+import math
 import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, StrictBool, StrictInt, StrictStr, field_validator
 
-from arrayfeed.schema import FeatureType, Values
-from arrayfeed_transforms.lazy import Tensor, np, tf
+from arrayfeed.schema import FITTED, FeatureType, Shape, Values
+from arrayfeed_transforms.arrays.libraries import (
+    Fault,
+    Operand,
+    arange,
+    astype,
+    checked,
+    constant,
+    dtype_of,
+    is_float,
+    length_of,
+    library,
+    namespace,
+    to_numpy,
+)
+from arrayfeed_transforms.arrays.operands import maximum, minimum, places_in, reshape, take
+from arrayfeed_transforms.lazy import np
 from arrayfeed_transforms.steps.base import (
-    Analyze,
     Constants,
+    FittedStep,
     Number,
     Refusal,
     Step,
     StepError,
+    Training,
     require_numbers,
 )
-from arrayfeed_transforms.steps.operands import Operand, checked, library, widened
 from arrayfeed_transforms.summaries import MAX_LABELS, Extremes, Labels
-from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
 
 MAX_ONE_HOT = 65_536
 _LABELS_SHOWN = 8
@@ -30,7 +44,14 @@ _FLOAT_CODES = {"float16": "<e", "float32": "<f", "float64": "<d"}
 _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4028234e38, "float64": sys.float_info.max}
 
 
-class Threshold(Step):
+class Classifier(Step):
+    """Gives ids from 0, of classes whose number it knows."""
+
+    def classes(self, constants: Constants) -> Any:
+        raise NotImplementedError
+
+
+class Threshold(Classifier):
     """x > k, as the id 0 or 1."""
 
     name, units = "threshold", "none"
@@ -43,26 +64,27 @@ class Threshold(Step):
         require_numbers(given)
         return FeatureType("int64", given.shape)
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         """As in NumPy and in `where`, 0.1 means the float32 that is nearest, for such values."""
-        level, dtype = self.level, batch.values.dtype
-        if dtype.is_floating and abs(level) <= _FLOAT_MAX[dtype.name]:
-            level = float(dtype.as_numpy_dtype(level))
-        ids = tf.cast(batch.real() > tf.constant(level, tf.float64), tf.int64)
-        return replace(batch.with_values(ids), classes=tf.constant(2, tf.int64))
+        dtype, level = dtype_of(values), self.level
+        if not is_float(values):
+            level = math.floor(level)
+            values = astype(values, "float32" if np.can_cast(dtype, "float32") else "float64")
+        if abs(level) > _FLOAT_MAX[dtype_of(values)]:
+            values = astype(values, "float64")
+        return astype(values > constant(float(level), values), "int64")
 
-    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
-        is_float = batch.values.dtype.is_floating
-        return Refusal(tf.math.is_nan(batch.values), batch.values) if is_float else None
+    def classes(self, constants: Constants) -> int:
+        return 2
+
+    def refuse(self, values: Operand, constants: Constants, given: FeatureType) -> Refusal | None:
+        return Refusal(namespace(values).isnan(values), values) if is_float(values) else None
 
     def explain(self, value: str, constants: Constants) -> str:
         return "`threshold` got NaN, which is on neither side. Put `fill_missing` before it."
 
-    def carry_missing(self, missing: Values) -> Values:
-        return np.zeros_like(missing)
 
-
-class Vocabulary(Step):
+class Vocabulary(FittedStep, Classifier):
     """Labels to 0-based ids: in the given order, or the training labels in sorted order."""
 
     name, units = "vocabulary", "none"
@@ -98,11 +120,13 @@ class Vocabulary(Step):
     def needs_fit(self, earlier: Sequence[Step]) -> bool:
         return self.values is None
 
-    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
-        dtype = batch.values.dtype
+    def fit(self, training: Training, given: FeatureType) -> Constants:
         if self.values is None:
-            return {"values": tf.convert_to_tensor(analyze(Labels, batch.values), dtype)}
-        return {"values": tf.constant(np.array(self.values, dtype.as_numpy_dtype), dtype)}
+            return {"values": training.summary(Labels, lambda values: reshape(values, [-1, 1, 1]))}
+        return {"values": np.array(self.values, given.numpy_dtype.replace("bool", "uint8"))}
+
+    def classes(self, constants: Constants) -> Any:
+        return length_of(constants["values"])
 
     def review(self, constants: Constants) -> Iterator[str]:
         if len(constants["values"]) > MAX_LABELS:
@@ -112,18 +136,15 @@ class Vocabulary(Step):
             )
         yield from ()
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        # tf.unique numbers values as they first appear. Unlike a lookup table it has no state
-        # and no file, so the graph can be copied into any model.
-        known, labels = _comparable(constants["values"]), _comparable(batch.values)
-        _, numbers = tf.unique(tf.concat([known, tf.reshape(labels, [-1])], axis=0), tf.int64)
-        size = tf.size(constants["values"], tf.int64)
-        ids = tf.reshape(numbers[size:], tf.shape(labels))
-        ids = tf.where(ids < size, ids, tf.constant(-1, tf.int64))
-        return replace(batch.with_values(ids), classes=size)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        labels = constants["values"]
+        if not given.is_text:
+            dtype = _compared_as(labels, given)
+            labels, values = astype(labels, dtype), astype(values, dtype)
+        return places_in(labels, values)
 
-    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal:
-        return Refusal(result.values < 0, batch.values)
+    def refuse(self, values: Operand, constants: Constants, given: FeatureType) -> Refusal | None:
+        return Refusal(self.forward(values, constants, given) < 0, values)
 
     def explain(self, value: str, constants: Constants) -> str:
         labels = constants["values"]
@@ -141,19 +162,17 @@ class Vocabulary(Step):
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         labels: Values = constants["values"]
         labels = labels.astype(bool) if given.dtype == "bool" else labels
-        numbers, xp = widened(values), library(values)
-        ids = checked(
-            numbers,
-            ~((numbers == xp.floor(numbers)) & (numbers >= 0) & (numbers < len(labels))),
-            lambda found: (
-                f"has the ids 0 to {len(labels) - 1}, but got {found}. "
-                "Take the argmax of scores first"
-            ),
+        numbers = _as_numbers(values)
+        fault = _faulted(
+            f"has the ids 0 to {len(labels) - 1}, but got {{}}. Take the argmax of scores first"
         )
-        return xp.take(labels, xp.asarray(ids, np.int64), axis=0)
+        ids = astype(checked(numbers, ~_is_id(numbers, len(labels)), numbers, fault), "int64")
+        if given.is_text and library(ids) in ("torch", "jax"):  # They have no text.
+            ids = to_numpy(ids)
+        return take(constant(labels, ids, dtype_of(labels)), ids)
 
 
-class OneHot(Step):
+class OneHot(FittedStep):
     """Ids to vectors on a new last axis: of N, of the vocabulary's length, or as training needs."""
 
     name, units = "one_hot", "none"
@@ -170,19 +189,14 @@ class OneHot(Step):
 
     def needs_fit(self, earlier: Sequence[Step]) -> bool:
         changes = [step for step in earlier if not step.only_moves]
-        has_classes = changes and isinstance(changes[-1], Vocabulary | Threshold)
-        return self.size is None and not has_classes
+        return self.size is None and not (changes and isinstance(changes[-1], Classifier))
 
-    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
-        if self.size is not None:
-            return {"size": tf.constant(self.size, tf.int64)}
-        if batch.classes is not None:
-            return {"size": batch.classes}
-        extremes = analyze(Extremes, tf.reshape(batch.real(), [-1, 1, 1]))
-        known = tf.get_static_value(extremes)
-        if known is None:  # Not fitted yet. Once it is, the size must be part of the shape.
-            return {"size": tf.cast(extremes[1, 0], tf.int64) + 1}
-        return {"size": tf.constant(int(np.clip(known[1, 0], 0, 2**53)) + 1, tf.int64)}
+    def fit(self, training: Training, given: FeatureType) -> Constants:
+        size = self.size or training.classes
+        if size is None:
+            largest = training.summary(Extremes, _as_one_group)[1, 0]
+            size = astype(minimum(maximum(largest, 0), 2**53), "int64") + 1
+        return {"size": np.int64(size) if library(size) == "numpy" else size}
 
     def review(self, constants: Constants) -> Iterator[str]:
         if constants["size"] > MAX_ONE_HOT:
@@ -192,19 +206,14 @@ class OneHot(Step):
             )
         yield from ()
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        size = tf.get_static_value(constants["size"])
-        if size is None:
-            size = tf.cast(constants["size"], tf.int32)
-        else:  # `review` refuses a size past the limit; until then it must not exhaust memory.
-            size = tf.constant(int(size) if 0 < size <= MAX_ONE_HOT else 1)
-        numbers = batch.real()
-        ids = tf.where(_is_id(numbers, size), numbers, tf.constant(-1, tf.float64))
-        return batch.with_last_axis(tf.one_hot(tf.cast(ids, tf.int64), size), size)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        numbers, size = _as_numbers(values), constants["size"]
+        if library(size) == "numpy":  # `review` refuses too many; till then they must fit memory.
+            size = int(size) if 0 < size <= MAX_ONE_HOT else 1
+        return astype(numbers[..., None] == constant(arange(size, numbers), numbers), "float32")
 
-    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal:
-        size = tf.shape(result.vectors())[-1]
-        return Refusal(~_is_id(batch.real(), size), batch.values)
+    def refuse(self, values: Operand, constants: Constants, given: FeatureType) -> Refusal | None:
+        return Refusal(~_is_id(_as_numbers(values), constants["size"]), values)
 
     def explain(self, value: str, constants: Constants) -> str:
         return (
@@ -213,12 +222,10 @@ class OneHot(Step):
             "number of classes as `one_hot: N`."
         )
 
-    def carry_missing(self, missing: Values) -> Values:
-        return np.zeros((*missing.shape, 1), bool)
-
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        xp, problem = library(values), "cannot find the largest of scores that hold NaN"
-        return xp.argmax(checked(values, xp.isnan(values), lambda _: problem), axis=-1)
+        xp = namespace(values)
+        fault = _faulted("cannot find the largest of scores that hold NaN")
+        return xp.argmax(checked(values, xp.isnan(values), values, fault), axis=-1)
 
 
 class Argmax(Step):
@@ -233,23 +240,18 @@ class Argmax(Step):
             raise StepError(f"needs a last axis of one fixed length, but gets {given}")
         return FeatureType("int64", given.shape[:-1])
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        vectors = batch.vectors()
-        if vectors.dtype != tf.int64:  # float64 would round large ids.
-            vectors = tf.cast(vectors, tf.float64)
-        return batch.without_last_axis(tf.argmax(vectors, axis=-1, output_type=tf.int64))
+    def axes_in(self, shape: Shape) -> Sequence[int]:
+        return [-1]
 
-    def refuse(self, batch: TensorBatch, result: TensorBatch) -> Refusal | None:
-        if not batch.values.dtype.is_floating:
-            return None
-        mask = tf.reduce_any(tf.math.is_nan(batch.vectors()), axis=-1)
-        return Refusal(mask, tf.fill(tf.shape(mask), float("nan")))
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        numbers = astype(values, "float64") if given.dtype == "uint64" else _as_numbers(values)
+        return namespace(values).argmax(numbers, axis=-1)
+
+    def refuse(self, values: Operand, constants: Constants, given: FeatureType) -> Refusal | None:
+        return Refusal(namespace(values).isnan(values), values) if is_float(values) else None
 
     def explain(self, value: str, constants: Constants) -> str:
         return "`argmax` got NaN, so no value is the largest. Put `fill_missing` before it."
-
-    def carry_missing(self, missing: Values) -> Values:
-        return np.zeros(missing.shape[:-1], bool)
 
 
 def show_label(label: object) -> str:
@@ -266,12 +268,33 @@ def _can_hold(dtype: str, label: str | float) -> bool:
     return label == int(label) and low <= label < low + (1 << bits)
 
 
-def _comparable(labels: Tensor) -> Tensor:
-    if labels.dtype == tf.string:
-        return labels
-    return tf.cast(labels, tf.int64 if labels.dtype.is_integer else tf.float64)
+def _compared_as(labels: Operand, given: FeatureType) -> str:
+    """Libraries differ in the last digits of what earlier steps compute, so those are left out."""
+    if "float" not in given.dtype:
+        return "int64"
+    if given.dtype == "float64" or library(labels) != "numpy":
+        return "float64"
+    return "float32" if len(np.unique(labels.astype("float32"))) == len(labels) else "float64"
 
 
-def _is_id(numbers: Tensor, size: Tensor) -> Tensor:
-    whole = tf.equal(numbers, tf.floor(numbers))
-    return whole & (numbers >= 0) & (numbers < tf.cast(size, tf.float64))
+def _as_numbers(values: Operand) -> Operand:
+    """In a type that holds every id, and that every library can compare."""
+    if not is_float(values):
+        return astype(values, "int64")
+    return astype(values, "float32") if dtype_of(values) == "float16" else values
+
+
+def _as_one_group(values: Operand) -> Operand:
+    return reshape(astype(values, "float64"), [-1, 1, 1])
+
+
+def _is_id(numbers: Operand, size: Any) -> Operand:
+    inside = (numbers >= 0) & (numbers < constant(size, numbers))
+    return inside & (numbers == namespace(numbers).floor(numbers)) if is_float(numbers) else inside
+
+
+def _faulted(problem: str) -> Fault:
+    """`problem` may have {} for the value."""
+    return lambda _, value: StepError(
+        problem.format("another value" if value is None else f"{value:g}")
+    )

@@ -6,11 +6,10 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from arrayfeed.schema import FeatureType
-from arrayfeed_transforms.lazy import tf
+from arrayfeed_transforms.arrays.libraries import Operand, constant, namespace
+from arrayfeed_transforms.arrays.operands import expm1, log1p, maximum, where
 from arrayfeed_transforms.steps.arithmetic import NonZero
 from arrayfeed_transforms.steps.base import Constants, Positive, Step
-from arrayfeed_transforms.steps.operands import Operand, library, widened
-from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
 class _Logarithm(Step):
@@ -22,14 +21,12 @@ class _Logarithm(Step):
     def multiple(self) -> float:
         raise NotImplementedError
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        values = batch.real()
-        if self.floor is not None:
-            values = tf.maximum(values, tf.constant(self.floor, tf.float64))
-        return batch.with_values(tf.math.log(values) * self.multiple)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        values = values if self.floor is None else maximum(values, self.floor)
+        return namespace(values).log(values) * self.multiple
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        return library(values).exp(values / self.multiple)
+        return namespace(values).exp(values / self.multiple)
 
 
 class Log(_Logarithm):
@@ -71,11 +68,11 @@ class Log1p(Step):
     name = "log1p"
     example = "log1p"
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        return batch.with_values(tf.math.log1p(batch.real()))
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return log1p(values)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        return library(values).expm1(values)
+        return expm1(values)
 
 
 class SignedLog1p(Step):
@@ -84,11 +81,15 @@ class SignedLog1p(Step):
     name = "signed_log1p"
     example = "signed_log1p"
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        values = batch.real()
-        return batch.with_values(tf.sign(values) * tf.math.log1p(tf.abs(values)))
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        signs = _signs(values)
+        return signs * log1p(signs * values)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        # With `sign` and `abs`, the gradient at 0 would be 0.
-        signs = 1 - 2 * widened(values < 0)
-        return signs * library(values).expm1(signs * values)
+        signs = _signs(values)
+        return signs * expm1(signs * values)
+
+
+def _signs(values: Operand) -> Operand:
+    """With `sign` and `abs`, the gradient at 0 would be 0."""
+    return where(values < 0, constant(-1, values), 1)

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from arrayfeed.schema import FeatureType, Shape, Values
-from arrayfeed_transforms.lazy import Tensor, np, tf
-from arrayfeed_transforms.steps.base import Number, Positive, StepError
-from arrayfeed_transforms.steps.dense import AxisStep, Length
-from arrayfeed_transforms.steps.operands import along
+from arrayfeed.schema import FeatureType, Values
+from arrayfeed_transforms.arrays.libraries import Operand, constant, namespace
+from arrayfeed_transforms.arrays.operands import along, lengths_of, reshape
+from arrayfeed_transforms.lazy import np
+from arrayfeed_transforms.steps.base import Constants, Length, Number, Positive, StepError
 from arrayfeed_transforms.steps.roles import Role, Roles
+from arrayfeed_transforms.steps.signal import AxisStep
 
 MAX_WEIGHTS = 2**24
 _BLOCK_BINS, _MAX_BLOCKS = 8, 32
@@ -73,7 +74,7 @@ class Mel(AxisStep):
     def shortest(self) -> int:
         return 2
 
-    def length_after(self, length: Any) -> Any:
+    def length_after(self, length: int) -> int:
         return self.bins
 
     def _weights(self, count: Any) -> Values:
@@ -91,15 +92,9 @@ class Mel(AxisStep):
                 "0. Use fewer bins, a higher `low`, or longer frames"
             )
 
-    def compute(self, values: Tensor, shape: Shape) -> Tensor:
-        weights = self._weights(shape[axis := self.along(shape)])
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        weights = self._weights(given.shape[axis := self.along(given.shape)])
         return along(axis, lambda lines: _banded_product(lines, weights), values)
-
-    def can_join_loop(self, given: FeatureType) -> bool:
-        return True
-
-    def carry_missing(self, missing: Values) -> Values:
-        return np.asarray(missing.any(self.along(missing.shape[1:]), keepdims=True))
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         changed = list(roles)
@@ -107,12 +102,12 @@ class Mel(AxisStep):
         return tuple(changed)
 
 
-def _banded_product(lines: Tensor, weights: Values) -> Tensor:
+def _banded_product(lines: Operand, weights: Values) -> Operand:
     """`lines @ weights`. A few bins cover few frequencies, which spares most of the products."""
     count, bins = weights.shape
-    rows, products = tf.reshape(lines, [-1, count]), []
+    rows, products = reshape(lines, [-1, count]), []
     for block in np.array_split(weights, min(_MAX_BLOCKS, -(-bins // _BLOCK_BINS)), axis=1):
         used = np.asarray(block.any(axis=1))
         band = slice(int(used.argmax()), count - int(used[::-1].argmax()))
-        products.append(tf.matmul(rows[:, band], block[band]))
-    return tf.reshape(tf.concat(products, 1), tf.concat([tf.shape(lines)[:-1], [bins]], 0))
+        products.append(rows[:, band] @ constant(block[band], lines))
+    return reshape(namespace(lines).concat(products, axis=1), [*lengths_of(lines, stop=-1), bins])

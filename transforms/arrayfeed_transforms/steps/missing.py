@@ -3,21 +3,23 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from arrayfeed.schema import FeatureType, Values
-from arrayfeed_transforms.lazy import np, tf
+from arrayfeed.schema import FeatureType
+from arrayfeed_transforms.arrays.libraries import Operand, astype, namespace
+from arrayfeed_transforms.arrays.operands import reshape, where
+from arrayfeed_transforms.lazy import np
 from arrayfeed_transforms.steps.base import (
-    Analyze,
     Constants,
+    FittedStep,
     Number,
     Step,
     StepError,
+    Training,
     require_numbers,
 )
 from arrayfeed_transforms.summaries import Moments
-from arrayfeed_transforms.tensor_batch import TensorBatch
 
 
-class FillMissing(Step):
+class FillMissing(FittedStep):
     """Replace NaN and infinities with a number, or with the mean of the finite training values."""
 
     name, units = "fill_missing", "same"
@@ -26,6 +28,10 @@ class FillMissing(Step):
     takes_complex = True
 
     value: Number | Literal["mean"]
+
+    @property
+    def keeps_constants(self) -> bool:
+        return self.value == "mean"
 
     @property
     def skips_padding(self) -> bool:
@@ -38,27 +44,14 @@ class FillMissing(Step):
     def needs_fit(self, earlier: Sequence[Step]) -> bool:
         return self.value == "mean"
 
-    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
-        if self.value != "mean":
-            return {}
-        moments = analyze(Moments, tf.reshape(batch.real(), [-1, 1, 1]))
-        return {"mean": moments[1, 0], "count": tf.cast(moments[0, 0], tf.int64)}
+    def fit(self, training: Training, given: FeatureType) -> Constants:
+        moments = training.summary(Moments, lambda values: reshape(values, [-1, 1, 1]))
+        return {"mean": moments[1, 0], "count": astype(moments[0, 0], "int64")}
 
     def review(self, constants: Constants) -> Iterator[str]:
-        if constants and not (constants["count"] and np.isfinite(constants["mean"])):
+        if not (constants["count"] and np.isfinite(constants["mean"])):
             raise StepError("found no finite mean in the split `train`. Fill with a number")
         yield from ()
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        if batch.is_complex:
-            values = tf.cast(batch.vectors(), tf.float64)
-            finite = tf.reduce_all(tf.math.is_finite(values), axis=-1, keepdims=True)
-            fill = tf.constant([self.value, 0], tf.float64)
-        else:
-            values = batch.real()
-            finite = tf.math.is_finite(values)
-            fill = constants["mean"] if constants else tf.constant(self.value, tf.float64)
-        return batch.with_values(tf.where(finite, values, fill))
-
-    def carry_missing(self, missing: Values) -> Values:
-        return np.zeros_like(missing)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        return where(namespace(values).isfinite(values), values, constants.get("mean", self.value))

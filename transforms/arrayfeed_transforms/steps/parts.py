@@ -1,13 +1,19 @@
 """complex: from complex numbers to real ones."""
 
-from dataclasses import replace
-from typing import Literal
+import math
+from typing import Literal, Self
 
-from arrayfeed.schema import FeatureType, Values
-from arrayfeed_transforms.lazy import np, tf
+from pydantic import PrivateAttr
+
+from arrayfeed.schema import FeatureType
+from arrayfeed_transforms.arrays.libraries import Operand, as_complex, namespace
+from arrayfeed_transforms.arrays.operands import where
 from arrayfeed_transforms.steps.base import Constants, Step, StepError
-from arrayfeed_transforms.steps.operands import Operand, as_complex, library
-from arrayfeed_transforms.tensor_batch import TensorBatch, decode_batch
+from arrayfeed_transforms.steps.roles import Roles
+
+_BRANCH_CUT = -math.pi + 1e-5
+"""A real signal's spectrum has real values, whose phase would be pi or -pi as each library's
+rounding falls. So a spectrum's phases start a little above -pi."""
 
 
 class Complex(Step):
@@ -18,6 +24,12 @@ class Complex(Step):
     shorthand = "form"
 
     form: Literal["real_imag", "mag_phase", "magnitude", "power"]
+    _of_spectrum: bool = PrivateAttr(default=False)
+
+    def placed(self, roles: Roles) -> Self:
+        step = self.model_copy()
+        step._of_spectrum = any(role.kind == "frequencies" for role in roles)
+        return step
 
     @property
     def gives_pair(self) -> bool:
@@ -28,29 +40,24 @@ class Complex(Step):
             raise StepError(f"needs complex numbers, but gets {given.dtype}. Remove the step")
         return FeatureType("float32", (*given.shape, 2) if self.gives_pair else given.shape)
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        pairs = replace(batch.with_values(batch.real()), is_complex=False)
-        if self.form == "real_imag":
-            return pairs
-        plain = decode_batch(batch, "complex128")
-        real, imaginary = tf.math.real(plain.values), tf.math.imag(plain.values)
-        if self.form == "power":
-            return plain.with_values(tf.square(real) + tf.square(imaginary))
-        magnitude = tf.abs(plain.values)  # Unlike the squares, cannot overflow.
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        xp = namespace(values)
         if self.form == "magnitude":
-            return plain.with_values(magnitude)
-        return pairs.with_values(tf.stack([magnitude, tf.atan2(imaginary, real)], axis=-1))
-
-    def can_join_loop(self, given: FeatureType) -> bool:
-        return True
-
-    def carry_missing(self, missing: Values) -> Values:
-        return np.stack([missing, missing], axis=-1) if self.gives_pair else missing
+            return xp.abs(values)  # Unlike the squares, it cannot overflow.
+        real, imaginary = xp.real(values), xp.imag(values)
+        if self.form == "power":
+            return real * real + imaginary * imaginary
+        if self.form == "real_imag":
+            return xp.stack([real, imaginary], axis=-1)
+        phase = xp.atan2(imaginary, real)
+        if self._of_spectrum:
+            phase = where(phase < _BRANCH_CUT, phase + 2 * math.pi, phase)
+        return xp.stack([xp.abs(values), phase], axis=-1)
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         if self.form == "real_imag":
             return as_complex(values[..., 0], values[..., 1])
         if self.form == "mag_phase":
-            magnitude, phase, xp = values[..., 0], values[..., 1], library(values)
+            magnitude, phase, xp = values[..., 0], values[..., 1], namespace(values)
             return as_complex(magnitude * xp.cos(phase), magnitude * xp.sin(phase))
         raise StepError("discards the phase, so it has no inverse")

@@ -1,15 +1,14 @@
-"""`per`: which values of a feature share their constants."""
+"""`per`: which values of a feature share their constants. Those that do are a *group*."""
 
 import math
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from arrayfeed.schema import FeatureType, Values, format_shape
-from arrayfeed_transforms.lazy import Tensor, tf
-from arrayfeed_transforms.steps.base import StepError
-from arrayfeed_transforms.steps.operands import Operand, as_constant, is_array
-from arrayfeed_transforms.tensor_batch import TensorBatch
+from arrayfeed.schema import FeatureType, Shape, format_shape
+from arrayfeed_transforms.arrays.libraries import Operand, length_of
+from arrayfeed_transforms.arrays.operands import lengths_of, move_axes, reshape
+from arrayfeed_transforms.steps.base import StepError, find_axis
 
 MAX_GROUPS = 2**20
 """Constants of one kind in one step. A 512×512×4 sample fits under `per: element`."""
@@ -42,12 +41,10 @@ PerOption: TypeAlias = Annotated[
 ]
 
 
-def constant_shape(per: Per, given: FeatureType) -> tuple[int, ...]:
+def constant_shape(per: Per, given: FeatureType, limit: int = MAX_GROUPS) -> tuple[int, ...]:
     """The shape of each fitted constant. Raises StepError if the samples cannot be so grouped."""
     shape, shown = given.shape, format_shape(given.shape)
-    if per == "sample" and not shape:
-        raise StepError("with `per: sample` would make every scalar 0. Use `per: global`")
-    if per in ("global", "sample"):
+    if per == "global":
         return ()
     if isinstance(per, int):
         if not -len(shape) <= per < len(shape):
@@ -59,76 +56,47 @@ def constant_shape(per: Per, given: FeatureType) -> tuple[int, ...]:
             f"needs the same places in every sample, but their shape varies: {shown}. "
             "Put `pad_or_crop` before it, or choose another `per`"
         )
-    if abs(math.prod(lengths)) > MAX_GROUPS:
+    if abs(math.prod(lengths)) > limit:
         raise StepError(
             f"would fit {abs(math.prod(lengths)):,} constants of each kind, and the limit is "
-            f"{MAX_GROUPS:,}. Use `per: global` or `per: {{axis: N}}`"
+            f"{limit:,}. Use `per: global` or `per: {{axis: N}}`"
         )
     return lengths
 
 
-def grouped(batch: TensorBatch, per: Per) -> Tensor:
-    """The values in float64 as `[outer, groups, inner]`. Not for `per: sample`."""
-    values = batch.real()
-    if per == "global":
-        return tf.reshape(values, [-1, 1, 1])
-    if not batch.varies:
-        shape = tf.shape(values, tf.int64)
-        start = per % len(batch.shape) + 1 if isinstance(per, int) else 1
-        stop = start + 1 if isinstance(per, int) else len(batch.shape) + 1
-        parts = shape[:start], shape[start:stop], shape[stop:]
-        return tf.reshape(values, [tf.reduce_prod(part) for part in parts])
-    assert isinstance(per, int)
-    if _is_last(batch, per):
-        return batch.with_values(values).vectors()[:, :, None]
-    groups = tf.cast(_places_along(batch, per), tf.int32)
-    return tf.stack(tf.dynamic_partition(values, groups, batch.shape[per]))[None]
-
-
-def shaped(flat: Operand, batch: TensorBatch, per: Per) -> Operand:
-    """One number for each group, in the shape that `constant_shape` gives."""
+def group_axes(per: Per, shape: Shape) -> range:
+    """The axes along which the groups lie, counted from the end."""
     if isinstance(per, int):
-        return flat
-    shape = batch.shape if per == "element" else ()
-    return flat.reshape(shape) if is_array(flat) else tf.reshape(flat, tf.constant(shape, tf.int64))
+        return range(axis := find_axis(per, shape), axis + 1)
+    return range(-len(shape) if per == "element" else 0, 0)
 
 
-def spread(constant: Operand, batch: TensorBatch, per: Per) -> Tensor:
-    """A constant of each group, so that it broadcasts against the values."""
-    constant = as_constant(constant)
-    if per in ("global", "element"):
-        return constant
-    if batch.varies and isinstance(per, int) and _is_last(batch, per):
-        return tf.tile(constant, tf.shape(batch.vectors(), tf.int64)[:1])
-    if batch.varies:
-        places = _places_along(batch, per) if isinstance(per, int) else batch.owners()
-        return tf.gather(constant, places)
-    after = len(batch.shape) - (per % len(batch.shape) + 1 if isinstance(per, int) else 0)
-    return tf.reshape(constant, [-1] + [1] * after)
+def grouped(values: Operand, per: Per, shape: Shape) -> Operand:
+    """A batch as `[outer, groups, inner]`."""
+    if not (axes := group_axes(per, shape)):
+        return reshape(values, [-1, 1, 1])
+    lengths = lengths_of(values, axes.start)
+    groups, inner = math.prod(lengths[: len(axes)]), math.prod(lengths[len(axes) :])
+    return reshape(values, [math.prod(lengths_of(values, stop=axes.start)), groups, inner])
 
 
-def spread_array(constant: Values, values: Values, per: Per) -> Values:
-    """`spread`, for a constant that is an array."""
-    if not isinstance(per, int):
-        return constant
-    rank = len(values.shape) - 1
-    return constant.reshape([-1] + [1] * (rank - 1 - per % rank))
+def grouped_by_sample(values: Operand, per: Per, shape: Shape) -> Operand:
+    """A batch as `[sample, group, value]`, where the groups lie along one axis at most."""
+    axes = group_axes(per, shape)
+    values = move_axes(values, axes, [-len(shape)] * len(axes))
+    rows, *lengths = lengths_of(values)
+    return reshape(values, [rows, *(lengths[: len(axes)] or [1]), math.prod(lengths[len(axes) :])])
 
 
-def reduce_samples(values: Tensor, batch: TensorBatch, how: Literal["sum", "min", "max"]) -> Tensor:
-    """One number for each sample, from values that are laid out like the batch's."""
-    if batch.varies:
-        reduce = getattr(tf.math, f"unsorted_segment_{how}")
-        return reduce(values, batch.owners(), batch.rows)
-    return getattr(tf, f"reduce_{how}")(values, axis=list(range(1, 1 + len(batch.shape))))
+def shaped(flat: Operand, per: Per, shape: Shape) -> Operand:
+    """One number for each group, in the shape that `constant_shape` gives."""
+    return reshape(flat, [shape[axis] for axis in group_axes(per, shape)])
 
 
-def _is_last(batch: TensorBatch, axis: int) -> bool:
-    return axis in (-1, len(batch.shape) - 1)
-
-
-def _places_along(batch: TensorBatch, axis: int) -> Tensor:
-    """For each value of a varying shape, its place along a fixed axis."""
-    owners = batch.owners()
-    strides = tf.math.cumprod(batch.sizes, axis=1, exclusive=True, reverse=True)[:, axis]
-    return batch.places(owners) // tf.gather(strides, owners) % batch.shape[axis]
+def spread(constant: Operand, per: Per, shape: Shape, *, by_sample: bool) -> Operand:
+    """So that it broadcasts against a batch. One `by_sample` is `[sample, group]`."""
+    axes = group_axes(per, shape)
+    if by_sample:
+        lengths = (length_of(constant) if axis in axes else 1 for axis in range(-len(shape), 0))
+        return reshape(constant, [length_of(constant, 0), *lengths])
+    return reshape(constant, [-1] + [1] * -axes.stop) if isinstance(per, int) else constant

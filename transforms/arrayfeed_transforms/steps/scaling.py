@@ -1,82 +1,134 @@
-"""standardize and minmax: subtract a fitted center, and divide by a fitted spread."""
+"""standardize, minmax and robust_scale: subtract a center, and divide by a spread."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import StrictStr
+from pydantic import Field, StrictStr, model_validator
 
-from arrayfeed.schema import FeatureType, format_shape
-from arrayfeed_transforms.lazy import Tensor, np, tf
+from arrayfeed.schema import FITTED, FeatureType, Shape, format_shape
+from arrayfeed_transforms import quartiles
+from arrayfeed_transforms.arrays.libraries import (
+    Operand,
+    arange,
+    astype,
+    constant,
+    dtype_of,
+    library,
+    namespace,
+)
+from arrayfeed_transforms.arrays.operands import lengths_of, maximum, pad, reshape, take, where
+from arrayfeed_transforms.lazy import np
 from arrayfeed_transforms.steps import per as groups
-from arrayfeed_transforms.steps.base import Analyze, Constants, Step, StepError
-from arrayfeed_transforms.steps.operands import Operand, is_array
+from arrayfeed_transforms.steps.base import (
+    Constants,
+    FittedStep,
+    Number,
+    Positive,
+    Step,
+    StepError,
+    Training,
+)
 from arrayfeed_transforms.steps.per import Per, PerOption
-from arrayfeed_transforms.summaries import Extremes, Moments
-from arrayfeed_transforms.tensor_batch import FITTED, TensorBatch
+from arrayfeed_transforms.summaries import Extremes, Moments, Summarizer
 
 _ROUNDING = 2.0**-50
 """A spread below this share of the center is rounding, as between the vector and scalar forms of
 one logarithm. Dividing by it would turn constant input into noise."""
 
 
-class Scaler(Step):
+class Scaler(FittedStep):
     """Where the spread is 0, values are only centered."""
 
+    keys: ClassVar[tuple[str, str]]
+    """The names of its two constants."""
+    summarizer: ClassVar[Summarizer]
+    """Its result ends with a row for each of those."""
+    max_groups: ClassVar[int] = groups.MAX_GROUPS
+
     per: PerOption | None = None
+    within: Literal["sample"] | None = None
     like: StrictStr | None = None
     padding: Literal["skip", "count"] | None = None
+
+    def measure(self, lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
+        """Its constants for each line along the last axis, of the `finite` values."""
+        raise NotImplementedError
+
+    def center_and_spread(self, constants: Constants) -> tuple[Operand, Operand]:
+        return constants[self.keys[0]], constants[self.keys[1]]
+
+    @property
+    def per_sample(self) -> bool:
+        """Whether each sample has constants of its own."""
+        return "sample" in (self.per, self.within)
+
+    @property
+    def grouping(self) -> Per:
+        return "global" if self.per is None or self.per == "sample" else self.per
+
+    @property
+    def keeps_constants(self) -> bool:
+        return not self.per_sample
 
     @property
     def skips_padding(self) -> bool:
         return self.padding == "skip"
 
-    @property
-    def grouping(self) -> Per:
-        return "global" if self.per is None else self.per
-
-    @property
-    def like_feature(self) -> str | None:
-        return self.like
-
-    @property
-    def per_sample(self) -> bool:
-        return self.per == "sample"
-
     def made_like(self, given: FeatureType, source: Self, source_given: FeatureType) -> Self:
-        per = source.grouping
-        if self.per not in (None, per):
+        """This step, set up to use the constants of `source`. Raises StepError on a misfit."""
+        if self.per is not None and self.grouping != source.grouping:
             raise StepError(
                 f"has another `per` than {self.like!r}, which it is `like`. Remove `per`"
             )
-        if per != "sample":
-            ours, theirs = (groups.constant_shape(per, kind) for kind in (given, source_given))
-            if ours != theirs or FITTED in ours:
-                raise StepError(
-                    f"needs constants of the shape {_show(ours)}, but those of {self.like!r} have "
-                    f"the shape {_show(theirs)}. Give both features one known shape, or remove "
-                    "`like`"
-                )
-        return self.model_copy(update={"per": per})
-
-    def fit_options(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True, exclude={"padding"})
-
-    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
-        raise NotImplementedError
+        if self.per_sample and not source.per_sample:
+            raise StepError(
+                f"works within each sample, unlike {self.like!r}, which it is `like`. Remove "
+                f"`{'within' if self.within else 'per'}`"
+            )
+        ours, theirs = (groups.constant_shape(source.grouping, k) for k in (given, source_given))
+        if ours != theirs or FITTED in ours:
+            raise StepError(
+                f"needs constants of the shape {_show(ours)}, but those of {self.like!r} have "
+                f"the shape {_show(theirs)}. Give both features one known shape, or remove `like`"
+            )
+        per = "global" if source.per is None else source.per
+        return self.model_copy(update={"per": per, "within": source.within})
 
     def output_type(self, given: FeatureType) -> FeatureType:
         result = super().output_type(given)
         if 0 in given.shape:
             raise StepError(f"needs values, but the samples are empty: {given}. Remove the step")
-        if self.like is None or self.per != "sample":
-            groups.constant_shape(self.grouping, given)
+        limit = groups.MAX_GROUPS if self.per_sample else self.max_groups
+        shape = groups.constant_shape(self.grouping, given, limit)
+        if self.per_sample and self.like is None and len(shape) == len(given.shape):
+            raise StepError(
+                f"within each sample of {given} would have one value in each group, and make "
+                "every value 0. Use a `per` with larger groups, or fit it on all samples"
+            )
         return result
 
+    def axes_in(self, shape: Shape) -> Sequence[int]:
+        return groups.group_axes(self.grouping, shape)
+
     def needs_fit(self, earlier: Sequence[Step]) -> bool:
-        return self.like is None and self.per != "sample"
+        return self.like is None and not self.per_sample
+
+    def fit(self, training: Training, given: FeatureType) -> Constants:
+        per, shape = self.grouping, given.shape
+        rows = training.summary(self.summarizer, lambda batch: groups.grouped(batch, per, shape))
+        first, second = (groups.shaped(rows[row], per, shape) for row in (-2, -1))
+        return dict(zip(self.keys, (first, second), strict=True))
+
+    def of_samples(self, values: Operand, given: FeatureType) -> Operand:
+        """Each sample's own constants, as `[sample, group, key]`."""
+        lines, xp = groups.grouped_by_sample(values, self.grouping, given.shape), namespace(values)
+        finite = xp.isfinite(lines)
+        if given.varies:  # An empty line has no extremes.
+            lines, finite = pad(lines, -1, 0, 1), pad(finite, -1, 0, 1)
+        return xp.stack(self.measure(where(finite, lines, 0), finite), axis=-1)
 
     def review(self, constants: Constants) -> Iterator[str]:
-        if not constants or self.like is not None:
+        if self.like is not None:
             return
         with np.errstate(all="ignore"):
             center, spread = self.center_and_spread(constants)
@@ -85,87 +137,139 @@ class Scaler(Step):
         if not _is_real(center, spread).any():
             yield "found no spread in the split `train`, so it only centers the values"
 
-    def forward(self, batch: TensorBatch, constants: Constants) -> TensorBatch:
-        with np.errstate(all="ignore"):
-            center, spread = self.center_and_spread(constants)
-            where = np.where if is_array(spread) else tf.where
-            factor = 1 / where(_is_real(center, spread), spread, np.float64(1))
+    def _broadcast(self, constants: Constants, given: FeatureType) -> Iterator[Operand]:
+        """The center, and the spread or 1."""
+        center, spread = self.center_and_spread(constants)
         # A spread that overflowed would silently give zeros, whereas the writer reports a NaN.
-        factor = where(abs(spread) < np.inf, factor, np.float64(np.nan))
-        centered = batch.real() - groups.spread(center, batch, self.grouping)
-        return batch.with_values(centered * groups.spread(factor, batch, self.grouping))
+        spread = where(spread < np.inf, where(_is_real(center, spread), spread, 1), np.nan)
+        for part in (center, spread):
+            yield groups.spread(part, self.grouping, given.shape, by_sample=self.per_sample)
+
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        center, spread = self._broadcast(constants, given)
+        scaled = (values - constant(center, values)) * constant(1 / spread, values)
+        if dtype_of(values) == "float32" and library(center) == "numpy":
+            lost = center - center.astype("float32")  # It may be much beside a small spread.
+            return scaled - constant(lost / spread, values)
+        return scaled
 
     def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
-        if self.per == "sample":
-            raise StepError("with `per: sample` keeps no constants, so it has no inverse")
-        center, spread = self.center_and_spread(constants)
-        spread = np.where(_is_real(center, spread), spread, 1.0)
-        scaled = values * groups.spread_array(spread, values, self.grouping)
-        return scaled + groups.spread_array(center, values, self.grouping)
+        if self.per_sample:
+            raise StepError("within each sample keeps no constants, so it has no inverse")
+        center, spread = self._broadcast(constants, given)
+        return values * constant(spread, values) + constant(center, values)
 
 
 class Standardize(Scaler):
-    """(x - mean) / std, with the mean and standard deviation of the training values."""
+    """(x - mean) / std, with the mean and standard deviation of the training values, or given."""
 
-    name = "standardize"
-    example = "standardize, standardize: {per: {axis: -1}} or standardize: {like: FEATURE}"
+    name, keys, summarizer = "standardize", ("mean", "std"), Moments
+    example = (
+        "standardize, standardize: {per: {axis: -1}}, standardize: {like: FEATURE} or "
+        "standardize: {mean: 0.5, std: 0.25}"
+    )
 
-    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
-        return constants["mean"], constants["std"]
+    mean: Number | Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
+    std: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] | None = None
 
-    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
-        if self.per == "sample":
-            return _moments_of_samples(batch)
-        moments = analyze(Moments, groups.grouped(batch, self.grouping))
-        mean, std = (groups.shaped(moments[row], batch, self.grouping) for row in (1, 2))
-        return {"mean": mean, "std": std}
+    @model_validator(mode="after")
+    def _is_given_whole(self) -> Self:
+        if (self.mean is None) != (self.std is None):
+            raise ValueError("needs both `mean` and `std`, or neither")
+        if self.mean is None:
+            return self
+        if self.like or self.per_sample:
+            raise ValueError("has `mean` and `std`, so it takes none from a feature or a sample")
+        if self._lists and not isinstance(self.per, int):
+            raise ValueError(
+                "has a list of constants, so it needs their axis, as in `per: {axis: -1}`"
+            )
+        return self
+
+    @property
+    def _lists(self) -> dict[str, int]:
+        """The length of each given constant that is a list."""
+        given = {"mean": self.mean, "std": self.std}
+        return {key: len(value) for key, value in given.items() if isinstance(value, tuple)}
+
+    def output_type(self, given: FeatureType) -> FeatureType:
+        result = super().output_type(given)
+        for key, length in self._lists.items():
+            if groups.constant_shape(self.grouping, given) != (length,):
+                raise StepError(
+                    f"has {length} numbers in `{key}`, but the samples have the shape "
+                    f"{_show(given.shape)}. Give one for each place along axis {self.per}"
+                )
+        return result
+
+    def needs_fit(self, earlier: Sequence[Step]) -> bool:
+        return self.mean is None and super().needs_fit(earlier)
+
+    def fit(self, training: Training, given: FeatureType) -> Constants:
+        if self.mean is None:
+            return super().fit(training, given)
+        mean, std = np.broadcast_arrays(np.array(self.mean), np.array(self.std))
+        return {"mean": mean.copy(), "std": std.copy()}
+
+    def measure(self, lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
+        """On a scale from 0 to 1, where no square underflows and equal values have no spread."""
+        xp, (low, high) = namespace(lines), _extremes(lines, finite)
+        width = where(high > low, high - low, 1)
+        count = maximum(xp.sum(constant(finite, lines), axis=-1), 1)
+        shares = where(finite, (lines - low[..., None]) / width[..., None], 0)
+        mean = xp.sum(shares, axis=-1) / count
+        deviations = where(finite, shares - mean[..., None], 0)
+        variance = xp.sum(deviations * deviations, axis=-1) / count
+        std = where(high > low, xp.sqrt(where(high > low, variance, 1)), 0)  # No gradient at 0.
+        return low + mean * width, std * width
 
 
 class MinMax(Scaler):
     """(x - min) / (max - min), with the extremes of the training values. Does not clip."""
 
-    name = "minmax"
+    name, keys, summarizer = "minmax", ("min", "max"), Extremes
     example = "minmax, minmax: {per: {axis: -1}} or minmax: {like: FEATURE}"
 
-    def center_and_spread(self, constants: Constants) -> tuple[Any, Any]:
+    def center_and_spread(self, constants: Constants) -> tuple[Operand, Operand]:
         return constants["min"], constants["max"] - constants["min"]
 
-    def fit(self, batch: TensorBatch, analyze: Analyze) -> Constants:
-        if self.per == "sample":
-            values = batch.real()
-            low = groups.reduce_samples(_finite_or(values, np.inf), batch, "min")
-            high = groups.reduce_samples(_finite_or(values, -np.inf), batch, "max")
-        else:
-            extremes = analyze(Extremes, groups.grouped(batch, self.grouping))
-            low, high = (groups.shaped(extremes[row], batch, self.grouping) for row in (0, 1))
-        found, zero, where = low <= high, np.float64(0), np.where if is_array(low) else tf.where
-        return {"min": where(found, low, zero), "max": where(found, high, zero)}
+    def measure(self, lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
+        return _extremes(lines, finite)
 
 
-def _show(shape: tuple[int, ...]) -> str:
+class RobustScale(Scaler):
+    """(x - median) / IQR, with the median and interquartile range of the training values."""
+
+    name, keys, summarizer = "robust_scale", ("median", "iqr"), quartiles.Search()
+    max_groups = quartiles.MAX_GROUPS
+    example = "robust_scale, robust_scale: {per: {axis: -1}} or robust_scale: {like: FEATURE}"
+
+    def measure(self, lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
+        xp = namespace(lines)
+        ordered = xp.sort(where(finite, lines, np.inf), axis=-1)
+        ordered = reshape(where(ordered < np.inf, ordered, 0), [-1])
+        last = maximum(xp.sum(astype(finite, "int64"), axis=-1) - 1, 0)
+        rows, count, length = lengths_of(lines)
+        starts = reshape(arange(rows * count, lines) * length, [rows, count])
+
+        def quartile(number: int) -> Operand:
+            below, above = (take(ordered, starts + (last * number + up) // 4) for up in (0, 3))
+            return below + (above - below) * constant(last * number % 4, lines) / 4
+
+        return quartile(2), quartile(3) - quartile(1)
+
+
+def _show(shape: Shape) -> str:
     return format_shape(tuple(None if n == FITTED else n for n in shape))
 
 
-def _is_real(center: Any, spread: Any) -> Any:
+def _is_real(center: Operand, spread: Operand) -> Operand:
     return spread > abs(center) * _ROUNDING
 
 
-def _finite_or(values: Tensor, other: float) -> Tensor:
-    return tf.where(tf.math.is_finite(values), values, tf.constant(other, tf.float64))
-
-
-def _moments_of_samples(batch: TensorBatch) -> Constants:
-    values = batch.real()
-    finite = tf.math.is_finite(values)
-    count = tf.maximum(groups.reduce_samples(tf.cast(finite, tf.float64), batch, "sum"), 1)
-
-    def average(terms: Tensor) -> Tensor:
-        terms = tf.where(finite, terms, tf.zeros([], tf.float64))
-        return groups.reduce_samples(terms, batch, "sum") / count
-
-    # The second pass corrects the first one's rounding, so a constant sample has no spread.
-    rough = average(values)
-    deviations = values - groups.spread(rough, batch, "sample")
-    shift = average(deviations)
-    std = tf.sqrt(tf.maximum(average(tf.square(deviations)) - tf.square(shift), 0))
-    return {"mean": rough + shift, "std": std}
+def _extremes(lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
+    """Both are 0 for a line without a finite value."""
+    xp = namespace(lines)
+    low = xp.min(where(finite, lines, np.inf), axis=-1)
+    high = xp.max(where(finite, lines, -np.inf), axis=-1)
+    return where(low <= high, low, 0), where(low <= high, high, 0)

@@ -3,11 +3,20 @@
 from typing import Any, Literal
 
 from arrayfeed.schema import FeatureType, Shape, Values
-from arrayfeed_transforms.lazy import Tensor, np, tf
-from arrayfeed_transforms.steps import operands
-from arrayfeed_transforms.steps.dense import AxisStep, Length
-from arrayfeed_transforms.steps.operands import Operand, fourier, length_of, move_axes
+from arrayfeed_transforms.arrays.libraries import Operand, constant, length_of, namespace, zeros
+from arrayfeed_transforms.arrays.operands import (
+    fourier,
+    frames,
+    maximum,
+    move_axes,
+    overlap_add,
+    pad,
+    where,
+)
+from arrayfeed_transforms.lazy import np
+from arrayfeed_transforms.steps.base import Constants, Length, StepError
 from arrayfeed_transforms.steps.roles import Role, Roles
+from arrayfeed_transforms.steps.signal import AxisStep
 
 _COSINES = {
     "hann": (0.5, 0.5),
@@ -47,13 +56,14 @@ class Stft(AxisStep):
     def too_short(self, length: object) -> str:
         return f"has frames of {self.size:,} values, but the axis has only {length}"
 
-    def length_after(self, length: Any) -> Any:
+    def length_after(self, length: int) -> int:
         return (length - self.size) // self._hop + 1
 
-    def lengths_after(self, lengths: list[Any], is_complex: bool) -> list[Any]:
+    def shape_after(self, given: FeatureType) -> Shape:
         """A complex signal has negative frequencies too."""
-        changed, after = super().lengths_after(lengths, is_complex), self._after(lengths)
-        return [*changed[:after], self.size if is_complex else self.size // 2 + 1, *changed[after:]]
+        shape, after = super().shape_after(given), self._after(given.shape)
+        frequencies = self.size if given.is_complex else self.size // 2 + 1
+        return (*shape[:after], frequencies, *shape[after:])
 
     def _after(self, lengths: Any) -> int:
         return len(lengths) + self.along(tuple(lengths)) + 1
@@ -61,23 +71,15 @@ class Stft(AxisStep):
     def stretch(self, given: FeatureType) -> float:
         return 1 / self._hop if given.shape[self.along(given.shape)] is None else 1
 
-    def gives_complex(self, takes_complex: bool) -> bool:
+    def gives_complex(self, given: FeatureType) -> bool:
         return True
 
-    def compute(self, values: Tensor, shape: Shape) -> Tensor:
-        axis = self.along(shape)
-        frames = tf.signal.frame(move_axes(values, [axis], [-1]), self.size, self._hop)
-        spectra = fourier("fft" if values.dtype.is_complex else "rfft", frames * self._weights)
+    def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
+        axis = self.along(given.shape)
+        framed = frames(move_axes(values, [axis], [-1]), self.size, self._hop)
+        weighted = framed * constant(self._weights, framed)
+        spectra = fourier("fft" if given.is_complex else "rfft", weighted)
         return move_axes(spectra, [-2, -1], [axis - 1, axis])
-
-    def carry_missing(self, missing: Values) -> Values:
-        """With a length of 1 for the frequencies, of which complex signals have more."""
-        axis = self.along(missing.shape[1:])
-        frames = np.lib.stride_tricks.sliding_window_view(
-            np.moveaxis(missing, axis, -1), self.size, -1
-        )
-        spread = np.asarray(frames[..., :: self._hop, :].any(-1, keepdims=True))
-        return np.moveaxis(spread, [-2, -1], [axis - 1, axis])
 
     def carry_roles(self, roles: Roles, given: FeatureType, result: FeatureType) -> Roles:
         after = self._after(roles)
@@ -85,32 +87,33 @@ class Stft(AxisStep):
         frequencies = Role("frequencies", None if given.is_complex else self.size)
         return (*roles[: after - 1], frames, frequencies, *roles[after:])
 
-    def obstacle(self, given: FeatureType) -> str | None:
+    def _check_overlap(self) -> None:
         squares = np.pad(self._weights**2, (0, -self.size % self._hop))
         if squares.reshape(-1, self._hop).sum(axis=0).min() > _LEAST_WEIGHT:
-            return None
+            return
         cause = (
             "skips values"
             if self._hop > self.size
             else f"gives some values no weight under the {self.window} window"
         )
-        return (
+        raise StepError(
             f"{cause}, with frames of {self.size:,} that start {self._hop:,} apart, so it has no "
             f"inverse. Make `hop` at most {max(1, self.size // 2):,}"
         )
 
-    def undo(self, values: Operand, given: FeatureType) -> Operand:
+    def inverse(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         """The signal whose frames are nearest to these, with zeros where no frame has weight."""
-        axis, weights = self.along(given.shape), self._weights
+        self._check_overlap()
+        axis = self.along(given.shape)
         spectra = move_axes(values, [axis - 1, axis], [-2, -1])
-        frames = (
+        framed = (
             fourier("ifft", spectra) if given.is_complex else fourier("irfft", spectra, self.size)
         )
-        signal = operands.overlap_add(frames * weights, self._hop)
-        squares = operands.repeated(weights**2, length_of(frames, -2), like=frames)
-        total, xp = operands.overlap_add(squares, self._hop), operands.library(signal)
-        factors = operands.widened(total > _LEAST_WEIGHT) / xp.maximum(total, _LEAST_WEIGHT)
-        signal *= operands.to_complex(factors) if given.is_complex else factors
+        signal = overlap_add(framed * constant(self._weights, framed), self._hop)
+        squares = constant(self._weights**2, namespace(values).real(values))
+        total = overlap_add(squares + zeros([length_of(framed, -2), 1], squares), self._hop)
+        factors = where(total > _LEAST_WEIGHT, 1 / maximum(total, _LEAST_WEIGHT), 0)
+        signal = signal * constant(factors, signal)
         if length := given.shape[axis]:
-            signal = operands.pad_end(signal, (length - self.size) % self._hop)
+            signal = pad(signal, -1, 0, (length - self.size) % self._hop)
         return move_axes(signal, [-1], [axis])

@@ -1,10 +1,11 @@
 """What a dataset holds, or one of its folds: each part is read and checked at its first use."""
 
-import importlib.util
 import io
 import json
+import os
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -19,15 +20,26 @@ from arrayfeed.dataset.format.relocation import Relocation
 from arrayfeed.dataset.read import files, selection
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import UsageError
+from arrayfeed.installed import require
 from arrayfeed.schema import Batch, Values
 from arrayfeed_transforms import FeatureRecipe, Recipe, StepSpec
 
 if TYPE_CHECKING:
     from arrayfeed.dataset.format.sources import SourceIndex
     from arrayfeed.dataset.read.shards import SplitReader
-    from arrayfeed_transforms.apply import Graph, Inverse
+    from arrayfeed_transforms.apply import Inverse, Program
 
 _FOLD_PATH = re.compile(rf"(.+)/{names.FOLDS}/([0-9]+)")
+
+_forked_with_tensorflow = False
+
+
+def _note_fork() -> None:
+    global _forked_with_tensorflow
+    _forked_with_tensorflow = "tensorflow" in sys.modules
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 @dataclass(frozen=True)
@@ -151,28 +163,45 @@ class Contents:
         by_name = {entry.path.removeprefix(prefix): entry for entry in inside}
         return {name: entry for name, entry in by_name.items() if _comes_from_fit(name)}
 
+    @property
+    def program(self) -> "Program":
+        """The steps run from their constants. Only the graph holds a preprocessing_fn."""
+        if not self.manifest.has_function:
+            return self._steps
+        subject = f"The preprocessing_fn of {self.path}"
+        require("tensorflow", subject)
+        if _forked_with_tensorflow:
+            raise UsageError(
+                f"{subject} runs in TensorFlow, which hangs in a forked process. Give the "
+                'DataLoader multiprocessing_context="spawn" or num_workers=0.'
+            )
+        return self._graph
+
+    def program_for(self, raw: bool) -> "Program | None":
+        """What a reader applies to the stored features, if anything."""
+        return self.program if selection.needs_steps(self.manifest, raw) else None
+
     @cached_property
-    def graph(self) -> "Graph":
+    def _steps(self) -> "Program":
+        from arrayfeed_transforms.apply.report import from_report
+
+        manifest = self.manifest
+        report = self.fitted if manifest.has_graph else {}
+        return from_report(report, recipe=self.recipe, raw=manifest.raw, types=manifest.transformed)
+
+    @cached_property
+    def _graph(self) -> "Program":
         from arrayfeed_transforms.apply import Graph
 
-        folder = None
-        if self.manifest.has_graph:
-            require_tensorflow("The graph")
-            copy = files.local_copy(
-                self.folder, self.manifest, self._graph_prefix + names.TRANSFORM_FN
-            )
-            folder = f"{copy}/{self._graph_prefix}".removesuffix("/")
+        copy = files.local_copy(self.folder, self.manifest, self._graph_prefix + names.TRANSFORM_FN)
         dtypes = {name: kind.dtype for name, kind in self.manifest.transformed.items()}
-        return Graph(folder, self.manifest.raw, dtypes)
+        return Graph(f"{copy}/{self._graph_prefix}".removesuffix("/"), self.manifest.raw, dtypes)
 
     @cached_property
     def inverse(self) -> "Inverse":
-        """Only the graph knows which features a preprocessing_fn leaves as they are."""
         from arrayfeed_transforms.apply import Inverse
 
-        if self.manifest.has_function:
-            return Inverse.of(self.graph)
-        return Inverse.from_report(self.recipe, self.fitted, self.manifest.transformed)
+        return Inverse(self.program)
 
     @cached_property
     def sources(self) -> "SourceIndex":
@@ -219,31 +248,28 @@ class Contents:
         self,
         reader: "SplitReader",
         positions: Values,
-        wanted: Sequence[str],
+        wanted: Collection[str],
         raw: bool,
         limit: float,
     ) -> Iterator[Batch]:
-        """These features, or `_index`, with the graph applied where they are not stored."""
-        if not selection.needs_graph(self.manifest, raw):
-            yield from reader.read(positions, wanted, limit)
-            return
+        """These features, or `_index`, with the steps applied where they are not stored."""
+        for batch in reader.read(positions, self.stored(wanted, raw), limit):
+            yield self.finished(batch, wanted, self.program_for(raw))
+
+    def stored(self, wanted: Collection[str], raw: bool) -> list[str]:
+        """What has to be read for these features."""
         computed = [name for name in wanted if name in self.manifest.transformed]
-        others = [name for name in wanted if name not in computed]
-        sources = self.graph.sources(computed) if computed else []
-        for batch in reader.read(positions, [*sources, *others], limit):
-            batch |= self.graph.apply(batch, computed) if computed else {}
-            yield {name: batch[name] for name in wanted}
+        if not (program := computed and self.program_for(raw)):
+            return list(wanted)
+        return [*program.sources(computed), *(name for name in wanted if name not in computed)]
+
+    def finished(self, batch: Batch, wanted: Collection[str], program: "Program | None") -> Batch:
+        if program:
+            batch = batch | program.apply(batch, [n for n in wanted if n in program.types])
+        return {name: batch[name] for name in wanted}
 
 
 def _comes_from_fit(name: str) -> bool:
     if name.startswith(f"{names.TRANSFORM_FN}/"):
         return not name.startswith(f"{names.ASSETS}/{names.VOCABULARY_PREFIX}")
     return name in (names.ASSET_MAP, names.TRANSFORMED_SCHEMA)
-
-
-def require_tensorflow(subject: str) -> None:
-    if importlib.util.find_spec("tensorflow") is None:
-        raise UsageError(
-            f"{subject} needs TensorFlow, which is not installed. Run `pip install tensorflow`, "
-            "or read the stored samples with `arrays`."
-        )

@@ -1,10 +1,10 @@
-"""The arguments of `load`, checked before TensorFlow is imported."""
+"""The arguments of the loaders, checked before TensorFlow is imported."""
 
 import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read.order import WorkerShare
@@ -82,6 +82,13 @@ class ElementSpec:
     types: Mapping[str, FeatureType]
     """The features that the groups draw on, with `_index` if they name it."""
     ragged: bool
+
+    def arranged(self, features: Mapping[str, Any]) -> Any:
+        groups = tuple(
+            features[group] if isinstance(group, str) else {name: features[name] for name in group}
+            for group in self.groups
+        )
+        return groups if len(groups) > 1 else groups[0]
 
 
 def shape_key(name: str) -> str:

@@ -126,7 +126,7 @@ class Pick:
                 " ".join([f"`where` keeps none of the {reader.count:,} samples.", *remarks])
             )
         for remark in remarks:
-            warnings.warn(remark, stacklevel=5)  # The caller of `load` or `arrays`.
+            warnings.warn(remark, stacklevel=5)  # The caller of `batches` or `arrays`.
         return kept
 
     def _remarks(self, met: set[tuple[str, object]]) -> Iterator[str]:

@@ -21,7 +21,7 @@ def check_recoverable(contents: Contents, name: str) -> None:
     steps = contents.recipe.features[name].steps
     try:
         contents.inverse.result_type(name)
-        is_lost = contents.inverse.features[name] != name
+        is_lost = contents.program.outputs[name].feature != name
     except (UsageError, KeyError):
         is_lost = True
     if is_lost or any(getattr(step, "floor", None) for step in steps):

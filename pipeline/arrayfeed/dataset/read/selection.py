@@ -15,14 +15,9 @@ def is_transformed(manifest: Manifest) -> bool:
     return manifest.has_graph or manifest.raw != manifest.transformed
 
 
-def needs_graph(manifest: Manifest, raw: bool) -> bool:
+def needs_steps(manifest: Manifest, raw: bool) -> bool:
     """Whether the stored values are not yet those that were asked for."""
     return manifest.store == "raw" and not raw and is_transformed(manifest)
-
-
-def asks_for_raw(manifest: Manifest) -> bool:
-    """Whether its config says `store: raw`. Folds store it so anyway, which readers hide."""
-    return manifest.store == "raw" and (not manifest.folds or manifest.config["store"] == "raw")
 
 
 def offered(manifest: Manifest, raw: bool) -> dict[str, FeatureType]:

@@ -12,7 +12,7 @@ from arrayfeed import aligned, storage
 from arrayfeed.dataset.format import decoding, example, framing
 from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
-from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
+from arrayfeed.dataset.format.manifest import MANIFEST, Manifest, describe_file
 from arrayfeed.dataset.read.files import size_problem, unless_rebuilt
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import DamagedDatasetError
@@ -62,6 +62,11 @@ class SplitReader:
     def mean_bytes(self) -> int:
         """Of one record."""
         return max(1, int(self._sizes.sum()) // max(1, int(self._firsts[-1])))
+
+    def checksum(self) -> str:
+        """Of which records it reads, and in what order."""
+        chosen = b"" if self._chosen is None else self._chosen.astype("<i8").tobytes()
+        return describe_file("", [self._keys.astype("<u4").tobytes(), chosen]).checksum
 
     def check_files(self) -> None:
         """Fail now, and not hours into training, on what a listing of the folder shows."""

@@ -1,7 +1,7 @@
 """From decoded samples to the tensors that `load` yields.
 
 A varying feature crosses into tf.data as each sample's bytes and shape, which rebatch like any
-other tensors. It then becomes the graph's pair of flat values and shapes, and last a padded or
+other tensors. It then becomes a TensorBatch, which the steps take, and last a padded or
 ragged batch.
 """
 
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from arrayfeed.dataset.read.options import ElementSpec, Group, shape_key
+from arrayfeed.dataset.read.options import ElementSpec, shape_key
 from arrayfeed.schema import Batch, FeatureType, Samples
+from arrayfeed_transforms.tensor_batch import TensorBatch
 
 Tensors = dict[str, Any]
 """A tensor for each fixed feature, and a pair of them for each varying one."""
@@ -39,10 +40,12 @@ def _column(samples: Samples, kind: FeatureType) -> Any:
     return contents, shapes.reshape(len(samples), len(kind.shape))
 
 
-def flatten(chunk: Tensors, types: Mapping[str, FeatureType]) -> Tensors:
+def as_batches(chunk: Tensors, types: Mapping[str, FeatureType]) -> dict[str, TensorBatch]:
     return {
-        name: (_values(column[0], types[name].dtype), column[1]) if types[name].varies else column
-        for name, column in chunk.items()
+        name: TensorBatch(_values(chunk[name][0], kind.dtype), kind.shape, chunk[name][1])
+        if kind.varies
+        else TensorBatch(chunk[name], kind.shape)
+        for name, kind in types.items()
     }
 
 
@@ -53,24 +56,20 @@ def _values(contents: tf.Tensor, dtype: str) -> tf.Tensor:
     return tf.io.decode_raw(joined, dtype)
 
 
-def arrange(tensors: Tensors, element: ElementSpec, ragged: bool, rows: int | None) -> Any:
+def arrange(
+    batches: Mapping[str, TensorBatch], element: ElementSpec, ragged: bool, rows: int | None
+) -> Any:
     """One element of the dataset. `rows` is the size of every batch, if they have one size."""
     ready = {}
     for name, kind in element.types.items():
         if not kind.varies:
-            ready[name] = tf.ensure_shape(tensors[name], [rows, *kind.shape])
+            ready[name] = tf.ensure_shape(batches[name].values, [rows, *kind.shape])
             continue
-        values, shapes = tensors[name]
-        shapes = tf.ensure_shape(shapes, [rows, len(kind.shape)])
-        batch = _ragged(values, shapes, kind)
+        shapes = tf.ensure_shape(batches[name].sizes, [rows, len(kind.shape)])
+        batch = _ragged(batches[name].values, shapes, kind)
         ready[name] = batch if ragged else _padded(batch, shapes, kind)
         ready[shape_key(name)] = shapes
-    groups = tuple(_pick(ready, group) for group in element.groups)
-    return groups if len(groups) > 1 else groups[0]
-
-
-def _pick(ready: Tensors, group: Group) -> Any:
-    return ready[group] if isinstance(group, str) else {name: ready[name] for name in group}
+    return element.arranged(ready)
 
 
 def _ragged(values: tf.Tensor, shapes: tf.Tensor, kind: FeatureType) -> tf.RaggedTensor:

@@ -57,7 +57,7 @@ def _decompress(file: FileBytes) -> Iterator[bytes]:
 
 def _unsnap(reader: StreamReader) -> Iterator[bytes]:
     """TensorFlow frames Snappy in its own way: a big-endian length before each raw block."""
-    import pyarrow  # Comes with Beam, and is slow to import.
+    import pyarrow  # It is slow to import.
 
     while not reader.at_end():
         length = int.from_bytes(reader.read(4))

@@ -1,0 +1,73 @@
+"""From decoded samples to what the NumPy readers give: batches of one size, or single samples."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from arrayfeed.dataset.read.options import ElementSpec, shape_key
+from arrayfeed.schema import Batch, FeatureType, Samples, Values
+
+
+def rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """A batch that lies within one of those given is a view of it."""
+    parts: list[Batch] = []
+    held = 0
+    for batch in batches:
+        start, count = 0, len(next(iter(batch.values())))
+        while start < count:
+            stop = min(count, start + size - held)
+            parts.append({name: samples[start:stop] for name, samples in batch.items()})
+            start, held = stop, held + stop - start
+            if held == size:
+                yield _joined(parts)
+                parts, held = [], 0
+    if parts:
+        yield _joined(parts)
+
+
+def _joined(parts: list[Batch]) -> Batch:
+    def join(pieces: list[Samples]) -> Samples:
+        if isinstance(pieces[0], list):
+            return [sample for piece in pieces for sample in piece]
+        return np.concatenate(pieces)
+
+    return {name: join([p[name] for p in parts]) for name in parts[0]} if parts[1:] else parts[0]
+
+
+def as_batch(batch: Batch, element: ElementSpec) -> Any:
+    """Samples whose shapes vary are padded, or if the element is `ragged` stay a list."""
+    ready = _with_shapes(batch, element)
+    for name, kind in element.types.items():
+        if kind.varies and not element.ragged:
+            ready[name] = _padded(batch[name], np.asarray(ready[shape_key(name)]), kind)
+    return element.arranged(ready)
+
+
+def as_samples(batch: Batch, element: ElementSpec) -> Iterator[Any]:
+    ready = _with_shapes(batch, element)
+    for values in zip(*map(_unstack, ready.values()), strict=True):
+        yield element.arranged(dict(zip(ready, values, strict=True)))
+
+
+def _with_shapes(batch: Batch, element: ElementSpec) -> Batch:
+    ready = dict(batch)
+    for name, kind in element.types.items():
+        if kind.varies:
+            shapes = np.array([sample.shape for sample in batch[name]], np.int64)
+            ready[shape_key(name)] = shapes.reshape(-1, len(kind.shape))
+    return ready
+
+
+def _padded(samples: Samples, shapes: Values, kind: FeatureType) -> Values:
+    padded = np.zeros((len(samples), *shapes.max(axis=0)), kind.numpy_dtype)
+    for row, sample in enumerate(samples):
+        padded[row][tuple(map(slice, sample.shape))] = sample
+    return padded
+
+
+def _unstack(samples: Samples) -> list[Any]:
+    if isinstance(samples, list) or (samples.ndim == 1 and samples.dtype == object):
+        return list(samples)
+    # Copies, so that a sample that is kept does not keep its whole batch in memory.
+    return [np.array(sample) for sample in samples]
