@@ -10,7 +10,7 @@ from typing import Self
 
 from arrayfeed.schema import FITTED, FeatureType, Samples, Shape, Values
 from arrayfeed_transforms import ragged
-from arrayfeed_transforms.arrays.libraries import astype
+from arrayfeed_transforms.arrays.libraries import as_pairs, astype
 from arrayfeed_transforms.groups import OnStack
 from arrayfeed_transforms.lazy import Tensor, np, tf
 
@@ -218,7 +218,7 @@ def encode_batch(plain: TensorBatch) -> TensorBatch:
         return replace(plain, values=tf.minimum(tf.cast(values, tf.uint8), 1))
     if not values.dtype.is_complex:
         return plain
-    pairs = tf.stack([tf.math.real(values), tf.math.imag(values)], axis=-1)
+    pairs = as_pairs(values)
     if sizes is not None:
         pairs, sizes = tf.reshape(pairs, [-1]), tf.pad(sizes, [[0, 0], [0, 1]], constant_values=2)
     return TensorBatch(pairs, (*plain.shape, 2), sizes, is_complex=True)

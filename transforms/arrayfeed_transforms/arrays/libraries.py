@@ -141,6 +141,14 @@ def as_complex(real: Operand, imaginary: Operand) -> Operand:
             return sys.modules[name].complex(real, imaginary)
 
 
+def as_pairs(values: Operand) -> Operand:
+    """The real and imaginary parts on a new last axis."""
+    xp = namespace(values)
+    if library(values) == "tensorflow" and (pairs := xp.pairs_behind(values)) is not None:
+        return pairs
+    return xp.stack([xp.real(values), xp.imag(values)], axis=-1)
+
+
 def length_of(values: Operand, axis: int = -1) -> Any:
     """A number, or a tensor or a symbol if only the running function knows it."""
     length = values.shape[axis]

@@ -68,6 +68,21 @@ def reshape(values: tf.Tensor, shape: Sequence[Any]) -> tf.Tensor:
     return tf.reshape(values, list(shape) or tf.zeros([0], tf.int32))
 
 
+def pairs_behind(values: tf.Tensor) -> tf.Tensor | None:
+    """Those that a graph has just made these complex numbers of. Using them is thrice as quick."""
+    if not tf.is_symbolic_tensor(values):
+        return None
+    node = values.op
+    if node.type == "Cast" and values.dtype == tf.complex128:
+        node = node.inputs[0].op
+    if node.type != "Complex" or (split := node.inputs[0].op).type != "Unpack":
+        return None
+    is_whole = [part.ref() for part in node.inputs] == [part.ref() for part in split.outputs]
+    if not is_whole or split.get_attr("axis") != -1:
+        return None
+    return tf.cast(split.inputs[0], values.dtype.real_dtype)
+
+
 def canonical(values: tf.Tensor) -> tf.Tensor:
     """Bools from outside, whose True may be any byte but 0. A cast would copy that byte."""
     return tf.cast(values, tf.int32) > 0

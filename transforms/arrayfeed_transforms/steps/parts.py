@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import PrivateAttr
 
 from arrayfeed.schema import FeatureType
-from arrayfeed_transforms.arrays.libraries import Operand, as_complex, namespace
+from arrayfeed_transforms.arrays.libraries import Operand, as_complex, as_pairs, namespace
 from arrayfeed_transforms.arrays.operands import where
 from arrayfeed_transforms.steps.base import Constants, Step, StepError
 from arrayfeed_transforms.steps.roles import Roles
@@ -42,13 +42,13 @@ class Complex(Step):
 
     def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         xp = namespace(values)
+        if self.form == "real_imag":
+            return as_pairs(values)
         if self.form == "magnitude":
             return xp.abs(values)  # Unlike the squares, it cannot overflow.
         real, imaginary = xp.real(values), xp.imag(values)
         if self.form == "power":
             return real * real + imaginary * imaginary
-        if self.form == "real_imag":
-            return xp.stack([real, imaginary], axis=-1)
         phase = xp.atan2(imaginary, real)
         if self._of_spectrum:
             phase = where(phase < _BRANCH_CUT, phase + 2 * math.pi, phase)
