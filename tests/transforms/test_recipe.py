@@ -27,6 +27,7 @@ VALID = [
 INVALID = [
     ("standardise", "Did you mean 'standardize'"),
     ({"standardize": {"mean": 0, "std": 0}}, "`std` of `standardize` cannot take 0"),
+    ({"standardize": GIVEN | {"std": [1, 0, 1]}}, "greater than 0"),
     ("db", "`factor` of `db` is required"),
     ({"db": 20}, "named options"),
     ({"db": {"factr": 20}}, "Did you mean 'factor'"),

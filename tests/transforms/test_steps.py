@@ -10,7 +10,7 @@ from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe
 from arrayfeed_transforms.arrays.libraries import to_numpy
 from arrayfeed_transforms.chains import Chains
-from arrayfeed_transforms.groups import Groups
+from arrayfeed_transforms.stacks import Stacks
 from arrayfeed_transforms.tensor_batch import (
     decode_batch,
     decode_samples,
@@ -74,7 +74,7 @@ def run(samples, shape, steps):
     found = decode_samples(batch.values.numpy(), sizes, result)
     is_offset = any(np.any(s > 1e8) for s in samples if kind.dtype == "float64")  # Its means round.
     with np.errstate(all="ignore"):
-        chains = fitted(recipe, Groups.of(samples))
+        chains = fitted(recipe, Stacks.of(samples))
         in_numpy = [s.astype(result.numpy_dtype) for s in chains.result("x").listed()]
     reference.assert_close(in_numpy, list(map(np.asarray, found)), 1e-6 if is_offset else 1e-10)
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms.apply import Graph, Inverse
-from arrayfeed_transforms.apply.report import from_report
+from arrayfeed_transforms.apply.fitted import from_report
 from tests.transforms import reference
 from tests.transforms.fitting import assert_same, layer_of
 

@@ -23,13 +23,12 @@ from arrayfeed_transforms.recipe import Link, Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants, FittedStep, Refusal, Step
 from arrayfeed_transforms.steps.filters import Filter
 from arrayfeed_transforms.steps.labels import Classifier, show_label
-from arrayfeed_transforms.steps.pad import PadOrCrop
 from arrayfeed_transforms.steps.parts import Complex
 from arrayfeed_transforms.steps.scaling import Scaler
 from arrayfeed_transforms.summaries import Summarizer
 
 Batched: TypeAlias = Any
-"""A TensorBatch, or Groups. The steps reach its samples through `map`, `collect` and `each`."""
+"""A TensorBatch, or Stacks. The steps reach its samples through `map`, `collect` and `each`."""
 
 Analyzed: TypeAlias = Mapping[StepId, Any]
 """For some steps, the result of summarizing their training values, or the next Summarizer."""
@@ -145,10 +144,9 @@ class Chains:
         batch, traced = self.input(link.id), list[Link]()
         for earlier in self._recipe.chain(link.id[0])[: link.id[1]] if link.skips_padding else ():
             step = earlier.step
-            pads = isinstance(step, PadOrCrop) and step.may_pad(earlier.given.shape)
             if step.units == "none":  # Ids are not measurements, and may have other axes.
                 traced = []
-            elif pads or (traced and not _keeps_places(step)):
+            elif earlier.may_pad or (traced and not _keeps_places(step)):
                 traced.append(earlier)
         if not traced:
             return batch

@@ -6,8 +6,8 @@
 from typing import Any
 
 from arrayfeed.schema import FITTED, Shape
-from arrayfeed_transforms.groups import OnStack
 from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.stacks import OnStack
 
 _RUN_VALUES = 2**17
 """About the most in one run of samples, so that what the steps make of it stays in the cache."""

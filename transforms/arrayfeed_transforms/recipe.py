@@ -13,6 +13,7 @@ from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType
 from arrayfeed_transforms.function import UserFunction
 from arrayfeed_transforms.steps.arrangement import Reshape
 from arrayfeed_transforms.steps.base import FittedStep, Step, StepError
+from arrayfeed_transforms.steps.pad import PadOrCrop
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
 from arrayfeed_transforms.steps.roles import Role, Roles
 from arrayfeed_transforms.steps.scaling import Scaler
@@ -53,6 +54,10 @@ class Link:
     @property
     def skips_padding(self) -> bool:
         return isinstance(self.step, FittedStep) and self.step.skips_padding
+
+    @property
+    def may_pad(self) -> bool:
+        return isinstance(self.step, PadOrCrop) and self.step.may_pad(self.given.shape)
 
     @property
     def needs_whole_samples(self) -> bool:
@@ -144,38 +149,41 @@ class Recipe:
         segment = self.segment_before(end.id if end else (link.id[0], later[-1].id[1] + 1))
         return any(member.needs_whole_samples for member in segment)
 
-    def free_shape(self, name: str, also: Callable[[list[Link]], None] | None = None) -> Shape:
+    def free_shape(self, name: str, check: Callable[[list[Link]], None] | None = None) -> Shape:
         """The raw shape, with None for each axis on which the fitted steps take any length.
 
-        Those are the axes that could have varied. `also` may rule one out, by a UsageError.
+        Those are the axes that could have varied. `check` may rule one out, by a UsageError.
         """
-        if also or name not in self._free_shapes:
-            shape = self.features[name].raw.shape
-            for axis in range(len(shape)):
-                freer = (*shape[:axis], None, *shape[axis + 1 :])
-                with suppress(UsageError):
-                    chain = self.with_shapes({name: freer}).chain(name)
-                    if also:
-                        also(chain)
-                    # With another length, the same numbers in `reshape` mean something else.
-                    reshapes = (link for link in chain if isinstance(link.step, Reshape))
-                    if all(link.given == self.link(link.id).given for link in reshapes):
-                        shape = freer
-            if also:
-                return shape
-            self._free_shapes[name] = shape
-        return self._free_shapes[name]
-
-    @cached_property
-    def _free_shapes(self) -> dict[str, Shape]:
-        return {}
+        shape = self.features[name].raw.shape
+        for axis in range(len(shape)):
+            freer = (*shape[:axis], None, *shape[axis + 1 :])
+            with suppress(UsageError):
+                chain = self.with_shapes({name: freer}).chain(name)
+                if check:
+                    check(chain)
+                # With another length, the same numbers in `reshape` mean something else.
+                reshapes = (link for link in chain if isinstance(link.step, Reshape))
+                if all(link.given == self.link(link.id).given for link in reshapes):
+                    shape = freer
+        return shape
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "Recipe":
         """For raw samples of other shapes than the steps were fitted on."""
-        features = dict(self.features)
-        for name, shape in shapes.items():
-            features[name] = replace(features[name], raw=replace(features[name].raw, shape=shape))
-        return self if features == self.features else replace(self, features=features)
+        changed = {
+            name: replace(feature, raw=replace(feature.raw, shape=shape), steps=self._padded(name))
+            for name, shape in shapes.items()
+            if shape != (feature := self.features[name]).raw.shape
+        }
+        return replace(self, features=self.features | changed) if changed else self
+
+    def _padded(self, name: str) -> tuple[Step, ...]:
+        """A scaler that met no padding in the training samples skips it in smaller ones."""
+        steps, was_padded = [], False
+        for link, step in zip(self.chain(name), self.features[name].steps, strict=True):
+            was_padded |= link.may_pad
+            is_open = isinstance(step, Scaler) and step.padding is None and not was_padded
+            steps.append(step.model_copy(update={"padding": "skip"}) if is_open else step)
+        return tuple(steps)
 
     def stretch(self, name: str) -> float:
         """How many times longer a feature's steps make the axes that vary."""

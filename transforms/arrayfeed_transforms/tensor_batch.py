@@ -11,8 +11,8 @@ from typing import Self
 from arrayfeed.schema import FITTED, FeatureType, Samples, Shape, Values
 from arrayfeed_transforms import ragged
 from arrayfeed_transforms.arrays.libraries import as_pairs, astype
-from arrayfeed_transforms.groups import OnStack
 from arrayfeed_transforms.lazy import Tensor, np, tf
+from arrayfeed_transforms.stacks import OnStack
 
 _WIRE_DTYPES = {"bool": "uint8", "complex64": "float32", "complex128": "float64"}
 
@@ -70,7 +70,7 @@ class TensorBatch:
     def map(
         self, function: OnStack, shape: Shape, *, apart: bool
     ) -> tuple["TensorBatch", list[Tensor]]:
-        """As `Groups.map`. Samples that are not kept `apart` run as one stack, which is quicker.
+        """As `Stacks.map`. Samples that are not kept `apart` run as one stack, which is quicker.
 
         The function then must not look along an axis that varies, nor along one before it.
         """
@@ -104,7 +104,7 @@ class TensorBatch:
         return _varying(*ragged.reordered(values, others.pop(), back), settled), others
 
     def collect(self, function: OnStack, *, apart: bool) -> list[Tensor]:
-        """As `Groups.collect`."""
+        """As `Stacks.collect`."""
         if self.sizes is None:
             return function(self.values, None)
         if not apart:
@@ -113,7 +113,7 @@ class TensorBatch:
         return ragged.over_runs(function, self.values, self.sizes, self.shape, order)
 
     def each(self, function: Callable[..., Tensor], *others: Self) -> Self:
-        """As `Groups.each`."""
+        """As `Stacks.each`."""
         return replace(self, values=function(self.values, *(other.values for other in others)))
 
     def stacked(self) -> Tensor:

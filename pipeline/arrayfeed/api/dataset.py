@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from arrayfeed.dataset.format.sources import Origin
     from arrayfeed.dataset.read.arrays import Arrays
-    from arrayfeed.dataset.read.batches import Batches
+    from arrayfeed.dataset.read.loader import Batches
     from arrayfeed.dataset.read.picks import Chosen, Pick
     from arrayfeed.job.reuse import Inputs
     from arrayfeed.torch import Steps
@@ -122,7 +122,7 @@ class Dataset:
             order: "input" gives the samples by their `_index`.
             balance: A label, whose classes are drawn equally often. An epoch keeps its length.
         """
-        from arrayfeed.dataset.read.batches import Batches
+        from arrayfeed.dataset.read.loader import Batches
         from arrayfeed.dataset.read.options import Schedule, describe_element
         from arrayfeed.dataset.read.picks import Pick
 
@@ -316,14 +316,14 @@ class Dataset:
 
         Tensors of PyTorch and JAX come back as such, on their device and with their gradients.
         """
-        from arrayfeed.api.steps import check_tensors
+        from arrayfeed.api.models import check_tensors
 
         check_tensors(self._contents, batch, are_raw=True)
         return self._contents.program.transform(batch)
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Take a batch of transformed values, such as predictions, back to their raw units."""
-        from arrayfeed.api.steps import check_tensors
+        from arrayfeed.api.models import check_tensors
 
         check_tensors(self._contents, batch, are_raw=False)
         return self._contents.inverse(batch)
@@ -338,7 +338,7 @@ class Dataset:
             dtype: What it computes in. LiteRT needs "float32".
             accept: With "rounding", it takes input whose signal float32 has rounded away.
         """
-        from arrayfeed.api.steps import bundle
+        from arrayfeed.api.models import bundle
 
         require("keras", "`layer`")
         contents = bundle(self._contents, names, dtype, accept)
@@ -350,7 +350,7 @@ class Dataset:
         self, *names: str, inverse: bool = False, dtype: str = "float64", accept: Sequence[str] = ()
     ) -> "Steps":
         """The steps of these features as a PyTorch module. The options are those of `layer`."""
-        from arrayfeed.api.steps import bundle
+        from arrayfeed.api.models import bundle
 
         require("torch", "`module`")
         contents = bundle(self._contents, names, dtype, accept)
@@ -360,7 +360,7 @@ class Dataset:
 
     def classes(self, feature: str) -> list[Any]:
         """A feature's labels, in the order of their ids."""
-        from arrayfeed.api.steps import classes
+        from arrayfeed.api.models import classes
 
         return classes(self._contents, feature)
 

@@ -46,7 +46,9 @@ def load_config(
         raise UsageError(f"A config is a path or a dict, not {type(source).__name__}.")
     if not isinstance(fields, Mapping):
         raise UsageError(f"{name} must be a mapping with `input`, `output` and `features`.")
-    overrides: dict[str, Any] = {"output": absolute(os.fspath(output))} if output else {}
+    overrides: dict[str, Any] = {"output": output} if output else {}
+    if output and isinstance(output, str | os.PathLike):
+        overrides["output"] = absolute(os.fspath(output))
     if inputs or arrays:
         overrides["input"] = [absolute(pattern) for pattern in inputs] or None
     if accept:

@@ -35,6 +35,11 @@ def test_an_unknown_label_stops_a_compiled_function(data):
         jax.block_until_ready(compiled({"code": np.array([3, 4])}))
 
 
+def test_text_cannot_leave_a_compiled_function(data):
+    with pytest.raises(arrayfeed.ArrayfeedError, match="gives text"):
+        jax.jit(data.inverse)({"kind": np.array([0])})
+
+
 def test_grain_resumes_on_a_copy_and_not_on_other_samples(data, tmp_path):
     def iterator(arrays):
         sampler = grain.samplers.IndexSampler(len(arrays), shuffle=True, seed=0, num_epochs=1)

@@ -34,6 +34,15 @@ def test_a_model_trains_in_physical_units_and_is_saved(data, raw, tmp_path):
     np.testing.assert_allclose(found[:, 0], raw["level"][:3], rtol=0.15)
 
 
+def test_fit_takes_a_generator_of_batches(data):
+    batches = data.batches("train", 32, shuffle=True, x="image", y="level")
+    model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(0.05), "mse")
+    passes = (batch for _ in range(3) for batch in batches)
+    losses = model.fit(passes, epochs=3, steps_per_epoch=len(batches), verbose=0).history["loss"]
+    assert losses[2] < losses[0]
+
+
 def test_a_rounded_signal_is_refused(data, raw):
     with pytest.raises(arrayfeed.ArrayfeedError, match="varies too little"):
         model = keras.Sequential([keras.Input((), dtype="float64"), data.layer("seconds")])

@@ -14,7 +14,7 @@ import onnxruntime
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import ConcatDataset, DataLoader, Dataset
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset
 
 import arrayfeed
 
@@ -179,6 +179,49 @@ def test_a_pass_that_is_left_open_does_not_disturb_the_next(data):
     found = as_lists(DataLoader(batches, None, num_workers=2))
     orders = [as_lists(data.batches("train", 7, shuffle=True, x="_index", epoch=n)) for n in (0, 1)]
     assert sorted([as_lists(left_open), found]) == sorted(orders)
+
+
+def test_passes_with_and_without_workers_share_one_count(data):
+    batches = data.batches("train", 7, shuffle=True, x="_index")
+    loader = DataLoader(batches, None, num_workers=2, persistent_workers=True)
+    for epoch, source in enumerate([loader, batches, loader, batches]):
+        expected = data.batches("train", 7, shuffle=True, x="_index", epoch=epoch)
+        assert as_lists(source) == as_lists(expected)
+
+
+def test_a_dataset_of_the_users_gets_each_sample_once(data):
+    made_before = data.batches("train", 7, x="_index")
+
+    class Wraps(IterableDataset):
+        def __iter__(self):
+            return iter(made_before)
+
+    class Divides(IterableDataset):
+        def __iter__(self):
+            worker = torch.utils.data.get_worker_info().id
+            return iter(data.batches("train", 7, x="_index", worker=worker, workers=2))
+
+    for dataset, count in ((Wraps(), 403), (Divides(), 402)):
+        found = torch.cat(list(DataLoader(dataset, None, num_workers=2))).tolist()
+        assert len(found) == len(set(found)) == count
+
+
+def test_tensors_get_the_checks_that_arrays_get(data, chains):
+    arrays = data.arrays("train")
+    assert len(arrays + arrays) == 806
+    with pytest.raises(arrayfeed.ArrayfeedError, match="For a mask"):
+        arrays[torch.arange(403) > 400]
+    given = {"within": torch.ones(1, 9, 3), "alike": torch.ones(4, 12, 3)}
+    with pytest.raises(arrayfeed.ArrayfeedError, match="as many samples"):
+        chains.data.module("alike")(given)
+    samples = tuple(map(torch.tensor, chains.raw["within"][:3]))
+    assert torch.is_tensor(chains.data.transform({"within": samples})["within"][2])
+
+
+def test_a_nan_spoils_no_gradient_of_its_sample(chains):
+    values = torch.tensor(chains.raw["gaps"], requires_grad=True)
+    chains.data.transform({"gaps": values})["gaps"].pow(3).sum().backward()
+    assert values.isnan().any() and values.grad.isfinite().all() and values.grad.any()
 
 
 def test_workers_resume_balance_pad_and_apply_a_folds_steps(data, chains, expected):

@@ -27,8 +27,8 @@ from arrayfeed_transforms.arrays.libraries import (
     to_numpy,
 )
 from arrayfeed_transforms.chains import Batched
-from arrayfeed_transforms.groups import Groups
 from arrayfeed_transforms.lazy import Tensor, tf
+from arrayfeed_transforms.stacks import Stacks
 from arrayfeed_transforms.steps.registry import suggest
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
@@ -45,6 +45,11 @@ def by_feature(features: Any, known: Mapping[str, FeatureType], call: str) -> di
         )
     batches = {name: value for name, value in features.items() if name != "_index"}
     for name in batches:
+        if str(name).endswith("/shape"):
+            raise UsageError(
+                f"`{call}` got {name!r}, so the batch is padded, and the steps would take those "
+                'zeros for values. Read it with varying="ragged".'
+            )
         if name not in known:
             raise UsageError(
                 f"`{call}` has no feature {name!r}. {suggest(name, known, 'features')}"
@@ -52,10 +57,22 @@ def by_feature(features: Any, known: Mapping[str, FeatureType], call: str) -> di
     return batches
 
 
+def check_rows(batches: Mapping[str, Any]) -> None:
+    """As far as they are known while a function is traced."""
+    rows = {}
+    for name, value in batches.items():
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        if shape and type(count := next(iter(shape), None)) is int:
+            rows[name] = count
+    if len(set(rows.values())) > 1:
+        lengths = ", ".join(f"{name!r} has {count}" for name, count in rows.items())
+        raise UsageError(f"The steps take as many samples of each feature, but {lengths}.")
+
+
 def stays_tensor(value: Any) -> bool:
     """Whether its results are tensors of its library. TensorFlow's are where they have to be: in a
     function that is being traced, and where a tape may be asked for their gradient."""
-    if isinstance(value, list) and value and library(value[0]) in ("torch", "jax"):
+    if isinstance(value, list | tuple) and value and library(value[0]) in ("torch", "jax"):
         return True
     if library(value) == "tensorflow":
         return not tf.executing_eagerly() or tape_is_recording()
@@ -105,12 +122,16 @@ class Argument:
         """Tensors in their own library, and the shape to run their steps for; not yet cast."""
         if library(value) == "tensorflow":
             return self._tensor_batch(value if is_ragged(value) else tf.convert_to_tensor(value))
-        if not isinstance(value, list):
-            return Groups([_in_numpy_types(value)]), self.check(dtype_of(value), known_shape(value))
+        if not isinstance(value, list | tuple):
+            return Stacks([_in_numpy_types(value)]), self.check(dtype_of(value), known_shape(value))
+        if len(set(map(library, value))) > 1:
+            raise UsageError(f"Feature {self.name!r} has tensors beside other samples in its list.")
+        if not self.kind.varies and len({sample.shape for sample in value}) == 1:
+            return self.batch(namespace(value[0]).stack(list(value)))
         for sample in value:
             self._check_dtype(dtype_of(sample))
             self._check_shape((len(value), *sample.shape), self.kind.shape)
-        return Groups.of(list(map(_in_numpy_types, value))), self.kind.shape
+        return Stacks.of(list(map(_in_numpy_types, value))), self.kind.shape
 
     def _tensor_batch(self, value: Tensor) -> tuple[TensorBatch, Shape]:
         found = (None, *self.kind.shape) if value.shape.rank is None else tuple(value.shape)
@@ -134,6 +155,8 @@ class Argument:
         return tuple(n if free is not None or n is None else other for n, free, other in lengths)
 
     def _array(self, value: Any) -> Values:
+        if isinstance(value, np.ma.MaskedArray) and value.mask.any() and not self.kind.is_text:
+            value = np.where(value.mask, np.nan, value.data)
         try:
             values = to_numpy(value)
         except ValueError as error:
@@ -183,7 +206,7 @@ class Argument:
 
 def in_form_of(given: Any, batch: Batched, kind: FeatureType) -> Any:
     """A result of this type: ragged or a list if what was `given` is, and otherwise dense."""
-    if kind.varies and isinstance(given, list):
+    if kind.varies and isinstance(given, list | tuple):
         return batch.listed()
     return batch.to_ragged() if kind.varies and is_ragged(given) else batch.stacked()
 

@@ -26,9 +26,8 @@ from arrayfeed_transforms.recipe import FeatureRecipe, Recipe, StepId
 from arrayfeed_transforms.steps.base import Constants
 
 _REMEDY = (
-    "Keras rounds NumPy input to float32 in `predict` and `fit`, so give it an Input of the raw "
-    "type, and feed it a tf.data.Dataset or call it directly. To go on all the same, pass "
-    'accept=["rounding"] to `layer` or `module`.'
+    "Pass it in its raw type. Keras's `predict` and `fit` round NumPy input, so give those a "
+    'tf.data.Dataset. To go on all the same, pass accept=["rounding"] to `layer` or `module`.'
 )
 
 

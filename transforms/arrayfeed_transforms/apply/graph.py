@@ -10,8 +10,8 @@ import numpy as np
 
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.schema import Batch, FeatureType
+from arrayfeed_transforms.apply.fitted import Report, report_of, review
 from arrayfeed_transforms.apply.program import DTYPE_REMEDY, Program, unless_refused
-from arrayfeed_transforms.apply.report import Report, report_of, review
 from arrayfeed_transforms.apply.tf_internals import SavedGraph
 from arrayfeed_transforms.cast import cast_samples
 from arrayfeed_transforms.layout import Output, StepNodes

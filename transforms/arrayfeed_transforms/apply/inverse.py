@@ -14,8 +14,8 @@ from arrayfeed_transforms.apply.arguments import Argument
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.arrays.libraries import Operand, Precision, library, widened
 from arrayfeed_transforms.arrays.operands import to_complex
-from arrayfeed_transforms.groups import Groups
 from arrayfeed_transforms.recipe import Link, Recipe, blame
+from arrayfeed_transforms.stacks import Stacks
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Inverse:
         if not isinstance(samples, list):
             return np.asarray(self.undo(self._chain(name, samples.shape[1:]), samples))
         chain = self._chain(name, self.program.types[name].shape)
-        return Groups.of(samples).each(lambda v: self.undo(chain, v)).listed() if samples else []
+        return Stacks.of(samples).each(lambda v: self.undo(chain, v)).listed() if samples else []
 
     def undo(self, chain: Sequence[Link], values: Operand) -> Operand:
         for link in reversed(chain):
@@ -91,7 +91,7 @@ class Inverse:
         """The steps for raw samples of any lengths on which they can still be undone."""
         if name not in self._free_recipes:
             feature, recipe = self._feature(name), self.program.recipe
-            shape = recipe.free_shape(feature, also=lambda chain: self._try(name, chain))
+            shape = recipe.free_shape(feature, check=lambda chain: self._try(name, chain))
             self._free_recipes[name] = recipe.with_shapes({feature: shape})
         return self._free_recipes[name]
 

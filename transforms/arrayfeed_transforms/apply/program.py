@@ -21,10 +21,10 @@ from arrayfeed_transforms.arrays.libraries import (
 )
 from arrayfeed_transforms.cast import cast_samples, cast_tensor
 from arrayfeed_transforms.chains import Batched, Chains, refusal_in_a_graph
-from arrayfeed_transforms.groups import Groups
 from arrayfeed_transforms.layout import Output
 from arrayfeed_transforms.lazy import Tensor, tf
 from arrayfeed_transforms.recipe import Recipe, StepId
+from arrayfeed_transforms.stacks import Stacks
 from arrayfeed_transforms.steps.base import Constants
 from arrayfeed_transforms.steps.registry import suggest
 
@@ -115,8 +115,15 @@ class Program:
     def argument(self, feature: str, names: Sequence[str]) -> Argument:
         """What a raw batch must be like, for computing these outputs."""
         kind = self.raw[feature]
-        is_fixed = feature in self.sources(self.from_function(names))
-        return Argument(feature, kind, kind.shape if is_fixed else self.recipe.free_shape(feature))
+        if feature in self.sources(self.from_function(names)):
+            return Argument(feature, kind, kind.shape)
+        if feature not in self._free_shapes:
+            self._free_shapes[feature] = self.recipe.free_shape(feature)
+        return Argument(feature, kind, self._free_shapes[feature])
+
+    @cached_property
+    def _free_shapes(self) -> dict[str, Shape]:
+        return {}
 
     def type_for(self, name: str, shapes: Mapping[str, Shape]) -> FeatureType:
         """An output's type, if the raw samples have these shapes."""
@@ -152,6 +159,7 @@ class Program:
     def transform(self, features: Any) -> dict[str, Any]:
         """All that follows from a user's batches, each in the library that it came in."""
         given = arguments.by_feature(features, self.raw, "transform")
+        arguments.check_rows(given)
         names = self.results_of(given)
         tensors = [name for name, value in given.items() if arguments.stays_tensor(value)]
         if any(library(given[name]) == "tensorflow" for name in tensors):
@@ -170,9 +178,6 @@ class Program:
                     "preprocessing_fn cannot carry. Pass its plain values."
                 )
             raw[name] = self._raw_samples(name, given[name], names)
-        if len({len(samples) for samples in raw.values()}) > 1:
-            lengths = ", ".join(f"{name!r} has {len(samples)}" for name, samples in raw.items())
-            raise UsageError(f"`transform` takes as many samples of each feature, but {lengths}.")
         computed = self.from_function(names)
         results = self._apply_steps(raw, [name for name in names if name not in computed])
         return {
@@ -220,7 +225,7 @@ class Program:
         size = sum(sample.size for sample in samples) if isinstance(samples, list) else samples.size
         rows = max(1, _PIECE_VALUES * count // max(1, size))
         for start in range(0, count, rows):
-            piece = {n: Groups.of(part[start : start + rows]) for n, part in raw.items()}
+            piece = {n: Stacks.of(part[start : start + rows]) for n, part in raw.items()}
             try:
                 with np.errstate(all="ignore"):
                     batch = Chains(recipe, piece, fitted=self.constants).result(feature)
@@ -236,6 +241,7 @@ class Program:
         """`apply` on a user's tensors, with gradients, also while a function is being traced."""
         given = {name: inputs[name] for name in self.sources(names)}
         in_tensorflow = any(library(value) == "tensorflow" for value in given.values())
+        arguments.check_rows(given)
         raw, shapes = {}, {}
         for name, value in given.items():
             if in_tensorflow and library(value) != "tensorflow":

@@ -26,6 +26,8 @@ _COARSEST = 1e-2
 _NOISE = 2.0**-44
 """A spread below this share of the size is float64's own rounding."""
 _VALUES_JUDGED, _MOST_CHANNELS = 2**15, 64
+_LARGE_OFFSET = 10
+"""In standard deviations."""
 _SQUARABLE = 1e-15, 1e15
 """The sizes whose squares are well within float32's range."""
 _NARROW = ("float32", "float16", "bfloat16", "complex64")
@@ -109,6 +111,10 @@ def is_too_fine(program: Program, feature: str, figures: Mapping[str, Any]) -> b
         return False
     if figures.get("std") and _is_coarse(figures["mean"], figures["mean"] + figures["std"]):
         return True
+    # How little a sample varies is not known. A large common offset, as of times, is the warning.
+    has_offset = abs(figures.get("mean") or 0) > _LARGE_OFFSET * (figures.get("std") or np.inf)
+    if has_offset and any(link.per_sample for link in chain):
+        return True
     converting: list[Link] = []
     for link in chain:  # A scaler may know each channel's spread.
         step = link.step
@@ -178,5 +184,5 @@ def _has_been_float32(value: Any) -> bool:
 def _is_coarse(center: Any, further: Any) -> bool:
     with np.errstate(all="ignore"):
         size, spread = np.abs(center), np.abs(further - center)
-        gap = np.spacing(size.astype(np.float32))
+        gap = np.maximum(np.spacing(size.astype(np.float32)), np.finfo(np.float32).tiny)
         return bool(np.any((spread > _NOISE * size) & ~(gap <= _COARSEST * spread)))

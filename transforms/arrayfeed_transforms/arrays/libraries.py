@@ -101,7 +101,7 @@ def constant(values: Any, like: Operand, dtype: str | None = None) -> Operand:
     dtype = dtype or dtype_of(like)
     if library(values) != "numpy":
         return astype(values, dtype)
-    if "int" in dtype and available(dtype, like) != dtype:
+    if "int" in dtype and library(like) == "jax":
         _check_range(values, available(dtype, like))
     if library(like) == "torch":
         # It shares no memory that is read-only. And its ONNX exporter would drop the sum with a

@@ -18,8 +18,8 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch
 from arrayfeed_transforms.chains import Analyzed, Chains
 from arrayfeed_transforms.fit.analyzers import NO_VALUES, SummarizeBundle, merge_summaries
-from arrayfeed_transforms.groups import Groups
 from arrayfeed_transforms.recipe import Recipe, StepId
+from arrayfeed_transforms.stacks import Stacks
 
 Subset = int | None
 """A fold's number, or None for all of `train`."""
@@ -58,7 +58,7 @@ class _SummarizeSubsets(SummarizeBundle):
     def summaries(self, element: int) -> _Summaries:
         found: _Summaries = {}
         for subset, batch in self._read(element, any(self._known.values())):
-            raw = {name: Groups.of(samples) for name, samples in batch.items()}
+            raw = {name: Stacks.of(samples) for name, samples in batch.items()}
             with np.errstate(all="ignore"):
                 waiting = Chains(self._recipe, raw, known=self._known[subset]).waiting()
             for step_id, (summarizer, values) in waiting.items():

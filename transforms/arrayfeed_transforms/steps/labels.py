@@ -19,6 +19,7 @@ from arrayfeed_transforms.arrays.libraries import (
     constant,
     dtype_of,
     is_float,
+    is_tracked,
     length_of,
     library,
     namespace,
@@ -168,6 +169,8 @@ class Vocabulary(FittedStep, Classifier):
         )
         ids = astype(checked(numbers, ~_is_id(numbers, len(labels)), numbers, fault), "int64")
         if given.is_text and library(ids) in ("torch", "jax"):  # They have no text.
+            if is_tracked(ids):
+                raise StepError("gives text, which a traced function cannot. Undo it outside")
             ids = to_numpy(ids)
         return take(constant(labels, ids, dtype_of(labels)), ids)
 

@@ -31,8 +31,13 @@ def parse_step(written: Any) -> Step:
     try:
         return kind.model_validate(_options(kind, value))
     except ValidationError as error:
-        problems = sorted(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        problems = sorted(error.errors(), key=_least_helpful)
         raise ValueError(_explain(kind, problems[0])) from None
+
+
+def _least_helpful(problem: ErrorDetails) -> tuple[bool, bool]:
+    """An unknown option comes first. Of the forms that an option may take, the one that it has."""
+    return problem["type"] != "extra_forbidden", problem["type"].endswith("_type")
 
 
 def dump_step(step: Step) -> Any:

@@ -1,7 +1,7 @@
 """standardize, minmax and robust_scale: subtract a center, and divide by a spread."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, StrictStr, model_validator
 
@@ -147,6 +147,10 @@ class Scaler(FittedStep):
 
     def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         center, spread = self._broadcast(constants, given)
+        if self.per_sample:  # A NaN would reach the constants' gradient, and so the whole sample's.
+            finite = namespace(values).isfinite(values)
+            centered = where(finite, values, 0) - constant(center, values)
+            return where(finite, centered * constant(1 / spread, values), values)
         scaled = (values - constant(center, values)) * constant(1 / spread, values)
         if dtype_of(values) == "float32" and library(center) == "numpy":
             lost = center - center.astype("float32")  # It may be much beside a small spread.
@@ -180,6 +184,8 @@ class Standardize(Scaler):
             return self
         if self.like or self.per_sample:
             raise ValueError("has `mean` and `std`, so it takes none from a feature or a sample")
+        if not _is_real(max(map(abs, _listed(self.mean))), min(_listed(self.std))):
+            raise ValueError("has a `std` that is lost in the rounding of its `mean`")
         if self._lists and not isinstance(self.per, int):
             raise ValueError(
                 "has a list of constants, so it needs their axis, as in `per: {axis: -1}`"
@@ -257,6 +263,10 @@ class RobustScale(Scaler):
             return below + (above - below) * constant(last * number % 4, lines) / 4
 
         return quartile(2), quartile(3) - quartile(1)
+
+
+def _listed(given: Any) -> tuple[float, ...]:
+    return given if isinstance(given, tuple) else (given,)
 
 
 def _show(shape: Shape) -> str:

@@ -1,6 +1,5 @@
 """A split as a sequence of NumPy samples, for PyTorch, JAX and a quick look."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex
 
@@ -41,12 +40,14 @@ class Arrays(MapStyle):
         return self._reader.count
 
     def __getitem__(self, key: "SupportsIndex | slice | Sequence[int] | Values") -> Any:
-        positions: Any = np.arange(*key.indices(len(self))) if isinstance(key, slice) else key
-        if np.ndim(positions):
+        positions = (
+            np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
+        )
+        if positions.ndim:
             return elements.as_batch(self._batch(positions), self._element)
-        return self.__getitems__([positions])[0]
+        return self.__getitems__(positions[np.newaxis])[0]
 
-    def __getitems__(self, positions: Sequence[int]) -> list[Any]:
+    def __getitems__(self, positions: "Sequence[int] | Values") -> list[Any]:
         """How PyTorch's DataLoader fetches a batch's samples in one call."""
         return list(elements.as_samples(self._batch(positions), self._element))
 
@@ -66,24 +67,20 @@ class Arrays(MapStyle):
         )
 
     def _batch(self, key: "Sequence[int] | Values") -> Batch:
-        positions = [self._position(item) for item in key]
-        return next(self._read(np.array(positions, np.int64), np.inf))
+        positions, count = np.asarray(key), len(self)
+        # A mask would silently read samples 0 and 1.
+        if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+            raise UsageError(
+                f"A sample's position is an integer, not {key!r:.60}. "
+                "For a mask, pass `np.flatnonzero(mask)`; for one feature, `arrays[:100][NAME]`."
+            )
+        if len(outside := positions[(positions < -count) | (positions >= count)]):
+            raise OutOfRangeError(
+                f"There is no sample {outside[0]:,}: {self._splits} has {count:,}."
+            )
+        return next(self._read(positions.astype(np.int64) % max(count, 1), np.inf))
 
     def _read(self, positions: Values, limit: float) -> Iterator[Batch]:
         return self._contents.batches(
             self._reader, positions, self._element.types, self._raw, limit
         )
-
-    def _position(self, item: Any) -> int:
-        # A mask would silently read samples 0 and 1.
-        if isinstance(item, bool | np.bool_) or not isinstance(item, SupportsIndex):
-            raise UsageError(
-                f"A sample's position is an integer, not {item!r}. "
-                "For a mask, pass `np.flatnonzero(mask)`; for one feature, `arrays[:100][NAME]`."
-            )
-        position = operator.index(item)
-        if not -len(self) <= position < len(self):
-            raise OutOfRangeError(
-                f"There is no sample {position:,}: {self._splits} has {len(self):,}."
-            )
-        return position % len(self)

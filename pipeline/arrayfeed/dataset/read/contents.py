@@ -183,7 +183,7 @@ class Contents:
 
     @cached_property
     def _steps(self) -> "Program":
-        from arrayfeed_transforms.apply.report import from_report
+        from arrayfeed_transforms.apply.fitted import from_report
 
         manifest = self.manifest
         report = self.fitted if manifest.has_graph else {}

@@ -1,5 +1,6 @@
 """From decoded samples to what the NumPy readers give: batches of one size, or single samples."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -41,13 +42,18 @@ def as_batch(batch: Batch, element: ElementSpec) -> Any:
     for name, kind in element.types.items():
         if kind.varies and not element.ragged:
             ready[name] = _padded(batch[name], np.asarray(ready[shape_key(name)]), kind)
-    return element.arranged(ready)
+    return _apart(element.arranged(ready), element)
 
 
 def as_samples(batch: Batch, element: ElementSpec) -> Iterator[Any]:
     ready = _with_shapes(batch, element)
     for values in zip(*map(_unstack, ready.values()), strict=True):
-        yield element.arranged(dict(zip(ready, values, strict=True)))
+        yield _apart(element.arranged(dict(zip(ready, values, strict=True))), element)
+
+
+def _apart(arranged: Any, element: ElementSpec) -> Any:
+    """An autoencoder's `y` must not change when noise is added to its `x` in place."""
+    return (arranged[0], copy.deepcopy(arranged[1])) if element.repeats else arranged
 
 
 def _with_shapes(batch: Batch, element: ElementSpec) -> Batch:

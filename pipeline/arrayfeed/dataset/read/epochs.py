@@ -29,10 +29,11 @@ class Epochs:
         if worker:
             return self._claim(worker)
         with _counting:
-            while os.path.lexists(_path(self._name, self._next)):
-                self._next += 1
-            self._next += 1
-            return self._next - 1
+            epoch = self._next
+            if os.path.isdir(_path(self._name)):  # Workers have made passes, and may make more.
+                epoch = self._claim(LoaderWorker(number=0, workers=0, seed=0))
+            self._next = epoch + 1
+            return epoch
 
     def _claim(self, worker: LoaderWorker) -> int:
         """A link is made in one step, with its content, and only if it does not exist."""

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import tensors
-from arrayfeed.dataset.read.batches import Batches
+from arrayfeed.dataset.read.loader import Batches
 from arrayfeed.dataset.read.options import Schedule
 from arrayfeed.dataset.read.shards import PLACE
 from arrayfeed.dataset.read.shutdown import GATE

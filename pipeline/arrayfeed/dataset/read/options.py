@@ -83,6 +83,12 @@ class ElementSpec:
     """The features that the groups draw on, with `_index` if they name it."""
     ragged: bool
 
+    @property
+    def repeats(self) -> bool:
+        """Whether `x` and `y` share a feature."""
+        names = [name for group in self.groups for name in _members(group)]
+        return bool(self.groups[1:]) and len(set(names)) < len(names)
+
     def arranged(self, features: Mapping[str, Any]) -> Any:
         groups = tuple(
             features[group] if isinstance(group, str) else {name: features[name] for name in group}

@@ -1,6 +1,7 @@
 """What PyTorch's DataLoader asks of a dataset, without importing PyTorch."""
 
 import functools
+import os
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -28,6 +29,10 @@ else:
     class MapStyle(_Style):
         _torch_base = "Dataset"
 
+        def __add__(self, other: Any) -> Any:
+            loading = sys.modules.get("torch.utils.data")
+            return loading.ConcatDataset([self, other]) if loading else NotImplemented
+
     class IterableStyle(_Style):
         _torch_base = "IterableDataset"
 
@@ -46,9 +51,14 @@ class LoaderWorker(NamedTuple):
     """The same in all workers that were started together."""
 
 
-def loader_worker() -> LoaderWorker | None:
-    """This process, if it is a DataLoader's worker."""
+def loader_worker(maker: int) -> LoaderWorker | None:
+    """This process, if it is one of a DataLoader's workers that all iterate over their copies.
+
+    An object that the worker made itself is no copy. `maker` is the id of the process that made it.
+    """
     loading = sys.modules.get("torch.utils.data")
-    if info := loading and loading.get_worker_info():
-        return LoaderWorker(info.id, info.num_workers, info.seed - info.id)
-    return None
+    if not (loading and (info := loading.get_worker_info())) or maker == os.getpid():
+        return None
+    if not isinstance(info.dataset, loading.IterableDataset):
+        return None
+    return LoaderWorker(info.id, info.num_workers, info.seed - info.id)

@@ -15,7 +15,7 @@ it is the whole batch."""
 
 
 @dataclass(frozen=True)
-class Groups:
+class Stacks:
     stacks: Sequence[Operand]
     rows: Sequence["Values | None"] = (None,)
 

@@ -1,5 +1,6 @@
 """The loader: which samples an epoch has, in which order, read megabytes at a time."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,7 @@ class Batches(IterableStyle):
         types = {**element.types, **self._reader.features}
         self.stored = {name: types[name] for name in contents.stored(element.types, raw)}
         """The features that are read, from which the element's are computed."""
-        self._epochs = Epochs()
+        self._epochs, self._maker = Epochs(), os.getpid()
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -57,7 +58,7 @@ class Batches(IterableStyle):
 
     def __iter__(self) -> Iterator[Any]:
         # A worker begins its epoch at once, since the pass may end before it is asked for a batch.
-        worker = loader_worker()
+        worker = loader_worker(self._maker)
         return self._pass(worker, self.begin_epoch(worker) if worker else None)
 
     def _pass(self, worker: LoaderWorker | None, epoch: int | None) -> Iterator[Any]:
