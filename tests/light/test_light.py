@@ -50,7 +50,11 @@ def install(python, *packages):
 
 def run_inside(python, datasets, *files, frameworks="", backend=""):
     settings = {"ARRAYFEED_DATASETS": str(datasets), "ARRAYFEED_FRAMEWORKS": frameworks}
-    settings |= {"KERAS_BACKEND": backend, "TMPDIR": str(python.parents[1])}
+    settings |= {
+        "KERAS_BACKEND": backend,
+        "ORT_DISABLE_TELEMETRY": "1",
+        "TMPDIR": str(python.parents[1]),
+    }
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "PYTHON"))}
     options = ["--confcutdir", INSIDE, "-p", "no:cacheprovider", "--tb=short"]
     check(python, "-m", "pytest", *options, *files, cwd=INSIDE, env=inherited | settings)

@@ -11,14 +11,13 @@ import tensorflow as tf
 
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import tensors
-from arrayfeed.dataset.read.loader import Batches
+from arrayfeed.dataset.read.loader import CHUNKS_AT_ONCE, Batches
 from arrayfeed.dataset.read.options import Schedule
 from arrayfeed.dataset.read.shards import PLACE
 from arrayfeed.dataset.read.shutdown import GATE
 from arrayfeed.dataset.read.tensors import Tensors
 from arrayfeed.schema import Values
 
-_CHUNKS_AT_ONCE = 2
 _NOT_BEGUN = -1
 
 # AutoGraph has nothing to convert here, and is slow to find that out.
@@ -84,7 +83,7 @@ def _read_chunks(batches: Batches) -> tf.data.Dataset:
         columns = [tf.ensure_shape(c, s.shape) for c, s in zip(columns, specs, strict=True)]
         return tf.nest.pack_sequence_as(signature, columns)
 
-    return _find_chunks(batches).map(read, _CHUNKS_AT_ONCE, deterministic=True)
+    return _find_chunks(batches).map(read, CHUNKS_AT_ONCE, deterministic=True)
 
 
 def _unbatched_rows(batches: Batches) -> int:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 MAX_BUFFERED = 2**17
 """In samples. Keeping track of one takes about 100 bytes, which tiny records do not dwarf."""
 
+CHUNKS_AT_ONCE = 2
+"""So many are being read while another is handed out."""
+
 _UNSHUFFLED_BYTES = 16 * 2**20
 _FINISH_BYTES = 2**18
 """Small batches and single samples go through the steps together, up to this size."""
@@ -107,11 +110,11 @@ class Batches(IterableStyle):
                 yield from self._reader.find(positions, self.schedule.buffer_bytes)
 
     def _read_ahead(self, places: Iterable[Values]) -> Iterator[Batch]:
-        with ThreadPoolExecutor(1, "arrayfeed-read") as pool:
+        with ThreadPoolExecutor(CHUNKS_AT_ONCE, "arrayfeed-read") as pool:
             pending: list[Future[Batch]] = []
             for some in places:
                 pending.append(pool.submit(self.fetch, some))
-                if pending[1:]:
+                if len(pending) > CHUNKS_AT_ONCE:
                     yield pending.pop(0).result()
             yield from (future.result() for future in pending)
 
