@@ -36,6 +36,9 @@ CONFIG = {
         "number": {"steps": [{"offset": -1}, "one_hot"], "dtype": np.dtype("uint8")},
         "times": {"steps": [{"pad_or_crop": [6]}, {"standardize": {"within": "sample"}}]},
         "faint": {"steps": ["standardize"]},
+        "turned": {"path": "number", "steps": [{"threshold": 2}, {"vocabulary": [1, 0]}]},
+        "capped": {"path": "number", "steps": [{"clip": {"max": 3}}, "vocabulary"]},
+        "shifted": {"path": "kind", "steps": ["vocabulary", {"offset": 1}]},
         "id": {"path": "number"},
     },
     "split": {"fractions": {"train": 0.8, "test": 0.2}, "folds": np.uint8(2)},
@@ -79,6 +82,9 @@ def test_classes_are_the_labels_in_the_order_of_their_ids(data):
     assert data.classes("listed") == ["owl", "émeu", "dog"]
     assert data.classes("number") == [1, 2, 3, 4]
     assert data.classes("id") == [0, 1, 2, 3, 4]
+    assert (data.classes("turned"), data.classes("capped")) == ([1, 0], [1, 2, 3])
+    with pytest.raises(UsageError, match="computes with its ids"):
+        data.classes("shifted")
     with pytest.raises(UsageError, match="no class counts"):
         data.classes("given")
 

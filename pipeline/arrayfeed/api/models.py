@@ -9,16 +9,20 @@ from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.selection import choose
 from arrayfeed.dataset.read.weights import training_counts
 from arrayfeed.errors import UsageError
+from arrayfeed.schema import Values
+from arrayfeed_transforms.apply.arguments import a_sample
 from arrayfeed_transforms.apply.embedded import Bundle
 from arrayfeed_transforms.apply.rounding import check_precision, is_too_fine
 from arrayfeed_transforms.arrays.libraries import library
+from arrayfeed_transforms.recipe import Link, StepId
+from arrayfeed_transforms.steps.base import Constants
 from arrayfeed_transforms.steps.labels import Argmax, Threshold, Vocabulary
 
 
 def check_tensors(contents: Contents, batches: Any, *, are_raw: bool) -> None:
     """PyTorch and JAX round to float32 unasked, so a signal may be gone before the steps see it."""
     given = batches.items() if isinstance(batches, Mapping) else ()
-    tensors = {name: value for name, value in given if library(value) in ("torch", "jax")}
+    tensors = {name: value for name, value in given if library(a_sample(value)) in ("torch", "jax")}
     too_fine = _too_fine(contents, tensors.keys() & contents.manifest.raw.keys())
     raw = contents.manifest.raw if are_raw else {}
     check_precision(too_fine, tensors, raw, "Pass it in its raw type.")
@@ -51,25 +55,32 @@ def classes(contents: Contents, name: str) -> list[Any]:
     """The step that makes the ids knows the labels, and the arithmetic before it is undone."""
     program = contents.program
     feature = program.outputs[choose("classes", [name], program.outputs)[0]].feature
-    chain = (
-        [link for link in program.recipe.chain(feature or name) if not link.step.only_moves]
-        if feature
-        else []
-    )
-    first = next((link for link in chain if link.step.units == "none"), None)
-    if first is None:
-        counts = training_counts(contents.statistics, name)
-        labels = np.arange(max(counts) + 1)
-    elif isinstance(first.step, Threshold):
-        return [False, True]
-    elif isinstance(first.step, Argmax):
-        return list(range(first.given.shape[-1] or 0))
+    links = program.recipe.chain(feature) if feature else []
+    chain = [link for link in links if link.step.units != "same"]
+    makers = [link for link in chain if link.step.units == "none"]
+    vocabularies = [link for link in makers if isinstance(link.step, Vocabulary)]
+    if not makers:
+        labels, earlier = np.arange(max(training_counts(contents.statistics, name)) + 1), chain
     else:
-        constants = program.constants[first.id]
-        is_listed = isinstance(first.step, Vocabulary)
-        labels = constants["values"] if is_listed else np.arange(constants["size"])
-    if earlier := chain[: chain.index(first)] if first else chain:
+        maker = vocabularies[-1] if vocabularies else makers[0]
+        labels, earlier = _labels(maker, program.constants), chain[: chain.index(maker)]
+        if any(link not in makers for link in chain[len(earlier) :]):
+            raise UsageError(f"Feature {name!r} computes with its ids, so they name no classes.")
+        if maker is not makers[0] or isinstance(maker.step, Threshold | Argmax):
+            earlier = []  # Its labels are no values of the input.
+    if earlier:
         labels = contents.inverse.undo(earlier, labels.astype(float))
         if "float" not in earlier[0].given.dtype:
             labels = np.rint(labels).astype(np.int64)
     return list(labels.tolist())
+
+
+def _labels(maker: Link, constants: Mapping[StepId, Constants]) -> Values:
+    match maker.step:
+        case Vocabulary():
+            return np.asarray(constants[maker.id]["values"])
+        case Threshold():
+            return np.array([False, True])
+        case Argmax():
+            return np.arange(maker.given.shape[-1] or 0)
+    return np.arange(constants[maker.id]["size"])

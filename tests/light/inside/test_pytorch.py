@@ -147,6 +147,8 @@ def test_a_signal_that_float32_has_rounded_away_is_refused(data, raw):
     for call in (data.module("seconds"), lambda values: data.transform({"seconds": values})):
         with pytest.raises(arrayfeed.ArrayfeedError, match="varies too little"):
             call(seconds.float())
+        with pytest.raises(arrayfeed.ArrayfeedError, match="varies too little"):
+            call(list(seconds.float()))
     with pytest.raises(arrayfeed.ArrayfeedError, match="Leave out `dtype`"):
         data.module("faint", dtype="float32")
 

@@ -69,10 +69,15 @@ def check_rows(batches: Mapping[str, Any]) -> None:
         raise UsageError(f"The steps take as many samples of each feature, but {lengths}.")
 
 
+def a_sample(batch: Any) -> Any:
+    """What shows a batch's library and type: the first of a list, or else the batch itself."""
+    return batch[0] if isinstance(batch, list | tuple) and batch else batch
+
+
 def stays_tensor(value: Any) -> bool:
     """Whether its results are tensors of its library. TensorFlow's are where they have to be: in a
     function that is being traced, and where a tape may be asked for their gradient."""
-    if isinstance(value, list | tuple) and value and library(value[0]) in ("torch", "jax"):
+    if library(a_sample(value)) in ("torch", "jax"):
         return True
     if library(value) == "tensorflow":
         return not tf.executing_eagerly() or tape_is_recording()

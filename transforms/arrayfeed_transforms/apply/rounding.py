@@ -9,6 +9,7 @@ import numpy as np
 
 from arrayfeed.errors import UsageError, to_accept
 from arrayfeed.schema import FeatureType, Samples, Values
+from arrayfeed_transforms.apply.arguments import a_sample
 from arrayfeed_transforms.apply.inverse import Inverse
 from arrayfeed_transforms.apply.program import Program
 from arrayfeed_transforms.arrays.libraries import available, dtype_of, is_tracked, library, to_numpy
@@ -151,7 +152,7 @@ def check_precision(
 ) -> None:
     """Refuses a batch whose library has no float64, and a `raw` one that has been rounded."""
     for name in (name for name in too_fine if name in batches):
-        value = batches[name]
+        value = a_sample(batches[name])
         if available("float64", value) != "float64":
             enable = 'Give JAX 64 bits with `jax.config.update("jax_enable_x64", True)`.'
             raise too_fine_error(name, enable if library(value) == "jax" else "Run it on the CPU.")
