@@ -74,7 +74,7 @@ def test_a_wheel_serves_pytorch_and_jax(source, datasets, environment, tmp_path)
 
 @pytest.mark.slow
 def test_a_git_url_works_with_the_advised_tensorflow(source, datasets, environment):  # noqa: F811
-    install(environment, f"arrayfeed-light @ git+file://{source}#subdirectory=light")
+    install(environment, f"git+file://{source}#subdirectory=light")
     code = """if True:
         import sys, arrayfeed
         try:

@@ -88,17 +88,14 @@ def test_a_fold_is_a_dataset_for_new_files_and_for_other_processes(folded, tmp_p
             {"x": tf.constant([np.zeros((8, 2)).tobytes()])})["x"].numpy()[0, 0], flush=True)
         arrays = arrayfeed.open(sys.argv[1]).arrays("val")
         if not os.fork():
-            try:
-                arrays[0]
-            except arrayfeed.ArrayfeedError as error:
-                print(error, flush=True)
+            print(*arrays[0]["x"][0], flush=True)
             os._exit(0)
         os.wait()
     """
-    values, refusal = run_python(code, fold.path).splitlines()
+    values, forked = run_python(code, fold.path).splitlines()
     zeros = fold.transform({"x": np.zeros((1, 8, 2))})["x"][0, 0]
     assert_same_bits(np.float32(values.split()), zeros)
-    assert 'multiprocessing_context="spawn"' in refusal
+    assert_same_bits(np.float32(forked.split()), fold.arrays("val")[0]["x"][0])
 
 
 def test_the_dataset_itself_is_as_without_folds(folded):
