@@ -1,7 +1,11 @@
 """Text as people save it, and names and sizes as messages and the report show them."""
 
 import codecs
+import sys
+import traceback
+import warnings
 from collections.abc import Sequence
+from itertools import takewhile
 
 from arrayfeed.errors import UsageError
 
@@ -42,3 +46,12 @@ def format_bytes(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.2f} TB"
+
+
+def warn(text: str) -> None:
+    """Points at the caller's own line, however deep within arrayfeed this is."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = takewhile(
+        lambda frame: frame.f_globals.get("__name__", "").startswith("arrayfeed."), frames
+    )
+    warnings.warn(printable(text), stacklevel=len(list(inside)) + 1)

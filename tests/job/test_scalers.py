@@ -128,6 +128,13 @@ def test_the_repr_of_arrays_tells_samples_apart_and_names_no_folder(data):
     assert "/" not in repr(views[0])
 
 
+def test_a_warning_points_at_the_callers_line(data):
+    for number, reader in enumerate((data.batches, data.load, data.arrays), 70):
+        with pytest.warns(UserWarning, match="no sample has") as caught:
+            reader(where={"id": {"in": {np.int64(1), number}}})
+        assert caught[0].filename == __file__
+
+
 def test_help_shows_the_dataset():
     text = pydoc.render_doc(arrayfeed, renderer=pydoc.plaintext)
     assert "class Dataset" in text and "batches(" in text

@@ -60,7 +60,7 @@ class Chains:
         self._recipe, self._fitted, self._precision = recipe, fitted, precision
         self.known = dict(known or {})
         self._inputs = {(name, 0): batch for name, batch in raw.items()}
-        self._constants = {key: found for key, found in (fitted or {}).items() if found}
+        self._constants: dict[StepId, Constants] = {}
         self.refused: dict[StepId, tuple[Tensor, Tensor]] = {}
         """In TensorFlow, two vectors of length 0 or 1: a step's first refused row and value."""
 
@@ -90,6 +90,8 @@ class Chains:
 
     def _find_constants(self, link: Link) -> Constants:
         step = link.step
+        if self._fitted and (fitted := self._fitted.get(link.id)):
+            return fitted
         if link.like:
             return self.constants(link.like)
         if isinstance(step, Scaler) and link.per_sample:

@@ -12,7 +12,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
 from arrayfeed_transforms.apply.arguments import a_sample
 from arrayfeed_transforms.apply.embedded import Bundle
-from arrayfeed_transforms.apply.rounding import check_precision, is_too_fine
+from arrayfeed_transforms.apply.rounding import check_precision
 from arrayfeed_transforms.arrays.libraries import library
 from arrayfeed_transforms.recipe import Link, StepId
 from arrayfeed_transforms.steps.base import Constants
@@ -31,10 +31,7 @@ def check_tensors(contents: Contents, batches: Any, *, are_raw: bool) -> None:
 def _too_fine(contents: Contents, names: Collection[str], accept: Sequence[str] = ()) -> list[str]:
     if not names or "rounding" in (*accept, *contents.manifest.config.get("accept", ())):
         return []
-    splits = contents.statistics["splits"]
-    described: dict[str, Any] = splits.get("train") or next(iter(splits.values()), {})
-    figures = {name: described.get(name, {}).get("raw", {}) for name in names}
-    return [name for name in names if is_too_fine(contents.program, name, figures[name])]
+    return [name for name in names if contents.is_too_fine(name)]
 
 
 def bundle(contents: Contents, names: Sequence[str], dtype: Any, accept: Sequence[str]) -> str:

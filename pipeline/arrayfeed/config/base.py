@@ -1,9 +1,13 @@
 """What the config's models share."""
 
 import os
-from typing import Annotated, Any, Literal
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+
+from arrayfeed.schema import MAX_NESTING
 
 SPLIT_PLACEHOLDER = "{split}"
 
@@ -17,6 +21,21 @@ class Section(BaseModel):
 def listed(value: Any) -> Any:
     """Let one item stand for a list of it."""
     return value if isinstance(value, list | tuple) else [value]
+
+
+def plain(value: Any, lists: tuple[type, ...] = (list, tuple), depth: int = 0) -> Any:
+    """A program may give NumPy's numbers, arrays and types where YAML has plain ones."""
+    if depth > MAX_NESTING or not (np := sys.modules.get("numpy")):
+        return value
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item, lists, depth + 1) for key, item in value.items()}
+    if isinstance(value, lists) or (isinstance(value, np.ndarray) and value.ndim):
+        return [plain(item, lists, depth + 1) for item in cast(Iterable[Any], value)]
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
+    from arrayfeed.config.spelling import as_written
+
+    return as_written(value[()] if isinstance(value, np.ndarray) else value)
 
 
 def _number_as_text(value: Any) -> Any:

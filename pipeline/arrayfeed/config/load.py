@@ -2,14 +2,13 @@
 
 import difflib
 import os
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from arrayfeed.config.base import Section, listed
+from arrayfeed.config.base import Section, listed, plain
 from arrayfeed.config.feature import Feature, From, Take
 from arrayfeed.config.locations import LOCATION_KEYS, absolute, shared_folder
 from arrayfeed.config.model import Condition, Config
@@ -17,7 +16,6 @@ from arrayfeed.config.recordings import Boundaries
 from arrayfeed.config.split import Split
 from arrayfeed.config.window import Events, Window
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import MAX_NESTING
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -36,7 +34,7 @@ def load_config(
     its own.
     """
     if isinstance(source, Mapping):
-        fields, name, folder = _plain(source), "The config", os.getcwd()
+        fields, name, folder = plain(source), "The config", os.getcwd()
     elif isinstance(source, str | os.PathLike):
         from arrayfeed.config.yaml_file import read_yaml  # A dict is spared the parser's import.
 
@@ -70,21 +68,6 @@ def load_config(
             "the config, or give every feature its own."
         )
     return config
-
-
-def _plain(value: Any, depth: int = 0) -> Any:
-    """A program's config may have NumPy's numbers, arrays and types where YAML has plain ones."""
-    if depth > MAX_NESTING or not (np := sys.modules.get("numpy")):
-        return value
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return [_plain(item, depth + 1) for item in value]
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return np.dtype(value).name
-    from arrayfeed.config.spelling import as_written
-
-    return as_written(value[()] if isinstance(value, np.ndarray) else value)
 
 
 def _in_memory(config: Config, keys: Collection[str]) -> Config:

@@ -4,7 +4,6 @@ A child process reads the files, so that a crash cannot end the caller. The call
 """
 
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -35,7 +34,7 @@ from arrayfeed.samples.spans import choose_spans, share_out
 from arrayfeed.samples.table import SampleOrigins, Table
 from arrayfeed.schema import Batch
 from arrayfeed.splits.selector import Selector
-from arrayfeed.text import printable
+from arrayfeed.text import warn
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.rounding import check_rounding
@@ -49,13 +48,10 @@ def stream(
     file_sets = list_file_sets(config)
     check_table_rows(contents, config, file_sets)
     for warning in unapplied_conditions(contents, config):
-        _warn(warning)
+        warn(warning)
     source = _RawBatches(config, file_sets, contents.manifest, contents.recipe, outputs)
-    return map(_copied, rebatched(_transformed(source, contents, with_index), batch_size))
-
-
-def _warn(text: str) -> None:
-    warnings.warn(printable(text), stacklevel=4)
+    batches = rebatched(_transformed(source, contents, with_index), batch_size)
+    return (_copied(batch) for batch in batches)  # Closing it ends the child.
 
 
 def _transformed(source: "_RawBatches", contents: Contents, with_index: bool) -> Iterator[Batch]:
@@ -64,7 +60,7 @@ def _transformed(source: "_RawBatches", contents: Contents, with_index: bool) ->
     with child.started(Setup(prepare=runner.activate)) as driver:
         for message in driver.messages(source.send):
             if isinstance(message, str):
-                _warn(message)
+                warn(message)
                 continue
             batch = raw = message.samples
             if source.outputs:
@@ -108,13 +104,13 @@ class _RawBatches:
         if is_empty:
             raise self._why_empty or UsageError("The dataset's `where` keeps none of the samples.")
 
-    def _tables(self, warn: Callable[[str], None]) -> Iterator[Table]:
+    def _tables(self, emit: Callable[[str], None]) -> Iterator[Table]:
         config, meanings, offset = self.config, self.manifest.meanings, 0
 
         def note(skipped: Sequence[Skipped], why_empty: UsageError | None = None) -> None:
             self._why_empty = why_empty or self._why_empty
             for entry in skipped:
-                warn(f"Skipped: {entry.reason}")
+                emit(f"Skipped: {entry.reason}")
 
         for file_sets in self._parts():
             try:
@@ -129,7 +125,7 @@ class _RawBatches:
                     with decoded_table(catalog, spans, config.features) as decoded:
                         note(decoded.skipped)
                         for warning in decoded.warnings:
-                            warn(warning)
+                            emit(warning)
                         yield replace(decoded.table, index_offset=offset)
                 except NothingLeftError as error:
                     note(error.skipped, error)

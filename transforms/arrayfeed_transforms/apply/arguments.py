@@ -79,9 +79,7 @@ def stays_tensor(value: Any) -> bool:
     function that is being traced, and where a tape may be asked for their gradient."""
     if library(a_sample(value)) in ("torch", "jax"):
         return True
-    if library(value) == "tensorflow":
-        return not tf.executing_eagerly() or tape_is_recording()
-    return library(value) != "numpy"
+    return library(value) == "tensorflow" and (not tf.executing_eagerly() or tape_is_recording())
 
 
 def as_written(call: Callable[[], _Result]) -> _Result:

@@ -72,6 +72,15 @@ class Inverse:
     def result_type(self, name: str, shape: Shape | None = None) -> FeatureType:
         """For transformed samples of this shape. Raises UsageError if there is no inverse."""
         shape = self.program.types[name].shape if shape is None else shape
+        if (name, shape) not in self._result_types:
+            self._result_types[name, shape] = self._probe(name, shape)
+        return self._result_types[name, shape]
+
+    @cached_property
+    def _result_types(self) -> dict[tuple[str, Shape], FeatureType]:
+        return {}
+
+    def _probe(self, name: str, shape: Shape) -> FeatureType:
         chain, kind = self._chain(name, shape), self.program.types[name]
         # Two batches without samples show the type, and which lengths follow from unknown ones.
         first, second = (

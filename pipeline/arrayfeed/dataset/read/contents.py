@@ -203,6 +203,21 @@ class Contents:
 
         return Inverse(self.program)
 
+    def is_too_fine(self, name: str) -> bool:
+        """Whether a raw feature's steps need more than float32. Each training step may ask."""
+        if name not in self._too_fine:
+            from arrayfeed_transforms.apply.rounding import is_too_fine
+
+            splits = self.statistics["splits"]
+            described: dict[str, Any] = splits.get(TRAIN) or next(iter(splits.values()), {})
+            figures = described.get(name, {}).get("raw", {})
+            self._too_fine[name] = is_too_fine(self.program, name, figures)
+        return self._too_fine[name]
+
+    @cached_property
+    def _too_fine(self) -> dict[str, bool]:
+        return {}
+
     @cached_property
     def sources(self) -> "SourceIndex":
         from arrayfeed.dataset.format.sources import SourceEntry, SourceIndex

@@ -42,18 +42,18 @@ def as_batch(batch: Batch, element: ElementSpec) -> Any:
     for name, kind in element.types.items():
         if kind.varies and not element.ragged:
             ready[name] = _padded(batch[name], np.asarray(ready[shape_key(name)]), kind)
-    return _apart(element.arranged(ready), element)
+    return _apart(element.arranged(ready), element.repeats)
 
 
 def as_samples(batch: Batch, element: ElementSpec) -> Iterator[Any]:
-    ready = _with_shapes(batch, element)
+    ready, repeats = _with_shapes(batch, element), element.repeats
     for values in zip(*map(_unstack, ready.values()), strict=True):
-        yield _apart(element.arranged(dict(zip(ready, values, strict=True))), element)
+        yield _apart(element.arranged(dict(zip(ready, values, strict=True))), repeats)
 
 
-def _apart(arranged: Any, element: ElementSpec) -> Any:
+def _apart(arranged: Any, repeats: bool) -> Any:
     """An autoencoder's `y` must not change when noise is added to its `x` in place."""
-    return (arranged[0], copy.deepcopy(arranged[1])) if element.repeats else arranged
+    return (arranged[0], copy.deepcopy(arranged[1])) if repeats else arranged
 
 
 def _with_shapes(batch: Batch, element: ElementSpec) -> Batch:

@@ -1,6 +1,5 @@
 """`where`, `order` and `balance`: the options that need a pass over the samples before reading."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -8,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from arrayfeed.config.base import plain
 from arrayfeed.config.conditions import satisfies
 from arrayfeed.config.model import Condition
-from arrayfeed.config.spelling import as_written
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, selection
 from arrayfeed.dataset.read.contents import Contents
@@ -18,6 +17,7 @@ from arrayfeed.dataset.read.raw_values import check_recoverable, is_changed, raw
 from arrayfeed.dataset.read.shards import SplitReader
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch, Samples, Values
+from arrayfeed.text import warn
 
 _PASS_SAMPLES, _PASS_BYTES = 2**16, 16 * 2**20
 
@@ -126,7 +126,7 @@ class Pick:
                 " ".join([f"`where` keeps none of the {reader.count:,} samples.", *remarks])
             )
         for remark in remarks:
-            warnings.warn(remark, stacklevel=5)  # The caller of `batches` or `arrays`.
+            warn(remark)
         return kept
 
     def _remarks(self, met: set[tuple[str, object]]) -> Iterator[str]:
@@ -138,7 +138,7 @@ class Pick:
 def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
     try:
         return TypeAdapter(dict[str, Condition]).validate_python(
-            _plain({} if where is None else where)
+            plain({} if where is None else where, lists=(list, tuple, set, range))
         )
     except ValidationError as error:
         first = error.errors()[0]
@@ -147,17 +147,6 @@ def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
             f"`{place}`: {first['msg'].removeprefix('Value error, ')}. "
             'Write it like where={"snr": {"min": 0, "max": 10}, "kind": {"in": ["a", "b"]}}.'
         ) from None
-
-
-def _plain(value: Any) -> Any:
-    """In a program, bounds and values often come from NumPy."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray) and not value.ndim:
-        return as_written(value[()])
-    if isinstance(value, list | tuple | set | range | np.ndarray):
-        return list(map(_plain, value))
-    return as_written(value)
 
 
 def _in_one_pass(

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from arrayfeed.dataset.read.options import ElementSpec, shape_key
 from arrayfeed.schema import Batch, FeatureType, Samples
+from arrayfeed_transforms.ragged import varying_depth
 from arrayfeed_transforms.tensor_batch import TensorBatch
 
 Tensors = dict[str, Any]
@@ -74,7 +75,7 @@ def arrange(
 
 def _ragged(values: tf.Tensor, shapes: tf.Tensor, kind: FeatureType) -> tf.RaggedTensor:
     """Built from the last varying axis outwards; the axes after that one stay dense."""
-    depth = len(kind.shape) - kind.shape[::-1].index(None)
+    depth = varying_depth(kind.shape)
 
     def rows_above(axis: int) -> tf.Tensor:
         return tf.reduce_prod(shapes[:, :axis], axis=1)
