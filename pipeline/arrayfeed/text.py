@@ -1,23 +1,20 @@
 """Text as people save it, and names and sizes as messages and the report show them."""
 
-import codecs
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
 from itertools import takewhile
 
-from arrayfeed.errors import UsageError
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
+"""Those that editors and Excel write. Among more, a few accents are often taken for another's."""
 
 
-def decode_file(content: bytes, path: str, remedy: str) -> str:
-    """UTF-8, or UTF-16 with its byte order mark. A guess at another encoding could garble names."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. {remedy}") from error
+def encoding_of(content: bytes) -> str | None:
+    """None if it is no text."""
+    import chardet
+
+    return chardet.detect(content, max_bytes=2**20, include_encodings=_ENCODINGS)["encoding"]
 
 
 def printable(text: str) -> str:

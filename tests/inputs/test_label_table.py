@@ -1,6 +1,7 @@
 import pytest
 
 from arrayfeed import ArrayfeedError
+from arrayfeed.config.feature import From
 from arrayfeed.inputs.files import InputFile
 from arrayfeed.inputs.label_table import LabelTable
 
@@ -13,7 +14,8 @@ def read(tmp_path):
         path = tmp_path / "labels.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         files = [InputFile(f"/data/{name}", "/data", 0, "", "") for name in names]
-        table = LabelTable(str(path), *(("id", "score") if header else "01"), has_header=header)
+        key, value = ("id", "score") if header else "01"
+        table = LabelTable(From(table=path, key=key, value=value, header=header and None))
         return table.values_for(files, wanted).tolist()
 
     return values

@@ -93,11 +93,11 @@ class From(Section):
     of: Name | None = None
     """The group or dataset that has the attribute. Default: the root."""
     table: Location | None = None
-    """A CSV file with a row for each input file."""
+    """A CSV, Excel or Parquet file with a row for each input file."""
     key: Name | None = None
     """The table's column of file names."""
-    value: Name | None = None
-    """The table's column of values."""
+    value: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
+    """The table's column of values, or a list of columns."""
     header: StrictBool | None = None
     """False if the table has no header row. `key` and `value` then number columns from 0."""
 
@@ -121,9 +121,21 @@ class From(Section):
                 "write `folder`, {name: REGEX}, {path: VARIABLE}, {attribute: NAME, of: GROUP} "
                 "or {table: FILE, key: COLUMN, value: COLUMN}"
             )
-        if self.header is False and not f"{self.key}{self.value}".isdecimal():
+        if self.header is False and not re.fullmatch(r"[\d.]+", "".join(self.columns)):
             raise ValueError("with `header: false`, `key` and `value` are column numbers, from 0")
         return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of its table: the key, and then the values."""
+        return (self.key, *listed(self.value)) if self.key else ()
+
+
+class Indices(Section):
+    """The array lists some of the samples by number, and the feature is true for those."""
+
+    base: Literal[0, 1]
+    """The number of a file's first sample: 1 in MATLAB, and 0 in Python."""
 
 
 class Feature(Section):
@@ -132,11 +144,13 @@ class Feature(Section):
     description: Description = None
     """What the feature is, and its units."""
     path: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
-    """Where the array is in each file: `X`, `c{:}.f`, `/group/name`. A list is stacked."""
+    """Where the array is in each file: `X`, `c{:}.f`, `/group/x`, a column. A list is stacked."""
     sample_axis: SampleAxis = None
     """The axis or axes that count samples, or `none` if each array is one sample."""
     each: Literal["recording", "window"] | None = None
     """It is not windowed, but has one value for each recording or for each window."""
+    indices: Indices | None = None
+    """Its array has the numbers of some samples, such as those of a split."""
     input: Locations | None = None
     """This feature's own files, paired with the others by name."""
     from_: Literal["folder"] | From | None = Field(None, alias="from")
@@ -184,6 +198,10 @@ class Feature(Section):
                 "`from` gives one value for a whole file, so it takes no `path` or `sample_axis`, "
                 "and no `each`"
             )
+        if self.indices and (self.from_ or self.each or isinstance(self.path, tuple)):
+            raise ValueError(
+                "`indices` needs one vector, so it goes with no `from`, `each` or list"
+            )
         if self.shape and self.shape.count(-1) > 1:
             raise ValueError(f"`shape` may hold -1 once, found {list(self.shape)}")
         if len(self.shape or ()) > MAX_AXES:
@@ -218,7 +236,7 @@ class Feature(Section):
     @property
     def is_cut(self) -> bool:
         """Whether samples are cut from its arrays, which are then the recordings."""
-        return not (self.from_ or self.each)
+        return not (self.from_ or self.each or self.indices)
 
     @property
     def table(self) -> str | None:

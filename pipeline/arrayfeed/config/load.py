@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from arrayfeed.config.base import Section, listed, plain
-from arrayfeed.config.feature import Feature, From, Take
+from arrayfeed.config.feature import Feature, From, Indices, Take
 from arrayfeed.config.locations import LOCATION_KEYS, absolute, shared_folder
 from arrayfeed.config.model import Condition, Config
 from arrayfeed.config.recordings import Boundaries
@@ -170,6 +170,8 @@ def _section_at(place: list[str]) -> type[Section] | None:
             return Feature
         case ["features", _, "from"]:
             return From
+        case ["features", _, "indices"]:
+            return Indices
         case ["features", _, "take", _]:
             return Take
         case ["split"]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
 from arrayfeed.config.base import (
     SPLIT_PLACEHOLDER,
@@ -81,6 +81,8 @@ class Config(Section):
     """`raw` keeps the source's type on disk and applies the steps in `load`."""
     allow_pickle: bool = False
     """Read NumPy object arrays, which can run code."""
+    header: StrictBool | None = None
+    """Whether the first row of an input table names its columns. Default: as it looks."""
     sample_axis: SampleAxis = None
     """A default for every feature."""
     decode: Decode = None
@@ -115,7 +117,10 @@ class Config(Section):
                 "every feature has `from` or `each`; at least one must read an array that samples "
                 "are cut from"
             )
-        for name in filter(None, [*self.where, self.group_feature, *self.split.label_features]):
+        masks = (self.split.masks or {}).values()
+        for name in filter(
+            None, [*self.where, self.group_feature, *self.split.label_features, *masks]
+        ):
             if name not in self.features:
                 raise ValueError(
                     f"`{'where' if name in self.where else 'split'}` names {name!r}, which is not "
@@ -126,6 +131,8 @@ class Config(Section):
         for name, feature in self.features.items():
             if feature.each == "window" and not self.window:
                 raise ValueError(f"feature {name!r} has `each: window`, and there is no `window`")
+            if feature.indices and self.window:
+                raise ValueError(f"feature {name!r} has `indices`, which cannot list windows")
             if self.reader and getattr(feature.from_, "attribute", None):
                 raise ValueError(
                     f"feature {name!r} takes an attribute, and only the `reader` opens the files. "
@@ -169,6 +176,8 @@ class Config(Section):
             cause = f"`group_by: {self.group_feature}` can change within a recording"
         elif split.group_by:
             return None
+        elif not constant.issuperset((split.masks or {}).values()):
+            cause = "`masks` can change within a recording"
         elif split.method in ("exact", "stable"):
             cause = f"`method: {split.method}` places each window alone"
         elif split.method == "ordered" and not constant.issuperset(split.label_features):

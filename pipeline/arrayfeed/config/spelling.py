@@ -20,9 +20,13 @@ _PLAIN = {0x2212: "-"} | {0xFEE0 + ord(sign): sign for sign in "+-.0123456789"}
 """The typographic minus, and the full-width forms of East Asian keyboards."""
 
 
+def plain_digits(text: str) -> str:
+    return text.translate(_PLAIN)
+
+
 def parse_numbers(texts: Sequence[str]) -> "Values | None":
     """As int64 if all are integers, as float64 if all are numbers, and otherwise None."""
-    texts = [text.translate(_PLAIN) for text in texts]
+    texts = [plain_digits(text) for text in texts]
     if all(map(_INTEGER.fullmatch, texts)):
         integers = list(map(int, texts))
         fits = all(-(2**63) <= n < 2**63 for n in integers)

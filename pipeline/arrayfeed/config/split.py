@@ -111,6 +111,8 @@ class Split(Section):
     """For `given`: the names that fill {split} in `input` or `path`."""
     spelled: dict[SplitName, str] | None = None
     """For `given`: what fills {split} where that is not the name, as in {train: Tr, test: Te}."""
+    masks: dict[SplitName, Name] | None = None
+    """For `given`, in place of `names`: the feature that is true for each split's samples."""
     carve: Carve | None = None
     """For `given`: new splits, taken out of a given one."""
     folds: Folds = None
@@ -119,7 +121,9 @@ class Split(Section):
     @model_validator(mode="before")
     @classmethod
     def _imply_order(cls, fields: Any) -> Any:
-        is_open = isinstance(fields, dict) and not (fields.get("method") or fields.get("names"))
+        is_open = isinstance(fields, dict) and not any(
+            map(fields.get, ("method", "names", "masks"))
+        )
         if is_open and (fields.get("within") or fields.get("until")):
             return {**fields, "method": "ordered"}
         return fields
@@ -136,14 +140,14 @@ class Split(Section):
                 f"`within` divides each {self.within} in order, so it goes with no other `method` "
                 "and no `group_by`"
             )
-        if self.counts and (self.fractions or self.groups or self.names or self.method == "stable"):
+        if self.counts and (self.fractions or self.groups or self.given or self.method == "stable"):
             raise ValueError(
                 "`counts` decides the splits' sizes, so it goes with no `fractions`, `groups`, "
-                "`names` or `method: stable`"
+                "`names`, `masks` or `method: stable`"
             )
         if self.until:
             self._check_until(list(self.until.values()))
-        elif self.method == "given" or self.names or self.spelled:
+        elif self.method == "given" or self.given or self.spelled:
             self._check_given()
         elif self.carve:
             raise ValueError("`carve` divides a given split: it needs `method: given` and `names`")
@@ -182,17 +186,20 @@ class Split(Section):
             raise ValueError(f"the places of `until` must rise, and are {borders}")
 
     def _check_given(self) -> None:
-        if not self.names:
-            raise ValueError("`method: given` needs `names`, such as [train, test]")
+        if bool(self.names) == bool(self.masks):
+            raise ValueError(
+                "`method: given` needs `names`, such as [train, test], or else `masks`"
+            )
+        key = "names" if self.names else "masks"
         if self.method not in (None, "given") or self.fractions or self.groups:
             raise ValueError(
-                "`names` takes the splits as given, so it goes with no other `method`, "
+                f"`{key}` takes the splits as given, so it goes with no other `method`, "
                 "`fractions` or `groups`; use `carve` to add a split"
             )
-        for name in (self.spelled or {}).keys() - self.names:
+        for name in (self.spelled or {}).keys() - set(self.names or ()):
             raise ValueError(f"`spelled` has {name!r}, which is not in `names`")
-        if self.carve and self.carve.from_ not in self.names:
-            raise ValueError(f"`carve` takes from {self.carve.from_!r}, which is not in `names`")
+        if self.carve and self.carve.from_ not in self.given:
+            raise ValueError(f"`carve` takes from {self.carve.from_!r}, which is not in `{key}`")
         if self.stratify_by and not (self.carve or self.folds):
             raise ValueError("`stratify_by` has nothing to choose in given splits without `carve`")
 
@@ -223,9 +230,14 @@ class Split(Section):
             raise ValueError("groups that are taken in order leave `stratify_by` no choice")
 
     @property
+    def given(self) -> tuple[str, ...]:
+        """The splits that the input has already."""
+        return self.names or tuple(self.masks or ())
+
+    @property
     def all_names(self) -> tuple[str, ...]:
-        if self.names:
-            return (*self.names, *(self.carve.parts if self.carve else ()))
+        if self.given:
+            return (*self.given, *(self.carve.parts if self.carve else ()))
         if self.groups:
             return tuple(dict.fromkeys([TRAIN, *self.groups]))
         return tuple(self.shares)
@@ -239,7 +251,7 @@ class Split(Section):
             return {name: n / sum(self.counts.values()) for name, n in self.counts.items()}
         if self.until:  # Its borders decide the sizes, so these shares are only placeholders.
             return dict.fromkeys(self.until, 1 / len(self.until))
-        only_folds = self.folds and not (self.names or self.groups)
+        only_folds = self.folds and not (self.given or self.groups)
         return self.fractions or ({TRAIN: 1.0} if only_folds else {})
 
     @property
@@ -261,10 +273,11 @@ class Split(Section):
 
         They get no `context`, since a later fold would then train on an earlier one's targets.
         """
-        unused = ["counts", "groups", "names", "spelled", "carve", "folds", "until", "context"]
-        keys: dict[str, Any] = dict.fromkeys(unused)
+        keys: dict[str, Any] = dict.fromkeys(
+            ["counts", "groups", "names", "masks", "spelled", "carve", "folds", "until", "context"]
+        )
         keys["fractions"] = {str(fold): 1 / count for fold in range(count)}
-        keys["method"] = None if self.names else self.method
+        keys["method"] = None if self.given else self.method
         if self.until and not self.until_dates:
             keys["within"] = BY_RECORDING
         return self.model_copy(update=keys)

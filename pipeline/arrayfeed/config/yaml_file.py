@@ -10,14 +10,15 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import MAX_NESTING
-from arrayfeed.text import decode_file
+from arrayfeed.text import encoding_of
 
 MAX_CONFIG_BYTES = 2**20
 MAX_CONFIG_VALUES = 200_000
 """Values in a config once its YAML aliases are expanded."""
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep, or an alias refers to itself"
-_LOOKALIKES = {"\u00a0": "a no-break space", "\u201c": "curly quotes", "\u2018": "curly quotes"}
+_STRAY_SPACES = re.compile(r"(?<![\w.)\xa0])\xa0+|\xa0+(?![\w(\xa0])")
+"""Web pages and word processors put no-break spaces in. Only one within a name may be meant."""
 
 
 def read_yaml(path: str) -> Any:
@@ -46,7 +47,9 @@ def _read_text(path: str) -> str:
     advice = "If it is a data file, `arrayfeed inspect FILE --config` writes a config for it."
     if len(content) > MAX_CONFIG_BYTES:
         raise UsageError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, a config's limit. {advice}")
-    return decode_file(content, path, f"Save the config as UTF-8. {advice}")
+    if not (encoding := encoding_of(content)):
+        raise UsageError(f"{path} is not text. Save the config as UTF-8. {advice}")
+    return _STRAY_SPACES.sub(lambda found: " " * len(found[0]), content.decode(encoding, "replace"))
 
 
 def _prepare(root: Node, path: str) -> None:
@@ -79,10 +82,10 @@ def _settle_scalar(node: ScalarNode, path: str) -> None:
         return
     if node.tag == _TAG + "timestamp" or re.fullmatch(r"0\d+|\d+(_\d+)+", node.value):
         node.tag = _TAG + "str"
-    if lookalike := _LOOKALIKES.get(node.value[:1]):
+    if node.value.startswith(("\u201c", "\u2018")):
         raise UsageError(
-            f"{path}, line {node.start_mark.line + 1}: found {lookalike}, which YAML takes as "
-            "part of the text. Retype the line with plain spaces and straight quotes."
+            f"{path}, line {node.start_mark.line + 1}: found curly quotes, which YAML takes as "
+            "part of the text. Retype the line with straight quotes."
         )
 
 
@@ -111,8 +114,6 @@ def _syntax_message(error: MarkedYAMLError, text: str, path: str) -> str:
     advice = ""
     if "\t" in line:
         advice = " Use spaces, not tabs."
-    elif "\u00a0" in line:
-        advice = " The line has a no-break space: retype it with plain spaces."
     elif "\\" in line and '"' in line:
         advice = " Put a value with backslashes in single quotes."
     elif re.search(r"\w\{|\*|\{split\}", line):

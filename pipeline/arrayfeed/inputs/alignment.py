@@ -142,7 +142,9 @@ def _check_count(lead: Measured, other: Measured, rows: Values) -> None:
     if other.dims is not None and lead.dims is not None and other.info.many:
         _check_each_array(lead, other, rows, each)
     if other.count != wanted:
-        hint = _hint(other, rows) or _hint(lead, _rows(other)) or _ADVICE
+        hint = (
+            _hint(other, rows) or _hint(lead, _rows(other)) or _by_lengths(lead, other) or _ADVICE
+        )
         raise InputError(
             f"The sample counts differ ({wanted} and {other.count}) between {lead} and {other}. "
             f"Every feature needs one value per sample. {hint}"
@@ -173,7 +175,9 @@ def _check_each_array(lead: Measured, other: Measured, rows: Values, each: Value
             if other.column.each
             else "lengths along `sample_axis`"
         )
-        hint = not other.column.each and (_hint(other, rows) or _hint(lead, _rows(other)))
+        hint = not other.column.each and (
+            _hint(other, rows) or _hint(lead, _rows(other)) or _by_lengths(lead, other)
+        )
         raise InputError(
             f"The {what} differ ({x[i]} and {y[i]}){within} between {lead} and {other}. "
             f"{hint or _ADVICE}"
@@ -196,7 +200,7 @@ def _counts(lead: Measured, other: Measured, rows: Values) -> str:
         f"There are {counted(rows['count'].sum(), 'recording')} and "
         f"{counted(samples_in(rows), noun)} in {lead}, and "
         f"{counted(other.count, 'value')} in {other}. "
-        f"{_hint(other, rows, bool(lead.column.window)) or _ADVICE}"
+        f"{_hint(other, rows, bool(lead.column.window)) or _by_lengths(lead, other) or _ADVICE}"
     )
 
 
@@ -211,6 +215,33 @@ def _hint(other: Measured, rows: Values, windowed: bool = False) -> str:
     if not fitting and other.column.unit == "recording" and rows["part"].any():
         return "For an id with a value at each place, add its path to `recordings.by`."
     return f"{' or '.join(fitting)} would fit feature {other.column.name!r}." if fitting else ""
+
+
+def _by_lengths(one: Measured, other: Measured) -> str:
+    """The window that fits two features, if one is shorter by a few places or by a factor."""
+    if (
+        one.dims is None
+        or other.dims is None
+        or not one.dims.shape == other.dims.shape == (one.arrays, 1)
+    ):
+        return ""
+    longer, shorter = (one, other) if one.count > other.count else (other, one)
+    most, least = np.maximum(one.dims, other.dims), np.minimum(one.dims, other.dims)
+    name, fits = shorter.column.name, "and `each: window` on feature"
+    if most.sum() != longer.count or least.min() < 2:
+        return ""
+    if len(extra := np.unique(most - least)) == 1 and extra[0] == 1:
+        return (
+            f"For steps between states, `window: {{size: 2, stride: 1}}` {fits} {name!r} fit. Then "
+            f"`take: {{axis: 0, index: 0}}` gives the state before each step."
+        )
+    if len(rates := np.unique(most / least)) == 1 and rates[0].is_integer() and rates[0] > 1:
+        return (
+            f"Feature {name!r} has one value for every {rates[0]:.0f} of {longer.column.name!r}, "
+            f"so `window: {{size: {rates[0]:.0f}}}` {fits} {name!r} fit. For longer windows, bring "
+            "both to one rate, as a `reader` can with np.repeat."
+        )
+    return ""
 
 
 def check_identities(a: Measured, ours: Selection, b: Measured, theirs: Selection) -> None:

@@ -55,6 +55,8 @@ class ColumnInfo:
     is_column_major: bool = False
     is_decoded: bool = False
     """Its attributes change the values of the first array."""
+    is_inferred: bool = False
+    """Its type follows from its values."""
     coverages: dict[int, tuple[Coverage, ...]] | None = None
     """By position, for the arrays that were written only in part: along their sample axes."""
 
@@ -131,7 +133,12 @@ def measure(
         found.place_grain = places.grain
     type_ = FeatureType(first.dtype, places.shape)
     found.info = replace(
-        found.info, type=type_, label=first.label, extent=extent, is_decoded=first.is_decoded
+        found.info,
+        type=type_,
+        label=first.label,
+        extent=extent,
+        is_decoded=first.is_decoded,
+        is_inferred=first.is_inferred,
     )
     if extent and not axes:  # It is never decoded.
         found.info = replace(found.info, warnings=tuple(warnings_of(first, None)))

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from arrayfeed.config.base import listed
-from arrayfeed.config.feature import ArrayPath, From
+from arrayfeed.config.feature import ArrayPath, Feature, From, Indices
 from arrayfeed.config.model import Config
 from arrayfeed.config.window import Window
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.file_sets import FileSet, distinct_inputs
+from arrayfeed.inputs.indices import as_mask
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.view import View
-from arrayfeed.schema import MAX_SAMPLE_BYTES, FeatureType, format_shape, shape_fits
-from arrayfeed.sources.base import Selection, Source
+from arrayfeed.schema import MAX_SAMPLE_BYTES, TEXT, FeatureType, format_shape, shape_fits
+from arrayfeed.sources.base import Selection, Source, Wanted
 from arrayfeed.sources.decoding import DecodedSelection, Decoding
 from arrayfeed.sources.stacked import StackedSelection
 
@@ -35,6 +36,7 @@ class Column:
     """The raw types that its features have in an earlier dataset, and must have again."""
     decodings: tuple[Decoding, ...] = (Decoding(),)
     """One for each of its paths."""
+    indices: Indices | None = None
 
     @property
     def decode(self) -> bool | str | None:
@@ -59,11 +61,15 @@ class Column:
         return not rule or (isinstance(rule, From) and bool(rule.path or rule.attribute))
 
     def select(self, source: Source, file_set: FileSet, memo: Any = None) -> Selection:
+        """For `indices`, `memo` is the number of samples."""
         file, paths = str(file_set.files[self.input]), list(map(file_set.fill, self.paths))
 
         def one(path: str | None, decoding: Decoding, memo: Any) -> Selection:
             return DecodedSelection(source.select_again(path, memo), decoding, file)
 
+        if self.indices:
+            listed = one(paths[0], self.decodings[0], None)
+            return as_mask(listed, file, base=self.indices.base, samples=memo)
         if not isinstance(self.path, tuple):
             return one(paths[0], self.decodings[0], memo)
         parts = list(map(one, paths, self.decodings, memo or [None] * len(paths)))
@@ -123,20 +129,34 @@ def columns_of(
     columns: dict[object, Column] = {}
     for name, feature in config.features.items():
         number = inputs.index(config.inputs_of(name))
-        decoding = Decoding(config.decode_of(name), feature.missing or ())
+        decoding = Decoding(config.decode_of(name), feature.missing or (), wanted=_wanted(feature))
         decodings = (decoding,) * max(1, len(feature.paths))
         if feature.from_:
             new = Column(number, feature.variable, {}, from_=feature.from_, decodings=decodings)
             column = columns[name] = new
         else:
             path = feature.path or (name if config.reader else None)
-            axis = config.axis_of(name)
+            axis = 0 if feature.indices else config.axis_of(name)
             axes = (axis,) if isinstance(axis, int) else axis
             window = None if feature.each else config.window
-            new = Column(number, path, {}, axes, window, feature.each, decodings=decodings)
-            column = columns.setdefault((number, path, axes, feature.each, decoding), new)
+            new = Column(
+                number,
+                path,
+                {},
+                axes,
+                window,
+                feature.each,
+                decodings=decodings,
+                indices=feature.indices,
+            )
+            column = columns.setdefault(
+                (number, path, axes, feature.each, decoding, feature.indices), new
+            )
         column.views[name] = View.of(feature)
-    found, types = sorted(columns.values(), key=lambda column: bool(column.each)), expected or {}
+    found, types = (
+        sorted(columns.values(), key=lambda column: bool(column.each or column.indices)),
+        expected or {},
+    )
     found = [replace(c, expected={n: types[n] for n in c.views if n in types}) for c in found]
     arrays = [column for column in found if not column.from_]
     arrays += [
@@ -144,6 +164,13 @@ def columns_of(
         for path in config.event_paths
     ]
     return (*arrays, *(column for column in found if column.from_))
+
+
+def _wanted(feature: Feature) -> Wanted:
+    """A `dtype` is that of the raw values only if there are no steps."""
+    if feature.steps:
+        return "labels" if feature.steps[0].name == "vocabulary" else "numbers"
+    return "either" if feature.dtype is None else "text" if feature.dtype == TEXT else "numbers"
 
 
 def merge_types(parts: Iterable[Mapping[str, FeatureType]]) -> dict[str, FeatureType]:

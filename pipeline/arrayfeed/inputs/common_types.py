@@ -1,6 +1,6 @@
 """Having all of a column's files decode to one type, and their times to one scale."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.inputs.column_info import ColumnInfo
 from arrayfeed.inputs.columns import Column
+from arrayfeed.schema import FeatureType
+from arrayfeed.sources.base import Wanted
 from arrayfeed.sources.decoding import is_number
 from arrayfeed.sources.units import TimeScale
 
@@ -15,7 +17,11 @@ from arrayfeed.sources.units import TimeScale
 def like_earlier(column: Column, meanings: Sequence[Meaning]) -> Column:
     """With the type and the times' scale of the dataset that new files are read for."""
     dtype = next((kind.dtype for kind in column.expected.values() if is_number(kind.dtype)), None)
-    return _with(column, [meanings], dtype)
+    return _with(column, [meanings], dtype, _wanted_by(column.expected.values()))
+
+
+def _wanted_by(types: Iterable[FeatureType]) -> Wanted | None:
+    return next(("text" if kind.is_text else "numbers" for kind in types), None)
 
 
 def in_common(
@@ -25,8 +31,11 @@ def in_common(
 
     Also tells whether that changes how any of the files is read.
     """
-    if column.each == "event" or not any(info.is_decoded for info, _ in files):
+    if column.each == "event" or not any(info.is_decoded or info.is_inferred for info, _ in files):
         return column, False
+    # One table may have only numbers among its labels, and another also words.
+    if len({info.type.is_text for info, _ in files if info.type and info.is_inferred}) > 1:
+        return _with(column, [], None, "text"), True
     dtypes = {info.type.dtype for info, _ in files if info.type and is_number(info.type.dtype)}
     wider = np.result_type(np.float32, *dtypes).name if len(dtypes) > 1 else None
     changed = _with(column, [meanings for _, meanings in files], wider)
@@ -38,7 +47,12 @@ def in_common(
     return changed, changed != column and (other_scales or bool(wider))
 
 
-def _with(column: Column, said: Sequence[Sequence[Meaning]], dtype: str | None) -> Column:
+def _with(
+    column: Column,
+    said: Sequence[Sequence[Meaning]],
+    dtype: str | None,
+    wanted: Wanted | None = None,
+) -> Column:
     decodings = []
     for path, decoding in enumerate(column.decodings):
         scales = (
@@ -47,5 +61,6 @@ def _with(column: Column, said: Sequence[Sequence[Meaning]], dtype: str | None) 
             if meaning[path:]
         )
         time = decoding.time or next(filter(None, scales), None)
-        decodings.append(replace(decoding, time=time, dtype=decoding.dtype or dtype))
+        decoding = replace(decoding, time=time, dtype=decoding.dtype or dtype)
+        decodings.append(replace(decoding, wanted=wanted or decoding.wanted))
     return replace(column, decodings=tuple(decodings))

@@ -11,8 +11,7 @@ from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import Accepts, InputFile, list_inputs, order_key, without_extension
-from arrayfeed.sources import is_input
-from arrayfeed.sources.impostors import TABLE_ADVICE
+from arrayfeed.sources import is_input, is_table
 from arrayfeed.text import counted
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
@@ -35,7 +34,8 @@ class FileSet:
 
 
 def distinct_inputs(config: Config) -> list[tuple[str, ...]]:
-    names = sorted(config.features, key=lambda name: bool(config.features[name].from_))
+    features = config.features
+    names = sorted(features, key=lambda name: bool(features[name].from_ or features[name].indices))
     return list(dict.fromkeys(map(config.inputs_of, names)))
 
 
@@ -45,6 +45,8 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
     if arrays is None and () in inputs:
         raise UsageError("The config has no `input`. Give a file, a folder or a glob.")
     excluded, accepts = [config.output, config.reuse_fit or config.output], _accepts(config)
+    paired = {config.inputs_of(name) for name, f in config.features.items() if not f.from_}
+    shared = [patterns not in paired for patterns in inputs]
     file_sets: list[FileSet] = []
     for split in config.split.names or [None]:
         spelling = split and config.split.spelling(split)
@@ -53,7 +55,9 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
             list_inputs(patterns, excluded, accepts) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
-        file_sets += _each_once([FileSet(files, split, spelling) for files in _pair(sides, filled)])
+        file_sets += _each_once(
+            [FileSet(files, split, spelling) for files in _pair(sides, filled, shared)]
+        )
     if config.split.names:
         _check_not_shared(file_sets, config)
         file_sets.sort(key=lambda file_set: order_key(file_set.files[0].path))
@@ -122,16 +126,21 @@ def _check_not_shared(file_sets: list[FileSet], config: Config) -> None:
                 )
 
 
-def _pair(sides: list[list[InputFile]], inputs: list[list[str]]) -> list[tuple[InputFile, ...]]:
-    first, *others = sides
-    pairs = zip(sides, inputs, strict=True)
-    if all(len(side) == 1 and patterns in ([], [side[0].path]) for side, patterns in pairs):
-        return [tuple(side[0] for side in sides)]  # Each input names one file outright.
-    partners = [
-        _partners(first, side, inputs[0], patterns)
-        for side, patterns in zip(others, inputs[1:], strict=True)
+def _pair(
+    sides: list[list[InputFile]], inputs: list[list[str]], may_share: list[bool]
+) -> list[tuple[InputFile, ...]]:
+    """Where only `from` reads an input, one file that is named outright goes with all others."""
+    are_named = [
+        len(side) == 1 and patterns in ([], [side[0].path])
+        for side, patterns in zip(sides, inputs, strict=True)
     ]
-    return list(zip(first, *partners, strict=True))
+    partners = [
+        sides[n] * len(sides[0])
+        if are_named[n] and (are_named[0] or may_share[n])
+        else _partners(sides[0], sides[n], inputs[0], inputs[n])
+        for n in range(1, len(sides))
+    ]
+    return list(zip(sides[0], *partners, strict=True))
 
 
 def _partners(
@@ -144,6 +153,9 @@ def _partners(
         [_trimmed([without_extension(file.path) for file in side]) for side in (left, right)],
     ]
     left_keys, right_keys = max(readings, key=lambda keys: len(set(keys[0]) & set(keys[1])))
+    for one, many in ((left, right), (right, left)):
+        if len(one) == 1 < len(many) and not set(left_keys) & set(right_keys):
+            raise UsageError(_one_beside_many(one[0], many))
     for files, keys, others, patterns in (
         (left, left_keys, set(right_keys), inputs[1]),
         (right, right_keys, set(left_keys), inputs[0]),
@@ -153,6 +165,19 @@ def _partners(
     partners = [by_key[key] for key in left_keys]
     _check_counters(left, partners, *inputs)
     return partners
+
+
+def _one_beside_many(one: InputFile, many: list[InputFile]) -> str:
+    if is_table(one.path):
+        advice = "If it has a row for each, write `from: {table: FILE, key: NAMES, value: COLUMN}`"
+        advice += " in place of its `input`."
+    else:
+        advice = (
+            "If it holds what is the same for all, such as a map, name the file in full and write "
+            "`from: {path: NAME}` in place of `path`, which repeats it for each sample. A .npy "
+            "file's array has the NAME '*'."
+        )
+    return f"{one} is one file, and cannot be paired with {len(many):,} such as {many[0]}. {advice}"
 
 
 def _check_counters(left: list[InputFile], right: list[InputFile], *inputs: Sequence[str]) -> None:
@@ -203,8 +228,6 @@ def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], 
     alone = [
         file.path for file, file_key in zip(files, keys, strict=True) if file_key not in others
     ]
-    if alone and where.lower().endswith((".csv", ".tsv")):
-        raise UsageError(f"{where} cannot be an `input`. {TABLE_ADVICE}")
     if alone:
         more = f" (nor have {len(alone) - 1:,} more)" if alone[1:] else ""
         raise UsageError(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from arrayfeed.config.feature import Feature, From
+from arrayfeed.config.feature import From
 from arrayfeed.config.model import Config
 from arrayfeed.config.spelling import parse_numbers
 from arrayfeed.dataset.format.meaning import Meaning
@@ -18,9 +18,9 @@ from arrayfeed.inputs.column_info import ColumnInfo, warnings_of
 from arrayfeed.inputs.columns import Column, columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile, without_extension
-from arrayfeed.inputs.label_table import LabelTable, Wanted
+from arrayfeed.inputs.label_table import LabelTable
 from arrayfeed.inputs.meanings import meanings_of
-from arrayfeed.schema import TEXT, FeatureType, Values
+from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection, Source
 from arrayfeed.sources.decoding import DecodedSelection
 from arrayfeed.sources.extents import Constant
@@ -108,16 +108,14 @@ def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> V
             f"Feature {column.name!r} takes its value from a file's name, and arrays= has no "
             "files. Give it an array of its own, with a value for each sample."
         )
-    wanted = _wanted(feature)
-    if expected := column.expected.get(column.name):
-        wanted = "text" if expected.is_text else "numbers"
+    wanted, expected = column.decodings[0].wanted, column.expected.get(column.name)
     if isinstance(rule, From) and rule.table:
         return label_table(rule, config).values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [search_name(rule.name, file, column.name) for file in files]
     else:
         texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
-    if wanted != "numbers":
+    if wanted != "numbers" or (feature.steps and not expected):
         return np.array(texts, object)
     need = f"the type {expected.dtype}" if expected else f"`dtype: {feature.dtype}`"
     for text, file in zip(texts, files, strict=True):
@@ -130,14 +128,7 @@ def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> V
 
 
 def label_table(rule: From, config: Config) -> LabelTable:
-    assert rule.table and rule.key and rule.value
-    return LabelTable(
-        rule.table,
-        rule.key,
-        rule.value,
-        has_header=rule.header is not False,
-        any_folder="table_rows" in config.accept,
-    )
+    return LabelTable(rule, any_folder="table_rows" in config.accept)
 
 
 def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]:
@@ -146,16 +137,8 @@ def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]
     for column in columns_of(config):
         if isinstance(rule := column.from_, From) and rule.table:
             files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
-            cells.append(
-                label_table(rule, config).values_for(list(files.values()), "text").tolist()
-            )
+            cells += label_table(rule, config).texts_for(list(files.values()))
     return cells
-
-
-def _wanted(feature: Feature) -> Wanted:
-    if feature.steps:
-        return "labels" if feature.steps[0].name == "vocabulary" else "either"
-    return "either" if feature.dtype is None else "text" if feature.dtype == TEXT else "numbers"
 
 
 def search_name(pattern: str, file: InputFile, feature: str) -> str:

@@ -12,7 +12,7 @@ from natsort import natsort_keygen
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import IN_EVERY_DATASET, JOURNAL, MANIFEST, STATE
 from arrayfeed.errors import UsageError
-from arrayfeed.sources import NAMES, folder_of, has_data_extension, is_input
+from arrayfeed.sources import NAMES, folder_of, has_data_extension, is_input, is_table
 from arrayfeed.sources.base import FolderFormat
 from arrayfeed.sources.readings import Reading
 
@@ -253,6 +253,10 @@ def _nothing_found(pattern: str, root: str, glob: str) -> str:
         return f"{root} is a finished dataset, not an input. `arrayfeed info` shows what it holds."
     if glob:
         return f"No file matches the input {pattern}. {root} holds: {holds}"
+    if table := next(filter(is_table, names), None):
+        ending = posixpath.splitext(table)[1]
+        glob = f"{root}/{'*/' * table.count('/')}*{ending}"
+        return f"{root} has only tables, and `input` must name those, as {glob} does."
     return (
         f"The input folder {root} has no {NAMES} files. "
         f"It holds: {holds}. For other formats, give the config a `reader`."

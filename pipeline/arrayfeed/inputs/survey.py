@@ -57,7 +57,7 @@ _Outcome = _Surveyed | InputError
 
 @contextmanager
 def opened(
-    file_set: FileSet, allow_pickle: bool, linked: set[storage.FileInfo]
+    file_set: FileSet, options: Config | Catalog, linked: set[storage.FileInfo]
 ) -> Iterator[Callable[[int], Source]]:
     """Gives a function that opens the set's n-th file, once."""
     sources: dict[int, Source] = {}
@@ -70,7 +70,11 @@ def opened(
                 ReadingSource(file.path, file.reading)
                 if file.reading
                 else open_source(
-                    file.path, root=file.root, allow_pickle=allow_pickle, linked=linked
+                    file.path,
+                    root=file.root,
+                    allow_pickle=options.allow_pickle,
+                    linked=linked,
+                    header=options.header,
                 )
             )
             sources[number] = stack.enter_context(new)
@@ -146,6 +150,7 @@ def survey(
         lenient,
         tuple(check for check in config.accept if check in _CHECKED_IN_SCAN),
         config.allow_pickle,
+        config.header,
         linked,
         time_role=next((result.time_role for result in kept if result.time_role), None),
         gaps=sum(result.gaps for result in kept),
@@ -203,7 +208,7 @@ class _Surveyor:
 
     def attempt(self, file_set: FileSet) -> _Outcome:
         try:
-            with opened(file_set, self._config.allow_pickle, self.linked) as source:
+            with opened(file_set, self._config, self.linked) as source:
                 return self._describe(file_set, source)
         except InputError as error:
             if not self.lenient:
@@ -214,10 +219,12 @@ class _Surveyor:
         columns, window = self.columns, self._config.window
 
         def select(number: int) -> Selection:
-            return columns[number].select(source(columns[number].input), file_set)
+            samples = found[0].count if columns[number].indices else None
+            return columns[number].select(source(columns[number].input), file_set, samples)
 
         is_unwanted = unwanted_elements(self._config.where, columns, select)
-        found, first = list[Measured](), select(0)
+        found = list[Measured]()
+        first = select(0)
         pairs = Pairs(self._config.accept) if file_set.files[1:] else None
         for number, column in enumerate(columns[: len(columns) - len(self._values)]):
             path, selection = str(file_set.files[column.input]), select(number) if found else first

@@ -12,11 +12,11 @@ from arrayfeed.config.recordings import NO_TIME
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import array_name, axes_in
 from arrayfeed.inputs.columns import Column
-from arrayfeed.inputs.dates import date_parser
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.vectors import Vectors, in_runs, with_previous
 from arrayfeed.schema import TEXT, Values, format_shape
 from arrayfeed.sources.base import Array, Axis, Description, Selection, Source, single
+from arrayfeed.sources.dates import DateError, date_parser
 from arrayfeed.sources.decoding import Decoding, is_number
 from arrayfeed.sources.units import EPOCH, TimeScale
 
@@ -63,7 +63,7 @@ class TimeAxis:
             return
         try:
             yield from map(date_parser(self._decoded), self._decoded())
-        except ValueError as error:
+        except DateError as error:
             raise InputError(f"{self.where} {error}. Write the dates like 2020-12-31.") from None
 
     def _decoded(self) -> Iterator[Values]:

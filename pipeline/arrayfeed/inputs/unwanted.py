@@ -27,7 +27,7 @@ def unwanted_elements(
     deciding = [
         number
         for number, column in enumerate(columns)
-        if where.keys() & column.views and not (column.window or column.from_)
+        if where.keys() & column.views and not (column.window or column.from_ or column.indices)
     ]
     selected = cache(select)
 

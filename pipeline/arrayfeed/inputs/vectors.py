@@ -31,6 +31,7 @@ class Vectors:
 
     def __getitem__(self, position: int) -> Array:
         array = self.selection[position if len(self.selection) > 1 else 0]
+        array = array.typed("labels" if self._key == "recordings.by" else "either")
         if math.prod(array.shape) not in (0, max(array.shape, default=1)):
             raise self.error(array, f"has the shape {format_shape(array.shape)}, and is no vector.")
         return array

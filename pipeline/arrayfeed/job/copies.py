@@ -23,7 +23,7 @@ def _refuse(copies: Copies | None, division: Division) -> None:
     split = division.split
     if not copies or copies.share <= TOLERATED_SHARE or (division.overlap and split.allow_overlap):
         return
-    if split.group_by or split.method == "ordered" or split.counts or split.names:
+    if split.group_by or split.method == "ordered" or split.counts or split.given:
         remedy = (
             "Remove the copies, or keep them together with `group_by` on a feature that they "
             "share, such as a `from` label for files that are copies."

@@ -11,8 +11,8 @@ from arrayfeed import storage
 from arrayfeed.config.locations import input_patterns, with_locations
 from arrayfeed.config.model import Config
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile
+from arrayfeed.errors import UsageError
 from arrayfeed.inputs.file_sets import FileSet
-from arrayfeed.inputs.label_table import read_table
 from arrayfeed.sources import FORBIDDEN
 from arrayfeed.storage import FileInfo
 from arrayfeed.text import some_of
@@ -67,7 +67,10 @@ def take_fingerprint(
 
 
 def table_digest(path: str) -> str:
-    return digest([_hash(read_table(path))])
+    try:
+        return digest([_hash(storage.read_bytes(path))])
+    except OSError as error:
+        raise UsageError(f"Cannot read the table {path}: {error.strerror or error}.") from error
 
 
 def settings(resolved: Mapping[str, Any]) -> dict[str, Any]:

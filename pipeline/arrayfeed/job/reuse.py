@@ -27,6 +27,7 @@ from arrayfeed.job.fingerprint import table_digest
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _TAKEN = (
+    "header",
     "sample_axis",
     "decode",
     "same",

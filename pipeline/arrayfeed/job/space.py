@@ -56,7 +56,8 @@ def check_before_scan(
     records = sum(map(nbytes, _stored_types(request, recipe).values()))
     samples = sum(span.count for span in spans)
     output = min(samples * records, decoded * records / max(1, typical))
-    known = not (request.config.where or request.config.split.counts or request.has_function)
+    split = request.config.split
+    known = not (request.config.where or split.counts or split.masks or request.has_function)
     _check({request.work_folder.work: spool, request.work_folder.staged: output * known})
 
 

@@ -10,11 +10,11 @@ from arrayfeed import storage
 from arrayfeed.config.model import Config
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.catalog import Catalog
-from arrayfeed.inputs.dates import date_parser, is_iso
 from arrayfeed.inputs.survey import opened
 from arrayfeed.inputs.times import TimeAxis, time_axes
 from arrayfeed.samples.store import Store, read_places
 from arrayfeed.schema import Values
+from arrayfeed.sources.dates import date_parser, is_iso
 from arrayfeed.sources.extents import Packed
 from arrayfeed.sources.units import EPOCH, TimeScale, are_same_units
 
@@ -93,7 +93,7 @@ def _all_time_axes(config: Config, catalog: Catalog) -> Iterator[tuple[int, Time
         sizes = catalog.counts[number : number + 1] if info.sizes is None else info.sizes
         positions = np.flatnonzero(sizes)
         firsts = catalog.first(number, "place") + (np.cumsum(sizes) - sizes)[positions]
-        with opened(file_set, catalog.allow_pickle, set()) as source:
+        with opened(file_set, catalog, set()) as source:
             lead = column, column.select(source(0), file_set, info.memo)
             found = time_axes(config, file_set, source, lead, info.axes, positions.tolist())
             for first in firsts.tolist():

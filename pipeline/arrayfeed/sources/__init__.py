@@ -3,13 +3,15 @@
 import os
 import posixpath
 import stat
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, cast
 
 from arrayfeed import storage
-from arrayfeed.sources import hdf5, matlab, memory, netcdf, npy, npz, zarr
+from arrayfeed.sources import hdf5, matlab, memory, netcdf, npy, npz, tables, zarr
 from arrayfeed.sources.base import FolderFormat, Format, OpenOptions, Source
 from arrayfeed.sources.faults import ArrayOrigin
-from arrayfeed.sources.impostors import NAMES, diagnose
+from arrayfeed.sources.impostors import NAMES, by_start, diagnose
 from arrayfeed.sources.streams import FileBytes
 from arrayfeed.sources.tfdata import source as tfdata
 
@@ -19,9 +21,14 @@ __all__ = [
     "folder_of",
     "has_data_extension",
     "is_input",
+    "is_table",
     "memory",
     "open_source",
+    "open_table",
 ]
+
+if TYPE_CHECKING:
+    from arrayfeed.sources.tables.base import TableSource
 
 # The first to recognise a file reads it: v7.3 is HDF5 too, and v4 has no signature.
 FORMATS = (
@@ -34,6 +41,8 @@ FORMATS = (
     netcdf.FORMAT,
     zarr.ZIP,
 )
+TABLES = (tables.PARQUET, tables.WORKBOOK, tables.TEXT)
+"""They often lie beside the data, so a folder's listing leaves them out."""
 FOLDER_FORMATS = (
     tfdata.FORMAT,
     memory.FORMAT,
@@ -46,7 +55,12 @@ _MARKERS = {marker: known for known in FOLDER_FORMATS for marker in known.marker
 
 
 def open_source(
-    path: str, *, root: str, allow_pickle: bool, linked: set[storage.FileInfo] | None = None
+    path: str,
+    *,
+    root: str,
+    allow_pickle: bool,
+    linked: set[storage.FileInfo] | None = None,
+    header: bool | None = None,
 ) -> Source:
     """Open a file, or a folder that acts as one.
 
@@ -62,14 +76,28 @@ def open_source(
             if not _mode_forbids(path):
                 raise
             raise origin.error(FORBIDDEN) from error
-        known = _format_of(file)
+        known = _format_of(file, (*FORMATS, *TABLES))
         if known is None:
             raise origin.error(diagnose(path, file.head(512)))
         source = known.open(
-            file, OpenOptions(root, allow_pickle, set() if linked is None else linked)
+            file, OpenOptions(root, allow_pickle, set() if linked is None else linked, header)
         )
         on_failure.pop_all()
         return source
+
+
+def open_table(path: str, *, header: bool | None, columns: tuple[str, ...]) -> "TableSource":
+    """Open a file that the config calls a table, whatever its name."""
+    with ArrayOrigin(path), closing(FileBytes(path)) as file:
+        if not (known := _format_of(file, TABLES)) and (problem := by_start(file.head(512))):
+            raise ArrayOrigin(path).error(problem)
+        options = OpenOptions("", False, set(), header, columns)
+        return cast("TableSource", (known or tables.TEXT).open(file, options))
+
+
+def is_table(path: str) -> bool:
+    """By its name alone."""
+    return path.lower().endswith(tuple(end for known in TABLES for end in known.extensions))
 
 
 def folder_of(file_path: str) -> tuple[str, FolderFormat] | None:
@@ -109,8 +137,8 @@ def _mode_forbids(path: str) -> bool:
     return not found.st_mode & bit
 
 
-def _format_of(file: FileBytes) -> Format | None:
-    return next((known for known in FORMATS if known.recognises(file)), None)
+def _format_of(file: FileBytes, formats: Iterable[Format] = FORMATS) -> Format | None:
+    return next((known for known in formats if known.recognises(file)), None)
 
 
 def _open_folder(origin: ArrayOrigin) -> Source:

@@ -22,6 +22,9 @@ from arrayfeed.storage import FileInfo
 SLAB_BYTES = 8 * 2**20
 """About how much of an array is in memory at once, unless one sample or chunk is larger."""
 
+Wanted = Literal["numbers", "text", "labels", "either"]
+"""What a feature needs of a table's texts. Labels are numbers only if that loses nothing."""
+
 
 @dataclass(frozen=True, slots=True)
 class Flat:
@@ -77,6 +80,8 @@ class Array(ABC):
     """What `decode` would apply: one at most, unless the array is stacked from several."""
     is_decoded: bool = False
     """Its attributes have changed its values."""
+    is_inferred: bool = False
+    """Its type follows from its values, so that another file's may be wider."""
     descriptions: tuple[Callable[[], Description], ...] = ()
     """One at most, unless the array is stacked from several."""
     records: Hashable = None
@@ -92,6 +97,10 @@ class Array(ABC):
 
         Memory stays bounded and nothing is decoded twice, whichever axis it is.
         """
+
+    def typed(self, wanted: Wanted) -> "Array":
+        """What its values stand for, if the file has only written them as texts."""
+        return self
 
     def flat(self) -> Flat | None:
         """Its place in the file, if it is stored whole, uncompressed and in its own type."""
@@ -261,6 +270,10 @@ class OpenOptions:
     allow_pickle: bool
     linked: set[FileInfo]
     """Receives the other files that the source turns to."""
+    header: bool | None = None
+    """Whether a table's first row names its columns, if the config says so."""
+    columns: tuple[str, ...] = ()
+    """Some that a table is known to have, which tell its header from a title."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
-from arrayfeed.sources.base import Array, Description, Selection
+from arrayfeed.sources.base import Array, Description, Selection, Wanted
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.mapped import MappedArray
 from arrayfeed.sources.packing import CfPacking, as_held
@@ -28,8 +28,10 @@ class Decoding:
     """The scale on which all times are to come out."""
     dtype: str | None = None
     """The type that the arrays are to have, where their attributes would give them several."""
+    wanted: Wanted = "either"
 
     def apply(self, array: Array, file: str) -> Array:
+        array = array.typed(self.wanted)
         origin, stored_dtype = ArrayOrigin(file, array.label), array.dtype
         for packing in array.packings if self.decode is not False else ():
             if packing.is_ambiguous and self.decode is None:
@@ -53,7 +55,10 @@ class Decoding:
         return array
 
     def _widens(self, array: Array) -> bool:
-        if self.decode is False or not ((array.packings or self.decode) and is_number(array.dtype)):
+        may_differ = array.is_inferred or (
+            self.decode is not False and (array.packings or self.decode)
+        )
+        if not (may_differ and is_number(array.dtype)):
             return False
         wider = str(self.dtype)
         # Values that were packed into 16 bits lose nothing in float32.

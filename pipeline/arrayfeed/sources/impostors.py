@@ -8,9 +8,6 @@ EEGLAB_SIGNAL = (
 )
 _OCTAVE = "In Octave, convert it: s = load('FILE'); save('-v7', 'NEW.mat', '-struct', 's')"
 OCTAVE_HDF5 = f"is in Octave's own HDF5 layout, not a MAT-file. {_OCTAVE}"
-TABLE_ADVICE = (
-    "For labels in a table, give the feature `from: {table: FILE, key: ..., value: ...}`."
-)
 
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _BY_START = {
@@ -32,18 +29,25 @@ _BY_START = {
     ),
     _PICKLES: (f"is a Python pickle, which can run code. {READER_ADVICE}, if you trust it."),
     (b"\xffbiosemi",): f"is a BDF recording. {READER_ADVICE}, as with pyedflib or MNE.",
-    (b"flac", b"oggs", b"id3"): f"is compressed audio. {READER_ADVICE}, as with soundfile.",
+    (
+        b"flac\0",
+        b"flac\x80",
+        b"oggs\0",
+        b"id3\x02",
+        b"id3\x03",
+        b"id3\x04",
+    ): f"is compressed audio. {READER_ADVICE}, as with soundfile.",
     (
         b"\x89png",
         b"\xff\xd8\xff",
         b"ii*\0",
         b"mm\0*",
     ): f"is an image. {READER_ADVICE}, as with Pillow.",
-    (b"par1",): f"is a Parquet table. {READER_ADVICE}, as with pandas.",
     (b"\x0e\x03\x13\x01",): "is HDF4, not HDF5. Convert it with `h4toh5`.",
     (b"\x00\x05\x16\x07",): "is a macOS resource fork, not data. Leave it out of `input`.",
     (
-        b"matlab",
+        b"matlab 5.0",
+        b"matlab 7.3",
     ): "starts as a MAT-file but is damaged or truncated. Copy it again, or save it anew.",
 }
 
@@ -51,8 +55,13 @@ _BY_START = {
 _BY_EXTENSION = {
     (".fdt",): EEGLAB_SIGNAL,
     (".pkl", ".pickle", ".joblib"): _BY_START[_PICKLES],
-    (".csv", ".tsv"): f"is a table as text. {TABLE_ADVICE} {READER_ADVICE} if it has the samples.",
 }
+
+
+def by_start(head: bytes) -> str | None:
+    """What a file is whose first bytes are those of something else."""
+    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    return next((what for marks, what in _BY_START.items() if start.startswith(marks)), None)
 
 
 def diagnose(path: str, head: bytes) -> str:
@@ -63,19 +72,13 @@ def diagnose(path: str, head: bytes) -> str:
         return f"is WAV audio. {READER_ADVICE}, as with scipy.io.wavfile."
     if head.startswith(b"0       ") and head[184:192].strip().isdigit():
         return f"is an EDF recording. {READER_ADVICE}, as with pyedflib or MNE."
-    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    for prefixes, problem in _BY_START.items():
-        if start.startswith(prefixes):
-            return problem
+    if problem := by_start(head):
+        return problem
     for extensions, problem in _BY_EXTENSION.items():
         if path.lower().endswith(extensions):
             return problem
-    if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in start):
-        return (
-            "is plain text, not an array file. If it is a table of numbers, convert it in MATLAB: "
-            "x = load('FILE', '-ascii'); save('NEW.mat', 'x'), or in Python with np.loadtxt and "
-            f"np.save. {TABLE_ADVICE}"
-        )
+    if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
+        return "is plain text, not an array file. If it is a table, add .csv or .txt to its name."
     return (
         f"is not a {NAMES} file, or is damaged: it starts with {head[:8]!r}. Copy it again, or "
         f"leave it out of `input`. {READER_ADVICE} if it is of another format."

@@ -19,6 +19,7 @@ class MappedArray(Array):
         self.dtype, self.shape, self.label = dtype, stored.shape, stored.label
         self.descriptions, self.packings = stored.descriptions, stored.packings
         self.is_decoded, self.records = stored.is_decoded, stored.records
+        self.is_inferred = stored.is_inferred
         self.text_row, self.compressed_axis = stored.text_row, stored.compressed_axis
 
     def read(self) -> Values:

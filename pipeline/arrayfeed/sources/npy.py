@@ -171,7 +171,8 @@ class NpySource(Source):
         self._npy = Npy(ArrayOrigin(file.path), file, options.allow_pickle)
 
     def select(self, path: str | None) -> Selection:
-        return self._npy.select(path)
+        is_whole = path == "*" and not self._npy.layout.record.names  # `from` needs some path.
+        return self._npy.select(None if is_whole else path)
 
     def outline(self) -> Iterator[Entry]:
         return self._npy.outline()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from arrayfeed.errors import InputError
-from arrayfeed.schema import FeatureType, Values
+from arrayfeed.schema import TEXT, FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.coverage import Coverage
 
@@ -29,31 +29,42 @@ class StackedSelection(Selection):
 
     def __getitem__(self, position: int) -> Array:
         arrays = [part[position] for part in self._parts]
-        types = [FeatureType(array.dtype, array.shape) for array in arrays]
         identities = [part.identity(position) for part in self._parts]
-        for array, type_, identity in zip(arrays, types, identities, strict=True):
+        for array, identity in zip(arrays, identities, strict=True):
             if identity and identities[0] and identity != identities[0]:
-                problem = "do not line up. `*` must match the same names in each path"
-            elif type_ != types[0]:
-                problem = (
-                    f"are {types[0]} and {type_}. A list of paths stacks arrays of one shape and "
-                    "type; make them two features"
+                raise InputError(
+                    f"{self._file}: {arrays[0].label} and {array.label} do not line up. `*` must "
+                    "match the same names in each path."
                 )
-            else:
-                continue
-            raise InputError(f"{self._file}: {arrays[0].label} and {array.label} {problem}.")
-        return _StackedArray(arrays)
+        return StackedArray(self._file, arrays)
 
     def identity(self, position: int) -> str | None:
         return self._parts[0].identity(position)
 
 
-class _StackedArray(Array):
+class StackedArray(Array):
+    """The columns of a table may differ in type, and a part may be a range of them."""
+
     added_axes = 1
 
-    def __init__(self, parts: Sequence[Array]) -> None:
-        self._parts = parts
-        self.dtype, self.shape = parts[0].dtype, (*parts[0].shape, len(parts))
+    def __init__(self, file: str, parts: Sequence[Array]) -> None:
+        self._parts, self._file, first = parts, file, parts[0]
+        self.is_inferred = all(part.is_inferred for part in parts)
+        for part in parts:
+            are_numbers = self.is_inferred and TEXT not in (first.dtype, part.dtype)
+            if _own_shape(part) != _own_shape(first) or not (
+                are_numbers or part.dtype == first.dtype
+            ):
+                one, other = (FeatureType(array.dtype, array.shape) for array in (first, part))
+                raise InputError(
+                    f"{file}: {first.label} and {part.label} are {one} and {other}. A list of "
+                    "paths stacks arrays of one shape and type; make them two features."
+                )
+        dtypes = {part.dtype for part in parts}
+        self.dtype = first.dtype if len(dtypes) == 1 else np.result_type(*dtypes).name
+        width = sum(part.shape[-1] if part.added_axes else 1 for part in parts)
+        self.shape = (*_own_shape(first), width)
+        self.records = first.records if len({part.records for part in parts}) == 1 else None
         self.label = f"[{', '.join(part.label for part in parts)}]"
         self.untyped = all(part.untyped for part in parts)
         self.packings = tuple(packing for part in parts for packing in part.packings)
@@ -61,7 +72,7 @@ class _StackedArray(Array):
         self.is_decoded = any(part.is_decoded for part in parts)
 
     def read(self) -> Values:
-        return np.stack([part.read() for part in self._parts], axis=-1)
+        return self._joined([part.read() for part in self._parts])
 
     def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
         streams = [part.slabs(axis, start, stop) for part in self._parts]
@@ -71,7 +82,7 @@ class _StackedArray(Array):
                 kept if len(kept) else next(new) for kept, new in zip(held, streams, strict=True)
             ]
             count = min(map(len, held))
-            yield np.stack([kept[:count] for kept in held], axis=-1)
+            yield self._joined([kept[:count] for kept in held])
             held, start = [kept[count:] for kept in held], start + count
         for stream in streams:  # A format checks its checksum when the stream runs out.
             next(stream, None)
@@ -88,3 +99,18 @@ class _StackedArray(Array):
 
     def grain(self, axis: int) -> int:
         return max(part.grain(axis) for part in self._parts)
+
+    def _joined(self, pieces: list[Values]) -> Values:
+        pairs = list(zip(self._parts, pieces, strict=True))
+        for part, piece in pairs:
+            if part.dtype != self.dtype and "int64" in part.dtype and (abs(piece) > 2**53).any():
+                raise InputError(
+                    f"{self._file}: {part.label} has integers beyond 2**53, which lose digits in "
+                    "a list with floats. Make it a feature of its own."
+                )
+        columns = [piece if part.added_axes else piece[..., np.newaxis] for part, piece in pairs]
+        return np.concatenate(columns, axis=-1)
+
+
+def _own_shape(array: Array) -> tuple[int, ...]:
+    return array.shape[: len(array.shape) - array.added_axes]

@@ -46,7 +46,7 @@ def method_in_words(entry: LedgerEntry, split: Split) -> str:
     if entry.straddlers:
         words.append(f"{counted(entry.straddlers, 'window')} dropped that would straddle a border")
     if entry.left_over:
-        key = "until" if split.until else "counts"
+        key = "until" if split.until else "masks" if split.masks else "counts"
         words.append(f"{counted(entry.left_over, 'sample')} beyond `{key}` left out")
     return "; ".join(words)
 

@@ -14,7 +14,7 @@ from arrayfeed.samples.table import Table
 from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
-from arrayfeed.splits.keys import DROPPED, Keys
+from arrayfeed.splits.keys import DROPPED, UNMASKED, Keys
 from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.quotas import quotas
 from arrayfeed.splits.ruler import Ruler
@@ -170,10 +170,10 @@ def _check_classes(split: Split, keys: Keys) -> None:
 
 def _check_given_groups(split: Split, keys: Keys, prior: LedgerEntry) -> None:
     carved = dict.fromkeys(split.carve.parts, split.carve.from_) if split.carve else {}
-    known = prior.groups if split.names else {}
+    known = prior.groups if split.given else {}
     seen: dict[Any, str | None] = {group: carved.get(name, name) for group, name in known.items()}
     for key in keys.keys:
-        if seen.setdefault(key.group, key.given) != key.given:
+        if key.given != UNMASKED and seen.setdefault(key.group, key.given) != key.given:
             raise UsageError(
                 f"The given splits leak: group {key.group!r} of `group_by: {split.group_by}` is in "
                 f"both {seen[key.group]} and {key.given}. Mend the data, or drop `group_by`."
@@ -195,7 +195,9 @@ def _check_none_empty(assignment: Assignment, totals: Values, split: Split) -> N
     for name, total in zip(assignment.names, totals.tolist(), strict=True):
         if total > 0:
             continue
-        if name in (split.names or ()) and name not in split.shares:
+        if name in (split.masks or ()) and name not in split.shares:
+            advice = "Its mask is true for no sample that `where` and `--sample` keep."
+        elif name in split.given and name not in split.shares:
             advice = "Its files have no samples, or `where` or `--sample` keeps none of them."
         elif split.method == "stable" and split.group_by:
             advice = (

@@ -67,10 +67,11 @@ class Dealer:
         config, prior = self.config, self.ledger.splits
         division = self._divide(config.split, self._is_to_be_divided, prior)
         selector, stated = Selector(config.where, division), Selector.of(config)
-        if config.where and selector.has_keys_of(stated):
+        has_stated_keys = bool(config.where or config.split.masks)
+        if has_stated_keys and selector.has_keys_of(stated):
             keys = self._stated_keys
         else:
-            keys = self.select(selector, again=bool(config.where))
+            keys = self.select(selector, again=has_stated_keys)
         timeline = self._timeline_for(division)
         assignment = assign(
             config, division, self.table, keys, timeline, trial=self.trial, prior=prior
@@ -145,7 +146,10 @@ class Dealer:
         among = np.ones(len(positions), bool)
         if self.config.where:
             among &= self._stated_keys.lookup(positions)[0] != DROPPED
-        if self.config.split.carve:
+        if (carve := self.config.split.carve) and self.config.split.masks:
+            is_carved = np.array([key.given == carve.from_ for key in self._stated_keys.keys])
+            among &= is_carved[self._stated_keys.lookup(positions)[0]]
+        elif carve:
             among &= self._is_carved[self.table.locate(positions)[0]]
         return among
 

@@ -77,7 +77,7 @@ class Division:
 
     def _method_in_words(self) -> str:
         split = self.split
-        if split.groups or (split.names and not split.carve):
+        if split.groups or (split.given and not split.carve):
             return "named groups" if split.groups else "given"
         if split.until:
             return f"ordered, until the stated {'times' if split.until_dates else 'places'}"

@@ -14,6 +14,8 @@ from arrayfeed.sources.extents import Reads
 from arrayfeed.storage.ranges import merge_nearby
 
 DROPPED = -1
+UNMASKED = ""
+"""The given split of the samples that are in none of the `masks`."""
 ROW = np.dtype([("code", "<i4"), ("rank", "<i4")])
 """A sample in a key file: its key's number in the Tally, or DROPPED, and its rank there."""
 _GAP_ROWS = 512

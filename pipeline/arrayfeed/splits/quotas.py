@@ -13,7 +13,7 @@ from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import Division
 from arrayfeed.splits.groups import GroupNames, assign_groups
-from arrayfeed.splits.keys import Keys
+from arrayfeed.splits.keys import UNMASKED, Keys
 from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.ruler import Ruler
 from arrayfeed.splits.shares import apportion_classes, top_up, with_rest
@@ -36,7 +36,7 @@ def quotas(
     for code, key in enumerate(keys.keys):
         if key.given is None or (split.carve and key.given == split.carve.from_):
             divided.setdefault(key.group if split.within else None, []).append(code)
-        else:
+        elif key.given != UNMASKED:
             counts[code, names.index(key.given)] = keys.counts[code]
     group_names = GroupNames(division, table)
     if split.group_by and divided:

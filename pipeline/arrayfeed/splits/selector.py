@@ -15,7 +15,7 @@ from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
 from arrayfeed.splits.division import Division
-from arrayfeed.splits.keys import DROPPED, ROW, Key, Tally
+from arrayfeed.splits.keys import DROPPED, ROW, UNMASKED, Key, Tally
 from arrayfeed.stats.digests import hash_samples
 
 MAX_CLASSES = 100_000
@@ -35,7 +35,9 @@ class Selector:
     @property
     def features(self) -> list[str]:
         """Those whose values are needed."""
-        names = [*self.where, self.division.feature, *self.division.split.label_features]
+        split = self.division.split
+        names = [*self.where, self.division.feature, *split.label_features]
+        names += (split.masks or {}).values()
         return list(dict.fromkeys(filter(None, names)))
 
     def has_keys_of(self, other: "Selector") -> bool:
@@ -64,7 +66,7 @@ class Selector:
         elif name and (
             split.groups
             or split.counts
-            or split.names
+            or split.given
             or split.folds == "groups"
             or split.method == "ordered"
         ):
@@ -73,6 +75,8 @@ class Selector:
                 "That goes only with `fractions` that are dealt at random. For named or counted "
                 "groups, add a feature that picks one value with `take`."
             )
+        for name in (split.masks or {}).values():
+            _check_scalar("masks", name, raw[name])
         for name in self.division.split.label_features:
             type_ = raw[name]
             is_vector = not type_.is_text and type_.size in type_.shape
@@ -124,6 +128,7 @@ class Selector:
             self._recordings(table, positions[kept])
             if by_recording and len(kept)
             else np.full(len(kept), None),
+            _given_by_masks(division.split.masks, batch, len(positions))[kept],
             _key_values(division.feature, batch, kept, groups),
             *(_key_values(name, batch, kept, _labels) for name in division.split.label_features),
         ]
@@ -131,10 +136,16 @@ class Selector:
         codes: dict[Key, int] = {}
         counts: dict[Key, int] = {}
         for members in _alike(parts):
-            file_set, recording, group, *labels = (as_written(part[members[0]]) for part in parts)
+            file_set, recording, given, group, *labels = (
+                as_written(part[members[0]]) for part in parts
+            )
             key = self._key(table, cast(int, file_set), cast(int, recording))
             label = tuple(labels) if labels[1:] else next(iter(labels), None)
-            key = Key(key.given, group if division.feature else key.group, label)
+            key = Key(
+                key.given or cast(str | None, given),
+                group if division.feature else key.group,
+                label,
+            )
             rows["code"][kept[members]] = codes.setdefault(key, len(codes))
             rows["rank"][kept[members]] = counts.get(key, 0) + np.arange(len(members))
             counts[key] = counts.get(key, 0) + len(members)
@@ -173,6 +184,29 @@ def _labels(samples: Samples) -> Values:
         return vectors[:, 0]
     one_hot = (np.count_nonzero(vectors, axis=1) == 1) & (vectors.max(axis=1) == 1)
     return np.where(one_hot, vectors.argmax(axis=1), np.nan)
+
+
+def _given_by_masks(masks: dict[str, str] | None, batch: Batch, count: int) -> Values:
+    given = np.full(count, UNMASKED if masks else None, object)
+    for split, name in (masks or {}).items():
+        mask = _scalars(batch[name])
+        for row in np.flatnonzero((mask != 0) & (mask != 1))[:1]:
+            raise SampleError(
+                name,
+                int(row),
+                f"{as_written(mask[row])!r} is neither true nor false, as `masks` needs. For a "
+                "list of samples, give the feature `indices`, and for the name of each sample's "
+                "split, use `group_by` and `groups`.",
+            )
+        for row in np.flatnonzero((mask == 1) & (given != UNMASKED))[:1]:
+            raise SampleError(
+                name,
+                int(row),
+                f"`masks` puts it in both {given[row]} and {split}, so it would leak. Mend the "
+                "masks, or name only one of the two.",
+            )
+        given[mask == 1] = split
+    return given
 
 
 def _key_values(

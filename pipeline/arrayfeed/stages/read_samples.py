@@ -17,6 +17,7 @@ from arrayfeed.stages.tasks import TaskNumbers, count
 _READ_SAMPLES_KEYS = (
     "input",
     "features",
+    "header",
     "sample_axis",
     "decode",
     "window",
@@ -31,10 +32,10 @@ _READ_SAMPLES_KEYS = (
 class ReadSamples(beam.PTransform):
     """Reads raw samples in batches: dicts of NumPy arrays by feature, with `_index` beside them.
 
-    `config` has a config's `input` and `features`, and may have `sample_axis`, `decode`,
-    `window`, `time`, `recordings`, `same`, `accept` and `allow_pickle`. The files' metadata is
-    read at once, so that mistakes show before the job runs. A feature is a list of arrays in the
-    batches where its samples differ in shape.
+    `config` has a config's `input` and `features`, and may have `header`, `sample_axis`,
+    `decode`, `window`, `time`, `recordings`, `same`, `accept` and `allow_pickle`. The files'
+    metadata is read at once, so that mistakes show before the job runs. A feature is a list of
+    arrays in the batches where its samples differ in shape.
     """
 
     def __init__(self, config: Mapping[str, Any]) -> None:

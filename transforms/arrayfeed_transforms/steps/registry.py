@@ -26,7 +26,8 @@ def parse_step(written: Any) -> Step:
         )
     ((name, value),) = written.items()
     if name not in _BY_NAME:
-        raise ValueError(f"there is no step {name!r}. {suggest(name, _BY_NAME, 'steps')}")
+        other = " For any other arithmetic, write a `preprocessing_fn`."
+        raise ValueError(f"there is no step {name!r}. {suggest(name, _BY_NAME, 'steps')}{other}")
     kind = _BY_NAME[name]
     try:
         return kind.model_validate(_options(kind, value))
@@ -50,7 +51,7 @@ def dump_step(step: Step) -> Any:
 
 def suggest(word: object, known: Iterable[str], plural: str) -> str:
     names = list(known)
-    close = difflib.get_close_matches(str(word).lower(), names, n=1)
+    close = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.76)
     return f"Did you mean {close[0]!r}?" if close else f"The {plural} are {', '.join(names)}."
 
 

@@ -1,0 +1,303 @@
+"""Columns from rows of texts: those of a text file, or of a workbook's sheets."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from arrayfeed.errors import InputError
+from arrayfeed.schema import TEXT, Values
+from arrayfeed.sources.base import (
+    Array,
+    Description,
+    Entry,
+    OpenOptions,
+    Selection,
+    SimpleSelection,
+    Wanted,
+)
+from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.mapped import missing_texts
+from arrayfeed.sources.tables.base import Header, TableSource
+from arrayfeed.sources.tables.heading import Row, find_start
+from arrayfeed.sources.tables.spellings import Spelling, cleaned, count_spellings, spelling_of
+from arrayfeed.sources.tables.written import Cells, Conversion, WrittenColumn, marks_in
+from arrayfeed.sources.units import EPOCH
+from arrayfeed.text import counted
+
+BLOCK_CELLS, HEAD_ROWS = 2**17, 60
+_SMALL_BYTES = 2**20
+"""A table up to this size is cheap to read again."""
+_PASSES_KEPT = 4
+_NOTES = {
+    True: " If it has no header, add `header: false`, and number the columns from 0.",
+    False: " Its first row looks like data. If that names the columns, add `header: true`.",
+}
+
+
+class _Block(NamedTuple):
+    first: int
+    cells: pa.Array
+    """Row by row."""
+    lines: Values
+    short: Row | None
+    """The first row that has fewer cells than the header."""
+
+    @property
+    def stop(self) -> int:
+        return self.first + len(self.lines)
+
+
+@dataclass(frozen=True)
+class Census:
+    """What one pass over all rows shows."""
+
+    rows: int
+    counts: Values
+    """For each column, how many cells have each spelling."""
+    stray: str
+    """What is wrong with a row that is no sample, such as a note or totals below the table."""
+
+
+class Sheet:
+    def __init__(
+        self,
+        rows: Callable[[], Iterator[Row]],
+        origin: ArrayOrigin,
+        options: OpenOptions,
+        *,
+        separator: str | None,
+        file_bytes: int,
+    ) -> None:
+        """`separator` is None for a workbook."""
+        self._rows, self.origin, self._separator = rows, origin, separator
+        self._line = "row" if separator is None else "line"
+        self.is_small = file_bytes <= _SMALL_BYTES
+        self._passes: deque[tuple[_Block, Iterator[_Block]]] = deque(maxlen=_PASSES_KEPT)
+        first = list(itertools.islice(rows(), HEAD_ROWS))
+        head = [(line, cleaned(cells).to_pylist()) for line, cells in first]
+        start, has_header = (
+            find_start(head, options.header, options.columns) if head else (0, False)
+        )
+        self._skipped = start + has_header
+        self._header_cells = first[start][1] if has_header else None
+        names = head[start][1] if has_header else []
+        if not has_header and head:
+            widths = [len(cells) for _, cells in head[start:]]
+            names = list(map(str, range(max(widths, key=widths.count))))
+        self._width = len(names)
+        names = [name or f"Unnamed: {n}" for n, name in enumerate(names)]
+        self.header = Header(names, origin, _NOTES[has_header] if options.header is None else "")
+
+    @cached_property
+    def census(self) -> Census:
+        counts, rows, stray = np.zeros((self._width, len(Spelling)), np.int64), 0, ""
+        for block in self._blocks():
+            counts += count_spellings(block.cells, self._width)
+            rows = block.stop
+            if block.short and not stray:
+                stray = f"{self._misfit(*block.short)} Complete the row, or delete it."
+        if counts[:, Spelling.TOTAL].sum() == 1 and self._width > 1:
+            last = block.cells[-self._width :].to_pylist()
+            if Spelling.TOTAL in map(spelling_of, last):
+                stray = f"{self._at(block.lines[-1])}: a row of totals is no sample. Delete it."
+        return Census(rows, counts, stray)
+
+    def written(self, column: int) -> WrittenColumn:
+        def runs() -> Iterator[Cells]:
+            for block in self.blocks(0, self.census.rows):
+                yield Cells(self.cells_of(block, [column]), block.lines)
+
+        return WrittenColumn(
+            where=str(self.origin),
+            name=self.header.names[column],
+            runs=runs,
+            counts=self.census.counts[column],
+            mark=self._mark,
+            has_points=self._separator != ";",
+            line=self._line,
+        )
+
+    @cached_property
+    def _mark(self) -> str:
+        """A workbook's numbers have come as texts with points, whatever its other cells hold."""
+        marks = ["."] if self._separator is None else marks_in(self.census.counts.sum(axis=0))
+        return marks[0] if len(marks) == 1 else ""
+
+    def cells_of(self, block: _Block, columns: list[int]) -> pa.Array:
+        places = self._width * np.arange(len(block.lines))[:, np.newaxis] + columns
+        return block.cells.take(places.ravel())
+
+    def blocks(self, start: int, stop: int) -> Iterator[_Block]:
+        """Those with some of these rows. Columns that are read in step share one pass."""
+        while start < stop:
+            near = (n for n, (b, _) in enumerate(self._passes) if b.first <= start <= b.stop)
+            if (number := next(near, None)) is None:
+                self._passes.appendleft((_Block(0, None, np.empty(0), None), self._blocks()))
+                number = 0
+            block, rest = self._passes[number]
+            while block.stop <= start:
+                if (later := next(rest, None)) is None:
+                    raise self.origin.error("lost rows while it was being read.")
+                block = later
+            self._passes[number] = block, rest
+            yield block
+            start = block.stop
+
+    def _blocks(self) -> Iterator[_Block]:
+        rows, first = itertools.islice(self._rows(), self._skipped, None), 0
+        width, header = self._width, self._header_cells
+        while some := list(itertools.islice(rows, max(1, BLOCK_CELLS // max(1, width)))):
+            lines, cells, short = [], list[str](), None
+            for line, row in some:
+                if row == header:  # Files that were joined repeat it.
+                    continue
+                if len(row) != width:
+                    short = short or self._check_width(line, row)
+                    row = [*row, *[""] * width][:width]
+                lines.append(line)
+                cells += row
+            yield _Block(first, cleaned(cells), np.array(lines, np.int64), short)
+            first += len(lines)
+
+    def _check_width(self, line: int, row: list[str]) -> Row | None:
+        """Gives the row back if it is too short. A separator at the end of a line is harmless."""
+        if "".join(row[self._width :]).strip():
+            raise InputError(
+                f"{self._misfit(line, row)} Put quotes around a value that holds "
+                f"{self._separator!r}, such as a number with a decimal comma."
+            )
+        named = self._width - (not self._header_cells[-1].strip() if self._header_cells else 0)
+        return (line, row) if len(row) < named else None
+
+    def _misfit(self, line: int, row: list[str]) -> str:
+        above = "a header" if self._header_cells else "rows"
+        return f"{self._at(line)}: {counted(len(row), 'cell')} under {above} of {self._width}."
+
+    def _at(self, line: int) -> str:
+        return f"{self.origin}, {self._line} {line}"
+
+
+class _Columns(Array):
+    """One column, or a range of them. Until it is `typed`, it has the texts as they are written."""
+
+    is_inferred = True
+
+    def __init__(
+        self, sheet: Sheet, columns: int | range, label: str, wanted: Wanted = "text"
+    ) -> None:
+        self._sheet, self._columns, self.label, self.records = sheet, columns, label, sheet
+        self._typed: dict[Wanted, Array] = {wanted: self}
+        numbers = [columns] if isinstance(columns, int) else columns
+        self._written = [sheet.written(number) for number in numbers]
+        conversions = WrittenColumn.together(self._written, wanted)
+        self._alike: dict[Conversion, list[int]] = {}
+        for conversion, number in zip(conversions, numbers, strict=True):
+            self._alike.setdefault(conversion, []).append(number)
+        dtypes = {conversion.dtype for conversion in conversions}
+        self.dtype = TEXT if TEXT in dtypes else np.result_type(*dtypes).name
+        self.shape, self._first = (sheet.census.rows,), numbers[0]
+        if isinstance(columns, range):
+            self.shape, self.added_axes = (*self.shape, len(columns)), 1
+            self.descriptions = (partial(sheet.header.describe, columns),)
+        elif conversions[0].dates:
+            self.descriptions = (partial(Description, EPOCH.units, EPOCH.calendar),)
+
+    def typed(self, wanted: Wanted) -> Array:
+        if wanted not in self._typed:  # Dates and labels take a pass over the file.
+            self._typed[wanted] = _Columns(self._sheet, self._columns, self.label, wanted)
+        return self._typed[wanted]
+
+    def read(self) -> Values:
+        empty = np.empty((0, *self.shape[1:]), object if self.dtype == TEXT else self.dtype)
+        return np.concatenate([empty, *self.slabs(0, 0, self.shape[0])])
+
+    def slabs(self, axis: int, start: int, stop: int) -> Iterator[Values]:
+        for block in self._sheet.blocks(start, stop):
+            shape = len(block.lines), math.prod(self.shape[1:])
+            values = np.empty(shape, object if self.dtype == TEXT else self.dtype)
+            for conversion, columns in self._alike.items():
+                converted = conversion(self._sheet.cells_of(block, columns))
+                values[:, np.subtract(columns, self._first)] = converted.reshape(-1, len(columns))
+            wanted = values[max(0, start - block.first) : stop - block.first]
+            yield wanted.reshape(-1, *self.shape[1:])
+
+    def warnings(self, axis: int | None) -> Iterable[str]:
+        blanks = sum(int(column.counts[Spelling.BLANK]) for column in self._written)
+        origin = ArrayOrigin(self._sheet.origin.file, self.label)
+        return missing_texts(origin, blanks, "text") if self.dtype == TEXT else ()
+
+
+class SheetSource(TableSource):
+    def __init__(
+        self, format_: str, origin: ArrayOrigin, sheets: Mapping[str, Callable[[], Sheet]]
+    ) -> None:
+        self.format, self._origin = format_, origin
+        self._sheets = {name: cache(sheet) for name, sheet in sheets.items()}
+
+    def select(self, path: str | None) -> Selection:
+        return self.select_again(path, None)
+
+    def select_again(self, path: str | None, memo: Any) -> Selection:
+        sheet, name = self._sheet_for(path)
+        columns = sheet.header.columns(name)
+        if memo:
+            sheet.census = memo
+        if sheet.census.stray:
+            raise InputError(sheet.census.stray)
+        array = _Columns(sheet, columns, path or "")
+        selection = SimpleSelection(1, lambda _: array, divisible=sheet.is_small)
+        selection.memo = None if sheet.is_small else sheet.census
+        return selection
+
+    def written(self, path: str) -> list[WrittenColumn]:
+        sheet, name = self._sheet_for(path)
+        return [sheet.written(number).only(None) for number in sheet.header.numbers(name)]
+
+    def outline(self) -> Iterator[Entry]:
+        filled = self._filled()
+        for name, sheet in filled.items():
+            prefix, depth = f"{name}!" if len(filled) > 1 else "", int(len(filled) > 1)
+            if depth:
+                yield Entry(name, f"sheet ({sheet.census.rows},)")
+            if sheet.census.stray:
+                yield Entry.unread("a row", sheet.census.stray, depth)
+            types = [(_type_of(sheet.written(n)), ()) for n in range(len(sheet.header.names))]
+            yield from sheet.header.outline(types, sheet.census.rows, prefix, depth)
+
+    def close(self) -> None:
+        self._sheets.clear()
+
+    def _filled(self) -> dict[str, Sheet]:
+        return {name: sheet() for name, sheet in self._sheets.items() if sheet().header.names}
+
+    def _sheet_for(self, path: str | None) -> tuple[Sheet, str | None]:
+        """`Sheet!column`, as Excel writes it, or a column that only one sheet has."""
+        for name, sheet in self._sheets.items():
+            if name and path and path.casefold().startswith(f"{name}!".casefold()):
+                return sheet(), path[len(name) + 1 :]
+        if not (filled := self._filled()):
+            raise self._origin.error("has no rows. Export it again, or leave it out of `input`.")
+        having = [name for name, sheet in filled.items() if path and sheet.header.has(path)]
+        if having[1:]:
+            raise self._origin.error(
+                f"has the column {path!r} in the sheets {' and '.join(having)}. Name one, as in "
+                f"'{having[0]}!{path}'."
+            )
+        return filled[having[0] if having else next(iter(filled))], path
+
+
+def _type_of(column: WrittenColumn) -> str:
+    if column.counts[Spelling.BLANK] == column.counts.sum():
+        return "empty"
+    try:
+        conversion = column.conversion("either")
+    except InputError as error:
+        return f"unclear: {str(error).removeprefix(column.where).lstrip(', ')}"
+    return "dates" if conversion.dates else "text" if conversion.dtype == TEXT else conversion.dtype
