@@ -13,8 +13,22 @@ from arrayfeed.version import __version__
 
 if TYPE_CHECKING:
     from arrayfeed.api.dataset import Dataset
+    from arrayfeed.inspection.result import Inspection
 
-__all__ = ["ArrayfeedError", "Dataset", "__version__", "open", "run"]
+__all__ = ["ArrayfeedError", "Dataset", "__version__", "inspect", "open", "run"]
+
+
+def inspect(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> "Inspection":
+    """Look at files, folders or globs.
+
+    The result's `tree` shows what they hold. Its `config` is a first config for `run`, `yaml` is
+    the same with a comment on each guess, and `notes` say what that leaves out.
+    """
+    from arrayfeed.inspection.result import Inspection
+
+    found = Inspection([os.fspath(one) for one in (path, *more)])
+    found.tree  # noqa: B018 A wrong path should fail here.
+    return found
 
 
 def run(

@@ -1,3 +1,5 @@
+import numpy as np
+import pandas
 import pytest
 
 from arrayfeed import ArrayfeedError
@@ -35,6 +37,8 @@ def read(tmp_path):
         "Scores, March\n\n" + CLEAN,
         "id,score\n\n007,1.5\n,\n010,-2\n,,\nTotal,-0.5\n",
         ' ID , Score \n 007 , "1.5"\n010, \u22122\n',
+        "id,score,by\n007,1.5,Zoë\n010,-2\n".encode("cp1252"),
+        "Author,Jane\nid,score\n007,1.5\n010,-2\n",
         "id,score\n007.npy,1.5\n010.npy,-2\n",
         "id,score\n.\\007.NPY,1.5\ndata/010.npy,-2\n",
         "id,score\n7,1.5\n10.0,-2\n",
@@ -54,6 +58,32 @@ def test_values_are_integers_text_or_ids_as_they_are_written(read):
     assert read("id,score\n7,1\n10,A", wanted="labels") == ["1", "A"]
 
 
+def test_a_blank_number_is_nan(read):
+    assert repr(read("id,score\n7,1\n10,\n")) == repr(read("id,score\n7,1\n10,NA")) == "[1.0, nan]"
+
+
+def test_thousands_are_told_from_decimals_by_the_other_numbers(read):
+    assert read("id;score\n007;2,5\n010;1.250,75\n") == [2.5, 1250.75]
+    assert read("id;score;weight\n007;1.250;0,5\n010;3;1\n") == [1250, 3]
+    assert read("id;score;weight\n007;1,250;0,5\n010;3;1\n") == [1.25, 3]
+
+
+def test_a_key_that_a_spreadsheet_has_respelt_still_names_its_day(read):
+    assert read("id,score\n13.03.2021,1\n02.04.2021,2\n", ["2021-04-02.npy"]) == [2]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("value", [["b", "a"], "a..b", ["a"]])
+def test_several_columns_are_a_last_axis(tmp_path, ending, value):
+    frame = pandas.DataFrame({"id": ["y", "x"], "a": [1, 2], "b": [0.5, None]})
+    writers = {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}
+    writers[ending](path := tmp_path / f"labels.{ending}")
+    files = [InputFile(f"/data/{name}.npy", "/data", 0, "", "") for name in "xy"]
+    found = LabelTable(From(table=path, key="id", value=value)).values_for(files)
+    columns = list("ab") if value == "a..b" else value
+    np.testing.assert_array_equal(found, frame[columns].to_numpy()[::-1])
+
+
 def test_an_exact_name_wins_over_a_loose_one(read):
     assert read("id,score\n7,1\n07,2\n", ["7.npy", "07.npy"]) == [1, 2]
     assert read("id,score\nb/1,2\na/1,1\n", ["a/1.npy", "b/1.npy"]) == [1, 2]
@@ -63,17 +93,17 @@ def test_an_exact_name_wins_over_a_loose_one(read):
     ("content", "message"),
     [
         ("id,score\n007,1\n", "no row for 010.npy"),
-        ("id,score\n007,1\n010,\n", "line 3: 'score' is empty"),
-        (CLEAN + "007,3\n", "lines 2 and 4: 007.npy has both"),
-        ("id,score\n007,1\n010,NA\n", "line 3: 'score' is 'NA'"),
+        ("id,score\n007,mild\n010,\n", "line 3: 'score' is empty"),
+        (CLEAN + "007,3\n", "line 2 and line 4: 007.npy has both"),
+        ("id,score\n007,1\n010,lost\n", "line 3: 'score' is 'lost'"),
         ("id,score\n007,1\n010,#DIV/0!\n", "not a plain number"),
-        ("id,score\n007,1\n010,1 200\n", "not a plain number"),
+        ("id,score\n007,1\n010,12%\n", "not a plain number"),
+        ("id;score\n007;2.5\n010;1.250,75\n", "line 2: 'score' is '2.5', but on line 3 it is"),
         ("id;score\n007;1,234\n010;2\n", "thousands separator"),
         ("id,score\n007,1,5\n010,2\n", "3 cells under a header of 2"),
-        ("name,score\n007,1\n", "no header row with the columns"),
+        ("name,score\n007,1\n", "no column 'id'. It has: name, score"),
         ("id,Score,SCORE\n007,1,2\n", "2 columns named 'score'"),
-        ("id,score\n007,é\n".encode("cp1252"), "line 2: this is not UTF-8"),
-        (b"PK\x03\x04", "a spreadsheet file"),
+        (b"PK\x03\x04", "cannot be read as a workbook"),
     ],
 )
 def test_an_unclear_table_gets_its_cause(read, content, message):
@@ -108,7 +138,7 @@ def test_a_table_without_a_header_keeps_its_first_row(read, saved):
 @pytest.mark.parametrize(
     ("saved", "names", "message"),
     [
-        ("007 1.5\n010 -2\n", ["007.npy"], "has no column 1"),
+        ("007 1.5\n010 -2\n", ["007.npy"], "has no column '1'"),
         ("007,1,5\n010,-2\n011,3\n", ["007.npy"], "line 1: 3 cells"),
         ("a/007,1\nb/007,2\n", ["007.npy"], "in another folder"),
         ("007/007,1\n", ["007.npy"], "in another folder"),

@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 from scipy.io import savemat
 
-from arrayfeed.cli.inspect.config import suggest_config
 from arrayfeed.errors import UsageError
+from arrayfeed.inspection.config import suggest_config
 from tests.support import build, cells, everything
 
 V = {"x": {"path": "v", "sample_axis": 0}}

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import zarr
 
-from arrayfeed.cli.inspect.config import suggest_config
 from arrayfeed.errors import InputError
+from arrayfeed.inspection.config import suggest_config
 from tests.sources.reading import assert_same, read, refusal
 
 VALUES = np.arange(400, dtype="f4").reshape(100, 4)

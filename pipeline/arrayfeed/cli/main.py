@@ -71,9 +71,12 @@ def inspect(
     debug: Debug = False,
 ) -> None:
     """Show what the files hold, and the `path` of each array."""
-    from arrayfeed.cli.inspect.command import inspect_apart
+    from arrayfeed.inspection.result import Inspection
 
-    print(inspect_apart(paths, as_config=config, debug=debug).rstrip("\n"))
+    found = Inspection(paths, debug=debug)
+    for note in found.notes if config else ():
+        print(note, file=sys.stderr)
+    print((found.yaml if config else found.tree).rstrip("\n"))
 
 
 @app.command(context_settings=_WITH_BEAM_OPTIONS)

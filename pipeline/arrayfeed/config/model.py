@@ -157,7 +157,7 @@ class Config(Section):
 
     def _check_placeholders(self) -> None:
         for name, feature in self.features.items():
-            texts = [*self.inputs_of(name), *feature.paths]
+            texts = [*self.inputs_of(name), *feature.paths, feature.table or ""]
             varies = any(SPLIT_PLACEHOLDER in text for text in texts)
             if varies and not self.split.names:
                 raise ValueError("{split} needs `split: {method: given, names: [...]}`")
@@ -216,6 +216,17 @@ class Config(Section):
             for n, step in enumerate(steps)
         )
         return not self.reuse_fit and (learns or bool(self.preprocessing_fn))
+
+    @property
+    def tables(self) -> list[str]:
+        """The label table of each feature that has one, or with {split}, one for each split."""
+        spellings = list(map(self.split.spelling, self.split.names or ()))
+        tables = filter(None, (feature.table for feature in self.features.values()))
+        return [
+            table.replace(SPLIT_PLACEHOLDER, spelling)
+            for table in tables
+            for spelling in (spellings if SPLIT_PLACEHOLDER in table else [""])
+        ]
 
     @property
     def event_paths(self) -> tuple[str, ...]:

@@ -41,6 +41,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def loose_name(name: str) -> str:
+    """A column's, without what differs between typists: case, spacing, and np.savetxt's `#`."""
+    return re.sub(r"[\s_-]+", " ", composed(name).casefold()).strip("# ")
+
+
 def names_a_subject(name: str) -> bool:
     """`patient`, `donor_id` and `subjectID` do, but not `patient_age`."""
     return bool(_SUBJECT.fullmatch(name))

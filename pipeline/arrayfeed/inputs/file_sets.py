@@ -100,7 +100,7 @@ def _accepts(config: Config) -> Accepts:
     """Which files of a folder are input. A reader takes any, but the config's own."""
     if not config.reader:
         return is_input
-    named = {feature.table for feature in config.features.values()}
+    named = set[str | None](config.tables)
     for function in (config.reader, config.preprocessing_fn):
         named.add(function.rpartition(":")[0] if isinstance(function, str) else None)
     return lambda path: not (path in named or path.endswith(_NEVER_DATA))
@@ -149,8 +149,8 @@ def _partners(
     """For each file on the left, the one on the right whose name varies in the same way."""
     readings = [
         [[file.varying for file in side] for side in (left, right)],
-        [_trimmed([file.varying for file in side]) for side in (left, right)],
-        [_trimmed([without_extension(file.path) for file in side]) for side in (left, right)],
+        [varying_parts([file.varying for file in side]) for side in (left, right)],
+        [varying_parts([without_extension(file.path) for file in side]) for side in (left, right)],
     ]
     left_keys, right_keys = max(readings, key=lambda keys: len(set(keys[0]) & set(keys[1])))
     for one, many in ((left, right), (right, left)):
@@ -236,7 +236,7 @@ def _check_partnered(files: list[InputFile], keys: list[str], others: set[str], 
         )
 
 
-def _trimmed(names: list[str]) -> list[str]:
+def varying_parts(names: list[str]) -> list[str]:
     """Names without the words that all of them start and end with. Numbers stay whole."""
     if len(names) == 1:  # In a single name nothing varies, so the numbers in it are its key.
         return ["/".join(re.findall(r"\d+", os.path.basename(names[0]))) or names[0]]

@@ -4,6 +4,7 @@ import copy
 import math
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -21,7 +22,7 @@ from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inputs.label_table import LabelTable
 from arrayfeed.inputs.meanings import meanings_of
 from arrayfeed.schema import FeatureType, Values
-from arrayfeed.sources.base import Array, Selection, Source
+from arrayfeed.sources.base import Array, Selection, Source, Wanted
 from arrayfeed.sources.decoding import DecodedSelection
 from arrayfeed.sources.extents import Constant
 from arrayfeed.sources.faults import ArrayOrigin
@@ -40,7 +41,16 @@ class FileValues:
         if not column.opens_file:
             listed = (file_set.files[column.input] for file_set in file_sets)
             files = list({file.path: file for file in listed}.values())
-            values = _values_by_name(column, config, files)
+            if not files[0].root:
+                raise UsageError(
+                    f"Feature {column.name!r} takes its value from a file's name, and arrays= has "
+                    "no files. Give it an array of its own, with a value for each sample."
+                )
+            if tables := label_tables(column, config, file_sets):
+                files = [file for _, some in tables for file in some]
+                values = _looked_up(tables, column.decodings[0].wanted)
+            else:
+                values = _values_by_name(column, config, files)
             if (expected := column.expected.get(column.name)) and expected.dtype == "float64":
                 values = values.astype(np.float64)  # A few new values may all be whole.
             self._by_file = {file.path: values[i, ...] for i, file in enumerate(files)}
@@ -101,16 +111,9 @@ class FileValues:
 
 
 def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> Values:
-    """Names give text, and a table gives what it holds; a `dtype` without steps overrides both."""
+    """Names give text, unless a `dtype` without steps asks for numbers."""
     rule, feature = column.from_, config.features[column.name]
-    if not files[0].root:
-        raise UsageError(
-            f"Feature {column.name!r} takes its value from a file's name, and arrays= has no "
-            "files. Give it an array of its own, with a value for each sample."
-        )
     wanted, expected = column.decodings[0].wanted, column.expected.get(column.name)
-    if isinstance(rule, From) and rule.table:
-        return label_table(rule, config).values_for(files, wanted)
     if isinstance(rule, From) and rule.name:
         texts = [search_name(rule.name, file, column.name) for file in files]
     else:
@@ -127,18 +130,31 @@ def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> V
     return np.asarray(parse_numbers(texts))
 
 
-def label_table(rule: From, config: Config) -> LabelTable:
-    return LabelTable(rule, any_folder="table_rows" in config.accept)
+def label_tables(
+    column: Column, config: Config, file_sets: Sequence[FileSet]
+) -> list[tuple[LabelTable, list[InputFile]]]:
+    """Its table, if it has one, with the files to look up. With {split}, each split has its own."""
+    if not (isinstance(rule := column.from_, From) and rule.table):
+        return []
+    files: dict[str | None, dict[str, InputFile]] = defaultdict(dict)
+    for file_set in file_sets:
+        file = file_set.files[column.input]
+        files[file_set.fill(rule.table)][file.path] = file
+    rules = (rule.model_copy(update={"table": path}) for path in files)
+    tables = (LabelTable(one, any_folder="table_rows" in config.accept) for one in rules)
+    return [(table, [*some.values()]) for table, some in zip(tables, files.values(), strict=True)]
 
 
 def table_cells(config: Config, file_sets: Sequence[FileSet]) -> list[list[str]]:
     """What each label table says about these files, as it is written there."""
-    cells = []
-    for column in columns_of(config):
-        if isinstance(rule := column.from_, From) and rule.table:
-            files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
-            cells += label_table(rule, config).texts_for(list(files.values()))
-    return cells
+    tables = (pair for one in columns_of(config) for pair in label_tables(one, config, file_sets))
+    return [texts for table, files in tables for texts in table.texts_for(files)]
+
+
+def _looked_up(tables: list[tuple[LabelTable, list[InputFile]]], wanted: Wanted) -> Values:
+    parts = [table.values_for(files, wanted) for table, files in tables]
+    is_mixed = len({part.dtype == object for part in parts}) > 1
+    return _looked_up(tables, "text") if is_mixed else np.concatenate(parts)
 
 
 def search_name(pattern: str, file: InputFile, feature: str) -> str:

@@ -132,7 +132,8 @@ class LabelTable:
             keys = ", ".join(repr(row.key) for row in self._rows[:3]) or "nothing"
             raise UsageError(
                 f"{self._path} has no row for {file.name} ({file.path}): its column "
-                f"{self._rule.key!r} starts with {keys}. Add the row, or leave the file out of `input`."
+                f"{self._rule.key!r} starts with {keys}. Add the row, or leave the file out of "
+                "`input`."
             )
         first, *others = rows
         for row, column in itertools.product(others, self._values):

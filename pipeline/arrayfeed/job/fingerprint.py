@@ -58,7 +58,7 @@ def take_fingerprint(
                 for file_set in file_sets
             ]
         ),
-        "tables": ",".join(table_digest(f.table) for f in config.features.values() if f.table),
+        "tables": ",".join(map(table_digest, config.tables)),
         "preprocessing_fn": digest(function and function.source),
         "sample": str(sample or 1),
         **({"reader": digest(reader.source)} if reader else {}),

@@ -20,7 +20,7 @@ from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError, to_accept
 from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
-from arrayfeed.inputs.file_values import label_table
+from arrayfeed.inputs.file_values import label_tables
 from arrayfeed.inputs.files import InputFile, endings, list_input
 from arrayfeed.job.fingerprint import table_digest
 
@@ -83,9 +83,9 @@ def config_for(
         for name, feature in stored["features"].items()
         if name in names
     }
-    kept = _with_tables(kept, table)
-    fields = {key: stored[key] for key in _TAKEN if key in stored}
     spelling = stored["split"].get("spelled", {}).get(split, split)
+    kept = _with_tables(kept, table, spelling)
+    fields = {key: stored[key] for key in _TAKEN if key in stored}
     if sides := _paired(contents, list(kept), patterns, spelling):
         kept = {name: feature | {"input": sides[name]} for name, feature in kept.items()}
     else:
@@ -124,7 +124,7 @@ def _table_rules(features: dict[str, Any]) -> dict[str, Any]:
     return {name: r for name, r in rules.items() if isinstance(r, dict) and "table" in r}
 
 
-def _with_tables(features: dict[str, Any], given: Inputs | None) -> dict[str, Any]:
+def _with_tables(features: dict[str, Any], given: Inputs | None, spelling: str) -> dict[str, Any]:
     """A given table stands for the dataset's only one, or else for one whose path ends alike."""
     rules = _table_rules(features)
     tables = {rule["table"]: rule["table"] for rule in rules.values()}
@@ -139,7 +139,7 @@ def _with_tables(features: dict[str, Any], given: Inputs | None) -> dict[str, An
     features = dict(features)
     for name, rule in rules.items():
         path = tables[rule["table"]]
-        if path == rule["table"] and not storage.stat(path):
+        if path == rule["table"] and not storage.stat(path.replace(SPLIT_PLACEHOLDER, spelling)):
             raise UsageError(
                 f"Feature {name!r} comes from the table {path}, which is not there. The dataset "
                 "keeps its place relative to its own folder. Give it as --table FILE, or table= in "
@@ -209,12 +209,15 @@ def check_table_rows(contents: Contents, config: Config, file_sets: Sequence[Fil
     for column in columns_of(config) if "table_rows" not in config.accept else ():
         if not (isinstance(rule := column.from_, From) and rule.table):
             continue
-        if rule.table not in tables and table_digest(rule.table) not in digests:
+        if (
+            rule.table not in tables
+            and table_digest(file_sets[0].fill(rule.table) or "") not in digests
+        ):
             continue
-        files = {(file := file_set.files[column.input]).path: file for file_set in file_sets}
         old = _old_files(contents)
         others = [InputFile(path, posixpath.dirname(path), 0, "", "") for path in old]
-        for file, owners in label_table(rule, config).shared_rows(list(files.values()), others):
+        [(table, files)] = label_tables(column, config, file_sets)
+        for file, owners in table.shared_rows(files, others):
             if not any(_is_same_file(file, old[owner.path]) for owner in owners):
                 raise UsageError(
                     f"Feature {column.name!r}: {file} would get the row of {rule.table} that "

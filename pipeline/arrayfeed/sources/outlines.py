@@ -21,10 +21,15 @@ def without_sizes(summary: str) -> str:
     return _SIZE.sub("#", summary)
 
 
-def size_in(summary: str) -> int:
-    """About how many values an array has, from the sizes in its summary."""
+def sizes_in(summary: str) -> list[int]:
+    """An array's lengths, or the greatest where they differ."""
     sizes = _SIZE.findall(summary.partition(" or ")[0])
-    return math.prod(int(size.split("..")[-1].replace(",", "")) for size in sizes)
+    return [int(size.split("..")[-1].replace(",", "")) for size in sizes]
+
+
+def size_in(summary: str) -> int:
+    """About how many values an array has."""
+    return math.prod(sizes_in(summary))
 
 
 def with_ranges(summaries: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from arrayfeed.config.spelling import composed
+from arrayfeed.config.spelling import loose_name
 from arrayfeed.errors import InputError
 from arrayfeed.sources.base import Axis, Description, Entry, Source
 from arrayfeed.sources.faults import ArrayOrigin
@@ -27,11 +27,6 @@ class TableSource(Source):
     @abstractmethod
     def written(self, path: str) -> list[WrittenColumn]:
         """A path's columns as texts, in memory. Notes below the table count as rows."""
-
-
-def loose_name(name: str) -> str:
-    """Without what differs between typists: letter case, spacing, and np.savetxt's `#`."""
-    return re.sub(r"[\s_-]+", " ", composed(name).casefold()).strip("# ")
 
 
 class Header:

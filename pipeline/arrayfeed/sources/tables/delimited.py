@@ -54,15 +54,19 @@ class _Text:
             head = "".join(io.TextIOWrapper(file, encoding, "replace").readlines(_HEAD_BYTES))
         # In a CSV file, spaces lie within the cells, as between a date and its time.
         spaces = "" if path.lower().removesuffix(".gz").endswith((".csv", ".tsv")) else " "
-        dialect = head.strip() and clevercsv.Detector().detect(head.replace("\0", ""), [*",;\t|", *spaces])
+        dialect = head.strip() and clevercsv.Detector().detect(
+            head.replace("\0", ""), [*",;\t|", *spaces]
+        )
         return cls(path, encoding, dialect.delimiter if dialect else "")
 
     def rows(self) -> Iterator[Row]:
         """Without the empty ones. pandas writes a missing value in a lone column as two quotes."""
         with _opened(self.path) as file:
             lines: Iterator[str] = io.TextIOWrapper(file, self.encoding, newline="")
+            if self.separator == " ":  # np.savetxt pads its numbers, and marks its header.
+                lines = (line.strip().removeprefix("# ") for line in lines)
             reader = csv.reader(
-                map(str.strip, lines) if self.separator == " " else lines,
+                lines,
                 delimiter=self.separator or "\x1f",
                 skipinitialspace=bool(self.separator),
                 strict=True,  # Otherwise a stray quote would swallow the rows after it.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from arrayfeed.sources.tables.base import loose_name
+from arrayfeed.config.spelling import loose_name
 from arrayfeed.sources.tables.spellings import VALUES, Spelling, spelling_of
 
 Row = tuple[int, list[str]]
@@ -64,7 +64,10 @@ def _differs(first: list[str], below: list[list[str]]) -> bool:
             return True
     numbers = list(filter(_is_value, first))
     counts_columns = len(numbers) > 1 and numbers == list(map(str, range(len(numbers))))
-    return counts_columns or (_rises(first) and not any(map(_rises, below)))
+    # Sensors' ids are whole and all differ, above rows that each have decimals.
+    are_ids = _LEAST_RISING <= len({*filter(str.isdecimal, first)}) == len(first)
+    are_ids = are_ids and bool(below) and all("." in "".join(cells) for cells in below)
+    return counts_columns or are_ids or (_rises(first) and not any(map(_rises, below)))
 
 
 def _rises(cells: list[str]) -> bool:

@@ -265,7 +265,8 @@ def _flattened(run: pa.Array) -> tuple[pa.Array, tuple[int, ...] | None]:
         lengths = pc.list_value_length(run).unique().to_pylist() or [0]
         is_even = shape is not None and len(lengths) == 1 and lengths[0] is not None
         shape, run = (*(shape or ()), lengths[0]) if is_even else None, run.flatten()
-    is_tensor = shape and isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation
+    is_tensor = shape and isinstance(kind, pa.FixedShapeTensorType)
+    is_tensor = is_tensor and (kind.permutation or []) == sorted(kind.permutation or [])
     return run, tuple(kind.shape) if is_tensor else shape
 
 

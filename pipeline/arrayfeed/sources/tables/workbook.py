@@ -38,7 +38,7 @@ def open_table(file: FileBytes, options: OpenOptions) -> SheetSource:
 
     def sheet(name: str) -> Sheet:
         try:
-            rows = partial(_rows, book.get_sheet_by_name(name))
+            rows = partial(_rows, book.get_sheet_by_name(name, load_merged_cells=True))
         except CalamineError as error:
             raise _unreadable(origin, error) from error
         return Sheet(
@@ -58,9 +58,18 @@ def _unreadable(origin: ArrayOrigin, error: CalamineError) -> Exception:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    for number, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        if "".join(cells := list(map(_as_text, values))).strip():
-            yield number, cells
+    """A cell that is merged with those below it has its value in each of their rows."""
+    merged = {top: bottom for top, (bottom, _) in sheet.merged_cell_ranges or () if bottom > top[0]}
+    left, carried = sheet.start[1] if sheet.start else 0, dict[int, tuple[int, str]]()
+    for number, values in enumerate(sheet.iter_rows() if sheet.height else ()):
+        cells = list(map(_as_text, values))
+        for column, cell in enumerate(cells) if merged else ():
+            if bottom := merged.get((number, left + column)):
+                carried[column] = bottom, cell
+            elif carried.get(column, (-1,))[0] >= number:
+                cells[column] = carried[column][1]
+        if "".join(cells).strip():
+            yield number + 1, cells
 
 
 def _as_text(value: object) -> str:

@@ -55,23 +55,20 @@ class Overview:
     """Why a file cannot be read, by its path."""
 
     @property
+    def outlines(self) -> dict[InputFile, tuple[Entry, ...]]:
+        return {file: outline for one in self.families for file, outline in one.outlines.items()}
+
+    @property
     def opened(self) -> int:
-        return len(self.failures) + sum(len(family.outlines) for family in self.families)
+        return len(self.failures) + len(self.outlines)
 
 
 def open_file(file: InputFile) -> Source:
     return open_source(file.path, root=file.root, allow_pickle=False)
 
 
-def unreadable_in(file: InputFile) -> list[str]:
-    """The lines of its outline for what is not read."""
-    with open_file(file) as source:
-        entries = list(itertools.islice(source.outline(), MAX_ENTRIES))
-    return [f"{entry.name}: {entry.summary}" for entry in entries if entry.is_unread]
-
-
 def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
-    """Open some files, and more while `seconds` last. Raises an error if none can be read."""
+    """Open some files, and more while `seconds` last."""
     families: dict[object, Family] = {}
     failures: dict[str, str] = {}
     deadline = time.monotonic() + seconds
@@ -87,8 +84,6 @@ def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:
             continue
         layout = (format_, *((e.name, e.path, without_sizes(e.summary)) for e in outline))
         families.setdefault(layout, Family(format_)).outlines[file] = outline
-    if not families:
-        raise InputError(next(iter(failures.values())))
     return Overview(sorted(families.values(), key=lambda family: -len(family.outlines)), failures)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.io.wavfile
 
-from arrayfeed.cli.inspect.config import suggest_config
-from arrayfeed.cli.inspect.tree import describe
 from arrayfeed.errors import InputError
+from arrayfeed.inspection.config import suggest_config
+from arrayfeed.inspection.tree import describe
 from tests.sources.matfiles import cell, save, struct_array
 
 NOISE = np.random.default_rng(0).normal(size=(20, 4, 3))

@@ -9,20 +9,18 @@ def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-LABEL = _set(
-    "y ys label labels lab lbl lbls target targets class classes cls gnd gt truth groundtruth "
-    "category mask masks seg segmentation stimulus restimulus output outputs response action "
-    "actions score scores annotation annotations condition diagnosis rating ratings stage"
+ACTION = _set("action actions act acts")
+LABEL = ACTION | _set(
+    "y ys lab lbl lbls target targets class classes cls gnd gt truth groundtruth category mask "
+    "masks seg segmentation stimulus restimulus output outputs response score scores annotation "
+    "annotations condition diagnosis rating ratings stage outcome activity gesture species"
 )
-SIDE = _set(
-    "names channel channels chan chans ch chanlocs clab electrode electrodes band bands wavelength "
-    "wavelengths freq freqs frequency frequencies vocab vocabulary wordlist words genes var varm "
-    "features mean std mu sigma"
+CHANNELS = _set("ch chan chans channel channels chanlocs clab electrode electrodes")
+SIDE = CHANNELS | _set(
+    "names band bands wavelength wavelengths freq freqs frequency frequencies vocab vocabulary "
+    "wordlist words genes var varm features mean std mu sigma scale offset gain"
 )
 """A vector with such a name describes the values within a sample, and not the samples."""
-ITEM = _set("barcodes obs id ids file files filenames")
-"""A vector with such a name has a value for each sample."""
-ACTION = _set("action actions")
 PAIR = _set("clean noisy hr lr input inputs")
 """With those of `LABEL`, these tell the two sides of paired files apart."""
 SIGNAL = _set(
@@ -30,12 +28,15 @@ SIGNAL = _set(
     "audio wave waveform val series timeseries trace voltage current"
 )
 RATE = _set("fs sr srate sfreq rate samplerate samplingrate sampling")
-CHANNELS = _set("ch chan chans channel channels chanlocs clab electrode electrodes")
+SAME_ATTRIBUTES = sorted(
+    _set("fs Fs sfreq srate sample_rate sampling_rate sampling_frequency ch_names channel_names")
+)
 TIME = _set("t tt time times timestamp timestamps date dates day days month year step frame frames")
 EVENT = _set("pos position latency onset onsets trial trials event events marker markers trigger")
 RECORDING = _set(
     "episode episodes ep trajectory traj recording session trial run sequence seq repetition"
 )
+NUMBER = _set("id ids idx index no number unnamed")
 SAMPLE_AXIS = TIME | _set(
     "n sample samples obs observation record index example case trial epoch event profile prof cell"
 )
@@ -53,25 +54,23 @@ def says(name: str, known: frozenset[str]) -> bool:
     return not known.isdisjoint(words_in(name))
 
 
-def names_a_label(words: list[str]) -> bool:
+def says_only(name: str, known: frozenset[str], also: frozenset[str] = NUMBER) -> bool:
+    """`episode_index` names a recording, but `trial_type` does not."""
+    return says(name, known) and {*words_in(name)} <= known | also
+
+
+def names_a_label(name: str) -> bool:
     """`Y_len` and `class_names` are about a label, but are none."""
-    is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "name", "list"}
+    words = words_in(name)
+    is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "list"}
     return not is_about and any(word in LABEL or "label" in word for word in words)
-
-
-def names_a_recording(name: str) -> bool:
-    """`episode_index` and `trial` do, but not `trial_type`."""
-    return says(name, RECORDING) and {*words_in(name)} <= RECORDING | _set(
-        "id ids idx index no number"
-    )
 
 
 def names_a_rate(name: str) -> bool:
     """`Fs` and `sample_rate` do, but not `heart_rate`."""
-    return says(name, RATE) and {*words_in(name)} <= RATE | {"sample", "freq", "frequency", "hz"}
+    return says_only(name, RATE, _set("sample freq frequency hz"))
 
 
-def names_time(name: str) -> bool:
-    """`times` and `time_vectors` do, but not `time_series`."""
-    words = words_in(name)
-    return words[:1] in (["time"], ["times"]) and {"data", "domain", *SIGNAL}.isdisjoint(words[1:])
+def names_times(name: str) -> bool:
+    """`times` and `time_ms` do, but not `time_series`."""
+    return says_only(name, _set("time times timestamp timestamps"), _set("vector vectors s ms sec"))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from arrayfeed.cli.inspect.listing import describe_unread, list_all
-from arrayfeed.cli.inspect.outlines import Family, look_over
 from arrayfeed.config.locations import absolute
+from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import InputFile
+from arrayfeed.inspection.listing import describe_unread, list_all
+from arrayfeed.inspection.outlines import Family, look_over
 from arrayfeed.sources.base import Entry
 from arrayfeed.sources.outlines import MAX_ENTRIES
 from arrayfeed.text import counted, format_bytes, printable_name
@@ -32,6 +33,8 @@ def _describe(path: str) -> Iterator[str]:
 
 def _describe_files(path: str, files: Sequence[InputFile]) -> Iterator[str]:
     overview = look_over(files, SECONDS)
+    if not overview.families:
+        raise InputError(next(iter(overview.failures.values())))
     size = format_bytes(sum(file.size for file in files))
     if len(files) == 1:
         shown = path if files[0].path == absolute(path) else files[0].path

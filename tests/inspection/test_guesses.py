@@ -13,8 +13,8 @@ import tensorflow as tf
 import zarr
 
 import arrayfeed
-from arrayfeed.cli.inspect.config import suggest_config
-from tests.cli.test_inspect import NOISE, archives, cells, cycles, groups
+from arrayfeed.inspection.config import suggest_config
+from tests.inspection.test_tree import NOISE, archives, cells, cycles, groups
 from tests.sources.matfiles import cell, save, save_objects, struct_array
 
 
@@ -122,7 +122,7 @@ def split_and_class_folders(folder):
     for number, x in enumerate(NOISE):
         own = folder / ("testing" if number < 6 else "training") / "ab"[number % 2]
         own.mkdir(parents=True, exist_ok=True)
-        np.save(own / f"{'klmnopqrstuvwxyzabcd'[number]}.npy", x)
+        np.save(own / f"{'klmnopqrstuvwefgabcd'[number]}.npy", x)
 
 
 def unmarked_training_variables(folder):
@@ -133,7 +133,7 @@ def held_out_without_labels(folder):
     np.savez(folder / "a.npz", x_train=noise(20, 5), y_train=classes(20), x_test=noise(9, 5))
 
 
-def unrelated_recordings(folder):
+def two_recordings_of_one_length(folder):
     save(folder / "heart.mat", "v7", ecg=signal(8192, 2))
     save(folder / "motor.mat", "v7", current=signal(8192, 1))
     save(folder / "other.mat", "v7", flow=signal(4000, 1))
@@ -256,15 +256,119 @@ def unused_twins(folder):
     np.savez(folder / "a.npz", **own)
 
 
+def siblings_in_folders(folder):
+    for run in range(4):
+        (folder / f"run{run}").mkdir()
+        for name, shape in {"positions": (4, 3), "velocities": (4, 3), "energy": ()}.items():
+            np.save(folder / f"run{run}" / f"{name}.npy", noise(4 + run % 2 * 2, *shape) + run)
+
+
+def a_folder_for_each_sample(folder):
+    for number, x in enumerate(NOISE):
+        (folder / f"sim{number}").mkdir()
+        np.save(folder / f"sim{number}" / "field.npy", x)
+        np.save(folder / f"sim{number}" / "drag.npy", x.sum())
+
+
+def two_targets_and_the_whole(folder):
+    np.save(folder / "X_all.npy", noise(420, 5))
+    for name, count in (("train", 30), ("test", 12)):
+        np.save(folder / f"X_{name}.npy", noise(count, 5))
+        np.save(folder / f"y_{name}_a.npy", noise(count))
+        np.save(folder / f"y_{name}_b.npy", -noise(count))
+
+
+def no_training_files(folder):
+    for name, count in (("val", 30), ("test", 12)):
+        np.savez(folder / f"{name}.npz", x=noise(count, 5), y=classes(count))
+
+
+def a_row_for_each_sample(folder):
+    np.save(folder / "spectra.npy", NOISE)
+    parts = ["Train"] * 11 + ["valid"] * 5 + ["test"] * 4
+    pandas.DataFrame({"pH": noise(20), "set": parts}).to_excel(folder / "samples.xlsx", index=False)
+
+
+def a_row_for_each_file(folder):
+    file_per_sample(folder)
+    names = [f"scan_{number}" for number in reversed(range(20))]
+    rows = {"age": noise(20), "scan": names, "is_test": np.arange(20) < 3}
+    pandas.DataFrame(rows).to_csv(folder / "meta.csv", index=False)
+
+
+def a_table_for_each_split(folder):
+    for name, count in (("train", 14), ("test", 6)):
+        (folder / name).mkdir()
+        for number in range(count):
+            np.save(folder / name / f"{number}.npy", noise(count, 4, 3)[number])
+        rows = {"id": range(count), "species": np.array(list("abcd"))[classes(count)]}
+        pandas.DataFrame(rows).to_csv(folder / f"{name}.csv", index=False)
+
+
+def actions_between_states(folder):
+    for number in range(10):
+        steps = 5 + number % 2 * 2
+        arrays = {"obs": noise(steps + 1, 6) + number, "actions": noise(steps, 2)}
+        np.savez(folder / f"episode_{number}.npz", **arrays)
+
+
+def a_word_in_the_names(folder):
+    for number, x in enumerate(NOISE):
+        np.save(folder / f"clip_{['dog', 'rain'][number % 2]}_{number}.npy", x)
+
+
+def a_digit_in_the_names(folder):
+    for number, x in enumerate(NOISE):
+        np.save(folder / f"{number % 4}_take_{number}.npy", x)
+
+
+def a_file_for_each_class(folder):
+    for name, count in (("cat", 10), ("dog", 20), ("fish", 30)):
+        np.save(folder / f"{name}.npy", noise(count, 4, 3))
+
+
+def index_files(folder):
+    two_files(folder)
+    for name, listed in {"train": range(0, 20, 2), "test": [1, 19, 7]}.items():
+        np.save(folder / f"idx_{name}.npy", np.array(listed))
+
+
+def indices_from_matlab(folder):
+    lists = {"trainIdx": np.arange(1.0, 16), "testIdx": np.arange(16.0, 21)}
+    save(folder / "a.mat", "v7", X=noise(20, 5), y=classes(20, 1), **lists)
+
+
+def masks_of_several_splits(folder):
+    part = np.arange(40).reshape(2, 20) % 5
+    masks = {"train_masks": part < 2, "val_masks": part == 2, "test_masks": part == 3}
+    np.savez(folder / "a.npz", nodes=noise(20, 5), labels=classes(20), **masks)
+
+
+def a_table_alone(folder):
+    frame = pandas.DataFrame(noise(20, 30), columns=[f"band {n}" for n in range(30)])
+    frame.assign(quality=classes(20)).to_parquet(folder / "wines.parquet")
+
+
+def a_table_without_a_header(folder):
+    np.savetxt(folder / "points.txt", np.c_[classes(20), noise(20, 5)])
+
+
+def working_days(folder):
+    days = pandas.bdate_range("2020-01-01", periods=1024).strftime("%d.%m.%Y")
+    frame = pandas.DataFrame(signal(1024, 5), days.rename("Tag"), list("abcde"))
+    frame.to_csv(folder / "prices.csv", sep=";", decimal=",")
+
+
 TWENTY = {"train": 16, "val": 2, "test": 2}
+IN_TWO = {"in_train": (), "in_test": ()}
 FOLDER = "my données: #1"
 
 
 def guess(tmp_path, write):
     (tmp_path / FOLDER).mkdir()
     write(tmp_path / FOLDER)
-    notes = []
-    return suggest_config([str(tmp_path / FOLDER)], notes.append), "\n".join(notes)
+    found = suggest_config([str(tmp_path / FOLDER)])
+    return found.yaml, "\n".join(found.notes)
 
 
 def run(tmp_path, config):
@@ -296,7 +400,7 @@ def run(tmp_path, config):
         (split_and_class_folders, {"train": 14, "test": 6}, {"x": (4, 3), "class": ()}),
         (unmarked_training_variables, {"train": 30, "test": 9}, {"X": (5,), "Y": ()}),
         (held_out_without_labels, TWENTY, {"x": (5,), "y": ()}),
-        (unrelated_recordings, 32, {"ecg": (256, 2)}),
+        (two_recordings_of_one_length, 32, {"ecg": (256, 2), "current": (256, 1)}),
         (numbered_variables, 96, {"X_DE_time": (256, 1), "XRPM": ()}),
         (a_sensor_that_one_file_lacks, TWENTY, {"X_DE": (4, 3)}),
         (a_partner_of_another_type, TWENTY, {"image": (4, 3), "mask": (4, 3)}),
@@ -312,6 +416,31 @@ def run(tmp_path, config):
         (ratings_of_trials, TWENTY, {"data": (20, 2016), "labels": (4,)}),
         (cells_stored_by_genes, TWENTY, {"X": (900,)}),
         (numbered_training_files, {"train": 40, "test": 20}, {"x": (5,), "y": ()}),
+        (siblings_in_folders, 20, {"positions": (4, 3), "velocities": (4, 3), "energy": ()}),
+        (a_folder_for_each_sample, TWENTY, {"field": (4, 3), "drag": ()}),
+        (two_targets_and_the_whole, {"train": 30, "test": 12}, {"X": (5,), "y_a": (), "y_b": ()}),
+        (no_training_files, {"val": 30, "test": 12}, {"x": (5,), "y": ()}),
+        (
+            a_row_for_each_sample,
+            {"train": 11, "val": 5, "test": 4},
+            {"spectra": (4, 3), "pH": (), "set": ()},
+        ),
+        (a_row_for_each_file, {"train": 17, "test": 3}, {"x": (4, 3), "age": (), "is_test": ()}),
+        (a_table_for_each_split, {"train": 14, "test": 6}, {"x": (4, 3), "species": ()}),
+        (actions_between_states, 60, {"obs": (6,), "actions": (2,)}),
+        (a_word_in_the_names, TWENTY, {"x": (4, 3), "class": ()}),
+        (a_digit_in_the_names, TWENTY, {"x": (4, 3), "class": ()}),
+        (a_file_for_each_class, 60, {"x": (4, 3), "class": ()}),
+        (index_files, {"train": 10, "test": 3}, {"images": (4, 3), "labels": (), **IN_TWO}),
+        (indices_from_matlab, {"train": 15, "test": 5}, {"X": (5,), "y": (), **IN_TWO}),
+        (
+            masks_of_several_splits,
+            {"train": 8, "val": 4, "test": 4},
+            {"nodes": (5,), "labels": (), "in_val": (), **IN_TWO},
+        ),
+        (a_table_alone, TWENTY, {"x": (30,), "quality": ()}),
+        (a_table_without_a_header, TWENTY, {"x": (5,), "y": ()}),
+        (working_days, 32, {"x": (32, 5)}),
         (noisy_and_clean, TWENTY, {"noisy": (4, 3), "clean": (4, 3)}),
     ],
 )
@@ -331,16 +460,10 @@ def test_barcodes_name_the_columns_of_a_square_matrix(tmp_path):
     assert sample["barcodes"] == f"barcodes {sample['_index']}" and not notes
 
 
-def test_the_config_points_to_a_table_of_labels(tmp_path):
-    file_per_sample(tmp_path)
-    (tmp_path / "labels.csv").write_text("file,label")
-    assert f"{{table: {tmp_path}/labels.csv" in suggest_config([str(tmp_path)])
-
-
 @pytest.mark.parametrize(
     ("write", "words"),
     [
-        (unrelated_recordings, "2 files (motor.mat, other.mat)"),
+        (two_recordings_of_one_length, "1 file (other.mat)"),
         (one_is_broken, "scan_20.npy is an HTML page"),
         (held_out_without_labels, "Left out: the split test"),
         (batches, "Pooled with the rest: test_batch.npz"),
@@ -349,6 +472,36 @@ def test_the_config_points_to_a_table_of_labels(tmp_path):
 def test_what_is_left_out_is_said(tmp_path, write, words):
     config, notes = guess(tmp_path, write)
     assert words in config and words in notes
+
+
+def test_each_file_gets_its_own_row_and_each_step_its_own_state(tmp_path):
+    data = run(tmp_path, guess(tmp_path, a_row_for_each_file)[0])
+    for sample in data.arrays("test", with_index=True):
+        assert sample["age"] == noise(20)[19 - sample["_index"]] and sample["_index"] >= 17
+    data = run(tmp_path / "out", guess(tmp_path / "out", actions_between_states)[0])
+    [batch] = data.read(tmp_path / "out" / FOLDER / "episode_0.npz")
+    np.testing.assert_array_equal(batch["obs"], noise(6, 6)[:5])
+    np.testing.assert_array_equal(batch["actions"], noise(5, 2))
+
+
+def test_a_table_that_names_no_files_is_not_offered_for_them(tmp_path):
+    def write(folder):
+        file_per_sample(folder)
+        (folder / "settings.csv").write_text("gain,mode\n2.5,fast\n3.5,slow\n")
+
+    config, notes = guess(tmp_path, write)
+    assert "table" not in config.partition("features")[2] and "1 file (settings.csv)" in notes
+
+
+def test_python_gets_the_tree_and_a_config_that_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    a_row_for_each_sample(tmp_path)
+    found = arrayfeed.inspect(tmp_path)
+    assert "samples.xlsx: workbook" in found.tree and "path: pH" in found.tree
+    assert "# guess" in found.yaml and not found.notes
+    assert arrayfeed.run(found.config, quiet=True).counts == {"train": 11, "val": 5, "test": 4}
+    with pytest.raises(arrayfeed.ArrayfeedError, match="does not exist"):
+        arrayfeed.inspect(tmp_path / "nothing")
 
 
 def test_an_unused_array_is_named_for_each_split(tmp_path):

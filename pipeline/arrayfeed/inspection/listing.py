@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arrayfeed import storage
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.files import InputFile, in_one_order, list_input, order_key
-from arrayfeed.sources import is_input
+from arrayfeed.sources import is_input, is_table
 from arrayfeed.sources.impostors import diagnose
 from arrayfeed.sources.streams import FileBytes
 from arrayfeed.text import counted
@@ -26,7 +26,9 @@ def list_all(patterns: Sequence[str]) -> Listing:
 
     def note(path: str) -> bool:
         # A config may lie beside the data, even the one that is being printed.
-        if not (is_read := is_input(path)) and not path.endswith((".yaml", ".yml")):
+        if not (is_read := is_input(path) or _looks_like_a_table(path)) and not path.endswith(
+            (".yaml", ".yml")
+        ):
             unread.add(path)
         return is_read
 
@@ -39,6 +41,12 @@ def list_all(patterns: Sequence[str]) -> Listing:
         if path.lower().endswith(".set") and storage.stat(signal := path[:-4] + ".fdt"):
             unread.add(signal)
     return Listing(list(files.values()), sorted(unread - files.keys(), key=order_key))
+
+
+def _looks_like_a_table(path: str) -> bool:
+    """A README.txt is none."""
+    name = path.rpartition("/")[2].lower()
+    return is_table(path) and not name.startswith(("readme", "licen", "requirements", "~$"))
 
 
 def describe_unread(paths: Sequence[str]) -> Iterator[str]:

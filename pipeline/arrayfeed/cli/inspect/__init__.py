@@ -1,1 +1,0 @@
-"""`arrayfeed inspect`: what some files hold, and a config to start from."""

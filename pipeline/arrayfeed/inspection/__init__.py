@@ -1,0 +1,1 @@
+"""`inspect`: what some files hold, and a first config for them."""

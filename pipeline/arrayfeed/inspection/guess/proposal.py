@@ -1,0 +1,70 @@
+"""A cut as a config."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.inspection.guess import splitting
+from arrayfeed.inspection.guess.candidates import Candidate
+from arrayfeed.inspection.guess.cuts import Cut, Use
+from arrayfeed.inspection.guess.draft import Draft
+from arrayfeed.inspection.guess.features import as_one, feature_for, free_name, stacks_of
+from arrayfeed.inspection.guess.file_labels import FileLabel
+from arrayfeed.inspection.guess.recordings import gap_to_cross
+
+
+@dataclass(frozen=True)
+class Proposal:
+    cut: Cut
+    uses: Sequence[Use]
+    labels: Sequence[FileLabel] = ()
+    same: Sequence[str] = ()
+    lists: Candidate | None = None
+    """It has the numbers of each given split's samples, or a mask of them."""
+
+    def draft(self, output: str) -> Draft:
+        cut, config, features = self.cut, Draft(), Draft()
+        config.put("input", as_one(cut.lead.input_.patterns))
+        config.put("output", output)
+        has_blanks = any((0, 0) in u.candidate.seen.values() for u in self.uses if not u.axes)
+        if any(use.candidate.input_.has_strays for use in self.uses):
+            config.put("on_error", "skip", "some files are damaged, or unlike the others")
+        elif has_blanks or (cut.lead.gaps and not cut.where):
+            config.put("on_error", "skip", "some elements are empty, or lack an array")
+        config.put("same", list(self.same) or None, "files that differ in this must not be mixed")
+        self._cutting(config)
+        config.put("features", features)
+        stacks, of_files = stacks_of(self.uses, cut), {}
+        for name, stack in stacks.items():
+            features.put(name, feature_for(stack, cut))
+            if (one := stack[0].candidate) in cut.where:
+                config.put("where", {name: {"in": cut.where[one]}}, "the others lack these fields")
+            if stack[0].axes[1:] and one.rank == 2 and one.classes > 2 and not one.start.min():
+                config.put("where", {name: {"min": 1}}, "0 is unlabelled")
+        for label in self.labels:
+            of_files[name := free_name([label.name], [*features.fields])] = label.values
+            features.put(name, feature := Draft(), label.reason)
+            feature.put("from", label.rule)
+            feature.hints += ["steps: [vocabulary]"] if isinstance(label.values[0], str) else []
+        if self.lists:
+            splitting.add_masks(config, self.lists, cut)
+        else:
+            singles = {name: stack[0] for name, stack in stacks.items() if not stack[1:]}
+            splitting.add_split(config, cut, singles, of_files)
+        if len(cut.lead.splits) == 1:  # The other splits lack something.
+            config.replace(SPLIT_PLACEHOLDER, *cut.lead.splits.values())
+        return config
+
+    def _cutting(self, config: Draft) -> None:
+        cut, ids = self.cut, as_one([one.path for one in self.cut.ids])
+        stated = {"ends": cut.ends and cut.ends.path, "by": ids, "gap": gap_to_cross(cut)}
+        stated = {key: value for key, value in stated.items() if value}
+        config.put("recordings", stated, "where one recording ends and the next begins")
+        config.put("time", cut.time and cut.time.path, "the time of each place")
+        if cut.events:
+            at = {"path": cut.events.path, "base": int(cut.lead.input_.is_matlab)}
+            config.put("window", {"size": cut.window, "at": at, "pad": "zero"}, "one at each event")
+        elif cut.has_steps:
+            config.put("window", {"size": 2, "stride": 1}, "the states around each step")
+        elif cut.window:
+            config.put("window", {"size": cut.window}, "pieces of a recording. Choose their size")
