@@ -359,6 +359,22 @@ def working_days(folder):
     frame.to_csv(folder / "prices.csv", sep=";", decimal=",")
 
 
+def a_label_in_the_last_column(folder):
+    np.save(folder / "a.npy", np.c_[noise(20, 5), classes(20)])
+
+
+def a_label_for_each_step_of_a_sample(folder):
+    np.savez(folder / "a.npz", x=noise(20, 32, 4), y=classes(20, 32))
+
+
+def clips_within_classes(folder):
+    for number in range(40):
+        (own := folder / ["wave", "nod"][number % 2] / str(number // 4)).mkdir(
+            parents=True, exist_ok=True
+        )
+        np.save(own / f"{number % 4 // 2}.npy", noise(40, 6)[number])
+
+
 TWENTY = {"train": 16, "val": 2, "test": 2}
 IN_TWO = {"in_train": (), "in_test": ()}
 FOLDER = "my données: #1"
@@ -441,6 +457,8 @@ def run(tmp_path, config):
         (a_table_alone, TWENTY, {"x": (30,), "quality": ()}),
         (a_table_without_a_header, TWENTY, {"x": (5,), "y": ()}),
         (working_days, 32, {"x": (32, 5)}),
+        (a_label_in_the_last_column, TWENTY, {"x": (5,), "y": ()}),
+        (a_label_for_each_step_of_a_sample, TWENTY, {"x": (32, 4), "y": (32,)}),
         (noisy_and_clean, TWENTY, {"noisy": (4, 3), "clean": (4, 3)}),
     ],
 )
@@ -610,6 +628,7 @@ def one_smooth_stack(folder):
         (yearly_files, "window:", "ordered in time, since"),
         (months_with_dates, "time: date", "ordered in time"),
         (slices_named_by_patient, "group_by: subject", "exact, by subject"),
+        (clips_within_classes, "group_by: group", "exact, by group"),
         (few_volumes, "group_by: file", "exact, by file"),
         (one_smooth_stack, "method: ordered", "ordered"),
     ],

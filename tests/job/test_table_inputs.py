@@ -163,7 +163,8 @@ def test_one_static_file_goes_with_all_others_as_advised(tmp_path, name, path):
 
 def test_a_config_with_no_break_spaces_or_in_windows_1252(tmp_path):
     np.save(tmp_path / "é\xa01.npy", np.arange(4))
-    text = "input: é\xa01.npy\xa0 # née\noutput:\xa0out\nfeatures:\n\xa0\xa0x:\n\xa0 \xa0 sample_axis: 0\xa0\n"
+    text = "input: é\xa01.npy\xa0 # née\noutput:\xa0out\n"
+    text += "features:\n\xa0\xa0x:\n\xa0 \xa0 sample_axis: 0\xa0\n"
     (tmp_path / "c.yaml").write_bytes(text.encode("cp1252"))
     assert arrayfeed.run(tmp_path / "c.yaml", quiet=True).counts == {"train": 4}
 

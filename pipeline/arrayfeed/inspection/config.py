@@ -51,13 +51,23 @@ def suggest_config(paths: Sequence[str]) -> Suggestion:
     lines += [*(f"# {note}" for note in notes), *best.draft.lines()]
     for other in others:
         notes.append(
-            f"The config takes {best.proposal.cut}. About as likely: {other.proposal.cut}, which "
+            f"The config takes {_in_words(best)}. About as likely: {_in_words(other)}, which "
             "stands at its end as a comment."
         )
-        lines += ["", f"# About as likely, in place of all the above: {other.proposal.cut}."]
+        lines += ["", f"# About as likely, in place of all the above: {_in_words(other)}."]
         lines += [f"# {line}" for line in other.draft.lines()]
     yaml = "".join(printable_name(line) + "\n" for line in lines)
     return Suggestion(best.draft.plain(), yaml, list(map(printable_name, notes)))
+
+
+def _in_words(guess: Guess) -> str:
+    cut, lead = guess.proposal.cut, guess.proposal.cut.lead
+    if not cut.axes:
+        return (
+            f"each {'element' if lead.many else 'file'} of {lead.path or lead.name} as one sample"
+        )
+    axes = f"axis {cut.axes[0]}" if len(cut.axes) == 1 else f"the axes {list(cut.axes)}"
+    return f"{'windows' if cut.window else 'samples'} along {axes} of {lead.path or lead.name}"
 
 
 def _refuse_eeglab(candidates: Sequence[Candidate]) -> None:

@@ -58,6 +58,9 @@ class Overview:
     def outlines(self) -> dict[InputFile, tuple[Entry, ...]]:
         return {file: outline for one in self.families for file, outline in one.outlines.items()}
 
+    def format_of(self, file: InputFile) -> str:
+        return next(family.format for family in self.families if file in family.outlines)
+
     @property
     def opened(self) -> int:
         return len(self.failures) + len(self.outlines)

@@ -105,18 +105,10 @@ class Candidate:
     @cached_property
     def is_coordinate(self) -> bool:
         """It places other arrays' values along an axis, as a time or a running number does."""
-        is_time = self.rank and (self.is_dates or words.names_times(self.name))
+        is_time = self.rank and (self.is_dates or words.says_only(self.name, words.CLOCK))
         steps = np.diff(self.vector.astype(np.float64)) if self.is_rising else np.arange(2)
         is_even = np.ptp(steps) <= steps[0] / 100 and not words.names_a_label(self.name)
-        return bool(self.is_dimension or is_time or is_even)
-
-    @property
-    def is_dimension(self) -> bool:
-        return self.name in self.entry.axes or bool(re.search("bnds|bounds", self.name))
-
-    @property
-    def only_counts(self) -> bool:
-        return self.is_dimension or (self.is_rising and self.is_whole and self.vector[0] <= 1)
+        return bool(self.name in self.entry.axes or self.says(words.BOUNDS) or is_time or is_even)
 
     @property
     def is_dates(self) -> bool:
@@ -124,7 +116,7 @@ class Candidate:
 
     @property
     def is_rate(self) -> bool:
-        return not self.rank and words.names_a_rate(self.name)
+        return not self.rank and words.says_only(self.name, words.RATE, "freq", "frequency")
 
     @cached_property
     def classes(self) -> int:
@@ -149,8 +141,9 @@ class Candidate:
     def is_label(self) -> bool:
         """By its name. Different texts name the channels, and a `y` beside a `z` is an axis."""
         is_list = self.first.dtype == TEXT and not self.classes and self.rank
-        names = {entry.name.strip(".") for entry in self.input_.outline}
-        is_axis = self.name.translate(str.maketrans("yY", "zZ")) in names - {self.name}
+        names = [words.words_in(entry.name.partition(" (")[0]) for entry in self.input_.outline]
+        said = words.words_in(self.name)
+        is_axis = "y" in said and ["z" if word == "y" else word for word in said] in names
         by_file = len(names) == 1 and words.names_a_label(self.input_.name)
         is_named = words.names_a_label(self.name) or by_file
         return is_named and not (is_list or is_axis or self.is_coordinate)
@@ -165,7 +158,8 @@ class Candidate:
         if len(stems) == 1:  # Only their values can tell numbered columns apart.
             return self.entry in (outline[0], outline[-1]) and 0 < self.classes <= 50
         is_alone = stems[frozenset(words.words_in(self.name))] == 1 and "*" not in self.entry.name
-        return is_alone and (self.entry == outline[-1] or len(stems) <= 3)
+        numbered = sum(bool(re.search(r"\d", entry.name)) for entry in outline) > len(outline) - 3
+        return is_alone and (self.entry == outline[-1] or numbered)
 
     @cached_property
     def lists_samples(self) -> bool:

@@ -9,10 +9,10 @@ from arrayfeed.config.load import load_config
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.file_sets import list_file_sets
 from arrayfeed.inputs.survey import survey
-from arrayfeed.inspection.guess import file_labels
 from arrayfeed.inspection.guess.candidates import Candidate
 from arrayfeed.inspection.guess.cuts import Cut, find_cuts
 from arrayfeed.inspection.guess.draft import Draft
+from arrayfeed.inspection.guess.file_labels import class_folders, from_names, from_tables, subjects
 from arrayfeed.inspection.guess.probe import Probe
 from arrayfeed.inspection.guess.proposal import Proposal
 from arrayfeed.inspection.guess.recordings import with_recordings
@@ -68,18 +68,19 @@ def _attempts(
     [probe] = [probe for probe in probes if probe.input_ is plain.lead.input_]
     input_, rates = probe.input_, [one for one in probe.candidates if one.is_rate]
     cut = with_recordings(plain, [*usable, *rates])
-    labels = list(file_labels.from_tables(input_, [probe.input_ for probe in probes]))
+    labels = list(from_tables(input_, [probe.input_ for probe in probes]))
     are_cut, (lead, *others) = bool(cut.axes or cut.lead.many), cut.uses
     # Within a file, whatever differs in shape from the samples may be their target.
     unlike = [use for use in others if use.sample != lead.sample and use.each != "file"]
     is_labelled = labels or any(use.candidate.is_label for use in others) or (are_cut and unlike)
     if not (is_labelled or cut.time or any(cut.lead.entry.axes)):
-        labels += file_labels.from_names(input_, are_cut=are_cut)
-    labels += file_labels.subjects(input_) if not cut.lead.splits else ()
+        labels += class_folders(input_) or from_names(input_, are_cut=are_cut)
+    labels += subjects(input_) if not cut.lead.splits else ()
     whole = Proposal(cut, cut.uses, labels, probe.same)
     if len(cut.axes) == 1 and not (cut.lead.splits or cut.window):
         lists = (one for probe in probes for one in probe.candidates if one.lists_samples)
-        yield from (replace(whole, lists=one) for one in lists)
+        reach = (one for one in lists if 50 * max(one.start.max(), *one.shape) >= cut.lengths[0])
+        yield from (replace(whole, lists=one) for one in reach)
     yield whole
     first = dict(itertools.islice(cut.lead.splits.items(), 1))
     bare = replace(plain, window=cut.window) if not cut.events else cut

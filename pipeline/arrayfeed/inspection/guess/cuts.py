@@ -54,7 +54,8 @@ class Cut:
         """Links between the samples line up too, and so do the places of a recording."""
 
         def is_kept(one: Candidate) -> bool:
-            is_place = one.is_coordinate and (self.window or not self.axes or one.only_counts)
+            only_counts = one.entry.axes or (one.is_whole and one.vector[:1].tolist() in ([0], [1]))
+            is_place = one.is_coordinate and (self.window or not self.axes or only_counts)
             is_about = one.is_side and self.lead.rank > 1 and not self.axes and not one.many
             return not (is_place or is_about or one.is_graph or one is self.time)
 
@@ -84,13 +85,6 @@ class Cut:
         names = [name for axis, name in enumerate(self.lead.entry.axes) if axis in self.axes]
         names += ["date" if one.is_dates else one.name for one in self.along if one.is_coordinate]
         return len(self.axes) == 1 and any(words.says(name, known) for name in names)
-
-    def __str__(self) -> str:
-        lead = self.lead.path or self.lead.name
-        if not self.axes:
-            return f"each {'element' if self.lead.many else 'file'} of {lead} as one sample"
-        axes = f"axis {self.axes[0]}" if len(self.axes) == 1 else f"the axes {list(self.axes)}"
-        return f"{'windows' if self.window else 'samples'} along {axes} of {lead}"
 
 
 def find_cuts(candidates: Sequence[Candidate]) -> Iterator[Cut]:

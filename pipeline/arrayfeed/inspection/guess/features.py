@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.config.split import BY_FILE, BY_RECORDING
 from arrayfeed.inspection.guess.candidates import Candidate
@@ -84,6 +86,16 @@ def feature_for(stack: Sequence[Use], cut: Cut) -> Draft:
         feature.put("shape", [], "a single value")
     feature.hints += _likely_steps(one, is_single)
     return feature
+
+
+def label_within(cut: Cut) -> int | None:
+    """The last or first column of a matrix, if it has classes and others have measurements."""
+    start = cut.lead.start
+    if (start.ndim, start.dtype.kind, len(cut.axes), cut.window) != (2, "f", 1, 0):
+        return None
+    columns = np.moveaxis(start, cut.axes[0], -1)
+    ends = (n for n in (-1, 0) if 1 < len({*columns[n]}) <= len(columns[n]) / 4)
+    return next((n for n in ends if not np.any(columns[n] % 1) and not cut.lead.is_whole), None)
 
 
 def as_one(texts: Sequence[str]) -> str | list[str] | None:

@@ -27,26 +27,24 @@ class FileLabel(NamedTuple):
 
 
 def from_tables(lead: GuessedInput, inputs: Sequence[GuessedInput]) -> Iterator[FileLabel]:
-    """The other columns of each table in which one column names all the files."""
-    for table in (one for one in inputs if one.is_table and len(one.files) == 1 < len(lead.files)):
+    """The other columns of a table in which one column names all the files."""
+    for table in (
+        one for one in inputs if one.is_table and len(one.files) < min(4, len(lead.files))
+    ):
         names = [entry.path for entry in table.outline if entry.path][:MOST_COLUMNS]
-        key = next((name for name in names if _column(table, name, name, lead)), None)
+        pairs = itertools.product((file.path for file in table.files), names)
+        path, key = next((p for p in pairs if _column(*p, p[1], lead)), ("", ""))
         for name in names if key else ():
-            if name != key and (values := _column(table, str(key), name, lead)):
-                path = table.first_name if lead.splits else table.files[0].path
-                rule = {"table": path, "key": key, "value": name}
-                name = "label" if name.isdecimal() else name
-                yield FileLabel(name, rule, values, "the table has a row for each file")
+            if name != key and (values := _column(path, key, name, lead)):
+                rule = {"table": table.first_name if lead.splits else path, "key": key}
+                feature = "label" if name.isdecimal() else name
+                yield FileLabel(feature, rule | {"value": name}, values, "a row for each file")
 
 
-def _column(table: GuessedInput, key: str, value: str, lead: GuessedInput) -> list[Any]:
+def _column(table: str, key: str, value: str, lead: GuessedInput) -> list[Any]:
     with suppress(UsageError):
-        rule = From.model_validate({"table": table.files[0].path, "key": key, "value": value})
-        return [
-            *LabelTable(rule)
-            .values_for([*lead.files], "text" if key == value else "either")
-            .tolist()
-        ]
+        rows = LabelTable(From(table=table, key=key, value=value))
+        return [*rows.values_for([*lead.files], "text" if key == value else "either").tolist()]
     return []
 
 
@@ -56,19 +54,24 @@ def subjects(lead: GuessedInput) -> Iterator[FileLabel]:
         yield FileLabel("subject", {"name": _SUBJECT}, found, "the files' names have subjects")
 
 
-def has_class_folders(lead: GuessedInput) -> bool:
-    """Each has a name of its own, or several files. `run1` and `run2` only count."""
-    folders = set(_folders(lead))
-    counts = any(re.search(_SUBJECT, one) or words.says(one, words.RECORDING) for one in folders)
-    are_named = len({re.sub(r"\d+", "", folder) for folder in folders}) > 1
-    return len(folders) > 1 and not counts and (are_named or len(lead.files) > 2 * len(folders))
+def class_folders(lead: GuessedInput) -> list[FileLabel]:
+    """The innermost folders that have names of their own, or else numbered ones with several files.
+
+    Numbered folders within those hold what belongs together, such as the frames of one clip.
+    """
+    folders = [file.path.split("/")[-3:-1] for file in lead.files]
+    outer, inner = ([pair[level] for pair in folders] for level in (0, -1))
+    if _are_named(outer) and not _are_named(inner) and len(set(map(tuple, folders))) < len(folders):
+        patterns = {"class": "([^/]+)/[^/]+/[^/]+$", "group": "([^/]+/[^/]+)/[^/]+$"}
+        return [FileLabel(n, {"name": p}, outer, "from the folders") for n, p in patterns.items()]
+    counts = any(re.search(_SUBJECT, one) or words.says(one, words.RECORDING) for one in {*inner})
+    is_class = _are_named(inner) or 2 < 2 * len(set(inner)) < len(inner)
+    label = FileLabel("class", "folder", inner, "each folder is a class")
+    return [label] if is_class and not counts else []
 
 
-def from_names(lead: GuessedInput, *, are_cut: bool) -> Iterator[FileLabel]:
-    """The folder, or each word that several files share, or a name that is a word itself."""
-    if has_class_folders(lead):
-        yield FileLabel("class", "folder", _folders(lead), "each folder is a class")
-        return
+def from_names(lead: GuessedInput, *, are_cut: bool) -> list[FileLabel]:
+    """Each word that several files share, or a name that is a word itself."""
     names, shared = [posixpath.basename(file.path) for file in lead.files], []
     # A number is a class only where each file is a sample, as in 7_jackson_32.npy.
     parts = ["([A-Za-z]+)"] if are_cut else ["([A-Za-z]+)", r"[A-Za-z]*(\d+)[_.-]"]
@@ -78,10 +81,11 @@ def from_names(lead: GuessedInput, *, are_cut: bool) -> Iterator[FileLabel]:
         sizes = Counter(found).values()
         if len(found) == len(names) and 1 < len(sizes) <= MOST_NAMED_CLASSES and min(sizes) > 1:
             shared.append(FileLabel("class", {"name": pattern}, found, f"such as {found[0]}"))
-    if are_cut and not shared and len({re.sub(r"\d+", "", name) for name in names}) > 1:
-        shared.append(FileLabel("class", {"name": r"^(.+)\.\w+$"}, names, "each file is a class"))
-    yield from shared
+    if are_cut and not shared and _are_named(names):
+        return [FileLabel("class", {"name": r"^(.+)\.\w+$"}, names, "each file is a class")]
+    return shared
 
 
-def _folders(lead: GuessedInput) -> list[str]:
-    return [posixpath.basename(posixpath.dirname(file.path)) for file in lead.files]
+def _are_named(names: Sequence[str]) -> bool:
+    """They differ in more than their numbers."""
+    return len({re.sub(r"\d+", "", name) for name in names}) > 1

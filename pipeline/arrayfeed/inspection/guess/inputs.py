@@ -36,6 +36,8 @@ class GuessedInput:
     outlines: Outlines
     """Of those that were opened, in input order."""
     format: str
+    is_matlab: bool
+    is_table: bool
     splits: Spellings
     has_strays: bool
     """The patterns also take files that are damaged or of another kind."""
@@ -47,14 +49,6 @@ class GuessedInput:
     @property
     def outline(self) -> tuple[Entry, ...]:
         return next(iter(self.outlines.values()))
-
-    @property
-    def is_matlab(self) -> bool:
-        return self.format.startswith("MATLAB")
-
-    @property
-    def is_table(self) -> bool:
-        return is_table(self.first_name)
 
     @property
     def odd_places(self) -> list[int]:
@@ -119,7 +113,9 @@ class Grouping:
                 patterns=patterns,
                 files=listed,
                 outlines={file: outlines[file] for file in some},
-                format=next(one.format for one in overview.families if some[0] in one.outlines),
+                format=(format_ := overview.format_of(some[0])),
+                is_matlab=format_.startswith("MATLAB"),
+                is_table=is_table(some[0].path),
                 splits=self._splits[some[0]],
                 has_strays=any(file.path in self.failures for file in listed),
                 first_name=self._top + self._names[some[0]],
@@ -177,7 +173,7 @@ def _numbers(name: str) -> object:
 def _by_size(outline: Sequence[Entry]) -> list[Entry]:
     """The largest array first, though not if it only has times."""
     entries = sorted(outline, key=lambda entry: -size_in(entry.summary))
-    return sorted(entries, key=lambda entry: entry.path is None or words.names_times(entry.name))
+    return sorted(entries, key=lambda e: e.path is None or words.says_only(e.name, words.CLOCK))
 
 
 def _arrays(file: InputFile, outline: Sequence[Entry]) -> list[object]:

@@ -64,7 +64,7 @@ class Probe:
 
     def _columns(self, one: Candidate, found: Sequence[Candidate]) -> list[Candidate]:
         """`/f1`, `/f2` and so on are a table's columns, if another vector is as long as each."""
-        vectors = [{other.shape} for other in found if other.rank == 1 and not other.many]
+        vectors = [set(other.shapes) for other in found if other.rank == 1 and not other.many]
         is_family = one.many and "*" in one.name and set(one.shapes) in vectors
         if not is_family or max(one.counts) > min(MAX_CANDIDATES, max(one.shape) - 1):
             return []

@@ -1,14 +1,14 @@
 """A cut as a config."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
-from arrayfeed.inspection.guess import splitting
+from arrayfeed.inspection.guess import features, splitting
 from arrayfeed.inspection.guess.candidates import Candidate
 from arrayfeed.inspection.guess.cuts import Cut, Use
 from arrayfeed.inspection.guess.draft import Draft
-from arrayfeed.inspection.guess.features import as_one, feature_for, free_name, stacks_of
 from arrayfeed.inspection.guess.file_labels import FileLabel
 from arrayfeed.inspection.guess.recordings import gap_to_cross
 
@@ -23,8 +23,8 @@ class Proposal:
     """It has the numbers of each given split's samples, or a mask of them."""
 
     def draft(self, output: str) -> Draft:
-        cut, config, features = self.cut, Draft(), Draft()
-        config.put("input", as_one(cut.lead.input_.patterns))
+        cut, config, section = self.cut, Draft(), Draft()
+        config.put("input", features.as_one(cut.lead.input_.patterns))
         config.put("output", output)
         has_blanks = any((0, 0) in u.candidate.seen.values() for u in self.uses if not u.axes)
         if any(use.candidate.input_.has_strays for use in self.uses):
@@ -33,17 +33,26 @@ class Proposal:
             config.put("on_error", "skip", "some elements are empty, or lack an array")
         config.put("same", list(self.same) or None, "files that differ in this must not be mixed")
         self._cutting(config)
-        config.put("features", features)
-        stacks, of_files = stacks_of(self.uses, cut), {}
+        config.put("features", section)
+        stacks, of_files = features.stacks_of(self.uses, cut), {}
         for name, stack in stacks.items():
-            features.put(name, feature_for(stack, cut))
+            section.put(name, features.feature_for(stack, cut))
             if (one := stack[0].candidate) in cut.where:
                 config.put("where", {name: {"in": cut.where[one]}}, "the others lack these fields")
             if stack[0].axes[1:] and one.rank == 2 and one.classes > 2 and not one.start.min():
                 config.put("where", {name: {"min": 1}}, "0 is unlabelled")
+        if (
+            len(self.uses) == 1
+            and not self.labels
+            and (place := features.label_within(cut)) is not None
+        ):
+            [lead] = section.fields.values()
+            section.put("y", target := copy.deepcopy(lead), "this column has a few whole numbers")
+            target.put("take", {"axis": 0, "index": place})
+            lead.put("take", {"axis": 0, "index": ":-1" if place else "1:"})
         for label in self.labels:
-            of_files[name := free_name([label.name], [*features.fields])] = label.values
-            features.put(name, feature := Draft(), label.reason)
+            of_files[name := features.free_name([label.name], [*section.fields])] = label.values
+            section.put(name, feature := Draft(), label.reason)
             feature.put("from", label.rule)
             feature.hints += ["steps: [vocabulary]"] if isinstance(label.values[0], str) else []
         if self.lists:
@@ -56,7 +65,7 @@ class Proposal:
         return config
 
     def _cutting(self, config: Draft) -> None:
-        cut, ids = self.cut, as_one([one.path for one in self.cut.ids])
+        cut, ids = self.cut, features.as_one([one.path for one in self.cut.ids])
         stated = {"ends": cut.ends and cut.ends.path, "by": ids, "gap": gap_to_cross(cut)}
         stated = {key: value for key, value in stated.items() if value}
         config.put("recordings", stated, "where one recording ends and the next begins")

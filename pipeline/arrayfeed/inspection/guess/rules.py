@@ -5,7 +5,7 @@ import math
 from arrayfeed.inspection.guess import words
 from arrayfeed.inspection.guess.candidates import Candidate
 from arrayfeed.inspection.guess.cuts import Cut, Use
-from arrayfeed.inspection.guess.file_labels import has_class_folders
+from arrayfeed.inspection.guess.file_labels import class_folders
 
 ENOUGH_SAMPLES = 10
 
@@ -14,11 +14,12 @@ def rules_met(cut: Cut, largest: int) -> dict[str, bool]:
     """`largest` is the size of the largest array."""
     lead, axes, others = cut.lead, cut.axes, cut.uses[1:]
     used = sum(use.candidate.size for use in cut.uses)
-    are_many = lead.arrays >= ENOUGH_SAMPLES or has_class_folders(lead.input_)
+    are_many = lead.arrays >= ENOUGH_SAMPLES or bool(class_folders(lead.input_))
     are_whole = not axes and are_many and not _is_long(lead)
     has_scalars = any(use.is_scalar and not use.each for use in others)
     lists_channels = bool(axes) and lead.rank > 1 and any(one.is_side for one in cut.along)
     names_samples = cut.axis_says(words.SAMPLE_AXIS)
+    is_numpy_stack = axes == (0,) and lead.rank > 2 and not lead.input_.is_matlab
     varying = {n for n, lengths in enumerate(zip(*lead.shapes, strict=True)) if len({*lengths}) > 1}
     return {
         "the format has samples of its own": lead.is_list and not axes,
@@ -29,7 +30,7 @@ def rules_met(cut: Cut, largest: int) -> dict[str, bool]:
         "the axis is not that of channels": not (lists_channels or cut.axis_says(words.INNER_AXIS)),
         "no other axis varies": not (axes and varying - set(axes)),
         "the file calls it the samples' axis": (names_samples and lead.rank > 2) or _is_sparse(cut),
-        "it gives enough samples": cut.places >= ENOUGH_SAMPLES,
+        "it gives enough samples": cut.places >= ENOUGH_SAMPLES or is_numpy_stack,
         "each of many arrays has a value beside it": are_whole and has_scalars,
         "something else has as many entries": bool(axes and has_scalars) or cut.has_steps,
         "there are many arrays": are_whole and not _is_stack(lead),
@@ -78,7 +79,7 @@ def _are_pixels(cut: Cut) -> bool:
     """A scene with a map of its classes, or with as many bands as a spectrometer has."""
     (low, high), [bands] = sorted(cut.lead.shape[axis] for axis in cut.axes), cut.uses[0].sample
     has_bands = low >= 64 and 30 <= bands <= 300 and cut.axes == (0, 1) and bands < high
-    is_scene = has_bands or any(use.axes and use.is_scalar for use in cut.others)
+    is_scene = has_bands or (bands >= 8 and any(u.axes and u.is_scalar for u in cut.others))
     return is_scene and 16 <= low <= high <= 8 * low and cut.lead.arrays < ENOUGH_SAMPLES
 
 

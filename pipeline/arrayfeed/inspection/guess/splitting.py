@@ -30,14 +30,10 @@ _LEFT_TO_THE_RUN: SplitKeys = {}, "the run keeps together what belongs together,
 
 def add_split(config: Draft, cut: Cut, features: dict[str, Use], of_files: Known) -> None:
     single = {n: use for n, use in features.items() if use.is_scalar or use.candidate in cut.ids}
-    of_files = of_files | {
-        n: u.candidate.vector.tolist() for n, u in single.items() if u.each == "file"
-    }
-    scalars = {
-        n: u.candidate.vector.tolist()
-        for n, u in single.items()
-        if u.each or u.candidate.is_label or not cut.window
-    } | of_files
+    known = {name: use.candidate.vector.tolist() for name, use in single.items()}
+    can_group = (n for n, u in single.items() if u.each or u.candidate.is_label or not cut.window)
+    of_files = of_files | {name: known[name] for name in known if single[name].each == "file"}
+    scalars = {name: known[name] for name in can_group} | of_files
     events = cut.events and cut.events.arrays * len(cut.events.vector)
     split = Draft()
     if len(given := cut.lead.splits) > 1:
@@ -82,9 +78,7 @@ def _stated_by_a_column(scalars: Known) -> SplitKeys | None:
             splits = {True: split, False: "test" if split == TRAIN else TRAIN}
         if len(splits) > 1 and all(splits.values()) and TRAIN in splits.values():
             held = [split for split in FRACTIONS if split in splits.values() and split != TRAIN]
-            groups = {
-                split: [value for value in splits if splits[value] == split] for split in held
-            }
+            groups = {one: [value for value in splits if splits[value] == one] for one in held}
             return {"group_by": name, "groups": groups}, f"{name} gives each sample's split"
     return None
 
@@ -93,7 +87,9 @@ def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> SplitKeys:
     lead, files, in_time = cut.lead, len(cut.lead.input_.files), cut.axis_says(words.TIME)
     for name, values in scalars.items():
         # Only a few files are compared, and each may have one subject.
-        if names_a_subject(name) and (len(set(values)) >= len(FRACTIONS) or files >= ENOUGH):
+        if (names_a_subject(name) or name == "group") and (
+            len(set(values)) >= len(FRACTIONS) or files >= ENOUGH
+        ):
             return {"group_by": name}, f"each {name} stays in one split"
     if not (cut.axes or lead.many):
         return _LEFT_TO_THE_RUN

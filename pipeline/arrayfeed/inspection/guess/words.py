@@ -9,11 +9,11 @@ def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-ACTION = _set("action actions act acts")
-LABEL = ACTION | _set(
+LABEL = _set(
     "y ys lab lbl lbls target targets class classes cls gnd gt truth groundtruth category mask "
     "masks seg segmentation stimulus restimulus output outputs response score scores annotation "
-    "annotations condition diagnosis rating ratings stage outcome activity gesture species"
+    "annotations condition diagnosis rating ratings stage outcome activity gesture species "
+    "action actions act acts"
 )
 CHANNELS = _set("ch chan chans channel channels chanlocs clab electrode electrodes")
 SIDE = CHANNELS | _set(
@@ -31,15 +31,17 @@ RATE = _set("fs sr srate sfreq rate samplerate samplingrate sampling")
 SAME_ATTRIBUTES = sorted(
     _set("fs Fs sfreq srate sample_rate sampling_rate sampling_frequency ch_names channel_names")
 )
-TIME = _set("t tt time times timestamp timestamps date dates day days month year step frame frames")
+CLOCK = _set("time times timestamp timestamps")
+TIME = CLOCK | _set("t tt date dates day days month year step frame frames")
 EVENT = _set("pos position latency onset onsets trial trials event events marker markers trigger")
 RECORDING = _set(
     "episode episodes ep trajectory traj recording session trial run sequence seq repetition"
 )
-NUMBER = _set("id ids idx index no number unnamed")
+_FILLERS = _set("id ids idx index no number sample hz vector vectors s ms sec")
 SAMPLE_AXIS = TIME | _set(
     "n sample samples obs observation record index example case trial epoch event profile prof cell"
 )
+BOUNDS = _set("bnds bounds")
 SPACE_AXIS = _set("x y lat lon latitude longitude rlat rlon nx ny xc yc south west row col")
 INNER_AXIS = SPACE_AXIS | _set("z level lev plev depth height band channel feature wavelength var")
 
@@ -54,9 +56,9 @@ def says(name: str, known: frozenset[str]) -> bool:
     return not known.isdisjoint(words_in(name))
 
 
-def says_only(name: str, known: frozenset[str], also: frozenset[str] = NUMBER) -> bool:
-    """`episode_index` names a recording, but `trial_type` does not."""
-    return says(name, known) and {*words_in(name)} <= known | also
+def says_only(name: str, known: frozenset[str], *also: str) -> bool:
+    """`episode_index` names a recording, but `trial_type` does not, nor `heart_rate` a rate."""
+    return says(name, known) and {*words_in(name)} <= {*known, *_FILLERS, *also}
 
 
 def names_a_label(name: str) -> bool:
@@ -64,13 +66,3 @@ def names_a_label(name: str) -> bool:
     words = words_in(name)
     is_about = words[-1:] and words[-1] in SIDE | {"len", "length", "list"}
     return not is_about and any(word in LABEL or "label" in word for word in words)
-
-
-def names_a_rate(name: str) -> bool:
-    """`Fs` and `sample_rate` do, but not `heart_rate`."""
-    return says_only(name, RATE, _set("sample freq frequency hz"))
-
-
-def names_times(name: str) -> bool:
-    """`times` and `time_ms` do, but not `time_series`."""
-    return says_only(name, _set("time times timestamp timestamps"), _set("vector vectors s ms sec"))

@@ -1,6 +1,7 @@
 """Parquet files, which pyarrow reads a few pages at a time."""
 
 import itertools
+import mmap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -25,8 +26,6 @@ from arrayfeed.sources.tables.spellings import cleaned, count_spellings
 from arrayfeed.sources.tables.written import Cells, WrittenColumn
 from arrayfeed.sources.units import EPOCH
 
-_BUFFER_BYTES = 2**16
-"""Without a buffer, pyarrow reads a column of a row group whole, and that may be all of it."""
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -55,13 +54,16 @@ class ParquetSource(TableSource):
 
     def __init__(self, path: str) -> None:
         self.origin, self._stream = ArrayOrigin(path), storage.open_read(path)
+        # pyarrow reads a column of a row group whole, and in Arrow 18 its `buffer_size` corrupts
+        # the heap. Of a mapped file it touches only the pages that it decodes.
+        self._map = (
+            None
+            if storage.is_remote(path)
+            else mmap.mmap(self._stream.fileno(), 0, access=mmap.ACCESS_READ)
+        )
+        content = pa.BufferReader(self._map) if self._map else self._stream
         with self._reading():
-            self._file = pq.ParquetFile(
-                self._stream,
-                buffer_size=_BUFFER_BYTES,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
+            self._file = pq.ParquetFile(content, pre_buffer=False, page_checksum_verification=True)
         self._fields = list(_leaves(self._file.schema_arrow))
         self._header = Header([".".join(field.names) for field in self._fields], self.origin)
         self._content = cache(self._find_content)
@@ -106,7 +108,9 @@ class ParquetSource(TableSource):
         return self._header.outline(map(self._type_of, range(len(self._fields))), self.starts[-1])
 
     def close(self) -> None:
+        """The map ends with the last reference to it."""
         self._stream.close()
+        self._file = self._map = None
 
     def runs(self, field: _Field, start: int = 0, stop: int | None = None) -> Iterator[pa.Array]:
         stop = int(self.starts[-1]) if stop is None else stop
@@ -116,6 +120,8 @@ class ParquetSource(TableSource):
             name, *inner = field.names
             with self._reading():
                 for batch in self._file.iter_batches(self._batch_rows, [group], [name], False):
+                    if self._map:
+                        self._map.madvise(mmap.MADV_DONTNEED)
                     run = batch.column(name)
                     run = pc.struct_field(run, inner) if inner else run
                     if len(part := run[max(0, start - at) : max(0, stop - at)]):
