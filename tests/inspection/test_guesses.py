@@ -614,6 +614,10 @@ def few_volumes(folder):
         )
 
 
+def repeated_rows(folder):
+    np.savez(folder / "a.npz", x=noise(300, 9)[classes(600, count=300)], y=classes(600))
+
+
 def one_smooth_stack(folder):
     np.save(folder / "a.npy", signal(200, 144).reshape(200, 12, 12))
 
@@ -629,6 +633,7 @@ def one_smooth_stack(folder):
         (months_with_dates, "time: date", "ordered in time"),
         (slices_named_by_patient, "group_by: subject", "exact, by subject"),
         (clips_within_classes, "group_by: group", "exact, by group"),
+        (repeated_rows, "group_by: x", "exact, by x"),
         (few_volumes, "group_by: file", "exact, by file"),
         (one_smooth_stack, "method: ordered", "ordered"),
     ],

@@ -96,7 +96,7 @@ def _nothing_to_use(listing: Listing, failures: list[str]) -> InputError:
 
 
 def _left_out(guess: Guess, candidates: Sequence[Candidate], listing: Listing) -> Iterator[str]:
-    if others := [file.name for file in listing.files if file.path not in guess.files]:
+    if others := [file.name for file in listing.files if file.path not in guess.files_read]:
         names = some_of(others, NAMES_SHOWN)
         yield f"Left out, for not fitting the rest: {counted(len(others), 'file')} ({names})."
     used = guess.proposal.cut.lead.splits

@@ -100,7 +100,7 @@ class Candidate:
     @cached_property
     def is_whole(self) -> bool:
         values = self.start if self.rank else self.vector
-        return values.dtype.kind in "biuf" and bool(np.all(values % 1.0 == 0))
+        return values.dtype.kind in "biuf" and bool(np.all(values == np.round(values)))
 
     @cached_property
     def is_coordinate(self) -> bool:

@@ -26,8 +26,7 @@ _LEFT_TO_THE_RUN = ("units", "axes", "coordinates", "packing", "same")
 class Guess(NamedTuple):
     proposal: Proposal
     draft: Draft
-    files: set[str]
-    """Those that it reads."""
+    files_read: set[str]
 
 
 def guesses(probes: Sequence[Probe], output: str) -> Iterator[Guess]:
@@ -41,11 +40,10 @@ def guesses(probes: Sequence[Probe], output: str) -> Iterator[Guess]:
         for proposal in _attempts(cut, usable, probes) if is_likely else ():
             try:
                 yield Guess(proposal, draft := proposal.draft(output), _try(draft, cut))
-            except UsageError as error:
-                failures.append(error)
-            else:
                 best = met, cut.lead
                 break
+            except UsageError as error:
+                failures.append(error)
     if failures and not best:
         raise failures[0]
 
@@ -61,18 +59,15 @@ def _usable(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [replace(one, splits=splits) for one in given if splits.keys() <= one.splits.keys()]
 
 
-def _attempts(
-    plain: Cut, usable: Sequence[Candidate], probes: Sequence[Probe]
-) -> Iterator[Proposal]:
+def _attempts(plain: Cut, usable: list[Candidate], probes: Sequence[Probe]) -> Iterator[Proposal]:
     """All that the cut has, and then ever less of it."""
-    [probe] = [probe for probe in probes if probe.input_ is plain.lead.input_]
-    input_, rates = probe.input_, [one for one in probe.candidates if one.is_rate]
-    cut = with_recordings(plain, [*usable, *rates])
+    input_, [probe] = plain.lead.input_, [one for one in probes if one.input_ is plain.lead.input_]
+    cut = with_recordings(plain, [*usable, *(one for one in probe.candidates if one.is_rate)])
     labels = list(from_tables(input_, [probe.input_ for probe in probes]))
     are_cut, (lead, *others) = bool(cut.axes or cut.lead.many), cut.uses
     # Within a file, whatever differs in shape from the samples may be their target.
     unlike = [use for use in others if use.sample != lead.sample and use.each != "file"]
-    is_labelled = labels or any(use.candidate.is_label for use in others) or (are_cut and unlike)
+    is_labelled = labels or any(u.candidate.is_target for u in others) or (are_cut and unlike)
     if not (is_labelled or cut.time or any(cut.lead.entry.axes)):
         labels += class_folders(input_) or from_names(input_, are_cut=are_cut)
     labels += subjects(input_) if not cut.lead.splits else ()

@@ -10,7 +10,6 @@ from arrayfeed.inspection.guess.candidates import Candidate, Place
 from arrayfeed.schema import TEXT
 
 LEADS = 8
-
 Axes = tuple[int, ...]
 
 

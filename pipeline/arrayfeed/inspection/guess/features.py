@@ -91,11 +91,16 @@ def feature_for(stack: Sequence[Use], cut: Cut) -> Draft:
 def label_within(cut: Cut) -> int | None:
     """The last or first column of a matrix, if it has classes and others have measurements."""
     start = cut.lead.start
-    if (start.ndim, start.dtype.kind, len(cut.axes), cut.window) != (2, "f", 1, 0):
+    if (start.ndim, start.dtype.kind, len(cut.axes), cut.window) != (
+        2,
+        "f",
+        1,
+        0,
+    ) or cut.lead.is_whole:
         return None
     columns = np.moveaxis(start, cut.axes[0], -1)
     ends = (n for n in (-1, 0) if 1 < len({*columns[n]}) <= len(columns[n]) / 4)
-    return next((n for n in ends if not np.any(columns[n] % 1) and not cut.lead.is_whole), None)
+    return next((n for n in ends if (columns[n] == columns[n].round()).all()), None)
 
 
 def as_one(texts: Sequence[str]) -> str | list[str] | None:

@@ -22,7 +22,6 @@ from arrayfeed.sources.base import Entry
 from arrayfeed.sources.outlines import size_in, sizes_in, without_sizes
 
 MOST_SIBLINGS = 32
-
 Files = list[InputFile]
 Outlines = dict[InputFile, tuple[Entry, ...]]
 
@@ -189,11 +188,9 @@ def _arrays(file: InputFile, outline: Sequence[Entry]) -> list[object]:
 
 def _glob(paths: list[str]) -> str:
     """What the paths share at both ends, around a `*`."""
-    if not paths[1:]:
-        return paths[0]
     head = re.sub(r"\d+$", "", paths[0][: shared_length(paths)])
     ends = [path[len(head) :][::-1] for path in paths]
     tail = re.sub(r"^\d+", "", ends[0][: shared_length(ends)][::-1])
     head = head.rstrip("_-") if SPLIT_PLACEHOLDER in head else head  # test.npy has no number.
     nested = any("/" in path[len(head) : len(path) - len(tail)] for path in paths)
-    return f"{head}{'**' if nested else '*'}{tail}"
+    return f"{head}{'**' if nested else '*'}{tail}" if paths[1:] else paths[0]

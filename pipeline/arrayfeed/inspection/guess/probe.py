@@ -102,7 +102,6 @@ class Probe:
         except UsageError as error:
             self.failures.append(str(error))
             return None
-        is_list = selections[0].listed or (many and "tf.data" in self.input_.format)
         return Candidate(
             input_=self.input_,
             path=path,
@@ -114,7 +113,7 @@ class Probe:
             start=start,
             many=many,
             gaps=gaps,
-            is_list=is_list,
+            is_list=selections[0].listed or (many and "tf.data" in self.input_.format),
             splits=self._paths[entry.path or ""][1],
         )
 

@@ -58,8 +58,7 @@ class Proposal:
         if self.lists:
             splitting.add_masks(config, self.lists, cut)
         else:
-            singles = {name: stack[0] for name, stack in stacks.items() if not stack[1:]}
-            splitting.add_split(config, cut, singles, of_files)
+            splitting.add_split(config, cut, stacks, of_files)
         if len(cut.lead.splits) == 1:  # The other splits lack something.
             config.replace(SPLIT_PLACEHOLDER, *cut.lead.splits.values())
         return config

@@ -57,7 +57,8 @@ def _is_label(use: Use, cut: Cut) -> bool:
     if not one.is_label or use.each in ("file", "recording"):
         return False
     if use.axes:
-        return use.is_scalar or (not use.axes[1:] and 4 * math.prod(use.sample) <= min(cut.lengths))
+        is_few = one.rank == 2 and 4 * math.prod(use.sample) <= min(cut.lengths)
+        return use.is_scalar or (is_few and not use.axes[1:])
     is_mask = one.rank > 1 and set(one.shape) <= {1, *lead.shape} and not _is_stack(lead)
     return (use.is_scalar and not _is_long(lead)) or (is_mask and cut.places >= ENOUGH_SAMPLES)
 

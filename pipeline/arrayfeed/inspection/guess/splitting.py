@@ -28,8 +28,8 @@ SplitKeys = tuple[dict[str, Any], str]
 _LEFT_TO_THE_RUN: SplitKeys = {}, "the run keeps together what belongs together, and says how"
 
 
-def add_split(config: Draft, cut: Cut, features: dict[str, Use], of_files: Known) -> None:
-    single = {n: use for n, use in features.items() if use.is_scalar or use.candidate in cut.ids}
+def add_split(config: Draft, cut: Cut, stacks: dict[str, list[Use]], of_files: Known) -> None:
+    single = {n: u for n, (u, *more) in stacks.items() if not more and (u.is_scalar or u.each)}
     known = {name: use.candidate.vector.tolist() for name, use in single.items()}
     can_group = (n for n, u in single.items() if u.each or u.candidate.is_label or not cut.window)
     of_files = of_files | {name: known[name] for name in known if single[name].each == "file"}
@@ -45,6 +45,9 @@ def add_split(config: Draft, cut: Cut, features: dict[str, Use], of_files: Known
         keys, reason = stated
     elif (events or cut.places // (cut.window or 1)) >= ENOUGH:
         keys, reason = _keeping_together(cut, scalars, of_files)
+        if not (keys or cut.window or cut.time or cut.ids or cut.ends or of_files):
+            for name in [name for name in stacks if _has_copies(stacks[name])][:1]:
+                keys, reason = {"group_by": name}, f"samples with equal {name} stay together"
         keys = {"fractions": FRACTIONS, **keys}
     else:
         keys, reason = {"fractions": {TRAIN: 1}}, "there are too few samples to divide"
@@ -87,9 +90,8 @@ def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> SplitKeys:
     lead, files, in_time = cut.lead, len(cut.lead.input_.files), cut.axis_says(words.TIME)
     for name, values in scalars.items():
         # Only a few files are compared, and each may have one subject.
-        if (names_a_subject(name) or name == "group") and (
-            len(set(values)) >= len(FRACTIONS) or files >= ENOUGH
-        ):
+        are_enough = len(set(values)) >= len(FRACTIONS) or files >= ENOUGH
+        if are_enough and (names_a_subject(name) or name == "group"):
             return {"group_by": name}, f"each {name} stays in one split"
     if not (cut.axes or lead.many):
         return _LEFT_TO_THE_RUN
@@ -112,6 +114,13 @@ def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> SplitKeys:
         return keys, "neighbours are alike, so each class is divided in order"
     ordered = {"method": "ordered"}, "neighbours are alike, so it is divided in order"
     return _LEFT_TO_THE_RUN if cut.window else ordered
+
+
+def _has_copies(stack: list[Use]) -> bool:
+    """Whether some of many different samples are equal in this feature."""
+    known = (u.candidate.start for u in stack if u.axes == (0,) and not u.candidate.is_label)
+    rows = np.column_stack([start.reshape(len(start), -1) for start in known if start.size] or [[]])
+    return rows.shape[1] > 1 and 100 <= len({row.tobytes() for row in rows}) < 0.998 * len(rows)
 
 
 def _are_neighbours_alike(cut: Cut) -> bool:
