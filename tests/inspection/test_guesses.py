@@ -375,6 +375,17 @@ def clips_within_classes(folder):
         np.save(own / f"{number % 4 // 2}.npy", noise(40, 6)[number])
 
 
+def a_short_table_for_each_sample(folder):
+    for number, x in enumerate(noise(20, 30, 5)):
+        np.savetxt(folder / f"{'ab'[number % 2]}_{number}.csv", x, delimiter=",")
+
+
+def tables_of_views_and_labels(folder):
+    for name, count in (("tr", 30), ("te", 12)):
+        np.savetxt(folder / f"view_{name}.csv", noise(count, 20), delimiter=",")
+        np.savetxt(folder / f"labels_{name}.csv", classes(count, count=2))
+
+
 TWENTY = {"train": 16, "val": 2, "test": 2}
 IN_TWO = {"in_train": (), "in_test": ()}
 FOLDER = "my données: #1"
@@ -459,6 +470,8 @@ def run(tmp_path, config):
         (working_days, 32, {"x": (32, 5)}),
         (a_label_in_the_last_column, TWENTY, {"x": (5,), "y": ()}),
         (a_label_for_each_step_of_a_sample, TWENTY, {"x": (32, 4), "y": (32,)}),
+        (a_short_table_for_each_sample, TWENTY, {"x": (30, 5), "class": ()}),
+        (tables_of_views_and_labels, {"train": 30, "test": 12}, {"x": (20,), "y": ()}),
         (noisy_and_clean, TWENTY, {"noisy": (4, 3), "clean": (4, 3)}),
     ],
 )

@@ -74,7 +74,7 @@ class Candidate:
     def name(self) -> str:
         """Its own part of the path, or else the file's name."""
         parts = re.findall(r"[^/.!]+", re.sub(r"\{[:\d]+\}|\(:\)|arr_0", "", self.path))
-        return parts[-1] if parts and parts[-1].strip("*") else self.input_.name
+        return parts[-1] if parts and parts[-1].strip("*0123456789") else self.input_.name
 
     def says(self, known: frozenset[str]) -> bool:
         return words.says(self.path or self.name, known)

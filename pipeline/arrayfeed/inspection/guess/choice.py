@@ -67,9 +67,9 @@ def _attempts(plain: Cut, usable: list[Candidate], probes: Sequence[Probe]) -> I
     are_cut, (lead, *others) = bool(cut.axes or cut.lead.many), cut.uses
     # Within a file, whatever differs in shape from the samples may be their target.
     unlike = [use for use in others if use.sample != lead.sample and use.each != "file"]
-    is_labelled = labels or any(u.candidate.is_target for u in others) or (are_cut and unlike)
+    is_labelled = labels or any(u.candidate.is_target for u in cut.uses) or (are_cut and unlike)
     if not (is_labelled or cut.time or any(cut.lead.entry.axes)):
-        labels += class_folders(input_) or from_names(input_, are_cut=are_cut)
+        labels += class_folders(input_) + from_names(input_, are_cut=are_cut)
     labels += subjects(input_) if not cut.lead.splits else ()
     whole = Proposal(cut, cut.uses, labels, probe.same)
     if len(cut.axes) == 1 and not (cut.lead.splits or cut.window):

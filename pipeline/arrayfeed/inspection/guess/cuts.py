@@ -94,9 +94,8 @@ def find_cuts(candidates: Sequence[Candidate]) -> Iterator[Cut]:
     for lead in list(leads.values())[:LEADS]:
         partners = [one for one in candidates if _may_join(one, lead)]
         options = [(), *((axis,) for axis, n in enumerate(lead.shape) if n > 1 or lead.entry.axes)]
-        options = options[:2] if lead.input_.is_table else options
-        is_cube = len(lead.shape) == lead.rank == 3 and not lead.entry.axes
-        for axes in [*options, *([(0, 1), (1, 2)] if is_cube else [])]:
+        options += [(0, 1), (1, 2)] * (len(lead.shape) == lead.rank == 3 and not lead.entry.axes)
+        for axes in options[:2] if lead.input_.is_table else options:
             cut = _joined(Cut(lead, axes), partners)
             # A larger partner leads the same cut.
             if all(one.is_label or one.size <= lead.size for one in cut.along):

@@ -15,7 +15,7 @@ from arrayfeed.inspection.guess import words
 from arrayfeed.inspection.guess.inputs import GuessedInput
 
 MOST_COLUMNS, MOST_NAMED_CLASSES = 24, 100
-_SUBJECT = r"(?i)(?:^|[/_-])(?:sub|subj|subject|patient|participant|donor|case)[_-]?([0-9]+)"
+_SUBJECT = r"(?i)(?:^|[/_-])(?:sub|subj|subject|patient|participant|donor|case|user)[_-]?([0-9]+)"
 
 
 class FileLabel(NamedTuple):
@@ -74,14 +74,14 @@ def from_names(lead: GuessedInput, *, are_cut: bool) -> list[FileLabel]:
     """Each word that several files share, or a name that is a word itself."""
     names, shared = [posixpath.basename(file.path) for file in lead.files], []
     # A number is a class only where each file is a sample, as in 7_jackson_32.npy.
-    parts = ["([A-Za-z]+)"] if are_cut else ["([A-Za-z]+)", r"[A-Za-z]*(\d+)[_.-]"]
+    parts = ["([A-Za-z]+)", r"[A-Za-z]*(\d+)[_.-]"][: 1 if are_cut or class_folders(lead) else 2]
     for place, part in itertools.product(range(6), parts):
         pattern = "^" + (f"(?:[^_-]*[_-]){{{place}}}" if place else "") + part
         found = [match[1] for name in names if (match := re.search(pattern, name))]
         sizes = Counter(found).values()
         if len(found) == len(names) and 1 < len(sizes) <= MOST_NAMED_CLASSES and min(sizes) > 1:
             shared.append(FileLabel("class", {"name": pattern}, found, f"such as {found[0]}"))
-    if are_cut and not shared and _are_named(names):
+    if are_cut and _are_named(names) and not (shared or class_folders(lead)):
         return [FileLabel("class", {"name": r"^(.+)\.\w+$"}, names, "each file is a class")]
     return shared
 

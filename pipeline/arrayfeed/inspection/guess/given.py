@@ -10,8 +10,8 @@ from arrayfeed.config.split import TRAIN, VAL
 
 _SPELLINGS = {
     TRAIN: "training|train|trn|tr",
-    VAL: "validation|valid|val|dev|va",
-    "test": "testing|test|tst|te|ts|eval",
+    VAL: "validation|validate|valid|val|dev|va",
+    "test": "testing|test|tst|te|ts|evaluation|eval|holdout",
 }
 Spellings = dict[str, str]
 """What stands for each split in some names. In the guess, the first split stands for all."""

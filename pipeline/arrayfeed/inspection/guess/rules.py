@@ -16,7 +16,9 @@ def rules_met(cut: Cut, largest: int) -> dict[str, bool]:
     used = sum(use.candidate.size for use in cut.uses)
     are_many = lead.arrays >= ENOUGH_SAMPLES or bool(class_folders(lead.input_))
     are_whole = not axes and are_many and not _is_long(lead)
-    has_scalars = any(use.is_scalar and not use.each for use in others)
+    # The columns of a table always line up, so in many short tables that says nothing.
+    are_clips = lead.input_.is_table and are_many and max(lead.shape) < 256
+    has_scalars = any(use.is_scalar and not use.each for use in others) and not are_clips
     lists_channels = bool(axes) and lead.rank > 1 and any(one.is_side for one in cut.along)
     names_samples = cut.axis_says(words.SAMPLE_AXIS)
     is_numpy_stack = axes == (0,) and lead.rank > 2 and not lead.input_.is_matlab
@@ -57,8 +59,7 @@ def _is_label(use: Use, cut: Cut) -> bool:
     if not one.is_label or use.each in ("file", "recording"):
         return False
     if use.axes:
-        is_few = one.rank == 2 and 4 * math.prod(use.sample) <= min(cut.lengths)
-        return use.is_scalar or (is_few and not use.axes[1:])
+        return use.is_scalar or (one.rank == 2 and 4 * math.prod(use.sample) <= min(cut.lengths))
     is_mask = one.rank > 1 and set(one.shape) <= {1, *lead.shape} and not _is_stack(lead)
     return (use.is_scalar and not _is_long(lead)) or (is_mask and cut.places >= ENOUGH_SAMPLES)
 

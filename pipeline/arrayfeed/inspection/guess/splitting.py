@@ -119,8 +119,8 @@ def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> SplitKeys:
 def _has_copies(stack: list[Use]) -> bool:
     """Whether some of many different samples are equal in this feature."""
     known = (u.candidate.start for u in stack if u.axes == (0,) and not u.candidate.is_label)
-    rows = np.column_stack([start.reshape(len(start), -1) for start in known if start.size] or [[]])
-    return rows.shape[1] > 1 and 100 <= len({row.tobytes() for row in rows}) < 0.998 * len(rows)
+    rows = np.hstack([one.reshape(len(one), -1) for one in known if one.size] or [np.empty((0, 0))])
+    return rows.shape[1] > 1 and 100 <= len({row.tobytes() for row in rows}) < 0.9995 * len(rows)
 
 
 def _are_neighbours_alike(cut: Cut) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from arrayfeed import storage
 from arrayfeed.errors import InputError
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources.base import (
@@ -34,7 +35,7 @@ from arrayfeed.text import counted
 BLOCK_CELLS, HEAD_ROWS = 2**17, 60
 _SMALL_BYTES = 2**20
 """A table up to this size is cheap to read again."""
-_PASSES_KEPT = 4
+_PASSES_KEPT, _CENSUSES_KEPT = 4, 64
 _NOTES = {
     True: " If it has no header, add `header: false`, and number the columns from 0.",
     False: " Its first row looks like data. If that names the columns, add `header: true`.",
@@ -63,6 +64,9 @@ class Census:
     """For each column, how many cells have each spelling."""
     stray: str
     """What is wrong with a row that is no sample, such as a note or totals below the table."""
+
+
+_censuses: dict[object, Census] = {}
 
 
 class Sheet:
@@ -97,6 +101,17 @@ class Sheet:
 
     @cached_property
     def census(self) -> Census:
+        """`inspect` and the survey open a file several times, and one pass can take minutes."""
+        if self.is_small:
+            return self._count()
+        key = storage.stat(self.origin.file), self.origin.label, self._skipped
+        if (known := _censuses.get(key)) is None:
+            if len(_censuses) >= _CENSUSES_KEPT:
+                _censuses.clear()
+            known = _censuses[key] = self._count()
+        return known
+
+    def _count(self) -> Census:
         counts, rows, stray = np.zeros((self._width, len(Spelling)), np.int64), 0, ""
         for block in self._blocks():
             counts += count_spellings(block.cells, self._width)
@@ -151,30 +166,33 @@ class Sheet:
             start = block.stop
 
     def _blocks(self) -> Iterator[_Block]:
-        rows, first = itertools.islice(self._rows(), self._skipped, None), 0
-        width, header = self._width, self._header_cells
-        while some := list(itertools.islice(rows, max(1, BLOCK_CELLS // max(1, width)))):
-            lines, cells, short = [], list[str](), None
-            for line, row in some:
-                if row == header:  # Files that were joined repeat it.
-                    continue
-                if len(row) != width:
-                    short = short or self._check_width(line, row)
-                    row = [*row, *[""] * width][:width]
-                lines.append(line)
-                cells += row
-            yield _Block(first, cleaned(cells), np.array(lines, np.int64), short)
-            first += len(lines)
+        """Each row's list is dropped at once. Held, they keep the garbage collector busy."""
+        width, header, first = self._width, self._header_cells, 0
+        lines, cells, short = list[int](), list[str](), None
+        for line, row in itertools.islice(self._rows(), self._skipped, None):
+            if row == header:  # Files that were joined repeat it.
+                continue
+            if len(row) != width:
+                is_short = self._is_short(line, row)
+                short = short or ((line, row) if is_short else None)
+                row = [*row, *[""] * width][:width]
+            lines.append(line)
+            cells += row
+            if len(cells) >= BLOCK_CELLS:
+                yield _Block(first, cleaned(cells), np.array(lines), short)
+                first, lines, cells = first + len(lines), [], []
+        if lines:
+            yield _Block(first, cleaned(cells), np.array(lines), short)
 
-    def _check_width(self, line: int, row: list[str]) -> Row | None:
-        """Gives the row back if it is too short. A separator at the end of a line is harmless."""
+    def _is_short(self, line: int, row: list[str]) -> bool:
+        """One that is too long is an error. A separator at the end of a line is harmless."""
         if "".join(row[self._width :]).strip():
             raise InputError(
                 f"{self._misfit(line, row)} Put quotes around a value that holds "
                 f"{self._separator!r}, such as a number with a decimal comma."
             )
         named = self._width - (not self._header_cells[-1].strip() if self._header_cells else 0)
-        return (line, row) if len(row) < named else None
+        return len(row) < named
 
     def _misfit(self, line: int, row: list[str]) -> str:
         above = "a header" if self._header_cells else "rows"
