@@ -74,7 +74,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         (CLEAN.replace("  no:", "\tno:"), "Use spaces, not tabs"),
         (CLEAN.replace("data/*.npy", "*.npy"), "Put quotes"),
         (CLEAN.replace("out\n", "\u201cout\u201d\n"), "curly quotes"),
-        (CLEAN.replace("out\n", "é\n").encode("cp1252"), "line 2: this is not UTF-8"),
+        (bytes(range(256)), "is not text"),
         ("features: {x: {path: c{:}.f}}", "Put quotes around a path"),
         (CLEAN.replace("none", ""), "`none`, found nothing"),
         ("features: {x: {shape: (4, 1)}}", r"lists in \[ \]"),

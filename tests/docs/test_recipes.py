@@ -5,6 +5,7 @@ from collections import Counter
 
 import h5py
 import numpy as np
+import pandas
 import pytest
 from scipy.io import savemat
 
@@ -109,6 +110,16 @@ def test_labels_in_a_table(tmp_path, rng, cook):
     _, found = cook("scans")
     assert_same_bits(found["scan"], scans)
     np.testing.assert_array_equal(found["diagnosis"], malignant)
+
+
+def test_a_series_in_a_csv_file(tmp_path, rng, cook):
+    hours = pandas.date_range("2021-01-20", periods=16 * 24, freq="h", name="date")
+    frame = pandas.DataFrame(rng.normal(size=(len(hours), 2)), hours, ["load", "temperature"])
+    frame.to_csv(tmp_path / "load.csv")
+    data, found = cook("load")
+    assert data.counts == {"train": 40, "test": 16}
+    np.testing.assert_array_equal(np.concatenate(found["future"]), frame["load"][48:])
+    assert found["_split"].index("test") * 6 + 48 == hours.get_loc("2021-02-01 00:00")
 
 
 def test_last_column_is_the_label(tmp_path, rng, cook):

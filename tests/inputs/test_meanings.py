@@ -264,7 +264,7 @@ def test_same_names_what_must_be_equal_and_inspect_proposes_it(tmp_path, save):
     for name, fault in (("fast", "500 in .* 250 in"), ("turned", r"\['Cz', 'Fz'\] in")):
         with pytest.raises(UsageError, match=rf"{fault}.*`accept: \[same\]`"):
             list(data.read(tmp_path / f"{name}.*"))
-    lines = suggest_config([str(tmp_path / "in/a.*")]).splitlines()
+    lines = suggest_config([str(tmp_path / "in/a.*")]).yaml.splitlines()
     [line] = [line for line in lines if line.startswith("same:")]
     assert "fs" in line and "ch_names" in line
 

@@ -378,6 +378,7 @@ def clips_within_classes(folder):
 def a_short_table_for_each_sample(folder):
     for number, x in enumerate(noise(20, 30, 5)):
         np.savetxt(folder / f"{'ab'[number % 2]}_{number}.csv", x, delimiter=",")
+    (folder / "columns.txt").write_text("time, x, y, z, force")
 
 
 def tables_of_views_and_labels(folder):

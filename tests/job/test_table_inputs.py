@@ -56,7 +56,7 @@ def test_a_range_must_have_the_same_columns_in_every_file(tmp_path):
 def test_a_folder_gives_its_tables_only_where_they_are_named(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "a.csv").write_text("v\n1\n2\n")
-    with pytest.raises(ArrayfeedError, match=r"has only tables.*in/\*\.csv"):
+    with pytest.raises(ArrayfeedError, match=r"only where `input` names them.*in/\*\.csv"):
         build(tmp_path, {"x": {}}, input="in", sample_axis=0)
     np.save(tmp_path / "in" / "b.npy", np.arange(5))
     assert build(tmp_path, {"x": {}}, input="in", sample_axis=0).counts == {"train": 5}

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.sources.reading import assert_holds, refusal
+from tests.sources.reading import assert_holds, opened, refusal
 
 pytestmark = pytest.mark.skipif(not shutil.which("octave-cli"), reason="Octave is not installed")
 
@@ -62,6 +62,14 @@ def test_version_4(folder, path):
     assert_holds(folder / "v4.mat", path, EXPECTED[path])
 
 
-@pytest.mark.parametrize("name", ["text", "binary", "hdf5", "ascii"])
+@pytest.mark.parametrize("name", ["text", "binary", "hdf5"])
 def test_its_own_formats_are_refused_with_the_line_that_converts_them(folder, name):
     assert "save(" in refusal(folder / f"{name}.mat", "m")
+
+
+def test_its_plain_numbers_are_read_once_they_are_named_as_advised(folder, tmp_path):
+    assert "add .csv or .txt to its name" in refusal(folder / "ascii.mat", "m")
+    (path := tmp_path / "ascii.mat.txt").write_bytes((folder / "ascii.mat").read_bytes())
+    with opened(path) as source:
+        found = source.select("0")[0].typed("numbers").read()
+    np.testing.assert_array_equal(found, np.loadtxt(path)[:, 0])

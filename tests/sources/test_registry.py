@@ -48,7 +48,7 @@ def test_other_files_count_as_data_by_their_extension(tmp_path, name, is_data):
         (b"RIFF\0\0\0\0WAVEfmt ", "WAV audio. Give the config a `reader`"),
         (b"0".ljust(184) + b"512".ljust(80), "EDF recording. Give the config a `reader`"),
         (b"\x80\x04K\x01.", "pickle, which can run code. Give the config a `reader`"),
-        (b"1 2 3\n4 5 6\n", "-ascii"),
+        (b"1 2 3\n4 5 6\n", "add .csv or .txt to its name"),
         (b"MATLAB 5.0 MAT-file", "truncated"),
         (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(100), "truncated"),
         (bytes(2000), "not a MATLAB, NumPy, HDF5, NetCDF"),

@@ -253,11 +253,8 @@ def _nothing_found(pattern: str, root: str, glob: str) -> str:
         return f"{root} is a finished dataset, not an input. `arrayfeed info` shows what it holds."
     if glob:
         return f"No file matches the input {pattern}. {root} holds: {holds}"
+    advice = "For other formats, give the config a `reader`."
     if table := next(filter(is_table, names), None):
-        ending = posixpath.splitext(table)[1]
-        glob = f"{root}/{'*/' * table.count('/')}*{ending}"
-        return f"{root} has only tables, and `input` must name those, as {glob} does."
-    return (
-        f"The input folder {root} has no {NAMES} files. "
-        f"It holds: {holds}. For other formats, give the config a `reader`."
-    )
+        glob = f"{root}/{'*/' * table.count('/')}*{posixpath.splitext(table)[1]}"
+        advice = f"Tables are read only where `input` names them, as {glob} does. {advice}"
+    return f"The input folder {root} has no {NAMES} files. It holds: {holds}. {advice}"

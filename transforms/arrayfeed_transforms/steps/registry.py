@@ -26,8 +26,10 @@ def parse_step(written: Any) -> Step:
         )
     ((name, value),) = written.items()
     if name not in _BY_NAME:
-        other = " For any other arithmetic, write a `preprocessing_fn`."
-        raise ValueError(f"there is no step {name!r}. {suggest(name, _BY_NAME, 'steps')}{other}")
+        hint = suggest(name, _BY_NAME, "steps", likeness=0.76)  # `diff` is no misspelt `ifft`.
+        raise ValueError(
+            f"there is no step {name!r}. {hint} For other arithmetic, write a `preprocessing_fn`."
+        )
     kind = _BY_NAME[name]
     try:
         return kind.model_validate(_options(kind, value))
@@ -49,9 +51,9 @@ def dump_step(step: Step) -> Any:
     return {step.name: options[str(step.shorthand)] if is_short else options}
 
 
-def suggest(word: object, known: Iterable[str], plural: str) -> str:
+def suggest(word: object, known: Iterable[str], plural: str, likeness: float = 0.6) -> str:
     names = list(known)
-    close = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.76)
+    close = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=likeness)
     return f"Did you mean {close[0]!r}?" if close else f"The {plural} are {', '.join(names)}."
 
 

@@ -18,15 +18,14 @@ MOST_COLUMNS, MOST_NAMED_CLASSES = 24, 100
 _SUBJECT = r"(?i)(?:^|[/_-])(?:sub|subj|subject|patient|participant|donor|case|user)[_-]?([0-9]+)"
 
 
-class FileLabel(NamedTuple):
+class LabelRule(NamedTuple):
     name: str
-    rule: Any
-    """Its `from`."""
+    from_: Any
     values: list[Any]
     reason: str
 
 
-def from_tables(lead: GuessedInput, inputs: Sequence[GuessedInput]) -> Iterator[FileLabel]:
+def from_tables(lead: GuessedInput, inputs: Sequence[GuessedInput]) -> Iterator[LabelRule]:
     """The other columns of a table in which one column names all the files."""
     for table in (
         one for one in inputs if one.is_table and len(one.files) < min(4, len(lead.files))
@@ -38,7 +37,7 @@ def from_tables(lead: GuessedInput, inputs: Sequence[GuessedInput]) -> Iterator[
             if name != key and (values := _column(path, key, name, lead)):
                 rule = {"table": table.first_name if lead.splits else path, "key": key}
                 feature = "label" if name.isdecimal() else name
-                yield FileLabel(feature, rule | {"value": name}, values, "a row for each file")
+                yield LabelRule(feature, rule | {"value": name}, values, "a row for each file")
 
 
 def _column(table: str, key: str, value: str, lead: GuessedInput) -> list[Any]:
@@ -48,13 +47,13 @@ def _column(table: str, key: str, value: str, lead: GuessedInput) -> list[Any]:
     return []
 
 
-def subjects(lead: GuessedInput) -> Iterator[FileLabel]:
+def subjects(lead: GuessedInput) -> Iterator[LabelRule]:
     found = [match[1] for file in lead.files if (match := re.search(_SUBJECT, file.name))]
     if len(found) == len(lead.files) > len(set(found)) >= 3:
-        yield FileLabel("subject", {"name": _SUBJECT}, found, "the files' names have subjects")
+        yield LabelRule("subject", {"name": _SUBJECT}, found, "the files' names have subjects")
 
 
-def class_folders(lead: GuessedInput) -> list[FileLabel]:
+def class_folders(lead: GuessedInput) -> list[LabelRule]:
     """The innermost folders that have names of their own, or else numbered ones with several files.
 
     Numbered folders within those hold what belongs together, such as the frames of one clip.
@@ -63,14 +62,14 @@ def class_folders(lead: GuessedInput) -> list[FileLabel]:
     outer, inner = ([pair[level] for pair in folders] for level in (0, -1))
     if _are_named(outer) and not _are_named(inner) and len(set(map(tuple, folders))) < len(folders):
         patterns = {"class": "([^/]+)/[^/]+/[^/]+$", "group": "([^/]+/[^/]+)/[^/]+$"}
-        return [FileLabel(n, {"name": p}, outer, "from the folders") for n, p in patterns.items()]
+        return [LabelRule(n, {"name": p}, outer, "from the folders") for n, p in patterns.items()]
     counts = any(re.search(_SUBJECT, one) or words.says(one, words.RECORDING) for one in {*inner})
     is_class = _are_named(inner) or 2 < 2 * len(set(inner)) < len(inner)
-    label = FileLabel("class", "folder", inner, "each folder is a class")
+    label = LabelRule("class", "folder", inner, "each folder is a class")
     return [label] if is_class and not counts else []
 
 
-def from_names(lead: GuessedInput, *, are_cut: bool) -> list[FileLabel]:
+def from_names(lead: GuessedInput, *, are_cut: bool) -> list[LabelRule]:
     """Each word that several files share, or a name that is a word itself."""
     names, shared = [posixpath.basename(file.path) for file in lead.files], []
     # A number is a class only where each file is a sample, as in 7_jackson_32.npy.
@@ -80,9 +79,10 @@ def from_names(lead: GuessedInput, *, are_cut: bool) -> list[FileLabel]:
         found = [match[1] for name in names if (match := re.search(pattern, name))]
         sizes = Counter(found).values()
         if len(found) == len(names) and 1 < len(sizes) <= MOST_NAMED_CLASSES and min(sizes) > 1:
-            shared.append(FileLabel("class", {"name": pattern}, found, f"such as {found[0]}"))
-    if are_cut and _are_named(names) and not (shared or class_folders(lead)):
-        return [FileLabel("class", {"name": r"^(.+)\.\w+$"}, names, "each file is a class")]
+            shared.append(LabelRule("class", {"name": pattern}, found, f"such as {found[0]}"))
+    is_in_split = lead.splits and names[1:] and "{split}/" in lead.first_name  # As train/1.npy is.
+    if are_cut and (is_in_split or _are_named(names)) and not (shared or class_folders(lead)):
+        return [LabelRule("class", {"name": r"^(.+)\.\w+$"}, names, "each file is a class")]
     return shared
 
 

@@ -22,7 +22,6 @@ class Mark(NamedTuple):
     split: str
     spelt: str
     generic: str
-    """The name with {split} in it."""
 
 
 def find_splits(

@@ -38,8 +38,7 @@ class GuessedInput:
     is_matlab: bool
     is_table: bool
     splits: Spellings
-    has_strays: bool
-    """The patterns also take files that are damaged or of another kind."""
+    has_bad_files: bool
     first_name: str
     """The path of the first file, with {split}."""
     name: str
@@ -97,17 +96,17 @@ class Grouping:
         """Files are of one kind if each has the other's largest array, and its labels."""
         overview, kinds = look_over(files), dict[tuple[object, ...], Outlines]()
         self.failures |= overview.failures
-        for file, outline in overview.outlines.items():
+        for file, outline in (seen := overview.outlines).items():
             if arrays := tuple(_arrays(file, outline)):
                 alike = (kind for kind in kinds if arrays[0] in kind and kind[0] in arrays)
                 kinds.setdefault(next(alike, arrays), {})[file] = outline
         opened = {file for outlines in kinds.values() for file in outlines}
+        usable = [file for file in files if file in opened or file not in seen]
         for outlines in kinds.values():
             some = in_natural_order(outlines)
             allowed = {file.path for file in files if file in outlines or file not in opened}
-            patterns, listed = self._named(some if len(kinds) > 1 else files, allowed)
-            folder, name = posixpath.split(_glob([self._names[file] for file in listed]))
-            stem = without_extension(name)
+            patterns, listed = self._named(some if len(kinds) > 1 else usable, allowed)
+            folder, stem = posixpath.split(without_extension(_glob([self._names[f] for f in some])))
             yield GuessedInput(
                 patterns=patterns,
                 files=listed,
@@ -116,7 +115,8 @@ class Grouping:
                 is_matlab=format_.startswith("MATLAB"),
                 is_table=is_table(some[0].path),
                 splits=self._splits[some[0]],
-                has_strays=any(file.path in self.failures for file in listed),
+                has_bad_files=any(f.path in self.failures for f in listed)
+                or not {*listed} <= {*usable},
                 first_name=self._top + self._names[some[0]],
                 name=stem if words.words_in(stem) or not listed[1:] else posixpath.basename(folder),
             )

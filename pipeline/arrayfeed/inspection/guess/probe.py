@@ -30,7 +30,9 @@ class Probe:
         places = set(spread(len(input_.files), FILES_COMPARED))
         places.update(*(one.odd_places for one in inputs if len(one.files) == len(input_.files)))
         files = [input_.files[place] for place in sorted(places)]
-        self._files = [file for file in files if file in input_.outlines or not input_.has_strays]
+        self._files = [
+            file for file in files if file in input_.outlines or not input_.has_bad_files
+        ]
         self.input_, self.failures = input_, list[str]()
         entries = {entry.path: entry for entry in input_.outline if entry.path is not None}
         given = find_splits([] if input_.splits or input_.is_table else list(entries))

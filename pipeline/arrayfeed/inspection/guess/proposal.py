@@ -9,7 +9,7 @@ from arrayfeed.inspection.guess import features, splitting
 from arrayfeed.inspection.guess.candidates import Candidate
 from arrayfeed.inspection.guess.cuts import Cut, Use
 from arrayfeed.inspection.guess.draft import Draft
-from arrayfeed.inspection.guess.file_labels import FileLabel
+from arrayfeed.inspection.guess.file_labels import LabelRule
 from arrayfeed.inspection.guess.recordings import gap_to_cross
 
 
@@ -17,7 +17,7 @@ from arrayfeed.inspection.guess.recordings import gap_to_cross
 class Proposal:
     cut: Cut
     uses: Sequence[Use]
-    labels: Sequence[FileLabel] = ()
+    labels: Sequence[LabelRule] = ()
     same: Sequence[str] = ()
     lists: Candidate | None = None
     """It has the numbers of each given split's samples, or a mask of them."""
@@ -27,7 +27,7 @@ class Proposal:
         config.put("input", features.as_one(cut.lead.input_.patterns))
         config.put("output", output)
         has_blanks = any((0, 0) in u.candidate.seen.values() for u in self.uses if not u.axes)
-        if any(use.candidate.input_.has_strays for use in self.uses):
+        if any(use.candidate.input_.has_bad_files for use in self.uses):
             config.put("on_error", "skip", "some files are damaged, or unlike the others")
         elif has_blanks or (cut.lead.gaps and not cut.where):
             config.put("on_error", "skip", "some elements are empty, or lack an array")
@@ -53,7 +53,7 @@ class Proposal:
         for label in self.labels:
             of_files[name := features.free_name([label.name], [*section.fields])] = label.values
             section.put(name, feature := Draft(), label.reason)
-            feature.put("from", label.rule)
+            feature.put("from", label.from_)
             feature.hints += ["steps: [vocabulary]"] if isinstance(label.values[0], str) else []
         if self.lists:
             splitting.add_masks(config, self.lists, cut)
@@ -65,8 +65,8 @@ class Proposal:
 
     def _cutting(self, config: Draft) -> None:
         cut, ids = self.cut, features.as_one([one.path for one in self.cut.ids])
-        stated = {"ends": cut.ends and cut.ends.path, "by": ids, "gap": gap_to_cross(cut)}
-        stated = {key: value for key, value in stated.items() if value}
+        keys = ("ends", cut.ends and cut.ends.path), ("by", ids), ("gap", gap_to_cross(cut))
+        stated = {key: value for key, value in keys if value}
         config.put("recordings", stated, "where one recording ends and the next begins")
         config.put("time", cut.time and cut.time.path, "the time of each place")
         if cut.events:

@@ -23,9 +23,8 @@ FRACTIONS, ENOUGH = {TRAIN: 0.8, VAL: 0.1, "test": 0.1}, 10
 
 Known = dict[str, list[Any]]
 """Some values of each feature that is one for each sample."""
-SplitKeys = tuple[dict[str, Any], str]
-"""Those of `split`, and the reason for them."""
-_LEFT_TO_THE_RUN: SplitKeys = {}, "the run keeps together what belongs together, and says how"
+KeysAndReason = tuple[dict[str, Any], str]
+_LEFT_TO_THE_RUN: KeysAndReason = {}, "the run keeps together what belongs together, and says how"
 
 
 def add_split(config: Draft, cut: Cut, stacks: dict[str, list[Use]], of_files: Known) -> None:
@@ -73,7 +72,7 @@ def add_masks(config: Draft, one: Candidate, cut: Cut) -> None:
     config.put("split", {"masks": masks}, "as the files list them")
 
 
-def _stated_by_a_column(scalars: Known) -> SplitKeys | None:
+def _stated_by_a_column(scalars: Known) -> KeysAndReason | None:
     """One that names each sample's split, or that is true for those of one split."""
     for name, values in scalars.items():
         splits = {value: split_named(value) for value in dict.fromkeys(values)}
@@ -86,7 +85,7 @@ def _stated_by_a_column(scalars: Known) -> SplitKeys | None:
     return None
 
 
-def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> SplitKeys:
+def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> KeysAndReason:
     lead, files, in_time = cut.lead, len(cut.lead.input_.files), cut.axis_says(words.TIME)
     for name, values in scalars.items():
         # Only a few files are compared, and each may have one subject.

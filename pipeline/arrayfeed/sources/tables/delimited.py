@@ -24,7 +24,7 @@ _PIECE_BYTES, _HEAD_BYTES = 2**17, 2**15
 
 def open_table(file: FileBytes, options: OpenOptions) -> SheetSource:
     file.close()  # Each pass over the rows opens it anew.
-    text = _Text.of(file.path)
+    text = _TextFile.of(file.path)
     sheet = partial(
         Sheet,
         text.rows,
@@ -37,14 +37,14 @@ def open_table(file: FileBytes, options: OpenOptions) -> SheetSource:
 
 
 @dataclass(frozen=True)
-class _Text:
+class _TextFile:
     path: str
     encoding: str
     separator: str
     """Empty if there is one column."""
 
     @classmethod
-    def of(cls, path: str) -> "_Text":
+    def of(cls, path: str) -> "_TextFile":
         with _opened(path) as file:  # The first accent may come after a million plain rows.
             pieces = iter(partial(file.read, _PIECE_BYTES), b"")
             encoding = encoding_of(next((one for one in pieces if not one.isascii()), b""))

@@ -34,7 +34,7 @@ def open_table(file: FileBytes, options: base.OpenOptions) -> "ParquetSource":
     return ParquetSource(file.path)
 
 
-class _Field(NamedTuple):
+class _Leaf(NamedTuple):
     """A column, or a field of one that holds structs."""
 
     names: tuple[str, ...]
@@ -80,7 +80,7 @@ class ParquetSource(TableSource):
         numbers = self._header.numbers(path)
         contents = memo or tuple(map(self._content, numbers))
         columns = [
-            _Column(self, self._fields[number], content)
+            _ParquetColumn(self, self._fields[number], content)
             for number, content in zip(numbers, contents, strict=True)
         ]
         if isinstance(found, range):
@@ -112,7 +112,7 @@ class ParquetSource(TableSource):
         self._stream.close()
         self._file = self._map = None
 
-    def runs(self, field: _Field, start: int = 0, stop: int | None = None) -> Iterator[pa.Array]:
+    def runs(self, field: _Leaf, start: int = 0, stop: int | None = None) -> Iterator[pa.Array]:
         stop = int(self.starts[-1]) if stop is None else stop
         for group, (at, end) in enumerate(itertools.pairwise(self.starts.tolist())):
             if end <= start or stop <= at:
@@ -158,10 +158,10 @@ class ParquetSource(TableSource):
         return str(dtype).replace(TEXT, "text"), ("varies",) if shape is None else shape
 
 
-class _Column(Array):
+class _ParquetColumn(Array):
     is_inferred = True
 
-    def __init__(self, source: ParquetSource, field: _Field, content: _Content) -> None:
+    def __init__(self, source: ParquetSource, field: _Leaf, content: _Content) -> None:
         self._source, self._field, self._content = source, field, content
         self.label = ".".join(field.names)
         self._origin = source.origin.at(self.label)
@@ -224,12 +224,12 @@ class _Column(Array):
         return np.asarray(values).reshape(len(run), *(shape or ()))
 
 
-def _leaves(fields: Iterable[pa.Field], above: tuple[str, ...] = ()) -> Iterator[_Field]:
+def _leaves(fields: Iterable[pa.Field], above: tuple[str, ...] = ()) -> Iterator[_Leaf]:
     for field in fields:
         if pa.types.is_struct(field.type):
             yield from _leaves(field.type, (*above, field.name))
         else:
-            yield _Field((*above, field.name), field.type)
+            yield _Leaf((*above, field.name), field.type)
 
 
 def _rows_in_a_slab(group: pq.RowGroupMetaData) -> int:
