@@ -10,6 +10,7 @@ from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import list_input
 from arrayfeed.sources import memory, open_source
 from tests.sources import test_damage as fixtures
+from tests.sources import test_tables
 from tests.sources.matfiles import put, put_cell, v73
 from tests.sources.reading import assert_same, read_all
 from tests.sources.test_hdf5 import GRID, point_to
@@ -17,7 +18,7 @@ from tests.sources.test_virtual import CUBE, save_growing
 from tests.storage import test_buckets
 
 pytestmark = pytest.mark.slow
-server, folder = test_buckets.server, test_buckets.folder
+server, folder, frame = test_buckets.server, test_buckets.folder, test_tables.frame
 
 
 def remote(path):
@@ -52,6 +53,14 @@ def test_a_zarr_folder_is_listed_as_one_file_and_read_by_the_chunk(
         assert [entry.path for entry in source.outline()] == ["/x"]
         assert_same(next(source.select("x")[0].slabs(0, 8, 12)), noise[8:12])
     assert server.gate.fetched < 0.2 * noise.nbytes
+
+
+@pytest.mark.parametrize("name", ["excel.csv", "a.CSV.gz", "a.xlsx", "a.parquet"])
+def test_a_table(folder, tmp_path, frame, name):
+    test_tables.WRITERS[name](frame, tmp_path / name)
+    storage.write_bytes(f"{folder}/{name}", (tmp_path / name).read_bytes())
+    for key in ("real", "note"):
+        assert_same(test_tables.column(f"{folder}/{name}", key), frame[key].to_numpy())
 
 
 def test_a_folder_that_acts_as_a_file(folder):

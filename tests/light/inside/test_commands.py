@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 
 import arrayfeed
@@ -35,6 +36,14 @@ def test_commands_that_only_read_work(folder, monkeypatch, words, printed):
     monkeypatch.chdir(folder)
     status, text = command(*words)
     assert status == 0 and printed in text, text
+
+
+def test_inspect_reads_tables(tmp_path):
+    frame = pandas.DataFrame({"dose": [0.5, 1.5], "effect": [1, 2]})
+    frame.to_csv(tmp_path / "a.csv", sep=";", decimal=",", index=False)
+    frame.to_parquet(tmp_path / "b.parquet")
+    assert arrayfeed.inspect(tmp_path).tree.count("float64 (2,)") == 2
+    assert importlib.util.find_spec("python_calamine")
 
 
 def test_building_says_what_to_install(data, folder, tmp_path):
