@@ -145,6 +145,15 @@ def numbered_variables(folder):
         save(folder / f"{number}.mat", "v7", **own)
 
 
+def numbered_variables_in_named_files(folder):
+    for number, name in enumerate(("ball", "inner", "outer")):
+        own = {
+            f"X{number}_{end}_time": noise(8192 + number, 2)[:, [n]]
+            for n, end in enumerate(["DE", "FE"])
+        }
+        save(folder / f"{name}.mat", "v7", **own)
+
+
 def a_sensor_that_one_file_lacks(folder):
     for number in range(20):
         fan = {} if number == 4 else {f"X{number}_FE": noise(4, 3)}
@@ -387,6 +396,29 @@ def tables_of_views_and_labels(folder):
         np.savetxt(folder / f"labels_{name}.csv", classes(count, count=2))
 
 
+def labels_under_pandas_header(folder):
+    np.save(folder / "X.npy", NOISE)
+    pandas.Series(classes(20)).to_csv(folder / "y.csv", index=False)
+
+
+def labels_that_start_with_0(folder):
+    np.save(folder / "X.npy", NOISE)
+    np.savetxt(folder / "y.csv", np.arange(20) // 5, "%d")
+
+
+def tables_in_class_folders(folder):
+    for number, x in enumerate(noise(20, 30, 4)):
+        (own := folder / ["walk", "sit"][number % 2]).mkdir(exist_ok=True)
+        pandas.DataFrame(x, columns=list("abcd")).assign(e=x[:, 0]).to_csv(own / f"{number}.csv")
+
+
+def a_sheet_for_each_split(folder):
+    with pandas.ExcelWriter(folder / "a.xlsx") as book:
+        for name, count in (("train", 30), ("test", 12)):
+            frame = pandas.DataFrame(noise(count, 4), columns=list("abcd"))
+            frame.assign(label=classes(count)).to_excel(book, sheet_name=name, index=False)
+
+
 TWENTY = {"train": 16, "val": 2, "test": 2}
 IN_TWO = {"in_train": (), "in_test": ()}
 FOLDER = "my données: #1"
@@ -473,6 +505,15 @@ def run(tmp_path, config):
         (a_label_for_each_step_of_a_sample, TWENTY, {"x": (32, 4), "y": (32,)}),
         (a_short_table_for_each_sample, TWENTY, {"x": (30, 5), "class": ()}),
         (tables_of_views_and_labels, {"train": 30, "test": 12}, {"x": (20,), "y": ()}),
+        (labels_under_pandas_header, TWENTY, {"X": (4, 3), "y": ()}),
+        (labels_that_start_with_0, TWENTY, {"X": (4, 3), "y": ()}),
+        (tables_in_class_folders, TWENTY, {"x": (30, 4), "e": (30,), "class": ()}),
+        (a_sheet_for_each_split, {"train": 30, "test": 12}, {"x": (4,), "label": ()}),
+        (
+            numbered_variables_in_named_files,
+            96,
+            {"X_DE_time": (256, 1), "X_FE_time": (256, 1), "class": ()},
+        ),
         (noisy_and_clean, TWENTY, {"noisy": (4, 3), "clean": (4, 3)}),
     ],
 )
@@ -646,7 +687,7 @@ def one_smooth_stack(folder):
         (yearly_files, "window:", "ordered in time, since"),
         (months_with_dates, "time: date", "ordered in time"),
         (slices_named_by_patient, "group_by: subject", "exact, by subject"),
-        (clips_within_classes, "group_by: group", "exact, by group"),
+        (clips_within_classes, "group_by: groups", "exact, by groups"),
         (repeated_rows, "group_by: x", "exact, by x"),
         (few_volumes, "group_by: file", "exact, by file"),
         (one_smooth_stack, "method: ordered", "ordered"),

@@ -46,6 +46,32 @@ def test_files_whose_columns_look_different_get_one_type(tmp_path):
     assert (batch["v"].dtype, batch["y"].tolist()) == (np.float64, ["7", "8"])
 
 
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_paired_tables_must_have_their_ids_in_one_order(tmp_path, ending):
+    for name, ids in (("x", [5, 6, 7]), ("y", [5, 7, 6])):
+        frame = pandas.DataFrame({"sample_id": ids, name: [1.5, 2.5, 3.5]})
+        getattr(frame, f"to_{ending}")(tmp_path / f"{name}.{ending}", index=False)
+    features = {"x": {"path": "x"}, "y": {"input": str(tmp_path / f"y.{ending}"), "path": "y"}}
+    with pytest.raises(ArrayfeedError, match="place 1 is 6 in the first and 7 in the second"):
+        build(tmp_path, features, input=f"x.{ending}", sample_axis=0)
+
+
+def test_windows_do_not_run_backwards_in_time(tmp_path):
+    days = pandas.date_range("2021-01-01", periods=12, name="day")[::-1]
+    pandas.DataFrame({"v": range(12)}, days).to_csv(tmp_path / "a.csv")
+    keys = {"input": "a.csv", "sample_axis": 0, "time": "day", "window": {"size": 4}}
+    with pytest.raises(ArrayfeedError, match="runs backwards"):
+        build(tmp_path, {"v": {"path": "v"}}, **keys)
+
+
+def test_whole_numbers_that_are_scaled_may_have_decimals_later(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,x\n3,y\n")
+    (tmp_path / "new.csv").write_text("a,b\n2.5,x\n")
+    features = {"a": {"path": "a", "sample_axis": 0, "steps": ["standardize"]}}
+    [batch] = build(tmp_path, features, input="a.csv").read(tmp_path / "new.csv")
+    assert batch["a"].tolist() == [0.5]
+
+
 def test_a_range_must_have_the_same_columns_in_every_file(tmp_path):
     (tmp_path / "a.csv").write_text("a,b,c,d\n1,2,3,4\n")
     (tmp_path / "b.csv").write_text("a,c,b,d\n1,3,2,4\n")

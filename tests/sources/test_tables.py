@@ -140,6 +140,9 @@ def test_text_as_people_save_it(saved, content):
         ("1,x\n2,5,y\n3,z", "line 3: 3 cells under a header of 2. Put quotes"),
         ("1,x\n2,y\n3", "line 4: 1 cell under a header of 2"),
         ("1,x\n2,y\n3,Total", "line 4: a row of totals"),
+        ("1,x\n3,y\n2,Mean\n1,SD", "line 4: a row of totals"),
+        ("1,x\n2,y\n\n3,", "line 5: a row of totals, or a note"),
+        ('1.250,"3,5"\n2.500,"4,5"', "line 2: 'a' is '1.250', which may be a decimal"),
         ('1,x\n2,"y\n3,z', "on line 3 that is not valid CSV"),
     ],
 )
@@ -171,7 +174,13 @@ def test_a_missing_value_in_a_lone_column_keeps_its_row(tmp_path):
         ("0,1\n7,8\n9,9\n", "0", [7, 9]),
         ("y,400,402\n1,7,8\n2,9,9\n", "400", [7, 9]),
         ("id,400,402,404,406,408,410\na,7,8,1,2,1,2\nb,9,9,1,2,1,2\n", "400", [7, 9]),
-        ("77,31,52,18,90\n7,1.5,1,1,1\n9,2.5,1,1,1\n", "77", [7, 9]),
+        ("77,31,52,18,90\n7,1.5,1,2,1\n9,2.5,2,1,3\n", "77", [7, 9]),
+        ("land,2019,2020\na,7,1\nb,9,2\n", "2019", [7, 9]),
+        ("0,1\n1,0\n0,1\n", "0", [1, 0]),
+        ("cat\ndog\ncat\n", "0", ["cat", "dog", "cat"]),
+        ("a,x\nb,Total\nc,Total\nd,x\n", "1", ["x", "Total", "Total", "x"]),
+        ("Rate,100\nGain,2\n\n0,1.5\n1,2.5\n2,3\n", "1", [1.5, 2.5, 3]),
+        ("Device,X1\nRate,100\n\nt,v\n0,1.5\n1,2.5\n2,3\n", "v", [1.5, 2.5, 3]),
         ("g,g,h\na,b,c\n7,1,1\n9,1,1\n", "a", [7, 9]),
     ],
 )
@@ -186,6 +195,14 @@ def test_header_overrules_how_it_looks(saved):
     with pytest.raises(InputError, match="add `header: false`"):
         column(path := saved("cat\ndog\n"), "0")
     assert column(path, "0", header=False).tolist() == ["cat", "dog"]
+
+
+def test_a_lone_column_that_is_unclear(saved):
+    with pytest.raises(InputError, match="starts with a lone 0"):
+        column(path := saved("0\n1\n0\n"), "0")
+    assert [column(path, "0", header=h).tolist() for h in (True, False)] == [[1, 0], [0, 1, 0]]
+    with pytest.raises(InputError, match=r"line 2: 2 cells under a header of 1.*decimal comma"):
+        column(saved("y\n1,5\n2,5\n3,25\n"), "y")
 
 
 def test_a_sheet_is_named_only_where_two_have_the_column(tmp_path):

@@ -225,6 +225,8 @@ def _by_lengths(one: Measured, other: Measured) -> str:
         or not one.dims.shape == other.dims.shape == (one.arrays, 1)
     ):
         return ""
+    if one.info.is_inferred or other.info.is_inferred:
+        return "A table's empty rows do not count, and `header` says if its first row does."
     longer, shorter = (one, other) if one.count > other.count else (other, one)
     most, least = np.maximum(one.dims, other.dims), np.minimum(one.dims, other.dims)
     name, fits = shorter.column.name, "and `each: window` on feature"

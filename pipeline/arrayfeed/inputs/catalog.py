@@ -54,7 +54,6 @@ class Catalog:
     accept: tuple[Check, ...]
     """The accepted checks that the scan makes."""
     allow_pickle: bool
-    header: bool | None
     linked: set[FileInfo]
     """Other files that the inputs point to, as far as their metadata was followed."""
     time_role: TimeRole | None = None

@@ -19,6 +19,8 @@ from arrayfeed.sources.base import Selection, Source, Wanted
 from arrayfeed.sources.decoding import DecodedSelection, Decoding
 from arrayfeed.sources.stacked import StackedSelection
 
+_WANTED_BY_STEP: dict[str, Wanted] = {"vocabulary": "labels", "one_hot": "numbers"}
+
 
 @dataclass(frozen=True, slots=True)
 class Column:
@@ -108,7 +110,8 @@ class Column:
             if found.dtype != expected.dtype or not shape_fits(found.shape, expected.shape):
                 raise InputError(
                     f"{where} gives feature {name!r} samples of {found}, but the dataset was built "
-                    f"from {expected}. Save the array with that type and shape."
+                    f"from {expected}. Save the array with that type and shape. If a table's "
+                    "whole numbers may have decimals or blanks, build with `dtype: float64`."
                 )
         return types
 
@@ -169,8 +172,11 @@ def columns_of(
 def _wanted(feature: Feature) -> Wanted:
     """A `dtype` is that of the raw values only if there are no steps."""
     if feature.steps:
-        return "labels" if feature.steps[0].name == "vocabulary" else "numbers"
-    return "either" if feature.dtype is None else "text" if feature.dtype == TEXT else "numbers"
+        # As floats, a column of whole numbers also fits a later table that has a blank in it.
+        return _WANTED_BY_STEP.get(feature.steps[0].name, "floats")
+    if feature.dtype in (None, TEXT):
+        return "text" if feature.dtype else "either"
+    return "floats" if "float" in str(feature.dtype) else "numbers"
 
 
 def merge_types(parts: Iterable[Mapping[str, FeatureType]]) -> dict[str, FeatureType]:

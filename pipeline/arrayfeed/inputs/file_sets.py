@@ -55,6 +55,8 @@ def list_file_sets(config: Config, arrays: InputFile | None = None) -> list[File
             list_inputs(patterns, excluded, accepts) if patterns or arrays is None else [arrays]
             for patterns in filled
         ]
+        if config.header is not None:
+            sides = [[replace(file, header=config.header) for file in side] for side in sides]
         file_sets += _each_once(
             [FileSet(files, split, spelling) for files in _pair(sides, filled, shared)]
         )

@@ -118,7 +118,7 @@ def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> V
         texts = [search_name(rule.name, file, column.name) for file in files]
     else:
         texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
-    if wanted != "numbers" or (feature.steps and not expected):
+    if wanted not in ("numbers", "floats") or (feature.steps and not expected):
         return np.array(texts, object)
     need = f"the type {expected.dtype}" if expected else f"`dtype: {feature.dtype}`"
     for text, file in zip(texts, files, strict=True):

@@ -40,6 +40,8 @@ class InputFile:
     """What the wildcards matched; without any, the name less its extension."""
     reading: Reading | None = None
     """What the config's reader made of it."""
+    header: bool | None = None
+    """Whether its first row names its columns, if it is a table and that is stated."""
 
     @property
     def name(self) -> str:

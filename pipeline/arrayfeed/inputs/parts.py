@@ -93,6 +93,12 @@ class Parts:
 
     def _gaps(self, time: TimeAxis) -> Values:
         stated = self._config.recordings
+        if (
+            self._config.window
+            and self._config.time_path
+            and "coordinates" not in self._config.accept
+        ):
+            time.check_forwards()
         gaps = time.gaps(stated.gap if stated else None, is_windowed=bool(self._config.window))
         if len(gaps) and time.axis != len(time.dims) - self._rank:
             raise UsageError(

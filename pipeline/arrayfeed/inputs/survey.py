@@ -57,7 +57,7 @@ _Outcome = _Surveyed | InputError
 
 @contextmanager
 def opened(
-    file_set: FileSet, options: Config | Catalog, linked: set[storage.FileInfo]
+    file_set: FileSet, allow_pickle: bool, linked: set[storage.FileInfo]
 ) -> Iterator[Callable[[int], Source]]:
     """Gives a function that opens the set's n-th file, once."""
     sources: dict[int, Source] = {}
@@ -72,9 +72,9 @@ def opened(
                 else open_source(
                     file.path,
                     root=file.root,
-                    allow_pickle=options.allow_pickle,
+                    allow_pickle=allow_pickle,
                     linked=linked,
-                    header=options.header,
+                    header=file.header,
                 )
             )
             sources[number] = stack.enter_context(new)
@@ -150,7 +150,6 @@ def survey(
         lenient,
         tuple(check for check in config.accept if check in _CHECKED_IN_SCAN),
         config.allow_pickle,
-        config.header,
         linked,
         time_role=next((result.time_role for result in kept if result.time_role), None),
         gaps=sum(result.gaps for result in kept),
@@ -208,7 +207,7 @@ class _Surveyor:
 
     def attempt(self, file_set: FileSet) -> _Outcome:
         try:
-            with opened(file_set, self._config, self.linked) as source:
+            with opened(file_set, self._config.allow_pickle, self.linked) as source:
                 return self._describe(file_set, source)
         except InputError as error:
             if not self.lenient:

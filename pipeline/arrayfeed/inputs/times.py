@@ -9,7 +9,7 @@ import numpy as np
 
 from arrayfeed.config.model import Config
 from arrayfeed.config.recordings import NO_TIME
-from arrayfeed.errors import InputError
+from arrayfeed.errors import InputError, UsageError, to_accept
 from arrayfeed.inputs.axes import array_name, axes_in
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
@@ -71,6 +71,13 @@ class TimeAxis:
         decoding = Decoding(decode=True, time=TimeScale.of(said.units, said.calendar))
         positions = range(len(self.vectors))
         return in_runs(decoding.apply(self.vectors[n], self.where) for n in positions)
+
+    def check_forwards(self) -> None:
+        if _usual_step(np.diff(next(self.runs()).astype(np.float64)))[0] < 0:
+            raise UsageError(
+                f"{self.where} runs backwards, so each window would end with its earliest values. "
+                f"Save the oldest first. {to_accept('coordinates')}"
+            )
 
     def gaps(self, longest: float | None, *, is_windowed: bool) -> Values:
         """The places that follow a gap, a step backwards or a missing time.

@@ -4,12 +4,13 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.locations import absolute
 from arrayfeed.errors import InputError
-from arrayfeed.inputs.files import without_extension
+from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inspection.guess.candidates import Candidate
 from arrayfeed.inspection.guess.choice import Guess, guesses
 from arrayfeed.inspection.guess.inputs import Grouping
@@ -17,7 +18,7 @@ from arrayfeed.inspection.guess.probe import Probe
 from arrayfeed.inspection.listing import Listing, describe_unread, list_all
 from arrayfeed.inspection.outlines import look_over
 from arrayfeed.schema import TEXT
-from arrayfeed.sources.impostors import EEGLAB_SIGNAL
+from arrayfeed.sources.impostors import EEGLAB_SIGNAL, UNCLEAR_HEADER
 from arrayfeed.sources.outlines import MAX_ENTRIES, size_in
 from arrayfeed.text import counted, printable_name, some_of
 
@@ -35,12 +36,15 @@ class Suggestion(NamedTuple):
 def suggest_config(paths: Sequence[str]) -> Suggestion:
     patterns = [absolute(path) for path in paths]
     listing = list_all(patterns)
-    grouping = Grouping(patterns, listing.files)
-    probes = [Probe(input_, grouping.inputs) for input_ in grouping.inputs]
-    candidates = [one for probe in probes for one in probe.candidates]
-    _refuse_eeglab(candidates)
-    failures = [*grouping.failures.values(), *(line for one in probes for line in one.failures)]
-    if not (found := list(itertools.islice(guesses(probes, f"out/{_stem(patterns[0])}"), 2))):
+    found, candidates, failures = tried = _guess(patterns, listing.files)
+    if any(UNCLEAR_HEADER in failure for failure in failures):  # The right one fits more files.
+        headed = (
+            [replace(file, header=header) for file in listing.files] for header in (False, True)
+        )
+        found, candidates, failures = max(
+            [*(_guess(patterns, files) for files in headed), tried], key=_files_read
+        )
+    if not found:
         raise _nothing_to_use(listing, failures)
     best, *others = found
     _add_hints(best)
@@ -58,6 +62,27 @@ def suggest_config(paths: Sequence[str]) -> Suggestion:
         lines += [f"# {line}" for line in other.draft.lines()]
     yaml = "".join(printable_name(line) + "\n" for line in lines)
     return Suggestion(best.draft.plain(), yaml, list(map(printable_name, notes)))
+
+
+class _Guessed(NamedTuple):
+    guesses: list[Guess]
+    """The best, and one that is about as likely."""
+    candidates: list[Candidate]
+    failures: list[str]
+
+
+def _guess(patterns: list[str], files: list[InputFile]) -> _Guessed:
+    grouping = Grouping(patterns, files)
+    probes = [Probe(input_, grouping.inputs) for input_ in grouping.inputs]
+    candidates = [one for probe in probes for one in probe.candidates]
+    _refuse_eeglab(candidates)
+    failures = [*grouping.failures.values(), *(line for one in probes for line in one.failures)]
+    found = itertools.islice(guesses(probes, f"out/{_stem(patterns[0])}"), 2)
+    return _Guessed(list(found), candidates, failures)
+
+
+def _files_read(outcome: _Guessed) -> int:
+    return len(outcome.guesses[0].files_read) if outcome.guesses else 0
 
 
 def _in_words(guess: Guess) -> str:

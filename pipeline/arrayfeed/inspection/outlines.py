@@ -67,7 +67,7 @@ class Overview:
 
 
 def open_file(file: InputFile) -> Source:
-    return open_source(file.path, root=file.root, allow_pickle=False)
+    return open_source(file.path, root=file.root, allow_pickle=False, header=file.header)
 
 
 def look_over(files: Sequence[InputFile], seconds: float = 0) -> Overview:

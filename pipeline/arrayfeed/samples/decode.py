@@ -91,7 +91,7 @@ def _decode_spans(
     """The spans are of one file set."""
     number = spans[0].file_set
     try:
-        with opened(catalog.file_sets[number], catalog, linked) as source:
+        with opened(catalog.file_sets[number], catalog.allow_pickle, linked) as source:
             return _SpanDecoder(catalog, spans, following, source).into(spools)
     except InputError as error:
         if not catalog.lenient:

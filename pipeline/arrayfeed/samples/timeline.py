@@ -93,7 +93,7 @@ def _all_time_axes(config: Config, catalog: Catalog) -> Iterator[tuple[int, Time
         sizes = catalog.counts[number : number + 1] if info.sizes is None else info.sizes
         positions = np.flatnonzero(sizes)
         firsts = catalog.first(number, "place") + (np.cumsum(sizes) - sizes)[positions]
-        with opened(file_set, catalog, set()) as source:
+        with opened(file_set, catalog.allow_pickle, set()) as source:
             lead = column, column.select(source(0), file_set, info.memo)
             found = time_axes(config, file_set, source, lead, info.axes, positions.tolist())
             for first in firsts.tolist():

@@ -22,7 +22,7 @@ from arrayfeed.storage import FileInfo
 SLAB_BYTES = 8 * 2**20
 """About how much of an array is in memory at once, unless one sample or chunk is larger."""
 
-Wanted = Literal["numbers", "text", "labels", "either"]
+Wanted = Literal["numbers", "floats", "text", "labels", "either"]
 """What a feature needs of a table's texts. Labels are numbers only if that loses nothing."""
 
 
@@ -215,6 +215,8 @@ class Entry:
     """Those that say what its values mean, as text."""
     partial: bool = False
     """Only some of the elements that the line above stands for have it."""
+    is_index: bool = False
+    """It has the row numbers that pandas saves with a table."""
     is_unread: bool = False
     """It is neither an array that can be read nor a container, and `summary` says why."""
 

@@ -6,6 +6,10 @@ EEGLAB_SIGNAL = (
     "holds the signal of an EEGLAB .set file, as bare numbers. "
     f"{READER_ADVICE} by way of the .set file, as with mne.io.read_raw_eeglab."
 )
+UNCLEAR_HEADER = (
+    "starts with a lone 0, which may be a value or the header that pandas writes. Add "
+    "`header: false` to the config if it is a value, and `header: true` if it is not."
+)
 _OCTAVE = "In Octave, convert it: s = load('FILE'); save('-v7', 'NEW.mat', '-struct', 's')"
 OCTAVE_HDF5 = f"is in Octave's own HDF5 layout, not a MAT-file. {_OCTAVE}"
 

@@ -25,8 +25,7 @@ class Candidate:
     path: str
     """With {split} and `*` where it differs between splits or files."""
     entry: Entry
-    first: Array
-    """Only for its metadata, since its file is closed."""
+    first: Array  # Only for its metadata, since its file is closed.
     counts: tuple[int, ...]
     """The arrays that the path picks in each compared file."""
     seen: dict[Place, tuple[int, ...]]

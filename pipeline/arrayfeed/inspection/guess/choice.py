@@ -53,7 +53,7 @@ def _usable(candidates: Sequence[Candidate]) -> list[Candidate]:
     given = [one for one in candidates if one.splits and not one.lists_samples]
     labels, largest = [o for o in given if o.is_label], max((o.size for o in candidates), default=0)
     is_most = any(4 * one.size * len(one.splits) >= largest for one in given)
-    if not (is_most or 0 < len(labels) < len(given)):
+    if not (is_most or (labels and any(one.rank > 1 and not one.is_label for one in given))):
         return [one for one in candidates if not one.splits]
     splits = max((one.splits for one in labels or given), key=len)
     return [replace(one, splits=splits) for one in given if splits.keys() <= one.splits.keys()]
@@ -64,12 +64,12 @@ def _attempts(plain: Cut, usable: list[Candidate], probes: Sequence[Probe]) -> I
     input_, [probe] = plain.lead.input_, [one for one in probes if one.input_ is plain.lead.input_]
     cut = with_recordings(plain, [*usable, *(one for one in probe.candidates if one.is_rate)])
     labels = list(from_tables(input_, [probe.input_ for probe in probes]))
-    are_cut, (lead, *others) = bool(cut.axes or cut.lead.many), cut.uses
-    # Within a file, whatever differs in shape from the samples may be their target.
+    are_cut, is_table, (lead, *others) = bool(cut.axes or cut.lead.many), input_.is_table, cut.uses
+    # Among a file's arrays, one that differs in shape from the samples may be their target.
     unlike = [use for use in others if use.sample != lead.sample and use.each != "file"]
-    is_labelled = labels or any(u.candidate.is_target for u in cut.uses) or (are_cut and unlike)
-    if not (is_labelled or cut.time or any(cut.lead.entry.axes)):
-        labels += class_folders(input_) + from_names(input_, are_cut=are_cut)
+    has_target = any(u.candidate.is_label for u in others) or (are_cut and unlike and not is_table)
+    if not (labels or has_target or any(cut.lead.entry.axes)):
+        labels += class_folders(input_) + ([] if cut.time else from_names(input_, are_cut=are_cut))
     labels += subjects(input_) if not cut.lead.splits else ()
     whole = Proposal(cut, cut.uses, labels, probe.same)
     if len(cut.axes) == 1 and not (cut.lead.splits or cut.window):

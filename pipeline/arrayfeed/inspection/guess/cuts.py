@@ -138,7 +138,8 @@ def _use_of(one: Candidate, cut: Cut) -> Use | None:
     if in_step and (axes := matching_axes(one, cut)):
         return Use(one, axes)
     extra = ((*lead.seen.get(at, ()), 0)[0] - (*shape, 0)[0] for at, shape in one.seen.items())
-    if in_step and cut.axes == (0,) and one.rank and not one.is_coordinate and set(extra) == {1}:
+    is_array = one.rank and not (one.is_coordinate or one.input_.is_table or lead.input_.is_table)
+    if in_step and cut.axes == (0,) and is_array and set(extra) == {1}:
         return Use(one, (0,), "window")
     if in_step and one.many and one.rank == 0 and one.varies:
         return Use(one, each="recording")

@@ -15,7 +15,7 @@ from arrayfeed.inspection.guess import words
 from arrayfeed.inspection.guess.inputs import GuessedInput
 
 MOST_COLUMNS, MOST_NAMED_CLASSES = 24, 100
-_SUBJECT = r"(?i)(?:^|[/_-])(?:sub|subj|subject|patient|participant|donor|case|user)[_-]?([0-9]+)"
+_SUBJECT = r"(?i)(?:^|[/_-])(?:s|p|sub|subj|subject|patient|participant|donor|case|user)[_-]?(\d+)"
 
 
 class LabelRule(NamedTuple):
@@ -35,7 +35,7 @@ def from_tables(lead: GuessedInput, inputs: Sequence[GuessedInput]) -> Iterator[
         path, key = next((p for p in pairs if _column(*p, p[1], lead)), ("", ""))
         for name in names if key else ():
             if name != key and (values := _column(path, key, name, lead)):
-                rule = {"table": table.first_name if lead.splits else path, "key": key}
+                rule = {"table": table.first_path if lead.splits else path, "key": key}
                 feature = "label" if name.isdecimal() else name
                 yield LabelRule(feature, rule | {"value": name}, values, "a row for each file")
 
@@ -61,7 +61,7 @@ def class_folders(lead: GuessedInput) -> list[LabelRule]:
     folders = [file.path.split("/")[-3:-1] for file in lead.files]
     outer, inner = ([pair[level] for pair in folders] for level in (0, -1))
     if _are_named(outer) and not _are_named(inner) and len(set(map(tuple, folders))) < len(folders):
-        patterns = {"class": "([^/]+)/[^/]+/[^/]+$", "group": "([^/]+/[^/]+)/[^/]+$"}
+        patterns = {"class": "([^/]+)/[^/]+/[^/]+$", "groups": "([^/]+/[^/]+)/[^/]+$"}
         return [LabelRule(n, {"name": p}, outer, "from the folders") for n, p in patterns.items()]
     counts = any(re.search(_SUBJECT, one) or words.says(one, words.RECORDING) for one in {*inner})
     is_class = _are_named(inner) or 2 < 2 * len(set(inner)) < len(inner)
@@ -72,15 +72,16 @@ def class_folders(lead: GuessedInput) -> list[LabelRule]:
 def from_names(lead: GuessedInput, *, are_cut: bool) -> list[LabelRule]:
     """Each word that several files share, or a name that is a word itself."""
     names, shared = [posixpath.basename(file.path) for file in lead.files], []
+    has_others = class_folders(lead) or list(subjects(lead))
     # A number is a class only where each file is a sample, as in 7_jackson_32.npy.
-    parts = ["([A-Za-z]+)", r"[A-Za-z]*(\d+)[_.-]"][: 1 if are_cut or class_folders(lead) else 2]
+    parts = ["([A-Za-z]+)", r"[A-Za-z]*(\d+)[_.-]"][: 1 if are_cut or has_others else 2]
     for place, part in itertools.product(range(6), parts):
         pattern = "^" + (f"(?:[^_-]*[_-]){{{place}}}" if place else "") + part
         found = [match[1] for name in names if (match := re.search(pattern, name))]
         sizes = Counter(found).values()
         if len(found) == len(names) and 1 < len(sizes) <= MOST_NAMED_CLASSES and min(sizes) > 1:
             shared.append(LabelRule("class", {"name": pattern}, found, f"such as {found[0]}"))
-    is_in_split = lead.splits and names[1:] and "{split}/" in lead.first_name  # As train/1.npy is.
+    is_in_split = lead.splits and names[1:] and "{split}/" in lead.first_path  # As train/1.npy is.
     if are_cut and (is_in_split or _are_named(names)) and not (shared or class_folders(lead)):
         return [LabelRule("class", {"name": r"^(.+)\.\w+$"}, names, "each file is a class")]
     return shared

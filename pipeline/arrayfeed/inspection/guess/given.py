@@ -11,7 +11,7 @@ from arrayfeed.config.split import TRAIN, VAL
 _SPELLINGS = {
     TRAIN: "training|train|trn|tr",
     VAL: "validation|validate|valid|val|dev|va",
-    "test": "testing|test|tst|te|ts|evaluation|eval|holdout",
+    "test": "testing|publictest|privatetest|test|tst|te|ts|evaluation|eval|holdout",
 }
 Spellings = dict[str, str]
 """What stands for each split in some names. In the guess, the first split stands for all."""

@@ -39,8 +39,7 @@ class GuessedInput:
     is_table: bool
     splits: Spellings
     has_bad_files: bool
-    first_name: str
-    """The path of the first file, with {split}."""
+    first_path: str  # With {split}.
     name: str
     """What sets these files apart from the others."""
 
@@ -62,8 +61,7 @@ class Grouping:
         given = find_splits([path.removeprefix(self._top) for path in self._all], _up_to_the_split)
         self._names = {self._all[self._top + name]: marked for name, (marked, _) in given.items()}
         self._splits = {self._all[self._top + name]: splits for name, (_, splits) in given.items()}
-        self.failures: dict[str, str] = {}
-        """Why a file cannot be read, by its path."""
+        self.failures: dict[str, str] = {}  # By path.
         marks = self._grouped(self._names, lambda name: SPLIT_PLACEHOLDER in name)
         roles = [role for files in marks for role in self._by_role(files)]
         inputs = [input_ for role in roles for input_ in self._by_content(role)]
@@ -117,7 +115,7 @@ class Grouping:
                 splits=self._splits[some[0]],
                 has_bad_files=any(f.path in self.failures for f in listed)
                 or not {*listed} <= {*usable},
-                first_name=self._top + self._names[some[0]],
+                first_path=self._top + self._names[some[0]],
                 name=stem if words.words_in(stem) or not listed[1:] else posixpath.basename(folder),
             )
 

@@ -34,8 +34,9 @@ class Probe:
             file for file in files if file in input_.outlines or not input_.has_bad_files
         ]
         self.input_, self.failures = input_, list[str]()
-        entries = {entry.path: entry for entry in input_.outline if entry.path is not None}
-        given = find_splits([] if input_.splits or input_.is_table else list(entries))
+        entries = {e.path: e for e in input_.outline if e.path is not None and not e.is_index}
+        are_named = not input_.is_table or all("!" in path for path in entries)  # As train!x is.
+        given = find_splits(list(entries) if are_named and not input_.splits else [])
         self._paths = given or {path: (path, input_.splits) for path in entries}
         by_size = sorted(self._paths, key=lambda path: -size_in(entries[path].summary))
         largest = [entries[path] for path in self._paths if path in by_size[:MAX_CANDIDATES]]

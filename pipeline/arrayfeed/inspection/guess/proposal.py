@@ -26,6 +26,7 @@ class Proposal:
         cut, config, section = self.cut, Draft(), Draft()
         config.put("input", features.as_one(cut.lead.input_.patterns))
         config.put("output", output)
+        config.put("header", cut.lead.input_.files[0].header, "of each table, by its length")
         has_blanks = any((0, 0) in u.candidate.seen.values() for u in self.uses if not u.axes)
         if any(use.candidate.input_.has_bad_files for use in self.uses):
             config.put("on_error", "skip", "some files are damaged, or unlike the others")

@@ -10,8 +10,7 @@ from arrayfeed.inspection.guess.file_labels import class_folders
 ENOUGH_SAMPLES = 10
 
 
-def rules_met(cut: Cut, largest: int) -> dict[str, bool]:
-    """`largest` is the size of the largest array."""
+def rules_met(cut: Cut, largest_size: int) -> dict[str, bool]:
     lead, axes, others = cut.lead, cut.axes, cut.uses[1:]
     used = sum(use.candidate.size for use in cut.uses)
     are_many = lead.arrays >= ENOUGH_SAMPLES or bool(class_folders(lead.input_))
@@ -26,9 +25,9 @@ def rules_met(cut: Cut, largest: int) -> dict[str, bool]:
     return {
         "the format has samples of its own": lead.is_list and not axes,
         "it gives several samples": cut.places >= 2 and (len(axes) < 2 or _are_pixels(cut)),
-        "it is about the data, and not its settings": 20 * used >= largest,
+        "it is about the data, and not its settings": 20 * used >= largest_size,
         "each sample has a label": any(_is_label(use, cut) for use in others),
-        "it takes most of the values": 2 * used >= largest,
+        "it takes most of the values": 2 * used >= largest_size,
         "the axis is not that of channels": not (lists_channels or cut.axis_says(words.INNER_AXIS)),
         "no other axis varies": not (axes and varying - set(axes)),
         "the file calls it the samples' axis": (names_samples and lead.rank > 2) or _is_sparse(cut),

@@ -60,7 +60,7 @@ def add_masks(config: Draft, one: Candidate, cut: Cut) -> None:
     count, masks = cut.lengths[0], {split: f"in_{split}" for split in one.splits}
     for split, spelt in one.splits.items():
         config.fields["features"].put(masks[split], feature := Draft(), f"true within {split}")
-        feature.put("input", one.input_.first_name if one.input_ is not cut.lead.input_ else None)
+        feature.put("input", one.input_.first_path if one.input_ is not cut.lead.input_ else None)
         feature.put("path", one.path)
         if count in one.shape and one.start.max() == 1:
             feature.put("sample_axis", one.shape.index(count), "a truth value for each sample")
@@ -90,7 +90,7 @@ def _keeping_together(cut: Cut, scalars: Known, of_files: Known) -> KeysAndReaso
     for name, values in scalars.items():
         # Only a few files are compared, and each may have one subject.
         are_enough = len(set(values)) >= len(FRACTIONS) or files >= ENOUGH
-        if are_enough and (names_a_subject(name) or name == "group"):
+        if are_enough and (names_a_subject(name) or name == "groups"):
             return {"group_by": name}, f"each {name} stays in one split"
     if not (cut.axes or lead.many):
         return _LEFT_TO_THE_RUN

@@ -4,19 +4,22 @@ import itertools
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from arrayfeed.config.spelling import loose_name
 from arrayfeed.errors import InputError
-from arrayfeed.sources.base import Axis, Description, Entry, Source
+from arrayfeed.sources.base import Array, Axis, Description, Entry, Source
 from arrayfeed.sources.faults import ArrayOrigin
 from arrayfeed.sources.objects import LoadedArray, as_values
 from arrayfeed.sources.tables.written import WrittenColumn
 
 THROUGH = ".."
 """Between the first and the last name of a range of columns."""
+_ID = re.compile(r"(?i:(.+[ _.])?id|name|file(_?name)?|sample|key)|.+[a-z]I[Dd]")
+_PANDAS_INDEXES = ("Unnamed: 0", "__index_level_0__")
 _LEAST_IN_A_RANGE, _MOST_BY_NAME = 12, 100
 
 ColumnType = tuple[str, tuple[int | str, ...]]
@@ -69,11 +72,15 @@ class Header:
             )
         return range(first, last + 1)
 
-    def describe(self, columns: range) -> Description:
-        """With the names as labels, so that a file with other columns in the range is refused."""
+    def describe(self, columns: int | range, select: Callable[[str], Array]) -> Description:
+        """The rows' ids must agree with a paired table's, and a range's names with other files'."""
+        ids = next(filter(_ID.fullmatch, self.names), None)
+        rows = Axis(loose_name(ids), partial(select, ids)) if ids else Axis("")
+        if isinstance(columns, int):
+            return Description(axes=(rows,))
         names = as_values([loose_name(self.names[n]) for n in columns], self._origin)
         labels = LoadedArray(self._origin.at("column"), names)
-        return Description(axes=(Axis(""), Axis("column", lambda: labels)))
+        return Description(axes=(rows, Axis("column", lambda: labels)))
 
     def outline(
         self, types: Iterable[ColumnType], rows: int, prefix: str = "", depth: int = 0
@@ -103,7 +110,8 @@ class Header:
                     yield Entry.unread(name, kind, depth)
                 else:
                     sizes = ", ".join(map(str, [rows, *shape])) + "," * (not shape)
-                    yield Entry(name, f"{kind} ({sizes})", depth, prefix + name)
+                    is_index = name in _PANDAS_INDEXES and kind == "int64"
+                    yield Entry(name, f"{kind} ({sizes})", depth, prefix + name, is_index=is_index)
 
     def _named(self, name: str) -> list[int]:
         return self._exact.get(name) or self._loose.get(loose_name(name), [])

@@ -83,11 +83,13 @@ class ParquetSource(TableSource):
             _ParquetColumn(self, self._fields[number], content)
             for number, content in zip(numbers, contents, strict=True)
         ]
+        describe = partial(self._header.describe, found, lambda name: self.select(name)[0])
         if isinstance(found, range):
             selection = single(stacked := StackedArray(self.origin.file, columns))
-            stacked.label = str(path)
-            stacked.descriptions = (partial(self._header.describe, found),)
+            stacked.label, stacked.descriptions = str(path), (describe,)
         else:
+            if contents[0].shape == () and not columns[0].descriptions:
+                columns[0].descriptions = (describe,)
             selection = columns[0].by_rows() if contents[0].shape is None else single(columns[0])
         selection.memo = contents
         return selection

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +24,17 @@ from arrayfeed.sources.base import (
     Wanted,
 )
 from arrayfeed.sources.faults import ArrayOrigin
+from arrayfeed.sources.impostors import UNCLEAR_HEADER
 from arrayfeed.sources.mapped import missing_texts
 from arrayfeed.sources.tables.base import Header, TableSource
-from arrayfeed.sources.tables.heading import Row, find_start
-from arrayfeed.sources.tables.spellings import Spelling, cleaned, count_spellings, spelling_of
+from arrayfeed.sources.tables.heading import Row, find_footer, find_start
+from arrayfeed.sources.tables.spellings import (
+    VALUES,
+    Spelling,
+    cleaned,
+    count_spellings,
+    spelling_of,
+)
 from arrayfeed.sources.tables.written import Cells, Conversion, WrittenColumn, marks_in
 from arrayfeed.sources.units import EPOCH
 from arrayfeed.text import counted
@@ -36,6 +43,7 @@ BLOCK_CELLS, HEAD_ROWS = 2**17, 60
 _SMALL_BYTES = 2**20
 """A table up to this size is cheap to read again."""
 _PASSES_KEPT, _CENSUSES_KEPT = 4, 64
+_LAST_ROWS = 4
 _NOTES = {
     True: " If it has no header, add `header: false`, and number the columns from 0.",
     False: " Its first row looks like data. If that names the columns, add `header: true`.",
@@ -89,6 +97,8 @@ class Sheet:
         start, has_header = (
             find_start(head, options.header, options.columns) if head else (0, False)
         )
+        if options.header is None and [cells for _, cells in head[start:][:1]] == [["0"]]:
+            raise origin.error(UNCLEAR_HEADER)
         self._skipped = start + has_header
         self._header_cells = first[start][1] if has_header else None
         names = head[start][1] if has_header else []
@@ -113,15 +123,17 @@ class Sheet:
 
     def _count(self) -> Census:
         counts, rows, stray = np.zeros((self._width, len(Spelling)), np.int64), 0, ""
+        last = deque[Row](maxlen=_LAST_ROWS)
         for block in self._blocks():
+            cells = block.cells[-_LAST_ROWS * self._width :].to_pylist()
+            ends = np.array(cells, object).reshape(-1, self._width).tolist()
+            last += zip(block.lines[-_LAST_ROWS:].tolist(), ends, strict=True)
             counts += count_spellings(block.cells, self._width)
             rows = block.stop
             if block.short and not stray:
-                stray = f"{self._misfit(*block.short)} Complete the row, or delete it."
-        if counts[:, Spelling.TOTAL].sum() == 1 and self._width > 1:
-            last = block.cells[-self._width :].to_pylist()
-            if Spelling.TOTAL in map(spelling_of, last):
-                stray = f"{self._at(block.lines[-1])}: a row of totals is no sample. Delete it."
+                stray = f"{self._misfit(*block.short)} Complete it or, if it is a note, delete it."
+        if not stray and (line := find_footer(last, counts[:, Spelling.TOTAL])):
+            stray = f"{self._at(line)}: a row of totals, or a note, is no sample. Delete it."
         return Census(rows, counts, stray)
 
     def written(self, column: int) -> WrittenColumn:
@@ -134,8 +146,8 @@ class Sheet:
             name=self.header.names[column],
             runs=runs,
             counts=self.census.counts[column],
-            mark=self._mark,
-            has_points=self._separator != ";",
+            mark="" if self._mark == self._separator else self._mark,
+            has_points=self._separator != ";" and self._mark != ",",
             line=self._line,
         )
 
@@ -168,6 +180,8 @@ class Sheet:
     def _blocks(self) -> Iterator[_Block]:
         """Each row's list is dropped at once. Held, they keep the garbage collector busy."""
         width, header, first = self._width, self._header_cells, 0
+        if header and (width == 1 or VALUES.intersection(map(spelling_of, header))):
+            header = None  # A row may be just like it.
         lines, cells, short = list[int](), list[str](), None
         for line, row in itertools.islice(self._rows(), self._skipped, None):
             if row == header:  # Files that were joined repeat it.
@@ -189,7 +203,8 @@ class Sheet:
         if "".join(row[self._width :]).strip():
             raise InputError(
                 f"{self._misfit(line, row)} Put quotes around a value that holds "
-                f"{self._separator!r}, such as a number with a decimal comma."
+                f"{self._separator!r}, such as a number with a decimal comma, or give each "
+                "column a name."
             )
         named = self._width - (not self._header_cells[-1].strip() if self._header_cells else 0)
         return len(row) < named
@@ -223,9 +238,17 @@ class _Columns(Array):
         self.shape, self._first = (sheet.census.rows,), numbers[0]
         if isinstance(columns, range):
             self.shape, self.added_axes = (*self.shape, len(columns)), 1
-            self.descriptions = (partial(sheet.header.describe, columns),)
-        elif conversions[0].dates:
-            self.descriptions = (partial(Description, EPOCH.units, EPOCH.calendar),)
+        self._are_dates = isinstance(columns, int) and bool(conversions[0].dates)
+        self.descriptions = (self._describe,)
+
+    def _describe(self) -> Description:
+        header = self._sheet.header
+        said = header.describe(
+            self._columns, lambda name: _Columns(self._sheet, header.columns(name), name)
+        )
+        return (
+            replace(said, units=EPOCH.units, calendar=EPOCH.calendar) if self._are_dates else said
+        )
 
     def typed(self, wanted: Wanted) -> Array:
         if wanted not in self._typed:  # Dates and labels take a pass over the file.

@@ -63,7 +63,7 @@ _PATTERNS = {
     Spelling.DECIMAL_COMMA: r"[+-]?(?:\d*|%s),\d+(?:e[+-]?\d+)?" % (_THOUSANDS % ". '"),
     Spelling.TRUTH: "true|false",
     Spelling.NUMERAL: r"[-+($€£]*\d[\d\s.,']*[%)$€£-]*",
-    Spelling.TOTAL: "(?:grand )?totals?:?",
+    Spelling.TOTAL: "(?:(?:grand )?totals?|sum|summe|gesamt|mean|average|sd|std):?",
     Spelling.WORD: ".*",
 }
 _ANY = re.compile(

@@ -118,7 +118,7 @@ class WrittenColumn:
         if wanted == "labels":
             return self._as_labels()
         if filled and filled == self.counts[Spelling.TRUTH]:
-            return Conversion("float64" if self._count(EMPTY) else "bool")
+            return Conversion("float64" if self._count(EMPTY) or wanted == "floats" else "bool")
         if 2 * self.counts[Spelling.DATE] > filled:
             return self._as_dates()
         is_text = self.counts[Spelling.CODE] or 2 * self._count(WORDS) > filled
@@ -126,9 +126,12 @@ class WrittenColumn:
             return Conversion(TEXT)
         if self._count(_NO_NUMBERS):  # One stray word must not turn numbers into text.
             raise self.fault(
-                _NO_NUMBERS, f"which is not a plain number. Write it like -1234.5 {_AS_LABELS}"
+                _NO_NUMBERS,
+                "which is not a plain number. Delete the row if it has units or a note. Otherwise "
+                f"write it like -1234.5 {_AS_LABELS}",
             )
-        return self._as_numbers()
+        numbers = self._as_numbers()
+        return replace(numbers, dtype="float64") if wanted == "floats" else numbers
 
     def fault(self, culprits: Iterable[Spelling] | str, problem: str) -> InputError:
         line, text = self._first(culprits)
