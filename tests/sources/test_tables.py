@@ -181,6 +181,8 @@ def test_a_missing_value_in_a_lone_column_keeps_its_row(tmp_path):
         ("a,x\nb,Total\nc,Total\nd,x\n", "1", ["x", "Total", "Total", "x"]),
         ("Rate,100\nGain,2\n\n0,1.5\n1,2.5\n2,3\n", "1", [1.5, 2.5, 3]),
         ("Device,X1\nRate,100\n\nt,v\n0,1.5\n1,2.5\n2,3\n", "v", [1.5, 2.5, 3]),
+        ("v,train\n7,train\n9,test\n", "v", [7, 9]),
+        ("t,400,402\n\n1,7,8\n2,9,9\n", "400", [7, 9]),
         ("g,g,h\na,b,c\n7,1,1\n9,1,1\n", "a", [7, 9]),
     ],
 )

@@ -46,7 +46,7 @@ class _TextFile:
     @classmethod
     def of(cls, path: str) -> "_TextFile":
         with _opened(path) as file:  # The first accent may come after a million plain rows.
-            pieces = iter(partial(file.read, _PIECE_BYTES), b"")
+            pieces = iter(lambda: file.read(_PIECE_BYTES) + file.readline(_PIECE_BYTES), b"")
             encoding = encoding_of(next((one for one in pieces if not one.isascii()), b""))
         if not encoding:
             raise ArrayOrigin(path).error("is not text. If it is a table, save it as CSV UTF-8.")
@@ -71,12 +71,10 @@ class _TextFile:
                 skipinitialspace=bool(self.separator),
                 strict=True,  # Otherwise a stray quote would swallow the rows after it.
             )
-            line = 1
+            line, missing = 1, None if self.separator else [""]
             try:
                 for cells in reader:
-                    if "".join(cells).strip(" \t\xa0\0\x1a") or (
-                        cells == [""] and not self.separator
-                    ):
+                    if "".join(cells).strip(" \t\xa0\0\x1a") or cells == missing:
                         yield line, cells
                     line = reader.line_num + 1
             except csv.Error as error:

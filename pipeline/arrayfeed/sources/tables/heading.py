@@ -35,7 +35,7 @@ def find_start(
             return n, True
     if worded := [n for n in full if not any(map(_is_value, head[n][1]))]:
         best = max(worded, key=lambda n: _as_names(head, n, has_values=worded != full))
-        return best, bool(has_header) or not _recurs(head[best][1], head[best + 1 :])
+        return best, has_header or worded != full or not _recurs(head[best][1], head[best + 1 :])
     if has_header or _differs(head[first][1], [cells for _, cells in head[first + 1 :]]):
         return first, True
     # One name directly above two cells heads a column whose decimal commas were taken to divide it.
@@ -58,7 +58,7 @@ def find_footer(last: Sequence[Row], totals: Values) -> int | None:
 def _settings(head: Sequence[Row]) -> int:
     """How many rows such as `Rate,100` stand above an empty line and a column of values."""
     for n, ((line, cells), (following, _)) in enumerate(itertools.pairwise(head), 1):
-        if _is_value(cells[0]) or not _is_value(head[-1][1][0]):
+        if _is_value(cells[0]) or any(cells[2:]) or not _is_value(head[-1][1][0]):
             break
         if following > line + 1 and any(any(map(_is_value, row)) for _, row in head[:n]):
             return n
