@@ -15,6 +15,7 @@ from arrayfeed.inputs.indices import as_mask
 from arrayfeed.inputs.recordings import Unit
 from arrayfeed.inputs.view import View
 from arrayfeed.schema import MAX_SAMPLE_BYTES, TEXT, FeatureType, format_shape, shape_fits
+from arrayfeed.sources import is_table
 from arrayfeed.sources.base import Selection, Source, Wanted
 from arrayfeed.sources.decoding import DecodedSelection, Decoding
 from arrayfeed.sources.stacked import StackedSelection
@@ -132,7 +133,10 @@ def columns_of(
     columns: dict[object, Column] = {}
     for name, feature in config.features.items():
         number = inputs.index(config.inputs_of(name))
-        decoding = Decoding(config.decode_of(name), feature.missing or (), wanted=_wanted(feature))
+        # Arrays have their own types, so their features share columns whatever their steps are.
+        is_written = feature.from_ or any(map(is_table, config.inputs_of(name)))
+        wanted = _wanted(feature) if is_written else "either"
+        decoding = Decoding(config.decode_of(name), feature.missing or (), wanted=wanted)
         decodings = (decoding,) * max(1, len(feature.paths))
         if feature.from_:
             new = Column(number, feature.variable, {}, from_=feature.from_, decodings=decodings)
