@@ -58,6 +58,19 @@ def assert_same_bits(found, expected):
         assert one.tobytes() == other.tobytes()
 
 
+def parsed_records(data, split):
+    """Each record's lists by their keys, as protobuf parses them."""
+    from tensorflow.core.example.example_pb2 import Example
+
+    for shard in data.manifest.splits[split].shards:
+        content = Path(data.path, shard.path).read_bytes()
+        while content:
+            size = int.from_bytes(content[:8], "little")
+            features = Example.FromString(content[12 : 12 + size]).features.feature
+            yield {k: list(getattr(f, f.WhichOneof("kind")).value) for k, f in features.items()}
+            content = content[16 + size :]
+
+
 def shard_checksums(data):
     return {s.path: s.checksum for split in data.manifest.splits.values() for s in split.shards}
 

@@ -6,6 +6,7 @@ so a value that turns up in two splits is a leak.
 
 import itertools
 import os
+import warnings
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -16,9 +17,12 @@ import pytest
 from scipy.io import savemat
 
 from arrayfeed import ArrayfeedError
+from arrayfeed.dataset.read import cutting
+from arrayfeed.samples import stretches
 from arrayfeed.sources import base
 from arrayfeed.splits import overlap
-from tests.support import assert_same_bits, build, cells, everything
+from arrayfeed.stages import fit_plans
+from tests.support import assert_same_bits, build, cells, everything, parsed_records
 
 CASES = int(os.environ.get("ARRAYFEED_CUTS", "120"))
 SEEDS = [pytest.param(n, marks=[pytest.mark.slow] * (n >= 30)) for n in range(CASES)]
@@ -48,11 +52,17 @@ class Sample:
     mark: int
 
 
+def centred(length, size, stride):
+    starts = [at - size // 2 for at in range(0, length, stride)]
+    return starts + [starts[-1] + stride] * (stride <= size and starts[-1] + size < length)
+
+
 class Case:
     """Writes the files, and lists the samples that they should give."""
 
     def __init__(self, rng, folder):
         self.rng, self.samples, self._values = rng, [], itertools.count(1)
+        self.recordings = {}
         self.rank, self.outer, self.inner = (
             self.pick(1, 1, 2),
             self.pick(0, 0, 1, 2),
@@ -86,6 +96,7 @@ class Case:
         ratings, marks, onsets = [], [], []
         for index in np.ndindex(*outer):
             recording, rating = next(self._recordings), int(rng.integers(100))
+            self.recordings[file, recording] = x[index]
             places = [self._event(lengths) for _ in range(events * (self.kind == "events"))]
             for start in self._starts(lengths, places):
                 marks.append(int(rng.integers(4)))
@@ -114,9 +125,7 @@ class Case:
             return [(place,) for place in range(lengths[0])]
         return itertools.product(
             *(
-                [at - size // 2 for at in range(0, n, step)]
-                if self.pad
-                else range(0, n - size + 1, step)
+                centred(n, size, step) if self.pad else range(0, n - size + 1, step)
                 for n, size, step in zip(lengths, self.size, self.stride, strict=True)
             )
         )
@@ -173,6 +182,11 @@ class Case:
 def _small_pieces(small_tasks, set_constant):
     """So that these small files are cut, and searched for overlaps, as large ones are."""
     set_constant(base, "SLAB_BYTES", 40)
+    set_constant(stretches, "LEAST_BYTES", 1)
+    set_constant(stretches, "_RECORD_BYTES", 8)
+    set_constant(cutting, "_FEWEST_GROUPS", 4)
+    set_constant(cutting, "_SIDE_BY_SIDE", 3)
+    set_constant(fit_plans, "_PLACES_TASK_BYTES", 200)
     for name, value in (("_AT_ONCE", 40), ("_BLOCK", 7), ("_RIVALS_AT_ONCE", 5)):
         set_constant(overlap, name, value)
 
@@ -189,6 +203,87 @@ def values_of(sample):
     return set(sample.x.flat) - {0}
 
 
+def check_other_stores(folder, keys, expected, case):
+    keys = keys | {"shard_mb": case.pick(0.0002, 0.01), "shuffle": case.pick(True, False)}
+    for store in ("raw", "recordings"):
+        data = build(folder, output=store, store=store, **keys)
+        found = everything(data)
+        assert found.keys() == expected.keys()
+        for name in found:
+            assert_same_bits(found[name], expected[name])
+    for split, count in data.counts.items():
+        batch = data.arrays(split, with_index=True, with_origin=True)[:]
+        assert keys["shuffle"] or (np.diff(batch["_index"]) > 0).all()
+        samples = [case.samples[index] for index in batch["_index"]]
+        assert [int(os.path.basename(path)[0]) for path in batch["_file"]] == [
+            s.file for s in samples
+        ]
+        assert batch["_recording"].tolist() == [sample.recording for sample in samples]
+        assert list(map(tuple, batch["_start"].reshape(count, -1))) == [s.start for s in samples]
+        shuffled = [one["_index"] for one in data.batches(split, shuffle=True, with_index=True)]
+        assert sorted(shuffled) == sorted(batch["_index"])
+        if data.manifest.stretches:
+            stored = [np.frombuffer(r["x"][0], np.int32) for r in parsed_records(data, split)]
+            assert set(np.concatenate(stored)) - {0} == set().union(*map(values_of, samples))
+
+
+def grid_or_events(seed, folder):
+    for attempt in range(100):
+        (inside := folder / str(attempt)).mkdir()
+        case = Case(np.random.default_rng([seed, attempt]), inside)
+        if case.kind != "none" and case.samples:
+            break
+    return case, inside
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_the_identity_through_predict_gives_back_the_input(tmp_path, seed):
+    case, folder = grid_or_events(seed, tmp_path)
+    keys = case.keys()
+    keys["features"]["x"]["transpose"] = case.rng.permutation(case.rank + case.inner).tolist()
+    data, kind = build(folder, **keys), case.pick(float, np.int32)
+    results = data.predict(
+        lambda x: x.astype(kind), folder / keys["input"], x="x", y="x", batch_size=7
+    )
+    by_recording = defaultdict(list)
+    for sample in case.samples:
+        by_recording[sample.file, sample.recording].append(sample)
+    with warnings.catch_warnings(action="ignore"):  # About files that are too small.
+        results = list(results)
+    assert [(int(os.path.basename(r.file)[0]), r.recording) for r in results] == [*by_recording]
+    for result, (key, samples) in zip(results, by_recording.items(), strict=True):
+        whole = case.recordings[key]
+        expected = np.full(whole.shape, np.nan)
+        for sample in samples:
+            ends = zip(sample.start, case.size, strict=True)
+            box = tuple(slice(max(0, at), max(0, at + size)) for at, size in ends)
+            expected[box] = whole[box]
+        if case.kind == "grid" and case.pad and np.less_equal(case.stride, case.size).all():
+            assert not np.isnan(expected).any()
+        as_in_file = expected.transpose(np.argsort(case.order[case.outer :]))
+        np.testing.assert_array_equal(result.values, as_in_file)
+        assert list(map(tuple, result.starts.reshape(len(samples), -1))) == [
+            s.start for s in samples
+        ]
+
+
+@pytest.mark.parametrize("seed", SEEDS[::8])
+def test_constants_count_each_training_value_once(tmp_path, seed):
+    case, folder = grid_or_events(seed, tmp_path)
+    keys = case.keys() | {"split": {"fractions": SHARES, "allow_overlap": True}, "shard_mb": 0.001}
+    keys["features"]["x"]["steps"] = [{"scale": 2}, "standardize"]
+    data = build(folder, store=case.pick("transformed", "recordings"), **keys)
+    train = [case.samples[index] for index in data.arrays("train", with_index=True)[:]["_index"]]
+    values = 2 * np.array([*set().union(*map(values_of, train))], float)
+    [fitted] = data.statistics["fitted"]["x"]
+    if not (case.pad == "zero" and case.kind == "events"):  # A window may then be all padding.
+        np.testing.assert_allclose([fitted["mean"], fitted["std"]], [values.mean(), values.std()])
+    if data.manifest.stretches and np.prod(case.size) > 1 and case.pad != "zero":
+        figures = data.statistics["splits"]["train"]["x"]["raw"]
+        assert (figures["count"], figures["samples"]) == (len(values), len(train))
+        np.testing.assert_allclose(figures["mean"], values.mean() / 2)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_samples_are_those_of_numpy_and_no_value_is_in_two_splits(tmp_path, seed):
     case = Case(np.random.default_rng(seed), tmp_path)
@@ -201,8 +296,9 @@ def test_samples_are_those_of_numpy_and_no_value_is_in_two_splits(tmp_path, seed
         and (sample.rating <= 70 or "rating" not in where)
     ]
     keys = {"split": split, "where": where, "shard_mb": 0.01, "options": {"sample": trial}}
+    keys |= case.keys()
     try:
-        data = build(tmp_path, **case.keys(), **keys)
+        data = build(tmp_path, **keys)
     except ArrayfeedError as error:
         too_little = ("would be empty", "too few", "no array", "keeps none", "`counts` asks")
         assert any(cause in str(error) for cause in too_little), error
@@ -220,12 +316,14 @@ def test_samples_are_those_of_numpy_and_no_value_is_in_two_splits(tmp_path, seed
         assert os.path.basename(origin.file).startswith(f"{sample.file}.")
         assert (origin.recording, tuple(np.ravel(origin.start))) == (sample.recording, sample.start)
 
+    check_other_stores(tmp_path, keys, found, case)
+
     owners = owners_of(samples, splits)
     leaking = sum(any(len(owners[value]) > 1 for value in values_of(one)) for one in samples)
-    warnings = [text for text in data.manifest.warnings if "`allow_overlap`" in text]
+    remarks = [text for text in data.manifest.warnings if "`allow_overlap`" in text]
     if split.get("allow_overlap") and leaking and case.pad != "zero":
-        assert f" {100 * leaking / len(samples):.3g}% " in warnings[0]
-    assert split.get("allow_overlap") or not (leaking or warnings)
+        assert f" {100 * leaking / len(samples):.3g}% " in remarks[0]
+    assert split.get("allow_overlap") or not (leaking or remarks)
     recordings = [(sample.file, sample.recording) for sample in samples]
     if "by recording" in data.manifest.split_method:
         assert len(set(zip(recordings, splits, strict=True))) == len(set(recordings))

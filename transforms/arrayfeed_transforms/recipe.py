@@ -1,7 +1,7 @@
 """What is to be done to each feature, and whether it can be done."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from arrayfeed.encoding import Encoding, input_encoding
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import MAX_SAMPLE_BYTES, NUMERIC_DTYPES, TEXT, FeatureType, Shape
 from arrayfeed_transforms.function import UserFunction
-from arrayfeed_transforms.steps.arrangement import Reshape
+from arrayfeed_transforms.steps.arrangement import Reshape, Transpose
 from arrayfeed_transforms.steps.base import FittedStep, Step, StepError
 from arrayfeed_transforms.steps.pad import PadOrCrop
 from arrayfeed_transforms.steps.registry import StepSpec, suggest
@@ -89,9 +89,14 @@ class Recipe:
     @property
     def fit_features(self) -> tuple[str, ...]:
         """The features whose raw training values fitting reads."""
+        return self.left_to_read(())
+
+    def left_to_read(self, known: Container[StepId]) -> tuple[str, ...]:
+        """The same, once these steps are fitted."""
         if self.function:
             return tuple(self.features)
-        needed = {source for step_id in self.fitted_steps for source in self.sources(*step_id)}
+        unknown = (step_id for step_id in self.fitted_steps if step_id not in known)
+        needed = {source for step_id in unknown for source in self.sources(*step_id)}
         return tuple(name for name in self.features if name in needed)
 
     @property
@@ -123,6 +128,20 @@ class Recipe:
         """A feature's type after its steps."""
         chain = self.chain(name)
         return chain[-1].result if chain else self.features[name].raw
+
+    def placewise(self, name: str, window_axes: Collection[int]) -> list[Link]:
+        """A feature's first steps, as long as they treat each place of a window alike and alone."""
+        rank, links = len(self.features[name].raw.shape), list[Link]()
+        roles = tuple(Role(is_window=axis in window_axes) for axis in range(rank))
+        for link in self.chain(name):
+            step = link.step
+            tells_apart = any(roles[axis].is_window for axis in step.axes_in(link.given.shape))
+            is_alike = step.is_pointwise and not (step.only_moves or link.per_sample or tells_apart)
+            if not (is_alike or isinstance(step, Transpose)):
+                break
+            links.append(link)
+            roles = step.carry_roles(roles, link.given, link.result)
+        return links
 
     def segment_before(self, step_id: StepId) -> list[Link]:
         """The last steps before this place, which a few samples at a time can go through.

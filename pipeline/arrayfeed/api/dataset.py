@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from arrayfeed.dataset.format.manifest import Manifest
-from arrayfeed.dataset.read import selection
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.folder import Folder, folder_at
 from arrayfeed.dataset.read.selection import Names
+from arrayfeed.errors import UsageError
 from arrayfeed.installed import require
 from arrayfeed.schema import FeatureType
 from arrayfeed.storage import Flags, as_arguments, run_flags
@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from arrayfeed.dataset.read.arrays import Arrays
     from arrayfeed.dataset.read.loader import Batches
     from arrayfeed.dataset.read.picks import Chosen, Pick
+    from arrayfeed.job.predict import Prediction
     from arrayfeed.job.reuse import Inputs
     from arrayfeed.torch import Steps
+
+Boxes = Mapping[str, int | Sequence[int]]
 
 _REMEMBERED_PICKS = 4
 
@@ -87,6 +90,7 @@ class Dataset:
         y: Names | None = None,
         features: Names | None = None,
         with_index: bool = False,
+        with_origin: bool = False,
         raw: bool = False,
         varying: Literal["pad", "ragged"] = "pad",
         drop_remainder: bool = False,
@@ -99,6 +103,7 @@ class Dataset:
         where: Mapping[str, Any] | None = None,
         order: Literal["stored", "input"] = "stored",
         balance: str | None = None,
+        crop: Boxes | None = None,
     ) -> "Batches":
         """A split, or a list of them, as NumPy batches that have a length and suit a DataLoader.
 
@@ -108,6 +113,7 @@ class Dataset:
             x, y: Yield `(x, y)`, or `x` alone. A name gives an array, and a list a dict.
             features: Yield a dict of these. The default is a dict of all.
             with_index: Add `_index` to the dict, or to `x`, which then is one.
+            with_origin: Add the `_file`, `_recording` and `_start` that each sample came from.
             raw: The samples before their steps, from a dataset built with `store: raw`.
             varying: How samples of different shapes share a batch. "pad" fills with zeros, and
                 puts their true shapes under `NAME/shape`. "ragged" gives a list.
@@ -118,29 +124,35 @@ class Dataset:
             worker, workers: Part `worker` of `workers` disjoint, equally long parts.
             buffer_mb: The most that is read and shuffled at once; up to three times as much is
                 in memory. More makes reads longer, which buckets reward, and changes the order.
-            where: Keep samples by their raw scalars, as in `{"snr": {"min": 10}}`.
+            where: Keep samples by their raw values, as in `{"snr": {"min": 10}}`.
             order: "input" gives the samples by their `_index`.
             balance: A label, whose classes are drawn equally often. An epoch keeps its length.
+            crop: A box of these features' first axes, as in `{"image": [64, 64]}`. It lies at
+                the same relative place in each of them, and at another in each epoch.
         """
         from arrayfeed.dataset.read.loader import Batches
-        from arrayfeed.dataset.read.options import Schedule, describe_element
+        from arrayfeed.dataset.read.options import Schedule
         from arrayfeed.dataset.read.picks import Pick
+        from arrayfeed.dataset.read.supply import Wanted
 
         pick = Pick.of(self._contents, split, where, order, raw, balance, shuffle)
         schedule = Schedule(
             batch_size, shuffle, seed, epoch, step, worker, workers, drop_remainder, buffer_mb
         )
-        element = describe_element(
-            selection.offered(self.manifest, raw),
+        if crop and step and epoch is None:
+            raise UsageError("`crop` takes other boxes in each epoch, so `step` needs `epoch` too.")
+        wanted = Wanted(
             x=x,
             y=y,
             features=features,
             with_index=with_index,
-            varying=varying,
-            batched=batch_size is not None,
+            with_origin=with_origin,
+            raw=raw,
+            crop=crop,
+            seed=seed,
         )
-        chosen = self._chosen(pick)
-        return Batches(self._contents, chosen, schedule=schedule, element=element, raw=raw)
+        element, supply = wanted.of(self._contents, varying, batched=batch_size is not None)
+        return Batches(self._chosen(pick), supply, schedule=schedule, element=element)
 
     def load(
         self,
@@ -152,6 +164,7 @@ class Dataset:
         y: Names | None = None,
         features: Names | None = None,
         with_index: bool = False,
+        with_origin: bool = False,
         raw: bool = False,
         varying: Literal["pad", "ragged"] = "pad",
         drop_remainder: bool = False,
@@ -164,6 +177,7 @@ class Dataset:
         where: Mapping[str, Any] | None = None,
         order: Literal["stored", "input"] = "stored",
         balance: str | None = None,
+        crop: Boxes | None = None,
     ) -> "tf.data.Dataset":
         """`batches` as a tf.data.Dataset that knows its length. "ragged" gives a RaggedTensor."""
         require("tensorflow", "`load`")
@@ -175,6 +189,7 @@ class Dataset:
             y=y,
             features=features,
             with_index=with_index,
+            with_origin=with_origin,
             raw=raw,
             varying=varying,
             drop_remainder=drop_remainder,
@@ -187,6 +202,7 @@ class Dataset:
             where=where,
             order=order,
             balance=balance,
+            crop=crop,
         )
         from arrayfeed.dataset.read.load import as_tf_data
 
@@ -200,26 +216,36 @@ class Dataset:
         y: Names | None = None,
         features: Names | None = None,
         with_index: bool = False,
+        with_origin: bool = False,
         raw: bool = False,
         where: Mapping[str, Any] | None = None,
         order: Literal["stored", "input"] = "stored",
+        crop: Boxes | None = None,
+        seed: int = 0,
+        epoch: int = 0,
     ) -> "Arrays":
-        """A split, or a list of them, as a sequence of NumPy samples, with `batches`' options."""
-        from arrayfeed.dataset.read.arrays import Arrays
-        from arrayfeed.dataset.read.options import describe_element
-        from arrayfeed.dataset.read.picks import Pick
+        """A split, or a list of them, as a sequence of NumPy samples, with `batches`' options.
 
-        element = describe_element(
-            selection.offered(self.manifest, raw),
+        `seed` and `epoch` choose the boxes of `crop`, and the result's `set_epoch` changes them.
+        """
+        from arrayfeed.dataset.read.arrays import Arrays
+        from arrayfeed.dataset.read.picks import Pick
+        from arrayfeed.dataset.read.supply import Wanted
+
+        wanted = Wanted(
             x=x,
             y=y,
             features=features,
             with_index=with_index,
-            varying="ragged",
-            batched=False,
+            with_origin=with_origin,
+            raw=raw,
+            crop=crop,
+            seed=seed,
         )
-        pick = Pick.of(self._contents, split, where, order, raw)
-        return Arrays(self._contents, pick, self._chosen(pick).reader, element)
+        element, supply = wanted.of(self._contents, "ragged", batched=False)
+        pick, fold = Pick.of(self._contents, split, where, order, raw), self._contents.fold
+        name = "+".join(pick.splits) + ("" if fold is None else f" of fold {fold}")
+        return Arrays(self._chosen(pick).reader, supply, element, name=name, epoch=epoch)
 
     def apply(
         self,
@@ -279,6 +305,7 @@ class Dataset:
         features: Names | None = None,
         batch_size: int = 64,
         with_index: bool = False,
+        with_origin: bool = False,
         raw: bool = False,
         split: str = "test",
         table: "Inputs | None" = None,
@@ -289,11 +316,13 @@ class Dataset:
         """The samples that `apply` would make of new files, as NumPy batches in input order.
 
         Args:
-            with_index: Add `_index`, each sample's place in this input.
+            with_index: Add `_index`, each sample's place in this input. It means nothing to
+                `origin`, which knows the dataset's own files.
+            with_origin: Add the `_file`, `_recording` and `_start` of each sample.
             raw: Leave out the steps, for a model that starts with `layer`.
             split: What fills {split}, if the config has that.
         """
-        from arrayfeed.dataset.read.options import whole_number
+        from arrayfeed.dataset.read.options import added_types, whole_number
         from arrayfeed.job.reuse import config_for
         from arrayfeed.job.stream import stream
 
@@ -309,7 +338,55 @@ class Dataset:
             allow_pickle=allow_pickle,
             accept=accept,
         )
-        return stream(self._contents, config, size, raw=raw, with_index=with_index)
+        added = added_types(self.manifest, with_index=with_index, with_origin=with_origin)
+        return stream(self._contents, config, size, raw=raw, added=added)
+
+    def predict(
+        self,
+        function: Callable[[Any], Any],
+        inputs: "Inputs",
+        *,
+        x: Names,
+        y: str | None = None,
+        stride: int | Sequence[int] | None = None,
+        batch_size: int = 64,
+        raw: bool = False,
+        inverse: bool = True,
+        split: str = "test",
+        table: "Inputs | None" = None,
+        reader: str | Callable[[str], Any] | None = None,
+        allow_pickle: bool = False,
+        accept: Sequence[str] = (),
+    ) -> Iterator["Prediction"]:
+        """A model's answers for new files, put back together, one recording at a time.
+
+        Args:
+            function: It takes a NumPy batch of `x`, and gives an array or tensor with a row each.
+            x: A name gives it an array, and a list a dict.
+            y: The feature that it predicts. The files need not have that.
+            stride: In place of the dataset's stride, or of its events.
+            raw: Leave out the steps of `x`, for a model that starts with `layer`.
+            inverse: False leaves the steps of `y` as they are, for a model that undoes them itself.
+            split, table, reader, allow_pickle, accept: As for `read`.
+        """
+        from arrayfeed.dataset.read.options import whole_number
+        from arrayfeed.job.predict import Predictor
+        from arrayfeed.job.reuse import config_for
+
+        predictor = Predictor(self._contents, function, x=x, y=y, raw=raw, inverse=inverse)
+        config = config_for(
+            self._contents,
+            inputs,
+            os.devnull,
+            split=split,
+            features=predictor.sources,
+            table=table,
+            reader=reader,
+            allow_pickle=allow_pickle,
+            accept=accept,
+            stride=stride,
+        )
+        return predictor.run(config, whole_number("batch_size", batch_size, 1))
 
     def transform(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Apply the fitted steps to a batch of raw samples of any of the features.

@@ -13,6 +13,11 @@ from arrayfeed.text import counted, format_bytes, printable, printable_name
 
 Fitted = Mapping[str, Sequence[Mapping[str, Any]]]
 _LISTED, _ROWS = 6, 20
+_STORES = {
+    "transformed": "",
+    "raw": " (stored raw, and transformed by `load`)",
+    "recordings": " (stored as recordings, and cut and transformed by `load`)",
+}
 
 
 def summarize(contents: Contents, *, in_detail: bool = False) -> str:
@@ -34,12 +39,19 @@ def summarize(contents: Contents, *, in_detail: bool = False) -> str:
         lines.append(
             f"Time has {gaps}, and each ends a recording. `recordings.gap` sets their size."
         )
+    if (left := manifest.left_over).places:
+        lines.append(
+            f"Left over: {left.places:,} of {left.total:,} places "
+            f"({100 * left.places / left.total:.3g}%) are in no window. With `pad` and a stride of "
+            "at most the size, none would be."
+        )
+    if left.small_files:
+        lines.append(printable_name(left.about_small_files()))
     method = f" ({manifest.split_method})" if manifest.split_method != "one split" else ""
     lines += ["", f"Splits{method}", *_table(_splits(contents))]
     if contents.folds:
         lines += [f"Folds of train ({manifest.fold_method})", *_cut(_table(_folds(manifest)))]
-    stored_raw = " (stored raw, and transformed by `load`)" if manifest.store == "raw" else ""
-    lines += [f"Features{stored_raw}", *_table(_features(manifest, in_detail))]
+    lines += [f"Features{_STORES[manifest.store]}", *_table(_features(manifest, in_detail))]
     for name, by_split in class_counts(contents).items() if in_detail else ():
         lines += [f"Classes of {printable_name(name)}", *_cut(_table(_classes(by_split)))]
     if in_detail and (constants := list(_constants(contents.statistics["fitted"]))):

@@ -46,8 +46,10 @@ FeatureOrNothing = Annotated[
 
 
 class Condition(Section):
-    """What a scalar feature's raw value must satisfy. The bounds are included."""
+    """What a feature's raw value must satisfy. The bounds are included."""
 
+    of: Literal["mean", "min", "max", "range", "missing_share"] | None = None
+    """For an array, the figure of each sample that is judged. NaN counts only as missing."""
     min: Bound | None = None
     max: Bound | None = None
     in_: Annotated[tuple[Value, ...], BeforeValidator(listed)] | None = Field(None, alias="in")
@@ -77,8 +79,8 @@ class Config(Section):
     """False keeps input order."""
     on_error: Literal["fail", "skip"] = "fail"
     """`skip` leaves out bad files and cells, and records them."""
-    store: Literal["transformed", "raw"] = "transformed"
-    """`raw` keeps the source's type on disk and applies the steps in `load`."""
+    store: Literal["transformed", "raw", "recordings"] = "transformed"
+    """`raw` leaves the steps to the readers, and `recordings` also the cutting of windows."""
     allow_pickle: bool = False
     """Read NumPy object arrays, which can run code."""
     header: StrictBool | None = None
@@ -94,7 +96,7 @@ class Config(Section):
     accept: Accepted = ()
     """Checks whose refusals are let through. Each refusal names its own."""
     where: dict[Name, Condition] = Field(default_factory=dict)
-    """Keep samples by their raw scalar features."""
+    """Keep samples by their raw values."""
     window: Window | None = None
     time: Name | None = None
     """The time of each place, or `none`. Default: the time coordinate of a sample axis."""
@@ -140,6 +142,9 @@ class Config(Section):
                 )
         if self.reuse_fit and self.split.folds:
             raise ValueError("`folds` fits each fold, and `reuse_fit` fits nothing. Drop one")
+        for name in ("_lengths", "_runs") if self.stores_stretches else ():
+            if name in self.features:
+                raise ValueError(f"`store: recordings` reserves the name {name!r}. Rename it")
         self._check_placeholders()
         self._check_context()
         if self.window and self.window.overlaps and (leak := self.leak(self.split)):
@@ -204,7 +209,12 @@ class Config(Section):
     @property
     def stores_raw(self) -> bool:
         """Folds have constants of their own, so they share the raw samples."""
-        return self.store == "raw" or bool(self.split.folds)
+        return self.store != "transformed" or bool(self.split.folds)
+
+    @property
+    def stores_stretches(self) -> bool:
+        """Without a window there is nothing to cut, and `recordings` is the same as `raw`."""
+        return self.store == "recordings" and bool(self.window)
 
     @property
     def fits(self) -> bool:

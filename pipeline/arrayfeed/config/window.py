@@ -2,9 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, StrictInt, model_validator
+from pydantic import BeforeValidator, StrictBool, StrictInt, model_validator
 
 from arrayfeed.config.base import Name, Section, listed
+
+WORTH_STORING_ONCE = 4
+"""Windows that take over so many times the room of their values call for `store: recordings`."""
 
 
 def _check_numbers(value: Any) -> Any:
@@ -46,6 +49,8 @@ class Window(Section):
     """Places from one window's start to the next. Default: `size`."""
     pad: Literal["zero", "reflect", "edge"] | None = None
     """Fill what lies outside the recording. Without `at`, windows are then centred."""
+    cover: StrictBool | None = None
+    """False leaves out the last window that `pad` adds to reach a recording's end."""
     at: Events | None = None
     offset: PerAxis | None = None
     """Places from an event to its window's start."""
@@ -63,6 +68,8 @@ class Window(Section):
             raise ValueError("`at` puts a window at each event, so it goes with no `stride`")
         if self.offset is not None and not self.at:
             raise ValueError("`offset` counts from an event, so it needs `at`")
+        if self.cover is not None and (self.at or not self.pad):
+            raise ValueError("`cover` goes with `pad` and a `stride`")
         return self
 
     @property
@@ -91,9 +98,20 @@ class Window(Section):
     @property
     def overlaps(self) -> bool:
         """As far as the config tells: only the data says how near events are to each other."""
-        # Reflected, the first window of an even size also holds the place that follows it.
-        reaches = [size + (self.pad == "reflect" and size % 2 == 0) for size in self.sizes]
+        # Reflected, the first window of an even size also holds the place that follows it, and a
+        # window that is added at the end holds places of the one before.
+        reaches = [
+            size + (self.pad == "reflect" and (size % 2 == 0 or is_added))
+            for size, is_added in zip(self.sizes, self.may_add_window, strict=True)
+        ]
         return not self.at and any(map(int.__lt__, self.strides, reaches))
+
+    @property
+    def may_add_window(self) -> tuple[bool, ...]:
+        """For each axis, whether centred windows can stop short of a recording's end."""
+        covers = bool(self.pad) and not self.at and self.cover is not False
+        pairs = zip(self.sizes, self.strides, strict=True)
+        return tuple(covers and size - size // 2 < stride <= size for size, stride in pairs)
 
     def _on_each_axis(self, value: int | tuple[int, ...]) -> tuple[int, ...]:
         return value if isinstance(value, tuple) else (value,) * self.rank

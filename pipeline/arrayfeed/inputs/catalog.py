@@ -8,13 +8,14 @@ from typing import Any, Self, cast
 import numpy as np
 
 from arrayfeed.config.model import Condition
+from arrayfeed.dataset.format.manifest import LeftOver
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import Check, UsageError
 from arrayfeed.inputs.column_info import ColumnInfo
 from arrayfeed.inputs.columns import Column, Reference, merge_types
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.meanings import merged
-from arrayfeed.inputs.recordings import Recordings, Unit
+from arrayfeed.inputs.recordings import Recordings, Unit, places_in_windows
 from arrayfeed.inputs.times import GAP_ADVICE, TimeRole
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.storage import FileInfo
@@ -60,6 +61,8 @@ class Catalog:
     """Set if any file's samples have a time."""
     gaps: int = 0
     """How often a gap in time ends a recording."""
+    places: int = 0
+    """Of all recordings, also those that give no sample."""
 
     @cached_property
     def counts(self) -> Values:
@@ -94,6 +97,22 @@ class Catalog:
             for name in column.views
             if any(meaning != Meaning() for meaning in meanings)
         }
+
+    def left_over(self) -> LeftOver:
+        """It is empty unless a grid of windows without `pad` is cut."""
+        window = self.recordings.window
+        if not window or window.at or window.pad:
+            return LeftOver()
+        skipped = {entry.file_set for entry in self.skipped}
+        small = [n for n, infos in enumerate(self.infos) if not infos and n not in skipped]
+        return LeftOver(
+            places=self.places - places_in_windows(window, self.recordings.rows),
+            total=self.places,
+            small_files=len(small),
+            small_names=tuple(
+                self.file_sets[n].files[0].name for n in small[: LeftOver.MOST_NAMES]
+            ),
+        )
 
     def needs_scan(self, file_set: int) -> bool:
         return any(info.extent is None for info in self.infos[file_set])

@@ -7,13 +7,13 @@ from typing import Any, Literal, cast
 from arrayfeed.config.base import listed
 from arrayfeed.config.feature import ArrayPath, Feature, From, Indices
 from arrayfeed.config.model import Config
+from arrayfeed.config.view import View
 from arrayfeed.config.window import Window
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.inputs.file_sets import FileSet, distinct_inputs
 from arrayfeed.inputs.indices import as_mask
 from arrayfeed.inputs.recordings import Unit
-from arrayfeed.inputs.view import View
 from arrayfeed.schema import MAX_SAMPLE_BYTES, TEXT, FeatureType, format_shape, shape_fits
 from arrayfeed.sources import is_table
 from arrayfeed.sources.base import Selection, Source, Wanted

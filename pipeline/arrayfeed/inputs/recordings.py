@@ -32,6 +32,9 @@ class Located(NamedTuple):
     starts: Values
     """Of each sample within its recording. With `pad`, it may start or end outside."""
 
+    def only(self, rows: Values) -> "Located":
+        return Located(*(part[rows] for part in self))
+
 
 def windows_along(window: Window | None, lengths: Values) -> Values:
     """How many windows fit each axis of recordings of these lengths. Events are not known here."""
@@ -39,7 +42,17 @@ def windows_along(window: Window | None, lengths: Values) -> Values:
         return lengths
     needed = np.ones(window.rank, np.int64) if window.pad else np.array(window.sizes)
     counts: Values = np.maximum(0, (lengths - needed) // window.strides + 1)
+    if any(window.may_add_window):
+        ends = (counts - 1) * window.strides + window.shifts + window.sizes
+        counts += (counts > 0) & (ends < lengths) & window.may_add_window
     return counts
+
+
+def places_in_windows(window: Window, rows: Values) -> int:
+    """How many places of these rows are in a window of the grid, not counting what `pad` adds."""
+    counts, steps = windows_along(window, rows["lengths"]), np.minimum(window.strides, window.sizes)
+    along = np.minimum(rows["lengths"], ((counts - 1) * steps + window.sizes) * (counts > 0))
+    return int(rows["count"] @ along.prod(axis=1))
 
 
 def usable_places(window: Window | None, lengths: Values) -> Values:
@@ -197,7 +210,9 @@ class Recordings:
         if self.window.at:
             return longest
         per_row = windows_along(self.window, self.rows["lengths"])[:, 1:].prod(axis=1).max()
-        return min(longest, (self.window.sizes[0] // self.window.strides[0] + 1) * int(per_row))
+        mirrors = self.window.pad == "reflect" and self.window.may_add_window[0]
+        rows = self.window.sizes[0] // self.window.strides[0] + 1 + mirrors
+        return min(longest, rows * int(per_row))
 
     def _find(self, numbers: Values, unit: Unit) -> tuple[Values, Values, Values]:
         """The row, the recording within that, and the number within that."""

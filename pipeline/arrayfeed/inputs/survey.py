@@ -50,6 +50,7 @@ class _Surveyed(NamedTuple):
     time_role: TimeRole | None = None
     gaps: int = 0
     parts_share_labels: bool = False
+    places: int = 0
 
 
 _Outcome = _Surveyed | InputError
@@ -153,6 +154,7 @@ def survey(
         linked,
         time_role=next((result.time_role for result in kept if result.time_role), None),
         gaps=sum(result.gaps for result in kept),
+        places=sum(result.places for result in kept),
     )
     if not any(infos):
         raise catalog.nothing_left(skipped)
@@ -253,8 +255,9 @@ class _Surveyor:
         rows = parts.cut(line_up(found, window))
         found = [parts.fit_label(one, rows) for one in found]
         check_labels(found, rows)
+        places = int(rows["count"] @ rows["lengths"].prod(axis=1))
         if not (samples := samples_in(rows)):
-            return _Surveyed((), rows[:0], gaps=parts.gaps)
+            return _Surveyed((), rows[:0], gaps=parts.gaps, places=places)
         described = [(describe_column(one, samples), one.meanings) for one in found]
         described += [values.describe(file_set, source) for values in self._values]
         infos, meanings = zip(*described, strict=True)
@@ -266,7 +269,9 @@ class _Surveyor:
             )
         # Most files say the same, and then share one copy of it.
         self._latest = meanings = latest if (latest := self._latest) == meanings else meanings
-        return _Surveyed(infos, rows, meanings, parts.time_role, parts.gaps, parts.share_labels)
+        return _Surveyed(
+            infos, rows, meanings, parts.time_role, parts.gaps, parts.share_labels, places
+        )
 
 
 def _with_same(meanings: tuple[Meaning, ...], same: dict[str, Listed]) -> tuple[Meaning, ...]:

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from arrayfeed.config.conditions import satisfies
+from arrayfeed.config.conditions import misfit, satisfies
 from arrayfeed.config.model import Condition
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.axes import axes_in, sample_axes
 from arrayfeed.inputs.column_info import IsUnwanted
 from arrayfeed.inputs.columns import Column
-from arrayfeed.schema import TEXT, Values
+from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection
 from arrayfeed.sources.places import ArrayPlaces
 
@@ -66,8 +66,6 @@ def _kept(
         kept.append(np.ones(len(slab), bool))
         for name in where.keys() & column.views:
             values, condition = column.views[name].apply(slab), where[name]
-            bounded = (condition.min, condition.max) != (None, None)
-            comparable = values.dtype.kind != "c" and not (bounded and array.dtype == TEXT)
-            if comparable and values.size == len(slab):
-                kept[-1] &= satisfies(values.reshape(-1), condition)[0]
+            if not misfit(condition, FeatureType(array.dtype, values.shape[1:])):
+                kept[-1] &= satisfies(values, condition)[0]
     return np.concatenate(kept)

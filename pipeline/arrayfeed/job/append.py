@@ -67,8 +67,11 @@ def appending(request: Request, dataset: Contents) -> Request:
         next_index=last.first_index + last.count,
         ledger=ledger,
         shards={name: split.shards for name, split in manifest.splits.items()},
+        counts=manifest.counts,
+        fields=manifest.features,
         encodings=manifest.encodings,
         gaps=manifest.gaps,
+        left_over=manifest.left_over,
         input_warnings=manifest.input_warnings,
     )
     return replace(request, prior=prior)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
@@ -18,11 +19,12 @@ from arrayfeed.job.fit_report import FitReport
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
 from arrayfeed.job.step_checks import check_labels, check_padding, to_check_for_rounding
-from arrayfeed.progress import Progress
+from arrayfeed.progress import Note, Progress
 from arrayfeed.samples.assemble import Assembled
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.sizes import peak_growth, working_bytes
 from arrayfeed.samples.spans import choose_spans
+from arrayfeed.samples.stretches import Stretcher
 from arrayfeed.samples.table import BATCH_BYTES, Table
 from arrayfeed.samples.timeline import write_timeline
 from arrayfeed.schema import FeatureType
@@ -34,7 +36,8 @@ from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.read import run_read
 from arrayfeed.stages.scan import run_scan
 from arrayfeed.stages.select import run_select
-from arrayfeed.stages.write import WritePlan, run_write
+from arrayfeed.stages.write import SamplePlan, WritePlan, run_write
+from arrayfeed.stages.write_stretches import StretchPlan
 from arrayfeed.storage import FileInfo
 from arrayfeed_transforms import FeatureRecipe, Recipe
 
@@ -44,6 +47,8 @@ def build(request: Request, executor: Executor) -> Moves:
     scanned = _scan(request, executor, catalog)
     recipe = _recipe(request, scanned.table.raw)
     dealt = _divide(request, executor, catalog, scanned.table)
+    if advice := space.about_overlap(request, scanned.table):
+        executor.emit(Note(advice))
     space.check_before_write(request, dealt.assignment, recipe)
     graph = _fit(request, executor, recipe, dealt)
     report = executor.pool.call(FitReport.of, graph, dealt.fold_count)
@@ -55,7 +60,7 @@ def build(request: Request, executor: Executor) -> Moves:
         dealt=dealt,
         graph=graph,
         fit=report,
-        encodings=plan.encodings,
+        plan=plan,
         outputs=outputs,
         statistics=statistics,
     )
@@ -173,20 +178,33 @@ def _write_plan(
     graph: FittedGraph,
     report: FitReport,
 ) -> WritePlan:
-    config, table = request.config, scanned.table
+    config, table, prior = request.config, scanned.table, request.prior
+    shared: dict[str, Any] = {
+        "graph": graph,
+        "assignment": dealt.assignment,
+        "seed": config.seed,
+        "skipped_inputs": len(scanned.skipped),
+        "folds": dealt.folds,
+        "alike_in_folds": report.alike_in_folds,
+        "batch_bytes": BATCH_BYTES / peak_growth(recipe, table, table.raw),
+        "rounded": to_check_for_rounding(config, recipe),
+    }
+    if config.stores_stretches:
+        stretcher = Stretcher.of(table, prior.fields)
+        return StretchPlan(
+            types=stretcher.types,
+            encodings=stretcher.encodings,
+            stretcher=stretcher,
+            edges=stretcher.task_edges(config.shard_mb * 2**20),
+            **shared,
+        )
     sample_bytes = working_bytes(table, report.types, recipe)
     seed = config.seed if config.shuffle else None
     stored = table.raw if config.stores_raw else report.types
-    return WritePlan(
-        graph=graph,
-        assignment=dealt.assignment,
+    return SamplePlan(
+        types=stored,
+        encodings=prior.encodings or {name: encoding_of(kind) for name, kind in stored.items()},
         partition=Partition.of(table, sample_bytes, config.shard_mb * 2**20, seed),
         store_raw=config.stores_raw,
-        encodings=request.prior.encodings or {n: encoding_of(kind) for n, kind in stored.items()},
-        seed=config.seed,
-        skipped_inputs=len(scanned.skipped),
-        folds=dealt.folds,
-        alike_in_folds=report.alike_in_folds,
-        batch_bytes=BATCH_BYTES / peak_growth(recipe, table, table.raw),
-        rounded=to_check_for_rounding(config, recipe),
+        **shared,
     )

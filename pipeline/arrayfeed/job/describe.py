@@ -1,18 +1,18 @@
 """Describe the staged shards: the manifest, and the small files beside it."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
+from arrayfeed.config.view import View
 from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest, Shard, SplitEntry
 from arrayfeed.dataset.format.records import index_path, shard_path
 from arrayfeed.dataset.format.relocation import Relocation
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceFile, to_lines
 from arrayfeed.dataset.format.tfds import tfds_files
-from arrayfeed.encoding import Encoding
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.inputs.file_sets import describe_aliases
@@ -32,7 +32,8 @@ from arrayfeed.splits.ledger import Ledger
 from arrayfeed.splits.selector import Selector
 from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.work_folder import Written
-from arrayfeed.stages.write import StagedShard, TaskOutput
+from arrayfeed.stages.write import StagedShard, TaskOutput, WritePlan
+from arrayfeed.stages.write_stretches import StretchPlan
 from arrayfeed.stats.document import statistics_files
 from arrayfeed.stats.report.page import render_report
 from arrayfeed.stats.report.readme import render_readme
@@ -51,7 +52,7 @@ class Built:
     dealt: Dealt
     graph: FittedGraph
     fit: FitReport
-    encodings: Mapping[str, Encoding]
+    plan: WritePlan
     outputs: Sequence[TaskOutput]
     statistics: Statistics
 
@@ -143,24 +144,33 @@ class _Describer:
 
     def _manifest(self) -> Manifest:
         config, built, assignment = self._config, self._built, self._dealt.assignment
-        written = sum(shard.count for task in built.outputs for shard in task.shards.values())
+        written = sum(shard.samples for task in built.outputs for shard in task.shards.values())
         if written != assignment.kept:
             raise ArrayfeedError(
                 f"{written:,} samples were written where {assignment.kept:,} were planned, so "
                 "nothing is committed. This is a defect of arrayfeed; please report it."
             )
-        raw = assignment.table.raw
+        table, raw = assignment.table, assignment.table.raw
+        stretches = built.plan.stretcher.layout if isinstance(built.plan, StretchPlan) else None
+        places = {
+            name: View().shape_of_any(store.place_shapes)
+            for column, store in table.columns_of(table.excerpts)
+            for name in column.views
+        }
         return Manifest(
             arrayfeed_version=__version__,
-            features=raw if config.stores_raw else built.fit.types,
-            encodings=dict(built.encodings),
+            features=dict(built.plan.types),
+            encodings=dict(built.plan.encodings),
             raw=raw,
             transformed=built.fit.types,
-            store="raw" if config.stores_raw else "transformed",
+            store="recordings" if stretches else "raw" if config.stores_raw else "transformed",
+            stretches=stretches,
+            places=places,
             has_graph=bool(built.graph.files),
             splits={name: self._split(name) for name in assignment.names},
             split_method=method_in_words(self._ledger.splits, config.split),
             gaps=self._prior.gaps + built.catalog.gaps,
+            left_over=self._prior.left_over + built.catalog.left_over(),
             fit=self._prior.fit_entry,
             meanings=built.catalog.meanings(),
             sample=self._request.options.sample,
@@ -183,7 +193,14 @@ class _Describer:
             index = self._move(index_path(name, number, len(staged)), shard.index)
             shards.append(Shard(**dict(records), count=shard.count, index=index))
         reach = self._ledger.splits.reaches.get(name)
-        count = sum(shard.count for shard in shards)
+        count = self._prior.counts.get(name, 0) + sum(shard.samples for shard in staged)
+        if self._config.stores_stretches:
+            path, parts = (
+                names.window_counts_path(name),
+                [s.windows.path for s in staged if s.windows],
+            )
+            added = storage.each(storage.read_bytes, parts, self._request.work_folder.staged)
+            self._add_file(path, b"".join([self._prior.about_samples(path), *added]))
         return SplitEntry(count=count, shards=tuple(shards), covers=str(reach) if reach else None)
 
     def _with_folds(self, manifest: Manifest) -> Manifest:

@@ -20,6 +20,7 @@ from arrayfeed_transforms import UserFunction
 
 _WITHOUT_EFFECT = ("output", "work_dir", "accept", "reuse_fit")
 """On what a dataset holds. A reused fit is compared by its content."""
+_WITH_OLD_DEFAULTS = ("cover", "decode", "order", "steps", "time")
 _SHOWN = 3
 
 
@@ -103,7 +104,7 @@ def changes(
         found += [
             f"it was built with `{key}: {json.dumps(value)}`"
             for key, value in list(changed.items())[:_SHOWN]
-            if value is not None and key.rpartition(".")[2] in ("decode", "order", "steps", "time")
+            if value is not None and key.rpartition(".")[2] in _WITH_OLD_DEFAULTS
         ]
     if "inputs" in differs:
         found += (files and changed_files(*files)) or ["the input files changed"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from arrayfeed import storage
 from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format import manifest as names
-from arrayfeed.dataset.format.manifest import FitEntry, Shard
+from arrayfeed.dataset.format.manifest import FitEntry, LeftOver, Shard
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.dataset.format.sources import SkippedEntry, SourceEntry, SourceFile
 from arrayfeed.dataset.read.contents import Contents
@@ -45,9 +45,12 @@ class Prior:
     ledger: Ledger = field(default_factory=Ledger)
     shards: Mapping[str, Sequence[Shard]] = field(default_factory=dict)
     """By split."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    fields: Mapping[str, FeatureType] = field(default_factory=dict)
     encodings: Mapping[str, Encoding] = field(default_factory=dict)
-    """Those of the shards, which new shards must share."""
+    """The fields and encodings are those of the records, which new records must share."""
     gaps: int = 0
+    left_over: LeftOver = field(default_factory=LeftOver)
     input_warnings: Sequence[str] = ()
 
     @classmethod

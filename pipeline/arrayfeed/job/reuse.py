@@ -65,6 +65,7 @@ def config_for(
     reader: Any,
     allow_pickle: bool,
     accept: Sequence[str],
+    stride: object = None,
 ) -> Config:
     stored, patterns = contents.manifest.config, _patterns(inputs)
     if stored.get("reader") and reader is None:
@@ -86,6 +87,11 @@ def config_for(
     spelling = stored["split"].get("spelled", {}).get(split, split)
     kept = _with_tables(kept, table, spelling)
     fields = {key: stored[key] for key in _TAKEN if key in stored}
+    if stride is not None:
+        if "window" not in fields:
+            raise UsageError(f"`stride` is for windows, and {contents.path} has no `window`.")
+        of_grid = {k: v for k, v in fields["window"].items() if k in ("size", "pad")}
+        fields["window"] = of_grid | {"stride": stride}
     if sides := _paired(contents, list(kept), patterns, spelling):
         kept = {name: feature | {"input": sides[name]} for name, feature in kept.items()}
     else:

@@ -4,15 +4,19 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from arrayfeed import storage
+from arrayfeed.config.window import WORTH_STORING_ONCE
 from arrayfeed.errors import ArrayfeedError
 from arrayfeed.inputs.catalog import Catalog
 from arrayfeed.job.request import Request
+from arrayfeed.samples.placewise import places_per_window
 from arrayfeed.samples.sizes import nbytes, record_bytes
 from arrayfeed.samples.spans import Span
+from arrayfeed.samples.table import Table
 from arrayfeed.schema import FeatureType
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.text import format_bytes
@@ -58,6 +62,7 @@ def check_before_scan(
     output = min(samples * records, decoded * records / max(1, typical))
     split = request.config.split
     known = not (request.config.where or split.counts or split.masks or request.has_function)
+    known &= not request.config.stores_stretches
     _check({request.work_folder.work: spool, request.work_folder.staged: output * known})
 
 
@@ -65,8 +70,33 @@ def check_before_write(request: Request, assignment: Assignment, recipe: Recipe)
     table = assignment.table
     steps = None if request.config.stores_raw else recipe
     whole = np.diff(table.starts) @ record_bytes(table, _stored_types(request, recipe), steps)
+    if request.config.stores_stretches:
+        whole /= _repeats(table)
     if not request.has_function or request.config.stores_raw:  # A function may drop any feature.
         _check({request.work_folder.staged: whole * assignment.kept / len(table)})
+
+
+def _repeats(table: Table) -> float:
+    """How many times the values that they are cut from the windows hold."""
+    counts = np.diff(table.starts)
+    sizes = (
+        table.typical_values(n) * replace(table.raw[n], shape=()).nbytes for n in table.excerpts
+    )
+    held = len(table) * sum(sizes)
+    values = counts @ table.place_bytes(table.excerpts) * places_per_window(table)
+    return max(1.0, float(held / max(1, values)))
+
+
+def about_overlap(request: Request, table: Table) -> str | None:
+    config = request.config
+    if not config.window or config.stores_stretches or request.prior.has_samples:
+        return None
+    if (repeats := _repeats(table)) <= WORTH_STORING_ONCE:
+        return None
+    return (
+        f"The windows overlap, and will take {repeats:,.0f} times the room of their values. "
+        "`store: recordings` keeps each value once, and cuts the windows as they are read."
+    )
 
 
 def _check(needs: Mapping[str, float]) -> None:
@@ -82,5 +112,6 @@ def _check(needs: Mapping[str, float]) -> None:
             raise ArrayfeedError(
                 f"The run needs about {format_bytes(by_disk[disk])} on the disk of "
                 f"{os.path.dirname(folder)}, and {format_bytes(free)} is free. Make room, put "
-                "`output` or `work_dir` on another disk, or store less with `store: raw`."
+                "`output` or `work_dir` on another disk, or store less: with `store: raw`, or for "
+                "windows that overlap with `store: recordings`."
             )

@@ -4,7 +4,7 @@ A child process reads the files, so that a crash cannot end the caller. The call
 """
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,9 +16,11 @@ from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.elements import rebatched
+from arrayfeed.dataset.read.provenance import origin_columns
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.inputs.catalog import NothingLeftError, Skipped
 from arrayfeed.inputs.file_sets import FileSet, list_file_sets
+from arrayfeed.inputs.recordings import Located
 from arrayfeed.inputs.survey import survey
 from arrayfeed.job import child
 from arrayfeed.job.request import read_function
@@ -41,20 +43,45 @@ from arrayfeed_transforms.apply.rounding import check_rounding
 
 
 def stream(
-    contents: Contents, config: Config, batch_size: int, *, raw: bool, with_index: bool
+    contents: Contents, config: Config, batch_size: int, *, raw: bool, added: Collection[str]
 ) -> Iterator[Batch]:
-    """What can be checked without opening a file is checked at once."""
+    """`added` names `_index` and the origins' keys, as far as they are wanted."""
     outputs = [] if raw else contents.program.results_of(config.features)
-    file_sets = list_file_sets(config)
-    check_table_rows(contents, config, file_sets)
+    found = located_batches(contents, config, outputs)
     for warning in unapplied_conditions(contents, config):
         warn(warning)
-    source = _RawBatches(config, file_sets, contents.manifest, contents.recipe, outputs)
-    batches = rebatched(_transformed(source, contents, with_index), batch_size)
+
+    def with_added(batch: Batch, origins: SampleOrigins, located: Located) -> Batch:
+        columns = {INDEX: origins.indexes} | origin_columns(
+            origins.paths, located.recordings, located.starts
+        )
+        return batch | {name: columns[name] for name in added}
+
+    batches = rebatched((with_added(*one) for one in found), batch_size)
     return (_copied(batch) for batch in batches)  # Closing it ends the child.
 
 
-def _transformed(source: "_RawBatches", contents: Contents, with_index: bool) -> Iterator[Batch]:
+class LocatedBatch(NamedTuple):
+    samples: Batch
+    origins: SampleOrigins
+    located: Located
+    """Its recordings count from the first of each file."""
+
+
+def located_batches(
+    contents: Contents, config: Config, outputs: Sequence[str]
+) -> Iterator[LocatedBatch]:
+    """These transformed features, or without any the raw ones.
+
+    What can be checked without opening a file is checked at once.
+    """
+    file_sets = list_file_sets(config)
+    check_table_rows(contents, config, file_sets)
+    source = _RawBatches(config, file_sets, contents.manifest, contents.recipe, outputs)
+    return _transformed(source, contents)
+
+
+def _transformed(source: "_RawBatches", contents: Contents) -> Iterator[LocatedBatch]:
     rounded = to_check_for_rounding(source.config, source.recipe)
     runner = choose_runner(storage.as_arguments(storage.run_flags()))  # It holds the buckets' keys.
     with child.started(Setup(prepare=runner.activate)) as driver:
@@ -71,12 +98,7 @@ def _transformed(source: "_RawBatches", contents: Contents, with_index: bool) ->
                     raise message.origins.named(error) from None
                 for name, linear in rounded.items():
                     check_rounding(name, raw[name], *linear)
-            yield batch | ({INDEX: message.origins.indexes} if with_index else {})
-
-
-class _RawBatch(NamedTuple):
-    samples: Batch
-    origins: SampleOrigins
+            yield message._replace(samples=batch)
 
 
 @dataclass
@@ -91,7 +113,7 @@ class _RawBatches:
     """The features that the steps will compute. There are none if the raw samples are wanted."""
     _why_empty: UsageError | None = None
 
-    def send(self, *, emit: Callable[[_RawBatch | str], None], pool: Pool) -> None:
+    def send(self, *, emit: Callable[[LocatedBatch | str], None], pool: Pool) -> None:
         """Runs in the child, and emits batches and warnings."""
         types = {name: self.manifest.transformed[name] for name in self.outputs}
         selector, is_empty = Selector.of(self.config), True
@@ -99,7 +121,10 @@ class _RawBatches:
             growth = peak_growth(self.recipe, table, table.raw)
             for positions in in_batches(table, growth * working_bytes(table, types, self.recipe)):
                 if len(kept := positions[selector.keeps(table, positions)]):
-                    emit(_RawBatch(table.read(kept, table.raw), table.origins(kept)))
+                    origins, located = table.origins(kept), table.windows(kept)
+                    in_file = located.recordings - table.first_recordings[origins.file_sets]
+                    located = located._replace(recordings=in_file)
+                    emit(LocatedBatch(table.read(kept, table.raw), origins, located))
                     is_empty = False
         if is_empty:
             raise self._why_empty or UsageError("The dataset's `where` keeps none of the samples.")
@@ -119,6 +144,8 @@ class _RawBatches:
                 note(error.skipped, error)
                 continue
             note(catalog.skipped)
+            if (left := catalog.left_over()).small_files:
+                emit(left.about_small_files())
             meanings, catalog = catalog.meanings(), replace(catalog, skipped=())
             for spans in share_out(catalog, choose_spans(catalog, None, 0)):
                 try:

@@ -95,7 +95,8 @@ def _stored(catalog: Catalog, file_set: int, column: int, results: list[Decoded]
 
 def _store(reference: Reference, entries: list[_Entry]) -> Store:
     bounds = np.array([entry[:2] for entry in entries], np.int64).reshape(-1, 2)
-    return Store(reference.type.numpy_dtype, [entry[2] for entry in entries], bounds)
+    typical = tuple(length or 0 for length in reference.type.shape)
+    return Store(reference.type.numpy_dtype, [entry[2] for entry in entries], bounds, typical)
 
 
 def _ranges(catalog: Catalog, spans: list[Span]) -> Values:

@@ -52,6 +52,11 @@ class Partition:
         numbers = lanes * self.tasks + chosen
         return numbers_in(np.stack([self._edges(numbers), self._edges(numbers + 1)], axis=1))
 
+    def starts(self) -> Values:
+        """Each task's first position, if there is one lane."""
+        starts: Values = np.minimum(self._edges(np.arange(self.tasks)), self._positions[-1] - 1)
+        return starts
+
     def _edges(self, numbers: Values) -> Values:
         at = numbers / (self.tasks * self.lanes) * self._bytes[-1]
         edges: Values = np.rint(np.interp(at, self._bytes, self._positions)).astype(np.int64)

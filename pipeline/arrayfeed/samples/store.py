@@ -26,6 +26,13 @@ class Store:
     extents: Sequence[Extent]
     bounds: Values
     """Each extent's first place and its stop. Where two have a place, the later one is used."""
+    typical: tuple[int, ...] = ()
+    """The shape of some place."""
+
+    @cached_property
+    def place_shapes(self) -> set[tuple[int, ...]]:
+        """As far as the extents tell."""
+        return {e.shape for e in self.extents if not isinstance(e, Ragged)} or {self.typical}
 
     @cached_property
     def place_bytes(self) -> Values:

@@ -12,12 +12,13 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from arrayfeed.config.view import Excerpt, View
+from arrayfeed.config.window import Window
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.inputs.columns import Column
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.files import InputFile
-from arrayfeed.inputs.recordings import Located, Recordings
-from arrayfeed.inputs.view import View
+from arrayfeed.inputs.recordings import Located, Recordings, Unit
 from arrayfeed.samples.store import GAP_BYTES, Store, read_places, unstack
 from arrayfeed.samples.windows import StandIn, read_windows, without_padding
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
@@ -39,6 +40,11 @@ class SampleOrigins:
     file_sets: Values
     numbers: Values
     indexes: Values
+
+    @property
+    def paths(self) -> Values:
+        """For each row, that of its first file."""
+        return np.array([self.files[n][0].path for n in self.file_sets.tolist()], object)
 
     def named(self, error: SampleError) -> UsageError:
         """Turns an error about a row of the batch into one about a sample of a file."""
@@ -84,6 +90,12 @@ class Table:
     def has_sample_axes(self) -> bool:
         """Otherwise each array is a sample."""
         return isinstance(self.columns[0].axes, tuple)
+
+    @property
+    def window(self) -> Window:
+        """For callers that are only there for windows."""
+        assert self.recordings.window
+        return self.recordings.window
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -151,13 +163,47 @@ class Table:
         except SampleError as error:
             raise self.origins(positions).named(error) from None
 
+    @cached_property
+    def excerpts(self) -> dict[str, Excerpt]:
+        """For each windowed feature."""
+        return {
+            name: Excerpt.of(view, column.window.sizes, len(min(store.place_shapes)))
+            for column, store in self.columns_of(self.raw)
+            if column.window
+            for name, view in column.views.items()
+        }
+
+    def _are_small_parts(self, column: Column, features: Iterable[str]) -> bool:
+        """Whether these features hold so little of a window that each is best read by itself."""
+        if not column.window:
+            return False
+        held = sum(math.prod(self.excerpts[name].size) for name in column.views.keys() & features)
+        return 2 * held < math.prod(column.window.sizes)
+
+    def place_bytes(self, features: Iterable[str]) -> Values:
+        """For each span, the bytes of one place of all the columns that `features` are made of."""
+        total = np.zeros(len(self.spans), np.int64)
+        for column, store in self.columns_of(features):
+            if column.unit not in self._first_needed:
+                needed = self.recordings.needed(self.spans, column.unit)
+                self._first_needed[column.unit] = needed[:, 0]
+            total += store.place_bytes[store.extents_of(self._first_needed[column.unit])]
+        return total
+
+    @cached_property
+    def _first_needed(self) -> dict[Unit, Values]:
+        return {}
+
     def sample_bytes(self, features: Iterable[str]) -> Values:
         """For each span, the bytes that reading one sample of `features` takes."""
-        total = np.zeros(len(self.spans), np.int64)
-        firsts = cache(lambda unit: self.recordings.needed(self.spans, unit)[:, 0])
-        for column, store in self.columns_of(features):
-            place, window = store.place_bytes[store.extents_of(firsts(column.unit))], column.window
-            total += math.prod(window.sizes) * place if window else place
+        total, features = np.zeros(len(self.spans), np.int64), set(features)
+        for column, _ in self.columns_of(features):
+            place, window = self.place_bytes([column.name]), column.window
+            if self._are_small_parts(column, features):
+                names = column.views.keys() & features
+                total += sum(math.prod(self.excerpts[name].size) for name in names) * place
+            else:
+                total += math.prod(window.sizes) * place if window else place
             if window and window.is_plain:
                 total += np.clip((window.strides[0] - window.sizes[0]) * place, 0, GAP_BYTES)
         return total
@@ -176,31 +222,53 @@ class Table:
         features: Iterable[str],
         stand_ins: Mapping[str, StandIn] | None = None,
     ) -> Batch:
-        """The raw samples at ascending `positions`. `stand_ins` replace some features' padding."""
+        """The raw samples at `positions`. `stand_ins` replace some features' padding."""
         features, windows = list(features), cache(lambda: self.windows(positions))
         batch: Batch = {}
+        stand_ins = stand_ins or {}
         for column, store in self.columns_of(features):
+            names, window = column.views.keys() & features, column.window
+            if window and len(positions) and self._are_small_parts(column, names):
+                for name in names:
+                    batch[name] = self._read_excerpt(name, windows(), stand_ins.get(name))
+                continue
             if not len(positions):
                 samples: Samples = []
-            elif column.window:
-                samples = read_windows(store, column.window, windows())
+            elif window:
+                samples = read_windows(store, window, windows())
             elif column.unit == "recording":
                 samples = read_places(store, self.recordings_of(positions))
             else:
                 samples = read_places(store, self.indexes(positions))
-            for name in column.views.keys() & features:
-                values, stand_in = samples, (stand_ins or {}).get(name)
-                if stand_in and column.window and column.window.pad and len(positions):
-                    values = without_padding(samples, column.window, windows(), stand_in)
+            for name in names:
+                values = samples
+                if name in stand_ins and window and window.pad and len(positions):
+                    values = without_padding(samples, window, windows(), stand_ins[name])
                 batch[name] = _as_raw(values, column.views[name], self.raw[name])
         return {name: batch[name] for name in features}
+
+    def _read_excerpt(self, name: str, located: Located, stand_in: StandIn | None) -> Samples:
+        [(_, store)], excerpt = self.columns_of([name]), self.excerpts[name]
+        box, located = narrowed(self.window, located, excerpt)
+        if stand_in and box.pad:  # A box that is all padding has nothing to mirror.
+            samples = read_windows(store, box.model_copy(update={"pad": "edge"}), located)
+            samples = without_padding(samples, box, located, stand_in)
+        else:
+            samples = read_windows(store, box, located)
+        return _as_raw(samples, excerpt, self.raw[name])
 
     def columns_of(self, features: Iterable[str]) -> list[tuple[Column, Store]]:
         wanted, pairs = set(features), zip(self.columns, self.stores, strict=True)
         return [(column, store) for column, store in pairs if wanted & set(column.views)]
 
 
-def _as_raw(samples: Samples, view: View, raw: FeatureType) -> Samples:
+def narrowed(window: Window, located: Located, excerpt: Excerpt) -> tuple[Window, Located]:
+    """An excerpt's boxes, as if they were the windows."""
+    box = window.model_copy(update={"size": excerpt.size, "stride": window.strides})
+    return box, located._replace(starts=located.starts + excerpt.start)
+
+
+def _as_raw(samples: Samples, view: View | Excerpt, raw: FeatureType) -> Samples:
     if isinstance(samples, np.ndarray):
         stack = view.apply(samples)
         return unstack(stack) if raw.varies else stack

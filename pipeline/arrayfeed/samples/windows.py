@@ -24,7 +24,7 @@ def read_windows(store: Store, window: Window, located: Located) -> Samples:
     found: dict[int, Values] = {}
     order = np.argsort(kinds, kind="stable")
     for some in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
-        chosen = Located(*(part[some] for part in located))
+        chosen = located.only(some)
         stack = _cut(store, window, chosen, runs[0][some], runs[1][some])
         found.update(zip(some.tolist(), unstack(stack), strict=True))
     return [found[row] for row in range(len(kinds))]
@@ -79,15 +79,13 @@ def _cut(store: Store, window: Window, located: Located, starts: Values, stops: 
         whole_rows = np.moveaxis(sliding_window_view(places, size, axis=0), -1, 1)
         stack = whole_rows[np.where(outside[:, -1:], 0, offsets)]
     if len(edge := np.flatnonzero(outside[:, -1])):
-        sources = padded(
-            *_along(window, Located(*(part[edge] for part in located)), -1), window.pad
-        )
+        sources = padded(*_along(window, located.only(edge), -1), window.pad)
         sources -= sources.min(axis=1, keepdims=True)
         stack[edge] = places[offsets[edge, :, np.newaxis] + sources[:, np.newaxis]]
     stack = stack.reshape(len(stack), *window.sizes, *places.shape[1:])
     for axis in range(window.rank) if window.pad == "zero" else ():
         edge = np.flatnonzero(outside[:, axis])
-        sources, lengths = _along(window, Located(*(part[edge] for part in located)), axis)
+        sources, lengths = _along(window, located.only(edge), axis)
         samples, beyond = np.nonzero((sources < 0) | (sources >= lengths))
         np.moveaxis(stack, 1 + axis, 1)[edge[samples], beyond] = "" if stack.dtype == object else 0
     return stack

@@ -7,7 +7,7 @@ from typing import Self, cast
 import numpy as np
 
 from arrayfeed import seeded
-from arrayfeed.config.conditions import satisfies
+from arrayfeed.config.conditions import check_condition, satisfies
 from arrayfeed.config.model import Condition, Config
 from arrayfeed.config.spelling import as_written
 from arrayfeed.config.split import BY_FILE, BY_RECORDING
@@ -54,12 +54,7 @@ class Selector:
 
     def check(self, raw: dict[str, FeatureType]) -> None:
         for name, condition in self.where.items():
-            _check_scalar("where", name, raw[name])
-            if raw[name].is_text and (condition.min, condition.max) != (None, None):
-                raise UsageError(
-                    f"`where` gives {name!r} a `min` or `max`, but it is text. Use `in` or, for "
-                    "numbers in file names, give the feature a numeric `dtype`."
-                )
+            check_condition(name, condition, raw[name])
         split = self.division.split
         if (name := self.division.feature or "") and raw[name].is_scalar:
             _check_scalar("group_by", name, raw[name])
@@ -110,7 +105,7 @@ class Selector:
     def _keeps(self, batch: Batch, count: int) -> tuple[Values, set[tuple[str, object]]]:
         keep, met = np.ones(count, bool), set()
         for name, condition in self.where.items():
-            satisfied, values = satisfies(_scalars(batch[name]), condition)
+            satisfied, values = satisfies(batch[name], condition)
             keep &= satisfied
             met |= {(name, value) for value in values}
         return keep, met

@@ -2,11 +2,11 @@
 
 Each training subset gets one such job: `train`, and then the `train` of each fold. Since folds
 share most of their samples, their steps are analyzed together beforehand. So are those of `train`
-if one of them is `robust_scale`, whose number of passes no job could know in advance.
+if one of them is `robust_scale`, whose number of passes no job could know in advance. Before all
+that, `fit_plans.PlacesPlan` fits the steps that can count each value of overlapping windows once.
 """
 
 import itertools
-import math
 import pickle
 import shutil
 import tempfile
@@ -16,116 +16,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from arrayfeed import storage
 from arrayfeed.beam_internals import beam
-from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.manifest import TRANSFORM_FN, fold_folder
 from arrayfeed.progress import Note
 from arrayfeed.runners.local import LocalRunner
-from arrayfeed.samples.partition import Partition
-from arrayfeed.samples.sizes import peak_growth
-from arrayfeed.samples.store import take_batch
-from arrayfeed.samples.table import BATCH_BYTES
-from arrayfeed.samples.windows import StandIn
-from arrayfeed.schema import Batch, Values
+from arrayfeed.schema import Batch
 from arrayfeed.splits.assignment import Assignment
-from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
+from arrayfeed.stages.fit_plans import FitPlan, PlacesPlan
 from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.read import imported_neighbours
-from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
+from arrayfeed.stages.tasks import Handle, Stage, TaskNumbers
 from arrayfeed.stages.work_folder import Receipt, Written, attempt_name
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.chains import Analyzed, is_final
-from arrayfeed_transforms.steps.missing import FillMissing
-from arrayfeed_transforms.steps.scaling import RobustScale
 
-_SAMPLE_OVERHEAD_BYTES = 64
-"""For a sample's position and split, which outweigh the values of a scalar feature."""
-_MAX_RECEIPTS = 100
-"""A fit cannot be resumed half-way, so its tasks leave receipts only to show progress."""
 _GRAPH = "graph"
 _ANALYZED = "analyzed"
 _WORKERS_TEMP = "/tmp"
 """The path is part of the job, so it must be one that every worker has."""
-
-
-@dataclass(frozen=True)
-class FitPlan(Plan):
-    """Each task is one batch of training samples."""
-
-    stage, title = "fit", "Fitting"
-
-    recipe: Recipe
-    assignment: Assignment
-    folds: Assignment | None
-    partition: Partition
-
-    @property
-    def tasks(self) -> int:
-        return self.partition.tasks
-
-    @property
-    def samples(self) -> int:
-        counts, names = self.assignment.rule.counts, self.assignment.names
-        return int(counts[:, names.index(TRAIN)].sum())
-
-    @property
-    def tasks_per_receipt(self) -> int:
-        return max(1, math.ceil(self.tasks / _MAX_RECEIPTS))
-
-    @property
-    def receipts(self) -> int:
-        return math.ceil(self.tasks / self.tasks_per_receipt)
-
-    @property
-    def analyzed_first(self) -> list[int | None]:
-        """The folds, and None if all of `train` is analyzed before tf.Transform's job too."""
-        steps = (self.recipe.link(step_id).step for step_id in self.recipe.fitted_steps)
-        whole = [None] if any(isinstance(step, RobustScale) for step in steps) else []
-        return [*whole, *range(len(self.folds.names) if self.folds else 0)]
-
-    def read(self, task: int, fold: int | None) -> Batch:
-        """The task's samples of `train`, or of one fold's `train`."""
-        positions = self.partition.positions(task)
-        if self.folds and fold is not None:
-            in_training = ~np.isin(self.folds.splits_of(positions), [fold, DROPPED])
-        else:
-            in_training = self.assignment.splits_of(positions) == self.assignment.names.index(TRAIN)
-        count(samples=int(in_training.sum()))
-        return self._read(positions[in_training])
-
-    def _read(self, positions: Values) -> Batch:
-        names = self.recipe.fit_features
-        stand_ins = {name: found for name in names if (found := _stand_in(self.recipe, name))}
-        return self.assignment.table.read(positions, names, stand_ins)
-
-    def read_subsets(self, task: int, in_train: bool) -> Iterator[tuple[int | None, Batch]]:
-        """The task's samples of `train`, and of each fold's `val` or its `train`."""
-        positions = self.partition.positions(task)
-        splits = self.assignment.splits_of(positions)
-        positions = positions[splits == self.assignment.names.index(TRAIN)]
-        batch, parts = self._read(positions), {}
-        folds = self.folds.splits_of(positions) if self.folds else np.zeros(len(positions))
-        for subset in self.analyzed_first:
-            is_inside = (folds != DROPPED) & ((folds == subset) != in_train)
-            parts[subset] = np.flatnonzero(is_inside | (subset is None))
-        return ((subset, take_batch(batch, rows)) for subset, rows in parts.items() if len(rows))
-
-
-def _stand_in(recipe: Recipe, name: str) -> StandIn | None:
-    """A fit skips NaN. But integers have none, and some steps would spread or fill it."""
-    feature = recipe.features[name]
-    skipping = [link.id[1] for link in recipe.chain(name) if link.skips_padding]
-    if not skipping or any(step.units == "none" for step in feature.steps):
-        return None
-    stays = all(
-        (step.is_pointwise or step.only_moves) and not isinstance(step, FillMissing)
-        for step in feature.steps[: skipping[-1]]
-    )
-    return "nan" if stays and "float" in feature.raw.dtype and not recipe.function else "mirror"
 
 
 @dataclass(frozen=True)
@@ -144,7 +54,7 @@ class ReadTrainingBatch:
 
     def by_subset(self, task: int, in_train: bool) -> Iterator[tuple[int | None, Batch]]:
         with self._working(task) as plan:
-            return plan.read_subsets(task, in_train)
+            yield from plan.read_subsets(task, in_train)
 
     @contextmanager
     def _working(self, task: int) -> Iterator[FitPlan]:
@@ -197,10 +107,12 @@ class FitSubsets(Fit):
 
         handle, known = self.handle, partial(_analyzed, self.handle, self._passes_done)
         path = handle.checkpoint.path(_ANALYZED, str(self._passes_done + 1))
+        read = ReadTrainingBatch(handle).by_subset
+        by_val = handle.plan.merges_folds and not self._passes_done
         return (
             begin
             | TaskNumbers(handle.tasks)
-            | AnalyzeSubsets(handle.plan.recipe, ReadTrainingBatch(handle).by_subset, known)
+            | AnalyzeSubsets(handle.plan.recipe, read, known, by_val=by_val)
             | "Save" >> beam.Map(_save, path)
         )
 
@@ -214,24 +126,26 @@ def _upload(_: None, folder: str, target: str) -> None:
 
 
 def _analyzed(handle: Handle[FitPlan], passes: int) -> dict[int | None, Analyzed]:
-    """For each subset, what this many passes have found."""
-    if not passes:
-        return {subset: {} for subset in handle.plan.analyzed_first}
+    """For each subset, what is known after this many passes."""
     return dict(pickle.loads(storage.read_bytes(handle.checkpoint.path(_ANALYZED, str(passes)))))
 
 
 def run_fit(
     executor: Executor, recipe: Recipe, assignment: Assignment, folds: Assignment | None
 ) -> FittedGraph:
-    partition = Partition.of(assignment.table, _sample_bytes(recipe, assignment), BATCH_BYTES)
-    plan = FitPlan(recipe, assignment, folds if recipe.is_fitted else None, partition)
+    places = PlacesPlan.if_needed(recipe, assignment, folds)
+    plan = FitPlan.of(recipe, assignment, folds, places.recipe.fitted_steps if places else [])
     checkpoint = executor.checkpoint(plan)
     if receipt := checkpoint.reusable(_GRAPH, None):
         executor.emit(Note("Reused the fitted graph."))
     else:
         executor.work_folder.discard(plan.stage)
+        known: dict[int | None, Analyzed] = {subset: {} for subset in plan.subsets}
+        if places:
+            known = _analyze(executor, Handle.of(places, executor.checkpoint(places)), known)
         handle = Handle.of(plan, checkpoint)
-        for subset in _subsets(executor, handle):
+        known |= _analyze(executor, handle, {one: known[one] for one in plan.analyzed_first})
+        for subset in itertools.starmap(_Subset, known.items()):
             _fit(executor, handle, subset)
         paths = sorted(info.path for info in storage.walk(checkpoint.staged))
         imported = executor.pool.call_everywhere(partial(imported_neighbours, recipe.function))
@@ -241,28 +155,20 @@ def run_fit(
     return FittedGraph(recipe, checkpoint.staged, receipt.files)
 
 
-def _sample_bytes(recipe: Recipe, assignment: Assignment) -> Values:
-    """A step such as `one_hot` can make far more values, of 4 bytes each, than are read."""
-    table, names = assignment.table, recipe.fit_features
-    # A length that is yet to be fitted is -1.
-    sizes = [abs(link.result.size) for name in names for link in recipe.chain(name)]
-    read = table.sample_bytes(names) + _SAMPLE_OVERHEAD_BYTES
-    grown = (read * peak_growth(recipe, table, names)).astype(np.int64)
-    larger: Values = np.maximum(grown, 4 * max(sizes, default=0))
-    return larger
-
-
-def _subsets(executor: Executor, handle: Handle[FitPlan]) -> Iterator[_Subset]:
-    steps = len(handle.plan.recipe.fitted_steps)
-    if None not in handle.plan.analyzed_first:
-        yield _Subset(None, {})
-    for passes in itertools.count():
-        by_subset = _analyzed(handle, passes)
-        if all(sum(map(is_final, known.values())) == steps for known in by_subset.values()):
-            break
-        title = "Fitting folds" if handle.plan.folds else handle.plan.title
-        _run(executor, FitSubsets(handle, passes), f"{title}, pass {passes + 1}")
-    yield from itertools.starmap(_Subset, by_subset.items())
+def _analyze(
+    executor: Executor, handle: Handle[FitPlan], known: dict[int | None, Analyzed]
+) -> dict[int | None, Analyzed]:
+    """Runs passes until these subsets have all the plan's steps fitted."""
+    plan, passes = handle.plan, 0
+    steps = len(plan.recipe.fitted_steps)
+    while any(sum(map(is_final, of_subset.values())) < steps for of_subset in known.values()):
+        if not passes:
+            _save(pickle.dumps(known), handle.checkpoint.path(_ANALYZED, "0"))
+        title = "Fitting folds" if plan.folds else plan.title
+        of = " on places" if isinstance(plan, PlacesPlan) else ""
+        _run(executor, FitSubsets(handle, passes), f"{title}{of}, pass {passes + 1}")
+        known = _analyzed(handle, passes := passes + 1)
+    return known
 
 
 def _fit(executor: Executor, handle: Handle[FitPlan], subset: _Subset) -> None:

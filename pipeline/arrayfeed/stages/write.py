@@ -1,10 +1,11 @@
 """Write: each task reads from all over the table, shuffles, and writes a shard of every split."""
 
 import pickle
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +15,19 @@ from arrayfeed.config.split import TRAIN
 from arrayfeed.dataset.format.example import lay_out
 from arrayfeed.dataset.format.manifest import FOLD_TAG, NO_FOLD
 from arrayfeed.dataset.format.records import ShardWriter
+from arrayfeed.dataset.format.stretches import WINDOW_COUNT
 from arrayfeed.encoding import Encoding
 from arrayfeed.samples.partition import Partition
 from arrayfeed.samples.store import take_batch
 from arrayfeed.samples.table import BATCH_BYTES
-from arrayfeed.schema import Batch, Values
+from arrayfeed.schema import Batch, FeatureType, Values
 from arrayfeed.splits.assignment import Assignment
 from arrayfeed.splits.keys import DROPPED
 from arrayfeed.stages.executor import Executor
 from arrayfeed.stages.graph import FittedGraph
 from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
-from arrayfeed.stats.statistics import Collector, Statistics
+from arrayfeed.stats.statistics import Collector, Statistics, fold_part
 from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.rounding import Linear, check_rounding
 
@@ -35,10 +37,14 @@ _MERGED = "merged-statistics"
 @dataclass(frozen=True, slots=True)
 class StagedShard:
     count: int
+    """Of its records."""
     records: Written
     index: Written
+    samples: int = 0
     folds: Written | None = None
     """For a shard of `train`, its part of the folds' tags."""
+    windows: Written | None = None
+    """For a shard of stretches, its part of their window counts."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,8 @@ class WritePlan(Plan):
 
     graph: FittedGraph
     assignment: Assignment
-    partition: Partition
-    store_raw: bool
+    types: Mapping[str, FeatureType]
+    """Of the records' fields."""
     encodings: Mapping[str, Encoding]
     seed: int
     skipped_inputs: int
@@ -67,33 +73,55 @@ class WritePlan(Plan):
     """The features whose signal is checked to survive float32, each with what its steps do."""
 
     @property
-    def tasks(self) -> int:
-        return self.partition.tasks
-
-    @property
     def samples(self) -> int:
         return self.assignment.kept
 
+    @abstractmethod
+    def run(self, task: int, checkpoint: Checkpoint) -> Receipt[TaskOutput]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplePlan(WritePlan):
+    """A record for each sample."""
+
+    partition: Partition
+    store_raw: bool
+
+    @property
+    def tasks(self) -> int:
+        return self.partition.tasks
+
     def run(self, task: int, checkpoint: Checkpoint) -> Receipt[TaskOutput]:
-        return _Writer(self, checkpoint, task).write()
+        return _SampleWriter(self, checkpoint, task).write()
 
 
-class _Writer:
-    def __init__(self, plan: WritePlan, checkpoint: Checkpoint, task: int) -> None:
+class ShardOrder(NamedTuple):
+    """Some samples of a task, in the order in which they were written."""
+
+    rows: Values
+    windows: "Values | None" = None
+    """How many each record has, if the records are stretches."""
+
+
+class TaskWriter(ABC):
+    """A *row* is a sample's number among those that the task keeps."""
+
+    def __init__(
+        self, plan: WritePlan, checkpoint: Checkpoint, task: int, positions: Values
+    ) -> None:
         self._plan, self._checkpoint, self._attempt = plan, checkpoint, attempt_name(task)
         self._table, self._graph = plan.assignment.table, plan.graph.load()
-        positions = plan.partition.positions(task)
-        self._batch_rows = max(
-            1, int(len(positions) * plan.batch_bytes / plan.partition.task_bytes)
-        )
         splits = plan.assignment.splits_of(positions)
         self._positions, self._splits = positions[splits != DROPPED], splits[splits != DROPPED]
         self._indexes = self._table.stored_indexes(self._positions)
-        self._raw = self._table.read(self._positions, self._table.raw)
         self._folds = plan.folds.splits_of(self._positions) if plan.folds else None
         graph = self._graph
         kinds = {name: graph.axis_kinds(name) for name in graph.types}
         self._collector = Collector(self._table.raw, graph.types, graph.computed, plan.seed, kinds)
+
+    @abstractmethod
+    def _fill(self, split: str, rows: Values, writer: ShardWriter) -> Iterator[ShardOrder]:
+        """Writes and measures these samples, and pauses after each batch."""
 
     def write(self) -> Receipt[TaskOutput]:
         shards = {
@@ -103,51 +131,83 @@ class _Writer:
         }
         content = pickle.dumps(self._collector.statistics())
         statistics = Written.write(self._checkpoint.path("statistics", self._attempt), content)
-        files = [
-            f for shard in shards.values() for f in (shard.records, shard.index, shard.folds) if f
-        ]
+        files = [f for s in shards.values() for f in (s.records, s.index, s.folds, s.windows) if f]
         return Receipt(TaskOutput(shards, statistics.path), (*files, statistics))
 
     def _write_shard(self, split: str, rows: Values) -> StagedShard:
         path = storage.join(self._checkpoint.staged, "shards", f"{split}-{self._attempt}")
-        types = self._table.raw if self._plan.store_raw else self._graph.types
-        if self._plan.partition.seed is not None:
-            rows = rows[seeded.shuffled(self._indexes[rows], seeded.key(self._plan.seed, "order"))]
+        written = []
         with storage.create(path) as file:
-            writer = ShardWriter(file, lay_out(types, self._plan.encodings, split))
-            for some in np.split(rows, range(self._batch_rows, len(rows), self._batch_rows)):
-                with self._table.naming_samples(self._positions[some]):
-                    writer.write(self._indexes[some], self._stored(split, some))
+            writer = ShardWriter(file, lay_out(self._plan.types, self._plan.encodings, split))
+            for batch in self._fill(split, rows, writer):
+                written.append(batch)
                 storage.write_behind(path, file)
-        index = Written.write(f"{path}.index", writer.record_index())
-        records, folds = Written(path, writer.bytes, writer.checksum), None
-        if self._folds is not None and split == TRAIN:
-            tags = np.where(self._folds[rows] == DROPPED, NO_FOLD, self._folds[rows])
-            folds = Written.write(f"{path}.folds", tags.astype(FOLD_TAG).tobytes())
-        return StagedShard(writer.count, records, index, folds)
+        rows, tags, windows = np.concatenate([batch.rows for batch in written]), None, None
+        if (folds := self._folds_of(split, rows)) is not None:
+            content = np.where(folds == DROPPED, NO_FOLD, folds).astype(FOLD_TAG).tobytes()
+            tags = Written.write(f"{path}.folds", content)
+        if counts := [batch.windows for batch in written if batch.windows is not None]:
+            content = np.concatenate(counts).astype(WINDOW_COUNT).tobytes()
+            windows = Written.write(f"{path}.windows", content)
+        return StagedShard(
+            count=writer.count,
+            records=Written(path, writer.bytes, writer.checksum),
+            index=Written.write(f"{path}.index", writer.record_index()),
+            samples=len(rows),
+            folds=tags,
+            windows=windows,
+        )
 
-    def _stored(self, split: str, rows: Values) -> Batch:
-        """The graph runs under `store: raw` too: for the statistics, and to find what fails."""
-        raw = take_batch(self._raw, rows)
-        transformed = self._graph.apply(raw)
+    def _folds_of(self, split: str, rows: Values) -> "Values | None":
+        return self._folds[rows] if self._folds is not None and split == TRAIN else None
+
+    def _checked(self, raw: Batch, transformed: "Batch | None" = None) -> Batch:
+        """The steps run for a raw store too: for the statistics, and to find what fails."""
+        transformed = self._graph.apply(raw) if transformed is None else transformed
         check_finite(self._graph, raw, transformed)
-        for name, linear in self._plan.rounded.items():
-            check_rounding(name, raw[name], *linear)
-        folds = self._folds[rows] if self._folds is not None and split == TRAIN else None
-        self._collector.add(split, self._indexes[rows], raw, transformed, folds)
-        if folds is not None:
-            alike = {name: transformed[name] for name in self._plan.alike_in_folds}
+        for name in self._plan.rounded.keys() & raw.keys():
+            check_rounding(name, raw[name], *self._plan.rounded[name])
+        return transformed
+
+    def _measure_samples(self, split: str, rows: Values, raw: Batch, transformed: Batch) -> None:
+        self._collector.measure(split, int(self._indexes[rows[0]]), raw, transformed)
+        if (folds := self._folds_of(split, rows)) is not None:
+            alike = {n: transformed[n] for n in self._plan.alike_in_folds if n in transformed}
             for fold in np.unique(folds[folds != DROPPED]).tolist():
                 in_fold = np.flatnonzero(folds == fold)
-                self._collector.add_to_fold(
-                    fold, take_batch(raw, in_fold), take_batch(alike, in_fold)
-                )
-        return raw if self._plan.store_raw else transformed
+                parts = take_batch(raw, in_fold), take_batch(alike, in_fold)
+                self._collector.measure(fold_part(fold), None, *parts)
+
+
+class _SampleWriter(TaskWriter):
+    def __init__(self, plan: SamplePlan, checkpoint: Checkpoint, task: int) -> None:
+        partition, positions = plan.partition, plan.partition.positions(task)
+        super().__init__(plan, checkpoint, task, positions)
+        self._store_raw, self._shuffles = plan.store_raw, partition.seed is not None
+        self._batch_rows = max(1, int(len(positions) * plan.batch_bytes / partition.task_bytes))
+        self._raw = self._table.read(self._positions, self._table.raw)
+
+    def _fill(self, split: str, rows: Values, writer: ShardWriter) -> Iterator[ShardOrder]:
+        if self._shuffles:
+            rows = rows[seeded.shuffled(self._indexes[rows], seeded.key(self._plan.seed, "order"))]
+        for some in np.split(rows, range(self._batch_rows, len(rows), self._batch_rows)):
+            with self._table.naming_samples(self._positions[some]):
+                raw, indexes = take_batch(self._raw, some), self._indexes[some]
+                transformed = self._checked(raw)
+                self._measure_samples(split, some, raw, transformed)
+                self._collector.add_digests(split, indexes, raw, self._folds_of(split, some))
+                self._collector.add_examples(split, indexes, raw, transformed)
+                writer.write(indexes, raw if self._store_raw else transformed)
+            yield ShardOrder(some)
 
 
 def _workers_check(checkpoint: Checkpoint) -> bool:
     """Whether an earlier run's shards are still there. In a bucket, each takes a request."""
     return storage.is_remote(checkpoint.staged)
+
+
+def _write(plan: WritePlan, task: int, checkpoint: Checkpoint) -> Receipt[TaskOutput]:
+    return plan.run(task, checkpoint)
 
 
 class WriteShards(beam.DoFn):
@@ -158,9 +218,9 @@ class WriteShards(beam.DoFn):
 
     def process(self, task: int) -> Iterator[Statistics]:
         check = _workers_check(self._handle.checkpoint)
-        for output in self._handle.run_task(task, WritePlan.run, check=check):
+        for output in self._handle.run_task(task, _write, check=check):
             count(
-                samples=sum(shard.count for shard in output.shards.values()),
+                samples=sum(shard.samples for shard in output.shards.values()),
                 bytes=sum(shard.records.size for shard in output.shards.values()),
                 skipped_inputs=self._handle.plan.skipped_inputs if task == 0 else 0,
             )

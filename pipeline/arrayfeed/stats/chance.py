@@ -90,7 +90,7 @@ def match_chance(feature: FeatureType, stats: FeatureStats) -> float:
     repeat = _repeat_chance(np.unique(stats.draw.values, return_counts=True)[1])
     if feature.is_complex:  # Equal magnitudes say nothing of the phases, which hold a bit at least.
         repeat = min(repeat, 0.5)
-    return float(repeat ** max(1, stats.moments.size / stats.samples))
+    return float(repeat ** max(1, stats.values_per_sample))
 
 
 def _repeat_chance(counts: Values) -> float:

@@ -1,6 +1,7 @@
 """What is known of one feature, raw or transformed, in one split."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -56,6 +57,22 @@ class FeatureStats:
             common_hash=_common_hash(samples) if may_be_constant else None,
         )
         return self._joined(batch, batch.draw) if self.samples else batch
+
+    def as_windows(self, windows: int, feature: FeatureType) -> "FeatureStats":
+        """Figures that were taken of single places, as those of the windows that hold them."""
+
+        def whole(found: tuple[int, ...]) -> tuple[int, ...]:
+            pairs = zip(feature.shape, found or [0] * len(feature.shape), strict=True)
+            return tuple(seen if length is None else length for length, seen in pairs)
+
+        low, high = whole(self.min_shape), whole(self.max_shape)
+        return replace(self, samples=windows, min_shape=low, max_shape=high, classes=None)
+
+    @property
+    def values_per_sample(self) -> float:
+        """Where windows share values, `moments` may count each only once."""
+        least = math.prod(self.min_shape) if self.samples else 0
+        return max(least, self.moments.size / max(self.samples, 1))
 
     def _joined(self, other: "FeatureStats", draw: Draw) -> "FeatureStats":
         return FeatureStats(

@@ -1,8 +1,8 @@
 """All that is gathered about a dataset, and gathering it. Its size is bounded for any dataset."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal, TypeAlias, TypeVar
 
@@ -126,37 +126,41 @@ class Collector:
         self._digests: dict[str, dict[str, list[Digests]]] = defaultdict(dict)
         self._examples: tuple[Example, ...] = ()
 
-    def add(
-        self,
-        split: str,
-        index: Values,
-        raw: Batch,
-        transformed: Batch,
-        folds: "Values | None" = None,
-    ) -> None:
-        """Take in samples of one split. `index` holds their `_index`; nothing is kept a view of."""
-        if not len(index):
-            return
-        forms = {"raw": raw, "transformed": transformed}
-        batch = {(name, form): forms[form][name] for name, form in self._types}
-        random = np.random.default_rng([self._seed, int(index[0])])
-        for key, samples in batch.items():
-            stats = self._stats[split, *key]
-            self._stats[split, *key] = stats.extend(
-                samples, self._types[key], random, self._scratch
-            )
-        for arrays, digests in digest_batch(raw, self._raw, index, folds).items():
-            self._add_digests(split, arrays, digests)
-        self._add_examples(split, index, batch)
+    def measure(self, part: str, first: int | None, raw: Batch, transformed: Batch) -> None:
+        """The figures of these features. The `first` sample's `_index` seeds the draw of values.
 
-    def add_to_fold(self, fold: int, raw: Batch, transformed: Batch) -> None:
-        """The exact figures alone, which stay small with many folds."""
+        A fold has none, so its figures stay small.
+        """
+        random = self._random(first)
+        for key, samples in self._by_form(raw, transformed).items():
+            stats = self._stats[part, *key]
+            self._stats[part, *key] = stats.extend(samples, self._types[key], random, self._scratch)
+
+    def measure_places(
+        self,
+        part: str,
+        first: int | None,
+        batches: Iterable[tuple[Batch, Batch]],
+        forms: Container[tuple[str, str]],
+        windows: int,
+    ) -> None:
+        """The same from the raw and transformed places that so many windows hold."""
+        found = {key: FeatureStats() for key in self._types if key in forms}
+        random = self._random(first)
+        for raw, transformed in batches:
+            for key, places in self._by_form(raw, transformed).items():
+                found[key] = found[key].extend(places, self._types[key], random, self._scratch)
+        for key, stats in found.items():
+            self._stats[part, *key] = stats.as_windows(windows, self._types[key])
+
+    def _random(self, first: int | None) -> np.random.Generator | None:
+        return None if first is None else np.random.default_rng([self._seed, first])
+
+    def _by_form(self, raw: Batch, transformed: Batch) -> dict[tuple[str, Form], Samples]:
         forms = {"raw": raw, "transformed": transformed}
-        for (name, form), feature in self._types.items():
-            if name in forms[form]:
-                key = fold_part(fold), name, form
-                samples = forms[form][name]
-                self._stats[key] = self._stats[key].extend(samples, feature, None, self._scratch)
+        return {
+            (name, form): forms[form][name] for name, form in self._types if name in forms[form]
+        }
 
     def statistics(self) -> Statistics:
         digests = {
@@ -165,17 +169,27 @@ class Collector:
         }
         return Statistics(dict(self._stats), digests, self._examples)
 
-    def _add_digests(self, split: str, key: str, digests: Digests) -> None:
-        parts = self._digests[split].setdefault(key, [])
-        parts.append(digests)
-        if sum(len(part.hashes) for part in parts) > 2 * most_digests(key):
-            parts[:] = [Digests.union(key, parts)]
-
-    def _add_examples(
-        self, split: str, index: Values, batch: dict[tuple[str, Form], Samples]
+    def add_digests(
+        self, split: str, index: Values, raw: Batch, folds: "Values | None", weight: int = 1
     ) -> None:
-        ranks = rehash(index.astype(np.uint64) ^ self._seed)
-        for row in np.argsort(ranks)[:MAX_EXAMPLES]:
+        """Each sample stands for `weight` of them, if only some are searched."""
+        for key, digests in digest_batch(raw, self._raw, index, folds).items():
+            parts = self._digests[split].setdefault(key, [])
+            parts.append(replace(digests, counts=digests.counts * np.uint32(weight)))
+            if sum(len(part.hashes) for part in parts) > 2 * most_digests(key):
+                parts[:] = [Digests.union(key, parts)]
+
+    def example_rows(self, index: Values) -> Values:
+        """Those that could become examples, the likeliest first."""
+        return np.argsort(self._ranks(index))[:MAX_EXAMPLES]
+
+    def _ranks(self, index: Values) -> Values:
+        return rehash(index.astype(np.uint64) ^ self._seed)
+
+    def add_examples(self, split: str, index: Values, raw: Batch, transformed: Batch) -> None:
+        self._digests.setdefault(split, {})  # Its keys are the splits that have samples.
+        batch, ranks = self._by_form(raw, transformed), self._ranks(index)
+        for row in self.example_rows(index):
             rank = int(ranks[row])
             if len(self._examples) == MAX_EXAMPLES and rank > self._examples[-1].rank:
                 return

@@ -48,7 +48,7 @@ def _figures(stats: FeatureStats, kind: FeatureType, edges: Values) -> dict[str,
     common = {
         "num_non_missing": stats.samples,
         "tot_num_values": stats.moments.size,
-        "avg_num_values": stats.moments.size / max(stats.samples, 1),
+        "avg_num_values": stats.values_per_sample,
     }
     if stats.samples and kind.shape.count(None) < 2:  # Else no sample need have these shapes.
         least, most = (int(np.prod(shape)) for shape in (stats.min_shape, stats.max_shape))

@@ -179,7 +179,7 @@ class Program:
                 )
             raw[name] = self._raw_samples(name, given[name], names)
         computed = self.from_function(names)
-        results = self._apply_steps(raw, [name for name in names if name not in computed])
+        results = self.apply_steps(raw, [name for name in names if name not in computed])
         return {
             name: samples if isinstance(samples, list) else np.require(samples, requirements="W")
             for name, samples in (results | self.apply(raw, computed)).items()
@@ -197,9 +197,10 @@ class Program:
 
         Raises SampleError for an unknown label, an id outside `one_hot`, or a lossy `dtype`.
         """
-        return self._apply_steps(raw, self.reachable(raw) if names is None else names)
+        return self.apply_steps(raw, self.reachable(raw) if names is None else names)
 
-    def _apply_steps(self, raw: Batch, names: Sequence[str]) -> Batch:
+    def apply_steps(self, raw: Batch, names: Sequence[str]) -> Batch:
+        """In NumPy, and so also on samples of other lengths than the graph takes."""
         results = {}
         for name in names:
             samples = raw[str(self.outputs[name].feature)]

@@ -48,7 +48,7 @@ class FitGraph(beam.PTransform):
 
     Args:
         recipe: What to fit.
-        read: Gives the raw training samples of `recipe.fit_features` for a number. It is pickled
+        read: Gives the raw training samples that the fit needs, for a number. It is pickled
             with every number, so it must be small, and it is called once for each pass. A batch
             of a few MB is best: each costs a TensorFlow call, and several float64 copies.
         temp_dir: Where tf.Transform keeps the graphs of its passes. Every worker must reach it.
@@ -70,7 +70,7 @@ class FitGraph(beam.PTransform):
 
     def expand(self, numbers: Any) -> Any:
         recipe = self._recipe
-        fed = {name: _Input.of(recipe, name) for name in recipe.fit_features}
+        fed = {name: _Input.of(recipe, name) for name in recipe.left_to_read(self._known)}
         if recipe.function:  # tft.scale_to_gaussian, for one, fails on a batch without rows.
             numbers |= "DropEmpty" >> beam.Filter(_has_rows, self._read)
         batches = numbers | "Describe" >> beam.Map(

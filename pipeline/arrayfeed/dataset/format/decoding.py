@@ -145,6 +145,9 @@ def _from_tails(
 ) -> Samples:
     feature = layout.features[name]
     shape = _reshape_target(feature)
+    if feature.is_text and feature.varies:
+        rows = ([str(item, "utf-8") for item in tail[name]] for tail in tails)
+        return [np.array(texts, object).reshape(shape) for texts in rows]
     if feature.is_text:
         texts = [str(item, "utf-8") for tail in tails for item in tail[name]]
         return np.array(texts, object).reshape(len(tails), *shape)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from arrayfeed.dataset.format.framing import HEADER
+from arrayfeed.dataset.format.stretches import RUNS
 from arrayfeed.dataset.format.varints import WIDEST, pad_varints, read_varint, varint
 from arrayfeed.encoding import Encoding, stores_shape
 from arrayfeed.errors import UsageError
@@ -77,7 +78,11 @@ def lay_out(
     head.extend(text_entry(SPLIT, [split]))
     # Sorted, so that the layout survives a tool that reorders the keys of manifest.json.
     for name, feature in sorted(features.items()):
-        if feature.is_text and feature.varies:
+        if (
+            feature.is_text
+            and feature.varies
+            and not (RUNS in features and feature.shape.count(None) == 1)
+        ):
             raise UsageError(
                 f"Feature {name!r} is {feature}, but text must have the same shape in every "
                 "sample. Choose a part of it with `take`."

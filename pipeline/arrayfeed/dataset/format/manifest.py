@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import google_crc32c
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
@@ -11,9 +11,10 @@ from arrayfeed.config.locations import locations_in, with_locations
 from arrayfeed.dataset.format.meaning import Meaning
 from arrayfeed.dataset.format.migrate import migrate
 from arrayfeed.dataset.format.relocation import Relocation
+from arrayfeed.dataset.format.stretches import StretchLayout
 from arrayfeed.encoding import Encoding, encoding_of
 from arrayfeed.errors import DamagedDatasetError, UsageError
-from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType
+from arrayfeed.schema import NUMERIC_DTYPES, TEXT, FeatureType, Shape
 
 FORMAT_VERSION = 3
 
@@ -83,12 +84,14 @@ class FileEntry(_ManifestModel):
 
 class Shard(FileEntry):
     count: _Count
+    """Of its records."""
     index: FileEntry
     """The shard's record index."""
 
 
 class SplitEntry(_ManifestModel):
     count: _Count
+    """Of its samples."""
     shards: tuple[Shard, ...]
     covers: str | None = None
     """The dates or places of an ordered split, in words."""
@@ -111,24 +114,56 @@ class FitEntry(_ManifestModel):
     raw: dict[str, FeatureType]
 
 
+class LeftOver(_ManifestModel):
+    """What windows without `pad` do not reach."""
+
+    MOST_NAMES: ClassVar[int] = 20
+
+    places: _Count = 0
+    total: _Count = 0
+    """The places of all recordings."""
+    small_files: _Count = 0
+    """Those that gave no window."""
+    small_names: tuple[str, ...] = ()
+    """The first of those."""
+
+    def __add__(self, other: "LeftOver") -> "LeftOver":
+        return LeftOver(
+            places=self.places + other.places,
+            total=self.total + other.total,
+            small_files=self.small_files + other.small_files,
+            small_names=(*self.small_names, *other.small_names)[: self.MOST_NAMES],
+        )
+
+    def about_small_files(self) -> str:
+        more = self.small_files - len(self.small_names)
+        names = ", ".join(self.small_names) + (f" and {more:,} more" if more else "")
+        return f"Too small to give a sample: {names}."
+
+
 class Manifest(_ManifestModel):
     format_version: int = FORMAT_VERSION
     arrayfeed_version: str
     features: dict[str, FeatureType]
-    """As stored in the records: `raw` under `store: raw`, and otherwise `transformed`."""
+    """The records' fields: the `raw` or the `transformed` features, or those of a stretch."""
     encodings: dict[str, Encoding]
     """How the records hold each of those."""
     raw: dict[str, FeatureType]
     """Before steps and `dtype`: what `transform` takes."""
     transformed: dict[str, FeatureType]
     """After steps, `preprocessing_fn` and `dtype`: what `load` gives."""
-    store: Literal["transformed", "raw"]
+    store: Literal["transformed", "raw", "recordings"]
+    stretches: StretchLayout | None = None
+    """Under `store: recordings`, how the samples are cut from the records."""
+    places: dict[str, Shape] = {}
+    """For each windowed feature, the shape of one place of its arrays in the input."""
     has_graph: bool
     splits: dict[str, SplitEntry]
     split_method: str
     """How the samples were divided, in words."""
     gaps: int = 0
     """How often a gap in time ended a recording."""
+    left_over: LeftOver = LeftOver()
     folds: tuple[FoldEntry, ...] = ()
     fold_method: str | None = None
     fit: FitEntry | None = None
@@ -221,6 +256,15 @@ class Manifest(_ManifestModel):
         return {name: split.count for name, split in self.splits.items()}
 
     @property
+    def stores_raw(self) -> bool:
+        return self.store != "transformed"
+
+    @property
+    def stored(self) -> dict[str, FeatureType]:
+        """The features that a reader gets from the records."""
+        return self.raw if self.stretches else self.features
+
+    @property
     def has_function(self) -> bool:
         """Whether the graph holds a preprocessing_fn."""
         return bool((self.fit or self).config.get("preprocessing_fn"))
@@ -264,6 +308,11 @@ class Manifest(_ManifestModel):
 
 def fold_folder(fold: int) -> str:
     return f"{FOLDS}/{fold}"
+
+
+def window_counts_path(split: str) -> str:
+    """Under `store: recordings`, the file that says how many windows each record has."""
+    return f"{INDEXES}/{split}.windows"
 
 
 def format_checksum(crc: int) -> str:

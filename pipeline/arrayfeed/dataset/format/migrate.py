@@ -6,10 +6,12 @@ read as the old ones were. Its `format_version` still describes the folder.
 
 import io
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from arrayfeed.config.window import Window
 from arrayfeed.schema import TEXT, FeatureType
 from arrayfeed_transforms import FeatureRecipe, StepSpec
 from arrayfeed_transforms.defaults import StepInput, settled_steps
@@ -22,6 +24,8 @@ def migrate(manifest: dict[str, Any]) -> None:
         config = built["config"]
         config.setdefault("decode", False)
         config["time"] = "none"
+        if "window" in config and any(Window.model_validate(config["window"]).may_add_window):
+            config["window"]["cover"] = False
         for name, feature in config.get("features", {}).items():
             if "shape" in feature:
                 feature["order"] = "C"
@@ -32,6 +36,7 @@ def migrate(manifest: dict[str, Any]) -> None:
                 is_cut = not (feature.get("from") or feature.get("each"))
                 is_padded = is_cut and "pad" in config.get("window", {})
                 feature["steps"] = _steps(name, built["raw"][name], feature["steps"], is_padded)
+    manifest["places"] = dict(_places(manifest))
     manifest["encodings"] = {
         name: "bytes_list" if kind["dtype"] == TEXT else "bytes"
         for name, kind in manifest["features"].items()
@@ -90,6 +95,16 @@ def _statistics(content: bytes) -> bytes:
     arrays["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
     np.savez(archive := io.BytesIO(), **arrays)
     return archive.getvalue()
+
+
+def _places(manifest: dict[str, Any]) -> Iterator[tuple[str, list[int | None]]]:
+    """The raw shapes tell only how many axes the places had, and after `shape` not even that."""
+    config = manifest["config"]
+    for name, raw in manifest["raw"].items() if "window" in config else ():
+        feature, rank = config["features"][name], Window.model_validate(config["window"]).rank
+        if not (feature.get("from") or feature.get("each") or "shape" in feature):
+            dropped = sum(isinstance(take["index"], int) for take in feature.get("take", ()))
+            yield name, [None] * (len(raw["shape"]) + dropped - rank)
 
 
 def _reads_data(feature: dict[str, Any]) -> bool:

@@ -85,7 +85,7 @@ class ShardWriter:
     def _encode_tail(self, name: str, samples: Samples) -> list[_Encoded]:
         feature, encoding = self._layout.features[name], self._layout.encodings[name]
         if feature.is_text:
-            return [_encode_text(name, np.asarray(samples))]
+            return [_encode_text(name, samples)]
         if encoding == "int64_list":
             numbers = np.concatenate(samples, axis=None)
             width, ends = width_for(numbers), np.cumsum([sample.size for sample in samples])
@@ -166,11 +166,15 @@ def _encode_middle(name: str, samples: Values) -> list[_Encoded]:
     return [[example.middle_prefix(name, rows.shape[1])] * len(rows), list(rows)]
 
 
-def _encode_text(name: str, samples: Values) -> _Encoded:
+def _encode_text(name: str, samples: Samples) -> _Encoded:
     encode = functools.cache(lambda *texts: example.text_entry(name, list(texts)))  # Labels repeat.
     column: list[bytes] = []
+    if isinstance(samples, list):
+        rows = [sample.reshape(-1).tolist() for sample in samples]
+    else:
+        rows = samples.reshape(len(samples), -1).tolist()
     try:
-        for texts in samples.reshape(len(samples), -1).tolist():
+        for texts in rows:
             column.append(encode(*texts))
     except UnicodeEncodeError as error:
         raise SampleError(

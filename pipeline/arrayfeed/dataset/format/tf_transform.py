@@ -33,12 +33,17 @@ def schema_files(manifest: Manifest, vocabularies: Vocabularies, fitted: bytes) 
 
     `fitted` is the schema that came with the graph. It has the ranges of a preprocessing_fn's ids.
     """
-    fit, stores_raw = manifest.fit or manifest, manifest.store == "raw"
+    fit, stores_raw = manifest.fit or manifest, manifest.stores_raw
     if stores_raw:
-        raw = _schema(manifest, manifest.raw, manifest.encodings, is_stored=True)
+        are_samples = not manifest.stretches  # Neither schema parses a stretch.
+        inputs = {name: encoding_of(kind) for name, kind in manifest.raw.items()}
+        inputs = manifest.encodings if are_samples else inputs
+        raw = _schema(manifest, manifest.raw, inputs, is_stored=are_samples)
         encodings = {name: encoding_of(kind) for name, kind in manifest.transformed.items()}
     else:
-        was_raw = fit.config.get("store") == "raw" or "folds" in fit.config.get("split", ())
+        was_raw = fit.config.get(
+            "store", "transformed"
+        ) != "transformed" or "folds" in fit.config.get("split", ())
         inputs = {name: input_encoding(kind, stores_raw=was_raw) for name, kind in fit.raw.items()}
         raw, encodings = _schema(manifest, fit.raw, inputs, is_stored=False), manifest.encodings
     transformed = _schema(manifest, manifest.transformed, encodings, is_stored=not stores_raw)

@@ -6,11 +6,10 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from arrayfeed.dataset.read import elements, order
-from arrayfeed.dataset.read.contents import Contents
-from arrayfeed.dataset.read.options import ElementSpec
-from arrayfeed.dataset.read.picks import Pick
+from arrayfeed.dataset.read.options import ElementSpec, whole_number
 from arrayfeed.dataset.read.pytorch import MapStyle
-from arrayfeed.dataset.read.shards import SplitReader
+from arrayfeed.dataset.read.readers import SampleReader
+from arrayfeed.dataset.read.supply import Supply
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch, Values
 
@@ -30,11 +29,14 @@ class Arrays(MapStyle):
     """
 
     def __init__(
-        self, contents: Contents, pick: Pick, reader: SplitReader, element: ElementSpec
+        self, reader: SampleReader, supply: Supply, element: ElementSpec, *, name: str, epoch: int
     ) -> None:
-        self._contents, self._raw, self._splits = contents, pick.raw, "+".join(pick.splits)
-        self._reader, self._element = reader, element
-        contents.stored(element.types, pick.raw)  # What the steps need is asked for now.
+        self._reader, self._supply, self._element, self._name = reader, supply, element, name
+        self.set_epoch(epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Take this epoch's boxes for `crop` from now on."""
+        self._epoch = whole_number("epoch", epoch, 0)
 
     def __len__(self) -> int:
         return self._reader.count
@@ -60,10 +62,9 @@ class Arrays(MapStyle):
 
     def __repr__(self) -> str:
         """grain resumes from a checkpoint only if this is the same, wherever the folder is."""
-        fold = "" if self._contents.fold is None else f" of fold {self._contents.fold}"
         return (
             f"<arrayfeed arrays: {len(self):,} samples of {', '.join(self._element.types)} "
-            f"in {self._splits}{fold}, {self._reader.checksum()}>"
+            f"in {self._name}, {self._reader.checksum()}>"
         )
 
     def _batch(self, key: "Sequence[int] | Values") -> Batch:
@@ -75,12 +76,8 @@ class Arrays(MapStyle):
                 "For a mask, pass `np.flatnonzero(mask)`; for one feature, `arrays[:100][NAME]`."
             )
         if len(outside := positions[(positions < -count) | (positions >= count)]):
-            raise OutOfRangeError(
-                f"There is no sample {outside[0]:,}: {self._splits} has {count:,}."
-            )
+            raise OutOfRangeError(f"There is no sample {outside[0]:,}: {self._name} has {count:,}.")
         return next(self._read(positions.astype(np.int64) % max(count, 1), np.inf))
 
     def _read(self, positions: Values, limit: float) -> Iterator[Batch]:
-        return self._contents.batches(
-            self._reader, positions, self._element.types, self._raw, limit
-        )
+        return self._supply.read(self._reader, positions, limit, self._epoch)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -17,16 +17,17 @@ from arrayfeed.dataset.format import manifest as names
 from arrayfeed.dataset.format.manifest import FileEntry, Manifest
 from arrayfeed.dataset.format.migrate import migrate_file
 from arrayfeed.dataset.format.relocation import Relocation
-from arrayfeed.dataset.read import files, selection
+from arrayfeed.dataset.format.stretches import WINDOW_COUNT
+from arrayfeed.dataset.read import files
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.errors import UsageError
 from arrayfeed.installed import require
-from arrayfeed.schema import Batch, Values
+from arrayfeed.schema import Values
 from arrayfeed_transforms import FeatureRecipe, Recipe, StepSpec
 
 if TYPE_CHECKING:
-    from arrayfeed.dataset.format.sources import SourceIndex
-    from arrayfeed.dataset.read.shards import SplitReader
+    from arrayfeed.dataset.read.provenance import SourceIndex
+    from arrayfeed.dataset.read.readers import SampleReader
     from arrayfeed_transforms.apply import Inverse, Program
 
 _FOLD_PATH = re.compile(rf"(.+)/{names.FOLDS}/([0-9]+)")
@@ -177,10 +178,6 @@ class Contents:
             )
         return self._graph
 
-    def program_for(self, raw: bool) -> "Program | None":
-        """What a reader applies to the stored features, if anything."""
-        return self.program if selection.needs_steps(self.manifest, raw) else None
-
     @cached_property
     def _steps(self) -> "Program":
         from arrayfeed_transforms.apply.fitted import from_report
@@ -220,7 +217,8 @@ class Contents:
 
     @cached_property
     def sources(self) -> "SourceIndex":
-        from arrayfeed.dataset.format.sources import SourceEntry, SourceIndex
+        from arrayfeed.dataset.format.sources import SourceEntry
+        from arrayfeed.dataset.read.provenance import SourceIndex
 
         if not (self.manifest.lists(names.SOURCES) and self.folder.exists(names.SOURCES)):
             raise UsageError(
@@ -229,59 +227,61 @@ class Contents:
             )
         return SourceIndex(self.listed(names.SOURCES, SourceEntry), self.read, self.manifest.config)
 
-    def reader(self, splits: Sequence[str]) -> "SplitReader":
-        """A fold's `train` and `val` are both parts of the stored `train`."""
+    def reader(self, splits: Sequence[str], *, mixed: bool = False) -> "SampleReader":
+        """A fold's `train` and `val` are both parts of the stored `train`.
+
+        The caller's order is `mixed` already if it shuffles.
+        """
         import numpy as np
 
-        from arrayfeed.dataset.read.shards import SplitReader
-
         if self.fold is None or not {TRAIN, VAL}.intersection(splits):
-            return SplitReader(self.folder, self.manifest, *splits)
+            return self._stored_reader(splits, mixed)
         stored = list(dict.fromkeys(TRAIN if name == VAL else name for name in splits))
+        reader = self._stored_reader(stored, mixed)
         sizes = [self.manifest.counts[name] for name in stored]
         firsts = dict(zip(stored, np.cumsum([0, *sizes]), strict=False))
+        train = firsts[TRAIN] + np.arange(self.manifest.counts[TRAIN])
+        written = reader.only(train).as_written() - firsts[TRAIN]
         parts = [
-            firsts[TRAIN] + self._fold_positions(name)
+            train[self._is_in_fold(name)[written]]
             if name in (TRAIN, VAL)
             else firsts[name] + np.arange(self.counts[name])
             for name in splits
         ]
-        return SplitReader(self.folder, self.manifest, *stored).only(np.concatenate(parts))
+        return reader.only(np.concatenate(parts))
 
-    def _fold_positions(self, split: str) -> Values:
+    def _stored_reader(self, splits: Sequence[str], mixed: bool) -> "SampleReader":
+        from arrayfeed.dataset.read.cutting import WindowReader
+        from arrayfeed.dataset.read.shards import SplitReader
+
+        records = SplitReader(self.folder, self.manifest, *splits)
+        if not self.manifest.stretches:
+            return records
+        counts = list(map(self.window_counts, splits))
+        return WindowReader(records, self.manifest, counts, mixed=mixed)
+
+    def window_counts(self, split: str) -> Values:
+        """For each of a split's stretches."""
+        import numpy as np
+
+        path, entry = names.window_counts_path(split), self.manifest.splits[split]
+        counts = np.frombuffer(self.read(path), WINDOW_COUNT)
+        if (len(counts), counts.sum()) != (sum(shard.count for shard in entry.shards), entry.count):
+            problem = f"is altered: its counts are not those of {path}"
+            raise damage(self.folder, names.MANIFEST, problem)
+        return counts
+
+    def _is_in_fold(self, split: str) -> Values:
+        """For each sample of the stored `train`, in the order of the records."""
         import numpy as np
 
         tags = np.frombuffer(self.read(names.FOLD_TAGS), names.FOLD_TAG)
         in_val = tags == self.fold
-        positions = np.flatnonzero(in_val if split == VAL else ~in_val & (tags != names.NO_FOLD))
-        if (len(tags), len(positions)) != (self.manifest.counts[TRAIN], self.counts[split]):
+        is_in: Values = in_val if split == VAL else ~in_val & (tags != names.NO_FOLD)
+        if (len(tags), is_in.sum()) != (self.manifest.counts[TRAIN], self.counts[split]):
             problem = f"is altered: its counts are not those of {names.FOLD_TAGS}"
             raise damage(self.folder, names.MANIFEST, problem)
-        return positions
-
-    def batches(
-        self,
-        reader: "SplitReader",
-        positions: Values,
-        wanted: Collection[str],
-        raw: bool,
-        limit: float,
-    ) -> Iterator[Batch]:
-        """These features, or `_index`, with the steps applied where they are not stored."""
-        for batch in reader.read(positions, self.stored(wanted, raw), limit):
-            yield self.finished(batch, wanted, self.program_for(raw))
-
-    def stored(self, wanted: Collection[str], raw: bool) -> list[str]:
-        """What has to be read for these features."""
-        computed = [name for name in wanted if name in self.manifest.transformed]
-        if not (program := computed and self.program_for(raw)):
-            return list(wanted)
-        return [*program.sources(computed), *(name for name in wanted if name not in computed)]
-
-    def finished(self, batch: Batch, wanted: Collection[str], program: "Program | None") -> Batch:
-        if program:
-            batch = batch | program.apply(batch, [n for n in wanted if n in program.types])
-        return {name: batch[name] for name in wanted}
+        return is_in
 
 
 def _comes_from_fit(name: str) -> bool:

@@ -21,13 +21,13 @@ def rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
             parts.append({name: samples[start:stop] for name, samples in batch.items()})
             start, held = stop, held + stop - start
             if held == size:
-                yield _joined(parts)
+                yield joined(parts)
                 parts, held = [], 0
     if parts:
-        yield _joined(parts)
+        yield joined(parts)
 
 
-def _joined(parts: list[Batch]) -> Batch:
+def joined(parts: list[Batch]) -> Batch:
     def join(pieces: list[Samples]) -> Samples:
         if isinstance(pieces[0], list):
             return [sample for piece in pieces for sample in piece]

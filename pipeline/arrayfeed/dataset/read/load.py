@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import tensors
 from arrayfeed.dataset.read.loader import CHUNKS_AT_ONCE, Batches
 from arrayfeed.dataset.read.options import Schedule
-from arrayfeed.dataset.read.shards import PLACE
 from arrayfeed.dataset.read.shutdown import GATE
 from arrayfeed.dataset.read.tensors import Tensors
 from arrayfeed.schema import Values
@@ -25,15 +23,15 @@ _as_written = tf.autograph.experimental.do_not_convert
 
 
 def as_tf_data(batches: Batches) -> tf.data.Dataset:
-    schedule, element, program = batches.schedule, batches.element, batches.program
+    schedule, element, supply = batches.schedule, batches.element, batches.supply
     batched = schedule.batch_size is not None
     size = schedule.batch_size or _unbatched_rows(batches)
 
     @_as_written
     def finish(chunk: Tensors) -> Any:
-        features = tensors.as_batches(chunk, batches.stored)
-        if program:
-            features |= program.apply_batches(features, [n for n in element.types if n != INDEX])
+        features = tensors.as_batches(chunk, supply.prepared)
+        if names := list(supply.left_to_compute):
+            features |= supply.program.apply_batches(features, names)
         rows = size if batched and schedule.drop_remainder else None
         return tensors.arrange(features, element, batched and element.ragged, rows)
 
@@ -45,7 +43,7 @@ def as_tf_data(batches: Batches) -> tf.data.Dataset:
 
 
 def _find_chunks(batches: Batches) -> tf.data.Dataset:
-    """Each chunk's places, as rows of bytes.
+    """Each chunk's epoch, and its places as rows of bytes.
 
     `from_generator` would do, but it makes malloc return memory eagerly in the whole process.
     """
@@ -56,30 +54,32 @@ def _find_chunks(batches: Batches) -> tf.data.Dataset:
             # makes and never reads use none up.
             epoch = batches.begin_epoch() if epoch == _NOT_BEGUN else int(epoch)
             places = batches.find(epoch, int(start) if running else batches.starts.stop)
-            return [np.int64(epoch), places.view(np.uint8).reshape(-1, PLACE.itemsize)]
+            return [np.int64(epoch), places.view(np.uint8).reshape(-1, batches.place.itemsize)]
 
     @_as_written
     def advance(state: tuple[tf.Tensor, tf.Tensor], _: tf.Tensor) -> Any:
         epoch, places = tf.numpy_function(find, state, [tf.int64, tf.uint8])
-        return (tf.ensure_shape(epoch, []), state[1] + tf.shape(places, tf.int64)[0]), places
+        epoch = tf.ensure_shape(epoch, [])
+        return (epoch, state[1] + tf.shape(places, tf.int64)[0]), (epoch, places)
 
     first = np.int64(_NOT_BEGUN), np.int64(batches.starts.start)
     endless = tf.data.Dataset.from_tensors(0).repeat().scan(first, advance)
-    return endless.take_while(_as_written(lambda places: tf.size(places) > 0))
+    return endless.take_while(_as_written(lambda _, places: tf.size(places) > 0))
 
 
 def _read_chunks(batches: Batches) -> tf.data.Dataset:
-    signature = tensors.chunk_signature(batches.stored)
+    types = batches.supply.prepared
+    signature = tensors.chunk_signature(types)
     specs = tf.nest.flatten(signature)
 
-    def fetch(places: Values) -> list[Any]:
+    def fetch(epoch: int, places: Values) -> list[Any]:
         with GATE.entering() as running:
-            batch = batches.fetch(places.reshape(-1).view(PLACE)[: None if running else 0])
-            return list(tf.nest.flatten(tensors.as_chunk(batch, batches.stored)))
+            places = places.reshape(-1).view(batches.place)[: None if running else 0]
+            return list(tf.nest.flatten(tensors.as_chunk(batches.fetch(places, int(epoch)), types)))
 
     @_as_written
-    def read(places: tf.Tensor) -> Any:
-        columns = tf.numpy_function(fetch, [places], [spec.dtype for spec in specs])
+    def read(epoch: tf.Tensor, places: tf.Tensor) -> Any:
+        columns = tf.numpy_function(fetch, [epoch, places], [spec.dtype for spec in specs])
         columns = [tf.ensure_shape(c, s.shape) for c, s in zip(columns, specs, strict=True)]
         return tf.nest.pack_sequence_as(signature, columns)
 

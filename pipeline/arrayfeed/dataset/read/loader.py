@@ -3,20 +3,17 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from arrayfeed.dataset.read import elements, order
-from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.epochs import Epochs
 from arrayfeed.dataset.read.options import ElementSpec, Schedule
 from arrayfeed.dataset.read.picks import Chosen
 from arrayfeed.dataset.read.pytorch import IterableStyle, LoaderWorker, loader_worker
+from arrayfeed.dataset.read.supply import Supply
 from arrayfeed.schema import Batch, Values
-
-if TYPE_CHECKING:
-    from arrayfeed_transforms.apply import Program
 
 MAX_BUFFERED = 2**17
 """In samples. Keeping track of one takes about 100 bytes, which tiny records do not dwarf."""
@@ -36,21 +33,13 @@ class Batches(IterableStyle):
     """
 
     def __init__(
-        self,
-        contents: Contents,
-        chosen: Chosen,
-        *,
-        schedule: Schedule,
-        element: ElementSpec,
-        raw: bool,
+        self, chosen: Chosen, supply: Supply, *, schedule: Schedule, element: ElementSpec
     ) -> None:
-        self._contents, self._raw, (self._reader, self._classes) = contents, raw, chosen
-        self.schedule, self.element = schedule, element
+        self._reader, self._classes = chosen
+        self.supply, self.schedule, self.element = supply, schedule, element
+        self.place = self._reader.place
         self._share = schedule.share(self._reader.count)
         self.starts = schedule.batch_starts(self._share)
-        types = {**element.types, **self._reader.features}
-        self.stored = {name: types[name] for name in contents.stored(element.types, raw)}
-        """The features that are read, from which the element's are computed."""
         self._epochs, self._maker = Epochs(), os.getpid()
 
     def __len__(self) -> int:
@@ -65,20 +54,15 @@ class Batches(IterableStyle):
         return self._pass(worker, self.begin_epoch(worker) if worker else None)
 
     def _pass(self, worker: LoaderWorker | None, epoch: int | None) -> Iterator[Any]:
-        program, element, size = self.program, self.element, self.schedule.batch_size
-        places = self._places(self.begin_epoch() if epoch is None else epoch, worker)
-        for block in elements.rebatched(self._read_ahead(places), self.finished_together):
-            block = self._contents.finished(block, element.types, program)
+        element, size = self.element, self.schedule.batch_size
+        epoch = self.begin_epoch() if epoch is None else epoch
+        chunks = self._read_ahead(self._places(epoch, worker), epoch)
+        for block in map(self.supply.finish, elements.rebatched(chunks, self.finished_together)):
             if size is None:
                 yield from elements.as_samples(block, element)
             else:
                 for batch in elements.rebatched([block], size):
                     yield elements.as_batch(batch, element)
-
-    @property
-    def program(self) -> "Program | None":
-        """What makes the element's features of the stored ones, unless they are those."""
-        return self._contents.program_for(self._raw)
 
     @property
     def finished_together(self) -> int:
@@ -87,7 +71,7 @@ class Batches(IterableStyle):
         return max(1, _FINISH_BYTES // (widest * self.starts.step)) * self.starts.step
 
     def begin_epoch(self, worker: LoaderWorker | None = None) -> int:
-        if self.schedule.epoch is not None or not self.schedule.shuffle:
+        if self.schedule.epoch is not None or not (self.schedule.shuffle or self.supply.crop):
             return self.schedule.epoch or 0
         return self._epochs.begin(worker)
 
@@ -96,8 +80,8 @@ class Batches(IterableStyle):
         positions = next(self._buffers(epoch, start), np.empty(0, np.int64))
         return next(self._reader.find(positions, self.schedule.buffer_bytes))
 
-    def fetch(self, places: Values) -> Batch:
-        return self._reader.fetch(places, tuple(self.stored))
+    def fetch(self, places: Values, epoch: int) -> Batch:
+        return self.supply.prepare(self._reader.fetch(places, self.supply.stored), epoch)
 
     def _places(self, epoch: int, worker: LoaderWorker | None) -> Iterator[Values]:
         """The records of the whole epoch, or of the batches that are this worker's turn."""
@@ -109,11 +93,11 @@ class Batches(IterableStyle):
             if len(positions):
                 yield from self._reader.find(positions, self.schedule.buffer_bytes)
 
-    def _read_ahead(self, places: Iterable[Values]) -> Iterator[Batch]:
+    def _read_ahead(self, places: Iterable[Values], epoch: int) -> Iterator[Batch]:
         with ThreadPoolExecutor(CHUNKS_AT_ONCE, "arrayfeed-read") as pool:
             pending: list[Future[Batch]] = []
             for some in places:
-                pending.append(pool.submit(self.fetch, some))
+                pending.append(pool.submit(self.fetch, some, epoch))
                 if len(pending) > CHUNKS_AT_ONCE:
                     yield pending.pop(0).result()
             yield from (future.result() for future in pending)

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from arrayfeed.dataset.format.example import INDEX
+from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.dataset.read.order import WorkerShare
 from arrayfeed.dataset.read.selection import Names, choose
 from arrayfeed.errors import UsageError
-from arrayfeed.schema import FeatureType
+from arrayfeed.schema import TEXT, FeatureType
 
 Group: TypeAlias = str | tuple[str, ...]
 """One name stands for a tensor, and a tuple of names for a dict."""
+
+INDEX_TYPE = FeatureType("int64", ())
+ORIGIN_KEYS = ("_file", "_recording", "_start")
 
 
 def whole_number(name: str, value: object, minimum: int) -> int:
@@ -101,23 +105,38 @@ def shape_key(name: str) -> str:
     return f"{name}/shape"
 
 
+def added_types(
+    manifest: Manifest, *, with_index: bool, with_origin: bool
+) -> dict[str, FeatureType]:
+    added = {INDEX: INDEX_TYPE} if with_index else {}
+    if not with_origin:
+        return added
+    for name in ORIGIN_KEYS:
+        if name in manifest.raw or name in manifest.transformed:
+            raise UsageError(f"`with_origin` adds {name!r}, and the dataset has such a feature.")
+    size = manifest.config.get("window", {}).get("size")
+    start = FeatureType("int64", (len(size),) if isinstance(size, list) and size[1:] else ())
+    return added | dict(zip(ORIGIN_KEYS, (FeatureType(TEXT, ()), INDEX_TYPE, start), strict=True))
+
+
 def describe_element(
     offered: Mapping[str, FeatureType],
     *,
     x: Names | None,
     y: Names | None,
     features: Names | None,
-    with_index: bool,
+    added: Mapping[str, FeatureType],
     varying: str,
     batched: bool,
 ) -> ElementSpec:
+    """`added` joins the dict, or `x`."""
     if varying not in ("pad", "ragged"):
         raise UsageError(f'`varying` must be "pad" or "ragged", not {varying!r}.')
     if x is None and y is not None:
         raise UsageError("`y` needs `x`. For the targets alone, name them in `x` or `features`.")
     if x is not None and features is not None:
         raise UsageError("Give either `features`, for a dict, or `x` and `y`, but not both.")
-    types = {**offered, INDEX: FeatureType("int64", ())}
+    types = {**offered, INDEX: INDEX_TYPE, **added}
     owners = {shape_key(name): name for name, kind in offered.items() if kind.varies}
     known = [*types, *owners]
     groups: list[Group] = []
@@ -129,8 +148,8 @@ def describe_element(
         if given is not None:
             names = choose(argument, given, known)
             groups.append(given if isinstance(given, str) else names)
-    if with_index:  # Not as a third member, which Keras would take for sample weights.
-        groups[0] = (*_members(groups[0]), INDEX)
+    if added:  # Not as a third member, which Keras would take for sample weights.
+        groups[0] = tuple(dict.fromkeys([*_members(groups[0]), *added]))
     used = [owners.get(name, name) for group in groups for name in _members(group)]
     return ElementSpec(tuple(groups), {name: types[name] for name in used}, varying == "ragged")
 

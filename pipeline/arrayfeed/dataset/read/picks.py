@@ -8,13 +8,15 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from arrayfeed.config.base import plain
-from arrayfeed.config.conditions import satisfies
+from arrayfeed.config.conditions import check_condition, satisfies
 from arrayfeed.config.model import Condition
 from arrayfeed.dataset.format.example import INDEX
 from arrayfeed.dataset.read import order, selection
 from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.options import INDEX_TYPE
 from arrayfeed.dataset.read.raw_values import check_recoverable, is_changed, raw_values
-from arrayfeed.dataset.read.shards import SplitReader
+from arrayfeed.dataset.read.readers import SampleReader
+from arrayfeed.dataset.read.supply import Supply
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Batch, Samples, Values
 from arrayfeed.text import warn
@@ -23,7 +25,7 @@ _PASS_SAMPLES, _PASS_BYTES = 2**16, 16 * 2**20
 
 
 class Chosen(NamedTuple):
-    reader: SplitReader
+    reader: SampleReader
     classes: "Values | None" = None
     """Under `balance`, the size of each class. The reader has one class after the other."""
 
@@ -37,6 +39,8 @@ class Pick:
     by_index: bool
     balance: str | None
     raw: bool
+    mixed: bool
+    """The loader will shuffle stretches' windows, which may then stand in groups."""
 
     @classmethod
     def of(
@@ -59,7 +63,11 @@ class Pick:
             known = ", ".join(contents.counts)
             raise UsageError(f"{contents.path} has no split {split!r}. Choose from: {known}.")
         splits = selection.choose("split", split, contents.counts, "split")
-        pick = cls(splits, tuple(_conditions(where).items()), order == "input", balance, raw)
+        conditions, mixed = (
+            tuple(_conditions(where).items()),
+            shuffle and bool(contents.manifest.stretches),
+        )
+        pick = cls(splits, conditions, order == "input", balance, raw, mixed)
         pick._check(contents)
         return pick
 
@@ -68,13 +76,7 @@ class Pick:
         compared = manifest.transformed | manifest.raw  # A preprocessing_fn may add features.
         for name, condition in self.where:
             kind = compared[selection.choose("where", name, compared)[0]]
-            if not kind.is_scalar or kind.is_complex:
-                raise UsageError(
-                    f"`where` needs one real number or string per sample, but feature {name!r} is "
-                    f"{kind}."
-                )
-            if kind.is_text and (condition.min, condition.max) != (None, None):
-                raise UsageError(f"`where` gives {name!r} a `min` or `max`, but it is text.")
+            check_condition(name, condition, kind)
             if is_changed(contents, name):
                 check_recoverable(contents, name)
         if self.balance is not None:
@@ -85,13 +87,15 @@ class Pick:
                 raise _no_classes(self.balance, str(kind))
 
     def apply(self, contents: Contents) -> Chosen:
-        reader = contents.reader(self.splits)
+        reader = contents.reader(self.splits, mixed=self.mixed)
         reader.check_files()
+        if reader.count and not (self.by_index or self.mixed) and _left_input_order(contents):
+            splits = np.repeat(range(len(self.splits)), [contents.counts[s] for s in self.splits])
+            reader = reader.only(np.lexsort((_indexes(contents, reader), splits)))
         if self.where and reader.count:
             reader = reader.only(self._kept(contents, reader))
         if self.by_index and reader.count:
-            indexes = [batch[INDEX] for batch in _in_one_pass(contents, reader, [INDEX], self.raw)]
-            reader = reader.only(np.argsort(np.concatenate(indexes)))
+            reader = reader.only(np.argsort(_indexes(contents, reader)))
         if self.balance is None or not reader.count:
             return Chosen(reader)
         codes, numbers = [], dict[object, int]()
@@ -104,7 +108,7 @@ class Pick:
         classes = np.concatenate(codes)
         return Chosen(reader.only(np.argsort(classes, kind="stable")), np.bincount(classes))
 
-    def _kept(self, contents: Contents, reader: SplitReader) -> Values:
+    def _kept(self, contents: Contents, reader: SampleReader) -> Values:
         met, keep = set[tuple[str, object]](), np.ones(reader.count, bool)
         for raw in (True, False):
             conditions = {
@@ -116,7 +120,7 @@ class Pick:
                     values = batch[name]
                     if is_changed(contents, name):
                         values = raw_values(contents, name, values, condition)
-                    mask, found = satisfies(np.reshape(values, -1), condition)
+                    mask, found = satisfies(values, condition)
                     keep[start : start + len(mask)] &= mask
                     met |= {(name, value) for value in found}
                 start += len(mask)
@@ -135,6 +139,18 @@ class Pick:
                 yield f"`where` lists {missing[0]!r} for {name!r}, which no sample has."
 
 
+def _left_input_order(contents: Contents) -> bool:
+    """Whether `shuffle: false` promises an order that stretches of patches or events lack."""
+    config = contents.manifest.config
+    if not contents.manifest.stretches or config.get("shuffle", True):
+        return False
+    return "at" in config["window"] or np.size(config["window"]["size"]) > 1
+
+
+def _indexes(contents: Contents, reader: SampleReader) -> Values:
+    return np.concatenate([batch[INDEX] for batch in _in_one_pass(contents, reader, [INDEX], True)])
+
+
 def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
     try:
         return TypeAdapter(dict[str, Condition]).validate_python(
@@ -150,12 +166,15 @@ def _conditions(where: Mapping[str, Any] | None) -> dict[str, Condition]:
 
 
 def _in_one_pass(
-    contents: Contents, reader: SplitReader, names: list[str], raw: bool
+    contents: Contents, reader: SampleReader, names: list[str], raw: bool
 ) -> Iterator[Batch]:
     """Whole records are read, since only their checksums show that a value is sound."""
     share = order.WorkerShare(reader.count, 0, 1)
+    manifest = contents.manifest
+    known = {**manifest.raw, **({} if raw else manifest.transformed), INDEX: INDEX_TYPE}
+    supply = Supply(contents, {name: known[name] for name in names}, raw=raw)
     for positions in order.in_order(share, _PASS_SAMPLES, 0, reader.count):
-        yield from contents.batches(reader, positions, names, raw, _PASS_BYTES)
+        yield from supply.read(reader, positions, _PASS_BYTES)
 
 
 def _labels(name: str, samples: Samples) -> Values:

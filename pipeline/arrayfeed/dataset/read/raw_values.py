@@ -11,7 +11,7 @@ from arrayfeed.schema import Samples, Values
 def is_changed(contents: Contents, name: str) -> bool:
     """Whether the stored values may differ from the raw ones."""
     manifest = contents.manifest
-    if manifest.store == "raw" or name not in manifest.raw:
+    if manifest.stores_raw or name not in manifest.raw:
         return False
     is_cast = manifest.raw[name] != manifest.transformed.get(name)
     return is_cast or manifest.has_function or bool(contents.recipe.features[name].steps)
@@ -28,17 +28,19 @@ def check_recoverable(contents: Contents, name: str) -> None:
         raise _lost(name, "its steps cannot be undone")
 
 
-def raw_values(contents: Contents, name: str, stored: Samples, condition: Condition) -> Values:
+def raw_values(contents: Contents, name: str, stored: Samples, condition: Condition) -> Samples:
     """A value whose stored form is that of one of the condition's numbers counts as that number."""
-    stored, dtype = np.asarray(stored), contents.manifest.raw[name].numpy_dtype
-    was_float = dtype.startswith("float")
+    if isinstance(stored, list):
+        return [raw_values(contents, name, sample[np.newaxis], condition)[0] for sample in stored]
+    dtype = contents.manifest.raw[name].numpy_dtype
+    was_float = dtype.startswith(("float", "complex"))
 
     def undone(values: Values) -> Values:
-        return np.reshape(contents.inverse({name: values})[name], -1)
+        return np.reshape(contents.inverse({name: values})[name], (len(values), -1))
 
     values = undone(stored)
     has_ids = any(step.units == "none" for step in contents.recipe.features[name].steps)
-    if stored.dtype.kind == "f" and not has_ids:
+    if stored.dtype.kind == values.dtype.kind == "f" and not has_ids:
         ends = [np.nextafter(stored, stored.dtype.type(end)) for end in (-np.inf, np.inf)]
         low, high = np.sort([(values + undone(end)) / 2 for end in ends], axis=0)
         for number in (condition.min, condition.max, *(condition.in_ or ())):

@@ -17,13 +17,13 @@ def is_transformed(manifest: Manifest) -> bool:
 
 def needs_steps(manifest: Manifest, raw: bool) -> bool:
     """Whether the stored values are not yet those that were asked for."""
-    return manifest.store == "raw" and not raw and is_transformed(manifest)
+    return manifest.stores_raw and not raw and is_transformed(manifest)
 
 
 def offered(manifest: Manifest, raw: bool) -> dict[str, FeatureType]:
     if not raw:
         return manifest.transformed
-    if manifest.store != "raw" and is_transformed(manifest):
+    if not manifest.stores_raw and is_transformed(manifest):
         raise UsageError(
             "raw=True needs the untransformed samples, and this dataset stores transformed ones. "
             "Build it with `store: raw`, or undo the steps with `inverse`."

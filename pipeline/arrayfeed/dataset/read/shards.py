@@ -1,10 +1,9 @@
 """Any records of some splits, by their places, found through the record indexes and checked."""
 
-import copy
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from arrayfeed import aligned, storage
 from arrayfeed.dataset.format import decoding, example, framing
 from arrayfeed.dataset.format.decoding import Records
 from arrayfeed.dataset.format.framing import FRAME_BYTES, INDEX_ENTRY
-from arrayfeed.dataset.format.manifest import MANIFEST, Manifest, describe_file
+from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
 from arrayfeed.dataset.read.files import size_problem, unless_rebuilt
 from arrayfeed.dataset.read.folder import Folder, damage
+from arrayfeed.dataset.read.readers import SampleReader
 from arrayfeed.errors import DamagedDatasetError
 from arrayfeed.schema import Batch, Values
 from arrayfeed.storage.ranges import merge_nearby
@@ -22,18 +22,17 @@ from arrayfeed.storage.ranges import merge_nearby
 PLACE = np.dtype([("shard", np.int64), ("number", np.int64), ("entry", INDEX_ENTRY)])
 """A record's shard, its number within that, and its entry in the shard's index."""
 
-_PIECE_BYTES = 2**22
+PIECE_BYTES = 2**22
 """This much is read, checked and decoded within the processor's cache, in memory that is reused."""
 
 
-class SplitReader:
-    """A *position* counts records through the splits' shards, in the manifest's order.
+class SplitReader(SampleReader):
+    """Each record is a sample to it, in the order of the manifest's shards."""
 
-    It keeps nothing from one read to the next, so threads and processes can share it.
-    """
+    place = PLACE
 
     def __init__(self, folder: Folder, manifest: Manifest, *splits: str) -> None:
-        self.folder, self.features, self._manifest = folder, manifest.features, manifest
+        self.folder, self._manifest = folder, manifest
         self._splits = {name: manifest.splits[name] for name in splits}
         self._shards = [shard for split in self._splits.values() for shard in split.shards]
         self._layouts = [
@@ -46,30 +45,16 @@ class SplitReader:
         self._keys = np.array([framing.seal_key(s.checksum) for s in self._shards], np.uint32)
         self._shard_paths = [shard.path for shard in self._shards]
         self._index_paths = [shard.index.path for shard in self._shards]
-        self._chosen: Values | None = None
-
-    def only(self, positions: Values) -> Self:
-        """A reader whose positions are these records, in this order."""
-        reader = copy.copy(self)
-        reader._chosen = self._stored(positions)
-        return reader
-
-    @property
-    def count(self) -> int:
-        return int(self._firsts[-1]) if self._chosen is None else len(self._chosen)
+        self._total = int(self._firsts[-1])
 
     @property
     def mean_bytes(self) -> int:
-        """Of one record."""
         return max(1, int(self._sizes.sum()) // max(1, int(self._firsts[-1])))
 
-    def checksum(self) -> str:
-        """Of which records it reads, and in what order."""
-        chosen = b"" if self._chosen is None else self._chosen.astype("<i8").tobytes()
-        return describe_file("", [self._keys.astype("<u4").tobytes(), chosen]).checksum
+    def shard_keys(self) -> bytes:
+        return self._keys.astype("<u4").tobytes()
 
     def check_files(self) -> None:
-        """Fail now, and not hours into training, on what a listing of the folder shows."""
         for problem in self.count_problems():
             raise damage(self.folder, MANIFEST, problem)
         folders = set(map(posixpath.dirname, [*self._shard_paths, *self._index_paths]))
@@ -82,7 +67,8 @@ class SplitReader:
     def count_problems(self) -> Iterator[str]:
         """Where the manifest's counts disagree with its own sizes."""
         for name, split in self._splits.items():
-            if split.count != (total := sum(shard.count for shard in split.shards)):
+            total = sum(shard.count for shard in split.shards)
+            if split.count != total and not self._manifest.stretches:
                 yield (
                     f"is altered: it gives {name} {split.count:,} samples, and its shards {total:,}"
                 )
@@ -93,17 +79,7 @@ class SplitReader:
                     f"index has {shard.index.bytes // INDEX_ENTRY.itemsize:,}"
                 )
 
-    def read(
-        self, positions: Values, names: Collection[str], limit: float = np.inf
-    ) -> Iterator[Batch]:
-        """These samples in this order, at most `limit` bytes or one record at a time.
-
-        Without any position, there is one empty batch.
-        """
-        return (self.fetch(places, names) for places in self.find(positions, limit))
-
     def find(self, positions: Values, limit: float) -> Iterator[Values]:
-        """The first half of `read`: each batch's records, as an array of PLACE."""
         places = np.empty(len(positions), PLACE)
         if not len(positions):
             yield places
@@ -114,11 +90,11 @@ class SplitReader:
         yield from (places[run] for run in _bounded_runs(places["entry"]["size"], limit))
 
     def fetch(self, places: Values, names: Collection[str]) -> Batch:
-        """The second half. A disk is read in pieces, and a bucket gets all requests at once."""
+        """A disk is read in pieces, and a bucket gets all requests at once."""
         if not len(places):
             return decoding.decode(self._layouts[0], Records.none(), names)
         order = np.lexsort((places["number"], places["shard"]))
-        limit = np.inf if storage.is_remote(self.folder.path) else _PIECE_BYTES
+        limit = np.inf if storage.is_remote(self.folder.path) else PIECE_BYTES
         pieces = (order[run] for run in _bounded_runs(places["entry"]["size"][order], limit))
         decoded = ((rows, self._decode(places[rows], names)) for rows in pieces)
         with unless_rebuilt(self.folder, self._manifest):
@@ -128,9 +104,6 @@ class SplitReader:
         shifts = self._head_bytes[self._owners[places["shard"]]] - self._head_bytes[0]
         records = self._read_records(places["shard"], places["number"], places["entry"])
         return decoding.decode(self._layouts[0], records, names, shifts)
-
-    def _stored(self, positions: Values) -> Values:
-        return positions if self._chosen is None else self._chosen[positions]
 
     def _locate(self, positions: Values) -> tuple[Values, Values]:
         shards = np.searchsorted(self._firsts, positions, side="right") - 1

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from arrayfeed.dataset.format.manifest import MANIFEST, NAMING_INPUTS, FileEntry, Manifest
+from arrayfeed.dataset.format.manifest import (
+    MANIFEST,
+    NAMING_INPUTS,
+    FileEntry,
+    Manifest,
+    window_counts_path,
+)
 from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.files import content_problem
 from arrayfeed.dataset.read.folder import Folder, MissingFileError, folder_at
@@ -35,7 +41,7 @@ def verify(
         reader = SplitReader(folder, manifest, split)
         problems += [f"{MANIFEST} {problem}" for problem in reader.count_problems()]
     if not problems:
-        problems += _layout_problems(folder, manifest)
+        problems += _layout_problems(contents)
     return [*problems, *_stray_shards(folder, manifest)]
 
 
@@ -46,9 +52,15 @@ def _file_problem(folder: Folder, entry: FileEntry) -> str | None:
         return None if entry.path in NAMING_INPUTS else "is missing"
 
 
-def _layout_problems(folder: Folder, manifest: Manifest) -> Iterator[str]:
+def _layout_problems(contents: Contents) -> Iterator[str]:
     """The files are sound by now, so if a record cannot be read, the manifest is wrong."""
+    folder, manifest = contents.folder, contents.manifest
     for name, split in manifest.splits.items():
+        try:
+            if manifest.stretches:
+                contents.window_counts(name)
+        except DamagedDatasetError:
+            yield f"{MANIFEST} is altered: its counts are not those of {window_counts_path(name)}"
         reader, stop = SplitReader(folder, manifest, name), 0
         for shard in split.shards:
             stop += shard.count

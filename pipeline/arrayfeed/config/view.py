@@ -1,21 +1,21 @@
 """`take`, `transpose` and `shape`: from a sample as its file has it to the raw sample."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-import numpy as np
-
+from arrayfeed.config.base import listed
 from arrayfeed.config.feature import Feature, Take
 from arrayfeed.errors import InputError
-from arrayfeed.schema import Values, format_shape
+from arrayfeed.schema import Shape, Values, format_shape
 
 
 @dataclass(frozen=True, slots=True)
 class View:
-    takes: tuple[Take, ...]
-    transpose: tuple[int, ...] | None
-    shape: tuple[int, ...] | None
+    takes: tuple[Take, ...] = ()
+    transpose: tuple[int, ...] | None = None
+    shape: tuple[int, ...] | None = None
     order: Literal["F", "C"] | None = None
 
     @classmethod
@@ -29,6 +29,11 @@ class View:
         if self.transpose is not None:
             shape = _transposed(shape, self.transpose)
         return shape if self.shape is None else _reshaped(shape, self.shape)
+
+    def shape_of_any(self, shapes: Iterable[tuple[int, ...]]) -> Shape:
+        """With None where the results differ."""
+        lengths = zip(*map(self.shape_of, shapes), strict=True)
+        return tuple(found[0] if len(set(found)) == 1 else None for found in lengths)
 
     def needs_order(self, shape: tuple[int, ...]) -> bool:
         """Whether `order` is left open, and would decide where the values of such a sample go."""
@@ -46,7 +51,65 @@ class View:
             stack = stack[(*before, take.selector)]
         if self.transpose:
             stack = stack.transpose(0, *(1 + axis % (stack.ndim - 1) for axis in self.transpose))
-        return np.reshape(stack, (len(stack), *shape), order=self.order or "C")
+        return stack.reshape((len(stack), *shape), order=self.order or "C")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Excerpt:
+    """A feature's view of a window, in a form that needs only the box that the feature holds."""
+
+    start: tuple[int, ...]
+    size: tuple[int, ...]
+    of_places: View = View()
+    """What is taken of each place."""
+    view: View = View()
+    """Applied to the box after that. It takes only along the window's axes."""
+
+    @classmethod
+    def of(cls, view: View, sizes: tuple[int, ...], place_axes: int) -> Self:
+        axes, of_places = list(range(len(sizes) + place_axes)), list[Take]()
+        kept: list[Sequence[int]] = [range(size) for size in sizes]
+        for take in view.takes:
+            at, selector = take.axis % len(axes), take.selector
+            if (axis := axes[at]) >= len(sizes):
+                before = sum(other < len(sizes) for other in axes)
+                of_places.append(Take(axis=at - before, index=take.index))
+            elif isinstance(selector, slice):
+                kept[axis] = kept[axis][selector]
+            else:
+                kept[axis] = [kept[axis][place] for place in listed(selector)]
+            if isinstance(selector, int):
+                del axes[at]
+        takes = []
+        for axis, places in reversed(list(enumerate(kept))):
+            if axis not in axes:
+                takes.append(Take(axis=axis, index=0))
+            elif not isinstance(places, range):
+                low = min(places)
+                takes.append(Take(axis=axis, index=tuple(place - low for place in places)))
+            elif places.step != 1:
+                takes.append(Take(axis=axis, index=f"::{places.step}"))
+        return cls(
+            start=tuple(map(min, kept)),
+            size=tuple(max(places) - min(places) + 1 for places in kept),
+            of_places=View(tuple(of_places)),
+            view=replace(view, takes=tuple(takes)),
+        )
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """Of the window's axes that are left after the takes."""
+        return View(self.view.takes).shape_of(self.size)
+
+    def on_taken(self) -> Self:
+        """For an array whose places have been taken from already."""
+        return replace(self, of_places=View())
+
+    def apply(self, boxes: Values) -> Values:
+        """On boxes stacked along axis 0."""
+        for take in self.of_places.takes:
+            boxes = boxes[(*[slice(None)] * (1 + len(self.size) + take.axis), take.selector)]
+        return self.view.apply(boxes)
 
 
 def _taken(shape: tuple[int, ...], take: Take) -> tuple[int, ...]:
