@@ -7,11 +7,12 @@ from pathlib import Path
 from benchmarks import costs, races
 from benchmarks.bench import Bench
 from benchmarks.measure import ROOT
+from benchmarks.windows import windows
 from benchmarks.workloads import WORKLOADS
 
 USUAL = races.convert, races.read
 COSTS = costs.cliffs, costs.samples, costs.growth, costs.answer, costs.folds, costs.append
-SUITES = {suite.__name__: suite for suite in (*USUAL, races.signals, *COSTS)}
+SUITES = {suite.__name__: suite for suite in (*USUAL, races.signals, windows, *COSTS)}
 CONTENDERS = "arrayfeed", "script", "two_processes", "tfds"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -9,14 +9,14 @@ from tests.support import ROOT
 
 _PAGE = (ROOT / "docs/recipes.md").read_text()
 RECIPES = re.findall(r"```yaml\n(.*?)```", _PAGE, re.DOTALL)
-_READERS = re.findall(r"```python\n(.*?)```", _PAGE, re.DOTALL)
+CODE = re.findall(r"```py(?:thon)?\n(.*?)```", _PAGE, re.DOTALL)
 
 
 def write_recipe(folder, output):
     """The config that writes `out/OUTPUT`, and its reader."""
     [recipe] = [text for text in RECIPES if f"output: out/{output}\n" in text]
     for file, name in re.findall(r"reader: (.+):(.+)", recipe):
-        (folder / file).write_text(*(code for code in _READERS if f"def {name}(" in code))
+        (folder / file).write_text(*(code for code in CODE if f"def {name}(" in code))
     (folder / "config.yaml").write_text(recipe)
     return folder / "config.yaml"
 

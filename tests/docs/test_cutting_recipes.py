@@ -4,6 +4,7 @@ from collections import Counter
 
 import h5py
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,7 +12,7 @@ from scipy.io import savemat
 from scipy.signal import butter, sosfiltfilt
 
 import arrayfeed
-from tests.docs.recipes import write_clips, write_deap
+from tests.docs.recipes import CODE, write_clips, write_deap, write_recipe
 from tests.support import assert_same_bits, cells, everything
 
 
@@ -29,6 +30,42 @@ def test_forecast(tmp_path, rng, cook):
     assert found["_split"] == ["train"] * 1400 + ["val"] * 81 + ["test"] * 281
     assert_same_bits(found["past"], [series[at : at + 96] for at in starts])
     assert_same_bits(found["future"], [series[at + 96 : at + 120] for at in starts])
+
+
+def test_etth1(tmp_path, rng):
+    columns = ["HUFL", "HULL", "MUFL", "MULL", "LUFL", "LULL", "OT"]
+    rows = rng.normal(size=(15_000, 7)).cumsum(axis=0)
+    dates = pd.date_range("2016-07-01", periods=len(rows), freq="h", name="date")
+    pd.DataFrame(rows, dates, columns).to_csv(tmp_path / "ETTh1.csv")
+    data = arrayfeed.run(write_recipe(tmp_path, "etth1"), quiet=True)
+    assert data.counts == {"train": 8209, "val": 2785, "test": 2785}
+    assert sum(path.stat().st_size for path in tmp_path.glob("out/*/*/*.tfrecord")) < 2e6
+    scaled = (rows - rows[:8640].mean(axis=0)) / rows[:8640].std(axis=0)
+    expected = sliding_window_view(scaled[11520 - 336 : 14400], 432, axis=0).transpose(0, 2, 1)
+    found = np.concatenate(data.arrays("test", x="past", y="future", order="input")[:], axis=1)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_tiles_to_a_whole_mask(tmp_path, rng, monkeypatch):
+    def scene(height, width):
+        rows, columns = np.ogrid[:height, :width]
+        mask = np.hypot(rows - rng.integers(30), columns - rng.integers(30)) < 45
+        image = rng.integers(0, 80, (height, width, 3)) + 150 * mask[..., None] * [1, 0, 1]
+        return image.astype("u1"), 255 * mask.astype("u1")
+
+    monkeypatch.chdir(tmp_path)
+    for folder in ("scenes", "new"):
+        (tmp_path / folder).mkdir()
+    for number in range(5):
+        image, mask = scene(150, 170)
+        np.savez(f"scenes/{number}.npz", image=image, mask=mask)
+    image, mask = scene(101, 203)
+    np.savez("new/a.npz", image=image)
+    data = arrayfeed.run(write_recipe(tmp_path, "tiles"), quiet=True)
+    assert data.arrays("train", x="mask")[:].any(axis=(1, 2)).all()
+    assert sum(data.counts.values()) < 5 * 10 * 11 / 2
+    exec(*(code for code in CODE if "out/tiles" in code), {})
+    assert (np.load("new/a-mask.npy") == (mask > 0)).mean() > 0.99
 
 
 def test_bearings(tmp_path, rng, cook):

@@ -15,7 +15,7 @@ from tests.support import assert_same_bits, bytes_read, everything
 
 
 def test_the_page_has_a_recipe_for_each_test():
-    assert len(RECIPES) == 28
+    assert len(RECIPES) == 30
 
 
 def test_eeg(tmp_path, rng, cook):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.locations import absolute
+from arrayfeed.config.window import WORTH_STORING_ONCE
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import InputFile, without_extension
 from arrayfeed.inspection.guess.candidates import Candidate
@@ -47,6 +48,7 @@ def suggest_config(paths: Sequence[str]) -> Suggestion:
     if not found:
         raise _nothing_to_use(listing, failures)
     best, *others = found
+    _slide_windows(best)
     _add_hints(best)
     unread = [*failures[:NAMES_SHOWN], *describe_unread(listing.unread)]
     notes = [*_left_out(best, candidates, listing), *_pooled(best)]
@@ -142,6 +144,21 @@ def _pooled(guess: Guess) -> Iterator[str]:
             f"Pooled with the rest: {some_of(held_out, NAMES_SHOWN)}. To hold such files out, "
             "write {split} in `input`, with `method: given` and `spelled`."
         )
+
+
+def _slide_windows(guess: Guess) -> None:
+    """A series without labels is for forecasting, which learns from a window at every step."""
+    proposal, cut = guess.proposal, guess.proposal.cut
+    has_labels = proposal.labels or any(use.candidate.is_label for use in proposal.uses)
+    if cut.window and cut.time and not (cut.events or has_labels):
+        window = {"size": cut.window, "stride": 1}
+        guess.draft.put("window", window, "one at every step of the series. Choose their size")
+        if cut.window > WORTH_STORING_ONCE:
+            reason = f"stored one by one, they would take {cut.window} times their values"
+            guess.draft.put("store", "recordings", reason)
+            fields = guess.draft.fields
+            for key in [*fields][[*fields].index("window") + 1 : -1]:  # It stands beside `window`.
+                fields[key] = fields.pop(key)
 
 
 def _add_hints(guess: Guess) -> None:
