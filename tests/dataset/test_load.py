@@ -34,7 +34,7 @@ def test_single_samples_come_in_stored_order_bit_for_bit(every_kind):
 
 @pytest.mark.parametrize(("buffer_mb", "piece_bytes"), [(64, 2**22), (64, 5000), (0.001, 2**22)])
 def test_padded_batches_have_zeros_and_true_shapes(every_kind, buffer_mb, piece_bytes, monkeypatch):
-    monkeypatch.setattr("arrayfeed.dataset.read.shards._PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr("arrayfeed.dataset.read.shards.PIECE_BYTES", piece_bytes)
     dataset = every_kind.data.load("train", 5, shuffle=True, with_index=True, buffer_mb=buffer_mb)
     seen = []
     for batch in dataset.as_numpy_iterator():
@@ -134,7 +134,7 @@ def test_the_pieces_that_are_read_change_neither_order_nor_values(simple, monkey
         return list(dataset.as_numpy_iterator())
 
     order = [sample["_index"] for sample in load()]
-    monkeypatch.setattr("arrayfeed.dataset.read.shards._PIECE_BYTES", 2000)
+    monkeypatch.setattr("arrayfeed.dataset.read.shards.PIECE_BYTES", 2000)
     for sample, index in zip(load(), order, strict=True):
         assert sample["_index"] == index
         assert_same(sample["x"], simple.samples[index]["x"])

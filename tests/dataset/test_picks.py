@@ -96,7 +96,7 @@ def test_balance_comes_to_every_sample_and_respects_where(built):
         ({"balance": "noise", "shuffle": True}, r"needs a class.*\.5"),
         ({"where": {"snr": 10}}, r"`where.snr`.*Write it like"),
         ({"where": {"hot": {"min": 0}}}, "one real number or string"),
-        ({"where": {NAME: {"min": 0}}}, "it is text"),
+        ({"where": {NAME: {"min": 0}}}, "which is text"),
         ({"where": {"sn": {"min": 0}}}, "not a feature"),
         ({"where": {"snr": {"in": [7]}}}, "keeps none of the 600 samples. `where` lists 7"),
     ],

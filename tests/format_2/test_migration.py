@@ -35,8 +35,10 @@ def as_format_2(folder, features, **keys):
         feature["steps"] = features[name].get("steps", [])
     del config["accept"]
     del manifest["meanings"], manifest["encodings"]
+    manifest.pop("places", None)
     config.pop("decode", None)
     config.pop("time", None)
+    config.get("window", {}).pop("cover", None)
     (folder / "out/manifest.json").write_text(json.dumps({**manifest, "format_version": 2, **keys}))
     return arrayfeed.open(folder / "out")
 
@@ -81,6 +83,20 @@ def test_windows_still_cross_gaps_in_time_and_an_append_names_the_key(tmp_path):
         build(tmp_path, features, decode=False, options={"append": True}, **keys)
     keys |= {"time": "none", "decode": False, "options": {"append": True}}
     assert build(tmp_path, features, **keys).counts == {"train": 4}
+
+
+def test_padding_adds_no_last_window_and_an_append_names_the_key(tmp_path):
+    np.save(tmp_path / "1.npy", VALUES)
+    features, window = {"x": {"sample_axis": 0}}, {"size": 4, "pad": "zero"}
+    old = {"input": "*.npy", "window": window | {"cover": False}}
+    build(tmp_path, features, **old)
+    data = as_format_2(tmp_path, features)
+    np.save(tmp_path / "2.npy", VALUES)
+    centred = np.pad(VALUES, [(2, 0), (0, 0)])[:8].reshape(2, 4, 6)
+    np.testing.assert_array_equal(next(data.read(tmp_path / "2.npy"))["x"], centred)
+    with pytest.raises(UsageError, match=r"built with `window.*cover.*false"):
+        build(tmp_path, features, input="*.npy", window=window, options={"append": True})
+    assert build(tmp_path, features, options={"append": True}, **old).counts == {"train": 4}
 
 
 def test_shape_keeps_numpys_order(tmp_path):

@@ -500,7 +500,7 @@ def run(tmp_path, config):
         ),
         (a_table_alone, TWENTY, {"x": (30,), "quality": ()}),
         (a_table_without_a_header, TWENTY, {"x": (5,), "y": ()}),
-        (working_days, 32, {"x": (32, 5)}),
+        (working_days, 931, {"x": (32, 5)}),
         (a_label_in_the_last_column, TWENTY, {"x": (5,), "y": ()}),
         (a_label_for_each_step_of_a_sample, TWENTY, {"x": (32, 4), "y": (32,)}),
         (a_short_table_for_each_sample, TWENTY, {"x": (30, 5), "class": ()}),
@@ -697,3 +697,10 @@ def test_the_suggested_split_keeps_together_what_belongs_together(tmp_path, writ
     config = guess(tmp_path, write)[0].partition("# About as likely, in place")[0]
     assert printed in config and "stratify_by" not in config, config
     assert run(tmp_path, config).manifest.split_method.startswith(method), config
+
+
+def test_a_dated_series_gets_a_window_at_every_step_and_is_stored_once(tmp_path):
+    data = run(tmp_path, guess(tmp_path, working_days)[0])
+    assert data.manifest.store == "recordings"
+    starts = data.arrays("train", with_origin=True, order="input")[:]["_start"]
+    assert starts.ravel().tolist() == list(range(data.counts["train"]))

@@ -15,7 +15,7 @@ from arrayfeed.dataset.read.verify import verify
 from arrayfeed.job import lock
 from arrayfeed.job.output import OutputFolder
 from arrayfeed.stages.scan import ScanPlan
-from arrayfeed.stages.write import WritePlan
+from arrayfeed.stages.write import SamplePlan
 from tests.support import everything, shard_checksums
 
 
@@ -115,7 +115,7 @@ def test_a_changed_function_table_or_array_is_noticed(config, tmp_path):
 def test_a_run_that_fails_late_keeps_the_graph_and_its_shards(config, calls, capsys, tmp_path):
     config["features"]["x"]["steps"] = ["standardize"]
     whole = run(config, output=tmp_path / "whole")
-    written, scanned = calls(WritePlan, "run", 6, disk_full), calls(ScanPlan, "run")
+    written, scanned = calls(SamplePlan, "run", 6, disk_full), calls(ScanPlan, "run")
     with pytest.raises(Exception, match="No space left"):
         run(config)
     with pytest.raises(ArrayfeedError, match="unfinished"):
@@ -133,7 +133,7 @@ def test_a_run_that_fails_late_keeps_the_graph_and_its_shards(config, calls, cap
 
 def test_a_failed_overwrite_leaves_the_old_dataset(config, calls):
     old = run(config)
-    calls(WritePlan, "run", 3, disk_full)
+    calls(SamplePlan, "run", 3, disk_full)
     with pytest.raises(Exception, match="No space left"):
         run(config, overwrite=True, seed=1)
     assert verify(old.path) == []
@@ -181,7 +181,7 @@ def test_a_commit_that_stops_at_any_step_is_finished(config, monkeypatch, tmp_pa
 
 
 def test_an_input_that_changes_during_the_run_is_an_error(config, calls, tmp_path):
-    calls(WritePlan, "run", 2, lambda: np.savez(tmp_path / "in/0.npz", x=np.ones((100, 50))))
+    calls(SamplePlan, "run", 2, lambda: np.savez(tmp_path / "in/0.npz", x=np.ones((100, 50))))
     with pytest.raises(ArrayfeedError, match=r"changed during the run.*0\.npz"):
         run(config)
     assert not config["output"].exists()
@@ -230,7 +230,7 @@ def test_a_second_run_is_refused_while_the_first_lives(config, calls, monkeypatc
             run(config, overwrite=True)
         refusals.append(str(caught.value))
 
-    calls(WritePlan, "run", 1, second)
+    calls(SamplePlan, "run", 1, second)
     assert verify(run(config).path) == []
     assert refusals[0].startswith("Another arrayfeed run is writing")
 
@@ -262,7 +262,7 @@ def test_files_that_an_input_points_to_are_inputs_too(config, calls, tmp_path, p
         "input": tmp_path / "in/master.h5",
         "features": {"x": {"path": path, "sample_axis": 0}},
     }
-    calls(WritePlan, "run", 1, disk_full)
+    calls(SamplePlan, "run", 1, disk_full)
     with pytest.raises(Exception, match="No space left"):
         run(config)
     for value, holds in ((2.0, "an unfinished run"), (3.0, "a dataset")):

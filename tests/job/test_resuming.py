@@ -14,7 +14,7 @@ from arrayfeed.samples import spans
 from arrayfeed.sources import zips
 from arrayfeed.stages.scan import ScanPlan
 from arrayfeed.stages.select import SelectPlan
-from arrayfeed.stages.write import WritePlan
+from arrayfeed.stages.write import SamplePlan
 from tests.job import test_reruns
 from tests.job.test_reruns import disk_full, run
 from tests.support import assert_same_bits, everything, shard_checksums
@@ -58,7 +58,7 @@ def opening(monkeypatch, in_process):
     return faults
 
 
-def interrupt(config, calls, plan=WritePlan, at=1):
+def interrupt(config, calls, plan=SamplePlan, at=1):
     calls(plan, "run", at, disk_full)
     with pytest.raises(Exception, match="No space left"):
         run(config)
@@ -69,7 +69,7 @@ def assert_whole(data):
     assert (data.manifest.skipped_files, data.manifest.skipped_samples) == (0, 0)
 
 
-@pytest.mark.parametrize("plan", [ScanPlan, WritePlan])
+@pytest.mark.parametrize("plan", [ScanPlan, SamplePlan])
 def test_a_skipped_file_that_is_mended_joins_a_resumed_run(config, calls, opening, tmp_path, plan):
     (tmp_path / "in/1.npz").chmod(0)
     interrupt(config, calls, plan, at=2)
@@ -115,7 +115,7 @@ def test_a_changed_step_keeps_the_decoded_input_and_the_keys(config, calls, tmp_
     config["features"]["x"]["steps"] = [{"scale": 2}]
     config["features"]["name"] = {"from": {"name": r"\d"}}
     scanned = calls(ScanPlan, "run")
-    calls(WritePlan, "run", 1, disk_full)
+    calls(SamplePlan, "run", 1, disk_full)
     with pytest.raises(Exception, match="No space left"):
         run(config, overwrite=True)
     config["features"]["x"]["steps"] = [{"scale": 4}]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import arrayfeed
 from arrayfeed import ArrayfeedError
 from arrayfeed.samples import stretches
 from arrayfeed.stages import write_stretches
-from tests.support import assert_same_bits, build, command, everything, parsed_records
+from tests.support import ROOT, assert_same_bits, build, command, everything, parsed_records
 
 SCALED = {"steps": [{"standardize": {"per": {"axis": -1}}}]}
 SPLIT = {"fractions": {"train": 0.6, "test": 0.4}}
@@ -261,3 +262,18 @@ def test_a_run_says_when_windows_would_repeat_their_values(tmp_path, rng, capsys
     before_writing = capsys.readouterr().err.partition("Writing")[0]
     assert ("will take 22 times the room" in before_writing) == is_said
     assert ("`store: recordings`" in before_writing) == is_said
+
+
+def test_tfds_and_the_documented_lines_cut_the_same_windows(pair):
+    tfds = pytest.importorskip("tensorflow_datasets")
+    [lines] = re.findall(r"```py\n(def windows.*?)```", (ROOT / "docs/format.md").read_text(), re.S)
+    exec(lines, scope := {})
+    layout = pair[1].manifest.stretches
+    records = tfds.builder_from_directory(pair[1].path).as_dataset(split="test")
+    found = {
+        index: window.tolist()
+        for record in records.as_numpy_iterator()
+        for index, window in scope["windows"](record, layout.arrays["ticks"], 24, layout.stride)
+    }
+    expected = pair[0].arrays("test", features="ticks", with_index=True)[:]
+    assert found == dict(zip(expected["_index"], expected["ticks"].tolist(), strict=True))

@@ -150,7 +150,15 @@ def with_folds(folder):
     arrayfeed.run(config, output=folder / "function", quiet=True)
 
 
+def recordings(folder):
+    np.save(folder / "series.npy", np.random.default_rng(2).normal(50, 9, (500, 3)))
+    config = {"input": folder / "series.npy", "window": {"size": 20, "stride": 1}}
+    config["features"] = {"x": {"sample_axis": 0, "steps": ["standardize"]}}
+    arrayfeed.run(config | {"store": "recordings"}, output=folder / "recordings", quiet=True)
+
+
 def build_all(folder):
+    recordings(folder)
     every_step(folder)
     with_folds(folder)
 

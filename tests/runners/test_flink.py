@@ -165,6 +165,18 @@ def test_folds_append_and_apply_give_the_local_datasets(flink, tmp_path):
     assert sum(found.counts.values()) == 300
 
 
+def test_recordings_are_fitted_and_stored_as_in_a_local_run(flink, tmp_path):
+    features = {"x": EVERY_STAGE["features"]["x"]}
+    keys = {"store": "recordings", "window": {"size": 16, "stride": 1}, "features": features}
+    config, _ = write_job(tmp_path, files=4, split=NO_STEPS["split"], **keys)
+    run_to_end(config, tmp_path / "local")
+    run_to_end(config, tmp_path / "flink", flink.flags)
+    assert_same_dataset(tmp_path / "flink", tmp_path / "local")
+    found, expected = (arrayfeed.open(tmp_path / name) for name in ("flink", "local"))
+    assert found.statistics == expected.statistics
+    assert sum(found.counts.values()) == 4 * 385
+
+
 def test_a_function_reaches_the_workers(flink, tmp_path, fresh_child):
     (tmp_path / "a.txt").write_text("1 2 3")
     gain = 7

@@ -17,6 +17,15 @@ def test_pad_puts_every_pixel_in_a_tile(tmp_path, cover, share):
     assert len(np.unique(tiles)) - 1 == share * 256**2
 
 
+def test_labels_that_lack_the_added_window_are_told_the_key(tmp_path):
+    arrays, window = {"x": np.arange(16.0), "y": np.arange(4)}, {"size": 4, "pad": "edge"}
+    features = {"x": {"path": "x"}, "y": {"path": "y", "each": "window"}}
+    with pytest.raises(ArrayfeedError, match=r"needs 5 values.*`cover: false`"):
+        build(tmp_path, features, arrays=arrays, sample_axis=0, window=window)
+    data = build(tmp_path, features, arrays=arrays, sample_axis=0, window=window | {"cover": False})
+    assert data.arrays(order="input")[:]["x"][:, 2].tolist() == [0, 4, 8, 12]
+
+
 def test_the_summary_says_what_is_left_over_also_after_an_append(tmp_path, rng):
     for name, shape in {"a": (10, 9), "tiny": (3, 10)}.items():
         np.save(tmp_path / f"{name}.npy", rng.normal(size=shape))

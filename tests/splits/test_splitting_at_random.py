@@ -95,11 +95,13 @@ class Case:
             )
             return [(part, int(self.rng.integers(low, lengths[part] + room))) for part in parts]
         shift, needed = (self.size // 2, 1) if self.pad else (0, self.size)
-        return [
-            (part, start - shift)
-            for part, length in enumerate(lengths)
-            for start in range(0, length - needed + 1, self.stride)
-        ]
+        places = []
+        for part, length in enumerate(lengths):
+            starts = [start - shift for start in range(0, length - needed + 1, self.stride)]
+            if self.pad and self.stride <= self.size and starts[-1] + self.size < length:
+                starts.append(starts[-1] + self.stride)
+            places += [(part, start) for start in starts]
+        return places
 
     def keys(self):
         window = {"size": self.size, "pad": self.pad}

@@ -56,7 +56,10 @@ def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitt
             own = np.asarray(rows, np.int64)[task::tasks]
             for start in range(0, len(own), batch):
                 index = own[start : start + batch]
-                collector.add(split, index, _take(raw, index), _take(transformed, index))
+                forms = _take(raw, index), _take(transformed, index)
+                collector.measure(split, int(index[0]), *forms)
+                collector.add_digests(split, index, forms[0], None)
+                collector.add_examples(split, index, *forms)
         parts.append(collector.statistics())
     manifest = Manifest(
         arrayfeed_version="1.0",

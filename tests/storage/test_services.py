@@ -21,7 +21,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.job import lock
 from arrayfeed.runners import choose_runner
 from arrayfeed.samples import spans
-from arrayfeed.stages.write import WritePlan
+from arrayfeed.stages.write import SamplePlan
 from arrayfeed.storage import drivers
 from arrayfeed.storage.drivers.base import BucketDriver
 from tests.job import test_reruns
@@ -78,7 +78,7 @@ def test_a_run_that_slept_through_its_lease_changes_nothing(config, calls, monke
                 patch.setattr(lock, "_is_live", lambda holder: False)
                 other.enter_context(lock.locked(path, "out"))
 
-        calls(WritePlan, "run", 0, take_over)
+        calls(SamplePlan, "run", 0, take_over)
         with pytest.raises(ArrayfeedError, match="took over"):
             run(config, overwrite=True, seed=5)
         assert arrayfeed.open(config["output"]).manifest == old
@@ -88,7 +88,7 @@ def test_a_run_that_slept_through_its_lease_changes_nothing(config, calls, monke
 
 def test_a_rerun_writes_again_a_shard_that_the_bucket_has_lost(config, calls):
     config["shard_mb"] = 0.0005
-    written = calls(WritePlan, "run", 2, test_reruns.disk_full)
+    written = calls(SamplePlan, "run", 2, test_reruns.disk_full)
     with pytest.raises(Exception, match="No space left"):
         run(config)
     staged = storage.walk(f"{config['output']}/.arrayfeed/staged")

@@ -35,7 +35,7 @@ def misfit(condition: Condition, kind: FeatureType) -> str | None:
     """Why it cannot judge samples of this type, if so."""
     if kind.is_text and (condition.of, condition.min, condition.max) != (None, None, None):
         return (
-            "is text, which has no `min`, `max` or `of`. Use `in` or, for numbers in file names, "
+            "is text and has no `min`, `max` or `of`. Use `in` or, for numbers in file names, "
             "give the feature a numeric `dtype`"
         )
     if not condition.of and (kind.is_complex or not kind.is_scalar):

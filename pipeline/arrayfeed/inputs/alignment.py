@@ -195,13 +195,22 @@ def _check_grid(lead: Measured, other: Measured, grid: "Values | None") -> None:
 
 
 def _counts(lead: Measured, other: Measured, rows: Values) -> str:
-    noun = "window" if lead.column.window else "sample"
+    window = lead.column.window
+    hint = _without_cover(window, other, rows) or _hint(other, rows, bool(window))
     return (
         f"There are {counted(rows['count'].sum(), 'recording')} and "
-        f"{counted(samples_in(rows), noun)} in {lead}, and "
+        f"{counted(samples_in(rows), 'window' if window else 'sample')} in {lead}, and "
         f"{counted(other.count, 'value')} in {other}. "
-        f"{_hint(other, rows, bool(lead.column.window)) or _by_lengths(lead, other) or _ADVICE}"
+        f"{hint or _by_lengths(lead, other) or _ADVICE}"
     )
+
+
+def _without_cover(window: Window | None, other: Measured, rows: Values) -> str:
+    if window and other.column.each == "window" and any(window.may_add_window):
+        centred = windows_along(window.model_copy(update={"cover": False}), rows["lengths"])
+        if other.count == rows["count"] @ centred.prod(axis=1):
+            return "`pad` adds a window to reach a recording's end. Give `window` `cover: false`."
+    return ""
 
 
 def _hint(other: Measured, rows: Values, windowed: bool = False) -> str:

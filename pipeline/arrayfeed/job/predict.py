@@ -74,11 +74,11 @@ class Predictor:
     def _predictions(self, batches: Iterator[Batch], window: Window | None) -> Iterator[Prediction]:
         """The parts of one array stay open together, since its events may come in any order."""
         for _, pieces in itertools.groupby(self._answers(batches), lambda piece: piece[0]):
-            results: dict[int, _Result] = {}
+            results: dict[int, _Gathered] = {}
             for (file, *_), origins, answers in pieces:
                 recording = int(origins["recording"][0])
                 if recording not in results:
-                    results[recording] = _Result(self._target, self._is_whole, window, file)
+                    results[recording] = _Gathered(self._target, self._is_whole, window, file)
                 results[recording].add(origins, answers)
             for recording in sorted(results):
                 yield results.pop(recording).prediction()
@@ -124,7 +124,7 @@ class Predictor:
         return self._target.checked(answers) if self._target else answers
 
 
-class _Result:
+class _Gathered:
     """One recording's answers so far."""
 
     def __init__(

@@ -175,6 +175,25 @@ def test_workers_give_each_batch_once_in_order_and_each_pass_anew(data, start, p
     assert not list(Path(tempfile.gettempdir()).glob("arrayfeed-epochs-*"))
 
 
+def test_workers_cut_and_crop_recordings(folder):
+    data, series = arrayfeed.open(folder / "recordings"), np.load(folder / "series.npy")
+    scaled = (series - series.mean()) / series.std()
+    batches = data.batches("train", 32, shuffle=True, crop={"x": [5]}, with_origin=True)
+    shifts = {}
+    for batch in DataLoader(batches, None, num_workers=2):
+        for crop, start in zip(batch["x"].numpy(), batch["_start"].ravel().tolist(), strict=True):
+            boxes = np.stack([scaled[start + n :][:5] for n in range(16)])
+            [shifts[start]] = np.flatnonzero(abs(boxes - crop).max((1, 2)) < 1e-5)
+    assert sorted(shifts) == list(range(481)) and len(set(shifts.values())) == 16
+
+
+def test_predict_takes_a_models_tensors(folder):
+    data, path = arrayfeed.open(folder / "recordings"), folder / "series.npy"
+    gain = nn.Parameter(torch.ones(()))
+    [result] = data.predict(lambda x: gain * torch.as_tensor(x), path, x="x", y="x", stride=10)
+    np.testing.assert_allclose(result.values, np.load(path), rtol=1e-6)
+
+
 def test_a_pass_that_is_left_open_does_not_disturb_the_next(data):
     batches = data.batches("train", 7, shuffle=True, x="_index")
     left_open = iter(DataLoader(batches, None, num_workers=3))
