@@ -26,6 +26,8 @@ from arrayfeed_transforms.arrays.libraries import (
 from arrayfeed_transforms.lazy import np, tf
 
 _NEAR_ZERO = 0.05
+_WORTH_REPEATING = 8
+"""In samples."""
 
 
 def lengths_of(values: Operand, start: int = 0, stop: int | None = None) -> list[Any]:
@@ -201,3 +203,11 @@ def places_in(labels: Operand, values: Operand) -> Operand:
     nearest = minimum(namespace(values).searchsorted(known, flat), len(labels) - 1)
     places = take(constant(order, values, "int64"), nearest)
     return reshape(where(take(known, nearest) == flat, places, -1), lengths_of(values))
+
+
+def for_each_sample(values: Values, batch: Operand) -> Operand:
+    """A constant for a batch. NumPy loops slowly over a few channels, so it gets a whole sample."""
+    found = constant(values, batch)
+    if library(batch) == "numpy" and 0 < found.ndim < batch.ndim and len(batch) >= _WORTH_REPEATING:
+        return np.broadcast_to(found, batch.shape[1:]).copy()
+    return found

@@ -16,7 +16,15 @@ from arrayfeed_transforms.arrays.libraries import (
     library,
     namespace,
 )
-from arrayfeed_transforms.arrays.operands import lengths_of, maximum, pad, reshape, take, where
+from arrayfeed_transforms.arrays.operands import (
+    for_each_sample,
+    lengths_of,
+    maximum,
+    pad,
+    reshape,
+    take,
+    where,
+)
 from arrayfeed_transforms.lazy import np
 from arrayfeed_transforms.steps import per as groups
 from arrayfeed_transforms.steps.base import (
@@ -151,7 +159,8 @@ class Scaler(FittedStep):
             finite = namespace(values).isfinite(values)
             centered = where(finite, values, 0) - constant(center, values)
             return where(finite, centered * constant(1 / spread, values), values)
-        scaled = (values - constant(center, values)) * constant(1 / spread, values)
+        centered = values - for_each_sample(center, values)
+        scaled = centered * for_each_sample(1 / spread, values)
         if dtype_of(values) == "float32" and library(center) == "numpy":
             lost = center - center.astype("float32")  # It may be much beside a small spread.
             return scaled - constant(lost / spread, values)

@@ -89,7 +89,7 @@ def fits(layout: RecordLayout, record: Records) -> bool:
 def decode(
     layout: RecordLayout, records: Records, names: Collection[str], shifts: "Values | int" = 0
 ) -> Batch:
-    """The named features, or `_index`. Those of a fixed shape may be views of the records.
+    """The named features, or `_index`. Numbers may be views of the records.
 
     A record of another split than the layout's has its features further on, by its `shifts`.
     """
@@ -152,16 +152,16 @@ def _from_tails(
         texts = [str(item, "utf-8") for tail in tails for item in tail[name]]
         return np.array(texts, object).reshape(len(tails), *shape)
     if layout.encodings[name] == "int64_list":
-        return [row.reshape(shape).copy() for row in _integers([tail[name][0] for tail in tails])]
+        return [row.reshape(shape) for row in _integers([tail[name][0] for tail in tails])]
     dtype = example.stored_dtype(feature)
     if stores_shape(feature):
         return [
-            np.frombuffer(tail[f"{name}/value"][0], dtype)
-            .reshape(read_varints(tail[f"{name}/shape"][0]))
-            .copy()
+            np.frombuffer(tail[f"{name}/value"][0], dtype).reshape(
+                read_varints(tail[f"{name}/shape"][0])
+            )
             for tail in tails
         ]
-    return [np.frombuffer(tail[name][0], dtype).reshape(shape).copy() for tail in tails]
+    return [np.frombuffer(tail[name][0], dtype).reshape(shape) for tail in tails]
 
 
 def _integers(lists: Sequence[memoryview]) -> Iterator[Values]:

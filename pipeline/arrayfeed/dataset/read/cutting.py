@@ -7,6 +7,7 @@ group shares one read, and is no larger than it takes to make that read pay.
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class WindowReader(SampleReader):
         most = min(self._total // max(1, stretches), self._total // _FEWEST_GROUPS)
         return max(1, min(paying, most), self._total >> 31)  # The last keeps products in int64.
 
-    @property
+    @cached_property
     def mean_bytes(self) -> int:
         return self._bytes_of(self._types)
 
@@ -115,7 +116,7 @@ class WindowReader(SampleReader):
         fields = {LENGTHS, RUNS, INDEX, *(self._layout.arrays.get(name, name) for name in names)}
         limit = _BUCKET_BYTES if storage.is_remote(self._records.folder.path) else PIECE_BYTES
         for stretches in (
-            self._records.read(records[bounds[:-1]], fields, limit) if len(places) else ()
+            self._records.views(records[bounds[:-1]], fields, limit) if len(places) else ()
         ):
             count = len(stretches[RUNS])
             some = slice(bounds[0], bounds[count])

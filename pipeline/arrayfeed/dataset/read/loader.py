@@ -22,7 +22,7 @@ CHUNKS_AT_ONCE = 2
 """So many are being read while another is handed out."""
 
 _UNSHUFFLED_BYTES = 16 * 2**20
-_FINISH_BYTES = 2**18
+_FINISH_BYTES = 2**20
 """Small batches and single samples go through the steps together, up to this size."""
 
 

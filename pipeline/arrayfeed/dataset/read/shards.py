@@ -100,6 +100,13 @@ class SplitReader(SampleReader):
         with unless_rebuilt(self.folder, self._manifest):
             return _put_together(len(places), decoded)
 
+    def views(self, positions: Values, names: Collection[str], limit: float) -> Iterator[Batch]:
+        """`read` without its copy, for a caller that takes a part of each record."""
+        for places in self.find(positions, limit):
+            with unless_rebuilt(self.folder, self._manifest):
+                batch = self._decode(places, names)
+            yield batch
+
     def _decode(self, places: Values, names: Collection[str]) -> Batch:
         shifts = self._head_bytes[self._owners[places["shard"]]] - self._head_bytes[0]
         records = self._read_records(places["shard"], places["number"], places["entry"])
@@ -160,7 +167,8 @@ class SplitReader(SampleReader):
         gaps = np.where(np.diff(files) | (offsets[1:] < stops[:-1]), -np.inf, 0)
         merged, firsts = merge_nearby(offsets, stops, gaps)
         buffer, ranges = np.empty(bounds[-1], np.uint8), defaultdict(list)
-        for file, at, start, stop in np.c_[files[firsts], bounds[firsts], merged].tolist():
+        reads = np.column_stack([files[firsts], bounds[firsts], merged])
+        for file, at, start, stop in reads.tolist():
             ranges[paths[file]].append((start, buffer.data[at : at + stop - start]))
         self.folder.fill(ranges)
         starts = np.empty_like(sizes)
@@ -176,7 +184,7 @@ def _put_together(count: int, pieces: Iterable[tuple[Values, Batch]]) -> Batch:
             if isinstance(samples, list):
                 listed = whole.setdefault(name, [None] * count)
                 for row, sample in zip(rows.tolist(), samples, strict=True):
-                    listed[row] = sample
+                    listed[row] = sample.copy()
                 continue
             if name not in whole:
                 whole[name] = aligned.empty((count, *samples.shape[1:]), samples.dtype)
