@@ -704,3 +704,43 @@ def test_a_dated_series_gets_a_window_at_every_step_and_is_stored_once(tmp_path)
     assert data.manifest.store == "recordings"
     starts = data.arrays("train", with_origin=True, order="input")[:]["_start"]
     assert starts.ravel().tolist() == list(range(data.counts["train"]))
+
+
+def one_table_lacks(column):
+    def write(folder):
+        for number in range(4):
+            frame = pandas.DataFrame(noise(20 + number, 2), columns=["a", "b"])
+            extra = {column: classes(len(frame))} if number else {}
+            frame.assign(**extra).to_csv(folder / f"{number}.csv", index=False)
+
+    return write
+
+
+def a_row_of_units(folder):
+    (folder / "a.csv").write_text("n,lead\n,(mV)\n" + "".join(f"{n**2},0.{n}\n" for n in range(30)))
+
+
+def types_that_differ(folder):
+    for number, dtype in enumerate([bool, float]):
+        columns = dict(zip("wxz", noise(3, 20 + number), strict=True))
+        columns["b"] = classes(20 + number).astype(dtype)
+        pandas.DataFrame(columns).to_parquet(folder / f"{number}.parquet")
+
+
+@pytest.mark.parametrize(
+    ("write", "note"),
+    [
+        (one_table_lacks("fault"), "only some files have them: fault."),
+        (a_row_of_units, "their cells are unclear: lead."),
+        (types_that_differ, "does not run with all of them: b."),
+    ],
+)
+def test_a_column_is_not_left_out_without_a_note(tmp_path, write, note):
+    assert note in guess(tmp_path, write)[1]
+
+
+def test_a_table_without_the_label_is_left_out_and_not_the_label(tmp_path):
+    config, notes = guess(tmp_path, one_table_lacks("label"))
+    assert "1 file (0.csv)" in notes
+    data = run(tmp_path, config)
+    assert "label" in data.features and sum(data.counts.values()) == 21 + 22 + 23

@@ -70,8 +70,7 @@ def convert(raw, changed=None, *, splits=None, drop=(), tasks=2, batch=500, fitt
         store="transformed",
         has_graph=bool(changed),
         splits={name: SplitEntry(count=len(rows), shards=()) for name, rows in splits.items()},
-        split_method="a seeded random choice",
-        **{"config": {}} | fields,
+        **{"config": {}, "split_method": "a seeded random choice"} | fields,
     )
     return Conversion(parts, manifest, fitted or {})
 

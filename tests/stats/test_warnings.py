@@ -80,6 +80,14 @@ def test_a_rare_class_that_a_split_misses():
     assert "Split 'test' is missing class 4" in only_warning(raw)
 
 
+@pytest.mark.parametrize("method", ["exact", "given"])
+def test_stratify_by_is_advised_only_where_it_has_a_choice(method):
+    raw = clean()
+    raw["y"][[SPLITS["train"][0], SPLITS["val"][0]]] = 4
+    [warning] = convert(raw, splits=SPLITS, split_method=method).warnings
+    assert ("`stratify_by`" in warning) == (method == "exact")
+
+
 def test_sorted_labels_in_an_ordered_split():
     raw = clean() | {"y": np.arange(COUNT) // 120, "number": np.arange(COUNT)}
     train, test = convert(raw, splits={"train": range(480), "test": range(480, COUNT)}).warnings

@@ -3,12 +3,14 @@
 import itertools
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from arrayfeed.config.base import SPLIT_PLACEHOLDER
 from arrayfeed.config.locations import absolute
+from arrayfeed.config.spelling import loose_name
 from arrayfeed.config.window import WORTH_STORING_ONCE
 from arrayfeed.errors import InputError
 from arrayfeed.inputs.files import InputFile, without_extension
@@ -51,7 +53,7 @@ def suggest_config(paths: Sequence[str]) -> Suggestion:
     _slide_windows(best)
     _add_hints(best)
     unread = [*failures[:NAMES_SHOWN], *describe_unread(listing.unread)]
-    notes = [*_left_out(best, candidates, listing), *_pooled(best)]
+    notes = [*_left_out(best, candidates, listing), *_missed(best), *_pooled(best)]
     notes += [f"Not read: {line}" for line in unread]
     lines = ["# From `arrayfeed inspect --config`. Check each line that is marked as a guess."]
     lines += [*(f"# {note}" for note in notes), *best.draft.lines()]
@@ -133,6 +135,27 @@ def _left_out(guess: Guess, candidates: Sequence[Candidate], listing: Listing) -
             f"Left out: the split {' and '.join(unused)}, which lacks an array of the "
             "training data or has another type. `arrayfeed apply` can convert it afterwards."
         )
+
+
+def _missed(guess: Guess) -> Iterator[str]:
+    """Arrays that may well be inputs or targets, but with which the config would not run."""
+    cut, input_ = guess.proposal.cut, guess.proposal.cut.lead.input_
+    kept = {use.candidate for use in guess.proposal.uses}
+    columns = [outline for outline in input_.outlines.values() if input_.is_table]
+    names = {loose_name(entry.name): entry.name for outline in columns for entry in outline}
+    files = Counter(loose_name(entry.name) for outline in columns for entry in outline)
+    by_cause = {
+        "the config does not run with all of them": [
+            use.candidate.name for use in cut.uses if use.candidate not in kept
+        ],
+        "their cells are unclear": [
+            entry.name for entry in input_.outline if entry.summary.startswith("unclear")
+        ],
+        "only some files have them": [names[key] for key in names if files[key] < len(columns)],
+    }
+    for cause, missed in by_cause.items():
+        if missed:
+            yield f"Left out, since {cause}: {some_of(missed, NAMES_SHOWN)}."
 
 
 def _pooled(guess: Guess) -> Iterator[str]:

@@ -81,7 +81,7 @@ def diagnose(path: str, head: bytes) -> str:
     for extensions, problem in _BY_EXTENSION.items():
         if path.lower().endswith(extensions):
             return problem
-    if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
+    if all(byte >= 32 or byte in b"\t\r\n" for byte in head):
         return "is plain text, not an array file. If it is a table, add .csv or .txt to its name."
     return (
         f"is not a {NAMES} file, or is damaged: it starts with {head[:8]!r}. Copy it again, or "

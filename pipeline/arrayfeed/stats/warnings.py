@@ -189,10 +189,11 @@ def _missing_classes(statistics: Statistics, manifest: Manifest, name: str) -> l
     is_renamed = sorted(raw.values()) == sorted(loaded.values())
     overall: ClassCounts = raw if is_renamed else loaded
     by_split = statistics.by_split(name, "raw" if is_renamed else "transformed", manifest.splits)
+    is_given = manifest.split_method == "given"
+    remedy = "" if is_given else " `stratify_by` keeps the classes' shares alike in every split."
     return [
         f"Split {split!r} is missing {'class' if len(missing) == 1 else 'classes'} "
-        f"{_listed(missing)} of feature {name!r}. `stratify_by` keeps the classes' shares alike "
-        "in every split."
+        f"{_listed(missing)} of feature {name!r}.{remedy}"
         for split, stats in by_split.items()
         if (missing := chance.missing_classes(stats.classes or {}, overall))
     ]

@@ -83,7 +83,9 @@ def _attempts(plain: Cut, usable: list[Candidate], probes: Sequence[Probe]) -> I
         lead, *others = less.uses
         needed = [use for use in others if use.candidate.is_label or use.candidate in cut.where]
         beside = [use for use in others if use in needed or use.candidate.input_ is input_]
-        yield from (replace(whole, cut=less, uses=[lead, *uses]) for uses in (beside, needed))
+        stacked = [use for use in beside if use in needed or not use.candidate.is_target]
+        for uses in (beside, stacked, needed):
+            yield replace(whole, cut=less, uses=[lead, *uses])
     yield Proposal(bare, bare.uses[:1])
 
 

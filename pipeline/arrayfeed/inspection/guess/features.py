@@ -91,12 +91,8 @@ def feature_for(stack: Sequence[Use], cut: Cut) -> Draft:
 def label_within(cut: Cut) -> int | None:
     """The last or first column of a matrix, if it has classes and others have measurements."""
     start = cut.lead.start
-    if (start.ndim, start.dtype.kind, len(cut.axes), cut.window) != (
-        2,
-        "f",
-        1,
-        0,
-    ) or cut.lead.is_whole:
+    is_matrix = start.ndim == 2 and start.dtype.kind == "f" and not cut.lead.is_whole
+    if not is_matrix or len(cut.axes) != 1 or cut.window:
         return None
     columns = np.moveaxis(start, cut.axes[0], -1)
     ends = (n for n in (-1, 0) if 1 < len({*columns[n]}) <= len(columns[n]) / 4)

@@ -177,10 +177,11 @@ def _arrays(file: InputFile, outline: Sequence[Entry]) -> list[object]:
     """As another file of its kind would have them. A name may have the file's name or number."""
     stem = re.escape(without_extension(posixpath.basename(file.path)))
     entries = [entry for entry in _by_size(outline) if entry.path is not None]
-    labels = frozenset(without_sizes(e.summary) for e in entries if words.names_a_label(e.name))
+    named = [entry for entry in entries if words.names_a_label(entry.name)]
     if is_table(file.path):
-        return [loose_name(entry.name) for entry in entries]
+        return [(loose_name(entry.name), bool(named)) for entry in entries]
     paths = (re.sub(r"\d+", "#", re.sub(rf"(?i)^/?{stem}\b", "", str(e.path))) for e in entries)
+    labels = frozenset(without_sizes(entry.summary) for entry in named)
     return list(zip(paths, ((without_sizes(e.summary), labels) for e in entries), strict=True))
 
 
