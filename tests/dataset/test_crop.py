@@ -76,3 +76,9 @@ def test_samples_of_varying_size_get_one_shape(tmp_path):
     assert (batch["x"] - batch["x"][:, :1, :1] == np.arange(10).reshape(5, 2)).all()
     with pytest.raises(ArrayfeedError, match=r"which is \[5\] at `_index` \d"):
         list(data.batches("train", 7, crop={"x": 6}))
+
+
+def test_a_box_is_the_same_whichever_features_are_loaded(data):
+    together = data.arrays("train", crop=BOXES)[:]
+    for name in BOXES:
+        np.testing.assert_array_equal(data.arrays("train", crop=BOXES, x=name)[:], together[name])

@@ -59,7 +59,7 @@ def scores(image):
     ],
 )
 def test_tiles_become_a_whole_mask_of_raw_labels(scene, y, function):
-    result = predicted(scene, function, y=y, stride=3, batch_size=5)
+    result = predicted(scene, function, y=y, stride=np.int64(3), batch_size=5)
     np.testing.assert_array_equal(result.values, LABELS[scene[2]])
     assert result.starts[:2].tolist() == [[-4, -4], [-4, -1]]
 
@@ -74,7 +74,7 @@ def test_steps_are_undone_in_each_window_before_the_average(scene):
     def depths(image):
         return scene[0].transform({"depth": image[..., 0] * 50.0 + 9})["depth"]
 
-    found = predicted(scene, depths, y="depth", stride=[2, 5]).values
+    found = predicted(scene, depths, y="depth", stride=np.array([2, 5])).values
     np.testing.assert_allclose(found, scene[2] * 50.0 + 9, rtol=1e-5)
 
 
@@ -95,7 +95,10 @@ def test_a_class_for_each_patch_has_rows_and_a_map(scene):
         (lambda x: x[:, :3, :3, 0], {"y": "mask"}, r"gave \[3, 3\] .* 'mask' is \[8, 8\]"),
         (lambda x: x[..., 0], {"y": "spectrum"}, "has no inverse. inverse=False"),
         (lambda x: x, {"y": "nothing"}, "not a feature"),
-        (lambda x: x, {"stride": 0}, "greater than 0"),
+        (lambda x: x, {"stride": 0}, "`stride` must be at least 1"),
+        (lambda x: scores(x)[..., :2], {"y": "id"}, r"is \[8, 8\] with 3 classes"),
+        (lambda x: np.zeros((len(x), 8, 8, 8)), {"y": "mask"}, "first axis or on the last"),
+        (lambda x: scores(x) * np.nan, {"y": "id"}, r"new.npz, recording 0, from \[-4, -4\] on"),
         ("new.npz", {}, "takes a function first"),
     ],
 )
@@ -154,6 +157,17 @@ def test_a_recording_is_handed_out_before_the_next_is_predicted(series):
     )
     assert next(results).values[:12].tolist() == [*range(12)]
     assert len(calls) == 4
+
+
+def test_recordings_without_a_result_are_named(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones(45), ends=[20, 25, 45])
+    np.savez(tmp_path / "b.npz", x=np.r_[np.ones(10), np.zeros(10)], ends=[10, 20])
+    keys = {"input": "a.npz", "window": {"size": 10}, "recordings": {"ends": "ends"}}
+    where = {"x": {"of": "mean", "min": 1}}
+    data = build(tmp_path, {"x": {"path": "x", "sample_axis": 0}}, where=where, **keys)
+    with pytest.warns(UserWarning, match=r"a.npz \(recording 1\), b.npz \(recording 1\)\.$"):
+        results = list(data.predict(lambda x: x, tmp_path / "*.npz", x="x", y="x"))
+    assert [result.recording for result in results] == [0, 2, 0]
 
 
 def test_read_tells_where_new_samples_came_from(series):

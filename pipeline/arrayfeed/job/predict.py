@@ -66,7 +66,8 @@ class Predictor:
             self._target = Target.of(contents, y, inverse=inverse)
 
     def run(self, config: Config, batch_size: int) -> Iterator[Prediction]:
-        found = located_batches(self._contents, config, () if self._raw else self._names)
+        outputs = () if self._raw else self._names
+        found = located_batches(self._contents, config, outputs, by_recording=True)
         has_events = bool(config.window and config.window.at)
         batches = elements.rebatched((_with_origins(one, has_events) for one in found), batch_size)
         return self._predictions(batches, config.window)
@@ -135,6 +136,12 @@ class _Gathered:
         self._canvas: Canvas | None = None
 
     def add(self, origins: Values, answers: Values) -> None:
+        if self._target and (row := self._target.first_without_class(answers)) is not None:
+            raise UsageError(
+                f"The scores for {self._file}, recording {origins['recording'][row]}, from "
+                f"{origins['start'][row].tolist()} on hold NaN, so no class is the best. If the "
+                "input has NaN, fill it in your function or with the step `fill_missing`."
+            )
         self._origin, self._example = origins[0].copy(), answers[:0].copy()
         self._starts.append(origins["start"].copy())
         if self._is_whole:

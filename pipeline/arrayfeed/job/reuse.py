@@ -8,7 +8,7 @@ from dataclasses import astuple
 from typing import Any
 
 from arrayfeed import storage
-from arrayfeed.config.base import SPLIT_PLACEHOLDER
+from arrayfeed.config.base import SPLIT_PLACEHOLDER, listed, plain
 from arrayfeed.config.feature import From
 from arrayfeed.config.load import load_config
 from arrayfeed.config.locations import absolute, shared_folder
@@ -17,6 +17,7 @@ from arrayfeed.dataset.format.manifest import describe_file
 from arrayfeed.dataset.format.sources import SourceFile
 from arrayfeed.dataset.read import selection
 from arrayfeed.dataset.read.contents import Contents
+from arrayfeed.dataset.read.options import whole_number
 from arrayfeed.errors import UsageError, to_accept
 from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
@@ -90,6 +91,8 @@ def config_for(
     if stride is not None:
         if "window" not in fields:
             raise UsageError(f"`stride` is for windows, and {contents.path} has no `window`.")
+        for step in listed(stride := plain(stride)):
+            whole_number("stride", step, 1)
         of_grid = {k: v for k, v in fields["window"].items() if k in ("size", "pad")}
         fields["window"] = of_grid | {"stride": stride}
     if sides := _paired(contents, list(kept), patterns, spelling):

@@ -18,7 +18,7 @@ from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.dataset.read.elements import rebatched
 from arrayfeed.dataset.read.provenance import origin_columns
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.inputs.catalog import NothingLeftError, Skipped
+from arrayfeed.inputs.catalog import Catalog, NothingLeftError, Skipped
 from arrayfeed.inputs.file_sets import FileSet, list_file_sets
 from arrayfeed.inputs.recordings import Located
 from arrayfeed.inputs.survey import survey
@@ -34,12 +34,14 @@ from arrayfeed.samples.reader import read_files, wanted_files, with_readings
 from arrayfeed.samples.sizes import peak_growth, working_bytes
 from arrayfeed.samples.spans import choose_spans, share_out
 from arrayfeed.samples.table import SampleOrigins, Table
-from arrayfeed.schema import Batch
+from arrayfeed.schema import Batch, Values
 from arrayfeed.splits.selector import Selector
-from arrayfeed.text import warn
+from arrayfeed.text import counted, warn
 from arrayfeed_transforms import Recipe
 from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.rounding import check_rounding
+
+_RECORDINGS_SHOWN = 5
 
 
 def stream(
@@ -69,15 +71,18 @@ class LocatedBatch(NamedTuple):
 
 
 def located_batches(
-    contents: Contents, config: Config, outputs: Sequence[str]
+    contents: Contents, config: Config, outputs: Sequence[str], *, by_recording: bool = False
 ) -> Iterator[LocatedBatch]:
     """These transformed features, or without any the raw ones.
 
-    What can be checked without opening a file is checked at once.
+    What can be checked without opening a file is checked at once. A caller that goes
+    `by_recording` is warned of those that give no sample.
     """
     file_sets = list_file_sets(config)
     check_table_rows(contents, config, file_sets)
-    source = _RawBatches(config, file_sets, contents.manifest, contents.recipe, outputs)
+    source = _RawBatches(
+        config, file_sets, contents.manifest, contents.recipe, outputs, by_recording
+    )
     return _transformed(source, contents)
 
 
@@ -111,17 +116,19 @@ class _RawBatches:
     recipe: Recipe
     outputs: Sequence[str]
     """The features that the steps will compute. There are none if the raw samples are wanted."""
+    by_recording: bool
     _why_empty: UsageError | None = None
 
     def send(self, *, emit: Callable[[LocatedBatch | str], None], pool: Pool) -> None:
         """Runs in the child, and emits batches and warnings."""
         types = {name: self.manifest.transformed[name] for name in self.outputs}
         selector, is_empty = Selector.of(self.config), True
-        for table in self._tables(emit):
+        for table, has_sample in self._tables(emit):
             growth = peak_growth(self.recipe, table, table.raw)
             for positions in in_batches(table, growth * working_bytes(table, types, self.recipe)):
                 if len(kept := positions[selector.keeps(table, positions)]):
                     origins, located = table.origins(kept), table.windows(kept)
+                    has_sample[located.recordings] = True
                     in_file = located.recordings - table.first_recordings[origins.file_sets]
                     located = located._replace(recordings=in_file)
                     emit(LocatedBatch(table.read(kept, table.raw), origins, located))
@@ -129,7 +136,8 @@ class _RawBatches:
         if is_empty:
             raise self._why_empty or UsageError("The dataset's `where` keeps none of the samples.")
 
-    def _tables(self, emit: Callable[[str], None]) -> Iterator[Table]:
+    def _tables(self, emit: Callable[[str], None]) -> Iterator[tuple[Table, Values]]:
+        """Each comes with a flag for each recording, to set where that gives a sample."""
         config, meanings, offset = self.config, self.manifest.meanings, 0
 
         def note(skipped: Sequence[Skipped], why_empty: UsageError | None = None) -> None:
@@ -147,15 +155,18 @@ class _RawBatches:
             if (left := catalog.left_over()).small_files:
                 emit(left.about_small_files())
             meanings, catalog = catalog.meanings(), replace(catalog, skipped=())
+            has_sample = np.zeros(catalog.recordings.firsts["recording"][-1], bool)
             for spans in share_out(catalog, choose_spans(catalog, None, 0)):
                 try:
                     with decoded_table(catalog, spans, config.features) as decoded:
                         note(decoded.skipped)
                         for warning in decoded.warnings:
                             emit(warning)
-                        yield replace(decoded.table, index_offset=offset)
+                        yield replace(decoded.table, index_offset=offset), has_sample
                 except NothingLeftError as error:
                     note(error.skipped, error)
+            if self.by_recording and not has_sample.all():
+                emit(_about_recordings(catalog, np.flatnonzero(~has_sample)))
             offset += int(catalog.first_indexes[-1])
 
     def _parts(self) -> Iterator[Sequence[FileSet]]:
@@ -172,6 +183,19 @@ class _RawBatches:
                 readings, _ = read_files(reader, files, folder, lenient=lenient)
                 paths = (file.path for file, _ in files)
                 yield with_readings([file_set], dict(zip(paths, readings, strict=True)))
+
+
+def _about_recordings(catalog: Catalog, numbers: Values) -> str:
+    firsts = catalog.recordings.firsts["recording"][catalog.first_rows]
+    file_sets = np.searchsorted(firsts, shown := numbers[:_RECORDINGS_SHOWN], "right") - 1
+    names = ", ".join(
+        f"{catalog.file_sets[file_set].files[0].name} (recording {number - firsts[file_set]})"
+        for file_set, number in zip(file_sets, shown, strict=True)
+    )
+    return (
+        f"No result for {counted(len(numbers), 'recording')}, since each is shorter than a window "
+        f"or `where` drops all its samples: {names}{' and more' * (len(numbers) > len(shown))}."
+    )
 
 
 def _copied(batch: Batch) -> Batch:

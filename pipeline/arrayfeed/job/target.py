@@ -58,16 +58,36 @@ class Target:
             return answers
         if None not in wanted and [n for n in found if n != 1] == [n for n in wanted if n != 1]:
             return answers.reshape(len(answers), *(n or 0 for n in wanted))
-        if found and (not self.chain or isinstance(self.chain[-1].step, Vocabulary)):
-            if shape_fits(found[:-1], wanted):
-                return answers
-            if shape_fits(found[1:], wanted):  # As PyTorch has them.
-                return np.moveaxis(answers, 1, -1)
+        gave = f"The function gave {format_shape(found)} for each sample"
+        classes = self._classes()
+        if classes or not self.chain:
+            are_last = shape_fits(found, (*wanted, classes))
+            are_first = bool(wanted) and shape_fits(found, (classes, *wanted))  # As in PyTorch.
+            if are_last and are_first:
+                raise UsageError(
+                    f"{gave}, so the scores for the classes of {self.name!r} may be on the first "
+                    "axis or on the last. Let it give their argmax."
+                )
+            if are_last or are_first:
+                return answers if are_last else np.moveaxis(answers, 1, -1)
+        with_classes = f" with {classes:,} classes" if classes else ""
         raise UsageError(
-            f"The function gave {format_shape(found)} for each sample, and feature {self.name!r} "
-            f"is {format_shape(wanted)}. Reshape its result or, for answers as they are, leave "
-            "out `y`."
+            f"{gave}, and feature {self.name!r} is {format_shape(wanted)}{with_classes}. Reshape "
+            "its result or, for answers as they are, leave out `y`."
         )
+
+    def _classes(self) -> int | None:
+        """How many there are, if the feature has a vocabulary's ids."""
+        if self.chain and isinstance(self.chain[-1].step, Vocabulary):
+            return len(self.contents.program.constants[self.chain[-1].id]["values"])
+        return None
+
+    def first_without_class(self, answers: Values) -> int | None:
+        """The first row in which a label is to follow from NaN."""
+        if answers.dtype.kind == "f" and any(link.step.units == "none" for link in self.chain):
+            has_nan = np.isnan(answers).reshape(len(answers), -1).any(axis=1)
+            return int(has_nan.argmax()) if has_nan.any() else None
+        return None
 
     def undo(self, answers: Values) -> Values:
         return self.finish(self.for_averaging(answers), answers)

@@ -165,7 +165,8 @@ class Vocabulary(FittedStep, Classifier):
         labels = labels.astype(bool) if given.dtype == "bool" else labels
         numbers = _as_numbers(values)
         fault = _faulted(
-            f"has the ids 0 to {len(labels) - 1}, but got {{}}. Take the argmax of scores first"
+            f"has the ids 0 to {len(labels) - 1}, but got {{}}. Take the argmax of scores first, "
+            "or round a single score"
         )
         ids = astype(checked(numbers, ~_is_id(numbers, len(labels)), numbers, fault), "int64")
         if given.is_text and library(ids) in ("torch", "jax"):  # They have no text.

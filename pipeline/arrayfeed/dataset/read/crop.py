@@ -58,8 +58,10 @@ class Crop:
         corners = {name: np.empty_like(found) for name, found in lengths.items()}
         for axis in range(max((len(self.sizes[name]) for name in names), default=0)):
             along = {n: found[:, axis] for n, found in lengths.items() if axis < found.shape[1]}
-            # The finest grid on which every feature has a whole place.
-            grid, first = np.gcd.reduce(list(along.values())), next(iter(along))
+            # The boxes are equal shares, so they tell the lengths of features that are not loaded.
+            first, boxes = next(iter(along)), (box for box in self.sizes.values() if box[axis:])
+            lengths_of_all = [along[first] * box[axis] // self.sizes[first][axis] for box in boxes]
+            grid = np.gcd.reduce(lengths_of_all)  # The finest on which each has a whole place.
             room = grid - self.sizes[first][axis] * grid // along[first]
             chance = seeded.uniform(indexes, seeded.key(self.seed, "crop", epoch, axis))
             for name, length in along.items():
