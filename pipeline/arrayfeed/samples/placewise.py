@@ -38,9 +38,9 @@ class OnePlace:
 
     @classmethod
     def of(cls, table: Table, name: str) -> Self | None:
-        """None if the feature has one place of a window at the most, and so repeats no value."""
+        """None if the feature has no window, or picks one place from it, as a label may."""
         excerpt, shape = table.excerpts.get(name), table.raw[name].shape
-        if not excerpt or math.prod(excerpt.size) == 1 or not shape:
+        if not (excerpt and shape) or math.prod(excerpt.size) == 1 < math.prod(table.window.sizes):
             return None
         view, lengths = excerpt.view, excerpt.lengths
         single = replace(view, takes=tuple(t for t in view.takes if isinstance(t.index, int)))
