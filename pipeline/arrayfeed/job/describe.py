@@ -195,10 +195,8 @@ class _Describer:
         reach = self._ledger.splits.reaches.get(name)
         count = self._prior.counts.get(name, 0) + sum(shard.samples for shard in staged)
         if self._config.stores_stretches:
-            path, parts = (
-                names.window_counts_path(name),
-                [s.windows.path for s in staged if s.windows],
-            )
+            path = names.window_counts_path(name)
+            parts = [shard.windows.path for shard in staged if shard.windows]
             added = storage.each(storage.read_bytes, parts, self._request.work_folder.staged)
             self._add_file(path, b"".join([self._prior.about_samples(path), *added]))
         return SplitEntry(count=count, shards=tuple(shards), covers=str(reach) if reach else None)

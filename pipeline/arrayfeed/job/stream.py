@@ -54,10 +54,11 @@ def stream(
         warn(warning)
 
     def with_added(batch: Batch, origins: SampleOrigins, located: Located) -> Batch:
-        columns = {INDEX: origins.indexes} | origin_columns(
-            origins.paths, located.recordings, located.starts
-        )
-        return batch | {name: columns[name] for name in added}
+        if INDEX in added:
+            batch = batch | {INDEX: origins.indexes}
+        if any(name != INDEX for name in added):
+            batch = batch | origin_columns(origins.paths, located.recordings, located.starts)
+        return batch
 
     batches = rebatched((with_added(*one) for one in found), batch_size)
     return (_copied(batch) for batch in batches)  # Closing it ends the child.

@@ -184,15 +184,14 @@ class Table:
         """For each span, the bytes of one place of all the columns that `features` are made of."""
         total = np.zeros(len(self.spans), np.int64)
         for column, store in self.columns_of(features):
-            if column.unit not in self._first_needed:
-                needed = self.recordings.needed(self.spans, column.unit)
-                self._first_needed[column.unit] = needed[:, 0]
             total += store.place_bytes[store.extents_of(self._first_needed[column.unit])]
         return total
 
     @cached_property
     def _first_needed(self) -> dict[Unit, Values]:
-        return {}
+        """For each span, the first place, sample or recording that it reads."""
+        units = {column.unit for column in self.columns}
+        return {unit: self.recordings.needed(self.spans, unit)[:, 0] for unit in units}
 
     def sample_bytes(self, features: Iterable[str]) -> Values:
         """For each span, the bytes that reading one sample of `features` takes."""

@@ -63,10 +63,8 @@ class Pick:
             known = ", ".join(contents.counts)
             raise UsageError(f"{contents.path} has no split {split!r}. Choose from: {known}.")
         splits = selection.choose("split", split, contents.counts, "split")
-        conditions, mixed = (
-            tuple(_conditions(where).items()),
-            shuffle and bool(contents.manifest.stretches),
-        )
+        conditions = tuple(_conditions(where).items())
+        mixed = shuffle and bool(contents.manifest.stretches)
         pick = cls(splits, conditions, order == "input", balance, raw, mixed)
         pick._check(contents)
         return pick
