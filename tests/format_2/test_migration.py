@@ -99,6 +99,15 @@ def test_padding_adds_no_last_window_and_an_append_names_the_key(tmp_path):
     assert build(tmp_path, features, options={"append": True}, **old).counts == {"train": 4}
 
 
+def test_predict_puts_an_old_datasets_windows_back(tmp_path):
+    np.save(tmp_path / "1.npy", VALUES)
+    features = {"x": {"sample_axis": 1}}
+    build(tmp_path, features, input="*.npy", window={"size": 3})
+    data = as_format_2(tmp_path, features)
+    [result] = data.predict(lambda x: x, tmp_path / "1.npy", x="x", y="x", stride=1)
+    np.testing.assert_array_equal(result.values, VALUES)
+
+
 def test_shape_keeps_numpys_order(tmp_path):
     savemat(tmp_path / "1.mat", {"v": VALUES})
     x = {"path": "v", "sample_axis": 0, "shape": [2, 3]}
