@@ -10,9 +10,9 @@ from benchmarks.measure import ROOT
 from benchmarks.windows import windows
 from benchmarks.workloads import WORKLOADS
 
-USUAL = races.convert, races.read
+USUAL = races.convert, races.read, races.random_access
 COSTS = costs.cliffs, costs.samples, costs.growth, costs.answer, costs.folds, costs.append
-SUITES = {suite.__name__: suite for suite in (*USUAL, races.signals, windows, *COSTS)}
+SUITES = {suite.__name__: suite for suite in (*USUAL, races.pytorch, races.signals, windows, *COSTS)}
 CONTENDERS = "arrayfeed", "script", "two_processes", "tfds"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -27,7 +27,7 @@ parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WO
 parser.add_argument(
     "--contenders",
     nargs="+",
-    choices=[*CONTENDERS, "tutorial"],
+    choices=[*CONTENDERS, "litdata", "tutorial"],
     default=CONTENDERS,
     help="for `convert`; the others are compared with the first",
 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks import light
 from benchmarks.measure import ARRAYFEED, PYTHON, Measured, measure, summary
 from benchmarks.workloads import WORKLOADS
 
@@ -31,6 +32,10 @@ class Bench:
     def output(self) -> Path:
         return self.folder / "output"
 
+    @property
+    def light_python(self) -> list[str]:
+        return light.python_in(self.folder / "light")
+
     def run_command(self, config: dict[str, Any]) -> list[object]:
         path = self.folder / "config.json"
         path.write_text(json.dumps(config | {"output": str(self.output)}))
@@ -47,7 +52,8 @@ class Bench:
         if contender == "arrayfeed":
             measured = self.run(WORKLOADS[name].config(source))
         else:
+            python = self.light_python if contender == "litdata" else PYTHON
             peer = f"benchmarks.peers.{contender}"
-            measured = self.afresh([*PYTHON, peer, name, source, self.output])
+            measured = self.afresh([*python, peer, name, source, self.output])
         print(f"{name} {contender}: {summary([measured])}", file=sys.stderr)
         return measured

@@ -1,21 +1,25 @@
-"""Time a whole process, and watch the memory of it and all its children."""
+"""Timing a whole process with the memory of all its children, or a loader."""
 
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import psutil
 
 ROOT = Path(__file__).parent.parent
 ARRAYFEED = [str(Path(sys.executable).with_name("arrayfeed"))]
 PYTHON = [sys.executable, "-m"]
+BATCH_SIZE = 64
+_LOADER_SECONDS, _UNTIMED_BATCHES = 2, 10
 _SAMPLE_SECONDS = 0.5
 """Reading a large process's share of its pages takes several milliseconds."""
 
@@ -50,6 +54,25 @@ def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
 
 def _memory(process: psutil.Process) -> int:
     return int(process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss)
+
+
+def warm(folder: Path) -> None:
+    """Puts its files into the page cache, so that no reader finds them colder than another."""
+    for file in filter(Path.is_file, folder.rglob("*")):
+        with file.open("rb") as content:
+            while content.read(2**22):
+                pass
+
+
+def rate(loader: Iterable[Any]) -> float:
+    """Samples a second, over epochs in a row. The first batches pay for tracing, and do not count."""
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    for _ in range(_UNTIMED_BATCHES):
+        next(batches)
+    count, start = 0, time.perf_counter()
+    while (spent := time.perf_counter() - start) < _LOADER_SECONDS:
+        count += len(next(batches)["x"])
+    return count / spent
 
 
 def seconds(runs: Sequence[Measured]) -> float:

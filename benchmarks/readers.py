@@ -1,11 +1,9 @@
 """Time the readers in turn: `python -m benchmarks.readers REPEATS DATASET [W1_INPUT]`.
 
-It prints a line of samples per second for each. Every reader shuffles and batches. The first
-batches, which pay for tracing and for filling buffers, are not timed.
+It prints a line of samples per second for each. Every reader shuffles and batches.
 """
 
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,20 +14,19 @@ import tensorflow as tf
 import arrayfeed
 from arrayfeed.dataset.format.manifest import Manifest
 from arrayfeed.encoding import example_fields
+from benchmarks.measure import BATCH_SIZE, rate, warm
 
-_BATCH_SIZE = 64
 _BUFFER_BYTES = 64 * 2**20
 """The peers' shuffle buffers are as large as `load`'s default."""
-_SECONDS = 2
 
 
 def load(folder: Path) -> Any:
-    return arrayfeed.open(folder).load("train", _BATCH_SIZE, shuffle=True)
+    return arrayfeed.open(folder).load("train", BATCH_SIZE, shuffle=True)
 
 
 def _shuffled(samples: Any, folder: Path) -> Any:
     size = sum(kind.nbytes for kind in arrayfeed.open(folder).features.values())
-    return samples.shuffle(_BUFFER_BYTES // size).batch(_BATCH_SIZE)
+    return samples.shuffle(_BUFFER_BYTES // size).batch(BATCH_SIZE)
 
 
 def feature_spec(manifest: Manifest) -> dict[str, Any]:
@@ -79,25 +76,14 @@ def generator(folder: Path) -> Any:
 
     kinds = {"x": tf.TensorSpec((64, 32, 2), tf.float32), "y": tf.TensorSpec((), tf.float64)}
     samples = tf.data.Dataset.from_generator(cells, output_signature=kinds)
-    return samples.batch(_BATCH_SIZE).prefetch(tf.data.AUTOTUNE)
-
-
-def _rate(dataset: Any) -> float:
-    batches = iter(dataset.repeat())
-    for _ in range(10):
-        next(batches)
-    count, start = 0, time.perf_counter()
-    while (seconds := time.perf_counter() - start) < _SECONDS:
-        count += len(next(batches)["x"])
-    return count / seconds
+    return samples.batch(BATCH_SIZE).prefetch(tf.data.AUTOTUNE)
 
 
 def main(repeats: str, dataset: str, *w1_input: str) -> None:
     readers = [reader(Path(dataset)) for reader in (load, plain, tfds)]
     readers += [generator(Path(folder)) for folder in w1_input]
-    for shard in Path(dataset).glob("train/*"):  # The first reader should not find them colder.
-        shard.read_bytes()
-    turns = [[_rate(reader) for reader in readers] for _ in range(int(repeats))]
+    warm(Path(dataset, "train"))
+    turns = [[rate(reader.repeat()) for reader in readers] for _ in range(int(repeats))]
     for rates in zip(*turns, strict=True):
         print(*rates)
 
