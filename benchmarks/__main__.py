@@ -12,7 +12,9 @@ from benchmarks.workloads import WORKLOADS
 
 USUAL = races.convert, races.read, races.random_access
 COSTS = costs.cliffs, costs.samples, costs.growth, costs.answer, costs.folds, costs.append
-SUITES = {suite.__name__: suite for suite in (*USUAL, races.pytorch, races.signals, windows, *COSTS)}
+SUITES = {
+    suite.__name__: suite for suite in (*USUAL, races.pytorch, races.signals, windows, *COSTS)
+}
 CONTENDERS = "arrayfeed", "script", "two_processes", "tfds"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -24,7 +24,7 @@ def python_in(folder: Path) -> list[str]:
         print(f"Installing {', '.join(PEERS)} into {folder}.", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         pins = ROOT / "tests/light/constraints.txt"
-        packages = ["--editable", ROOT / "light", *PEERS, *_TO_READ_W5, "psutil"]
+        packages = ["--editable", str(ROOT / "light"), *PEERS, *_TO_READ_W5, "psutil"]
         subprocess.run([python, "-m", "pip", "install", "-q", "-c", pins, *packages], check=True)
         done.touch()
     os.environ.update(OFFLINE)

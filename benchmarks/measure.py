@@ -65,7 +65,7 @@ def warm(folder: Path) -> None:
 
 
 def rate(loader: Iterable[Any]) -> float:
-    """Samples a second, over epochs in a row. The first batches pay for tracing, and do not count."""
+    """Samples a second, over epochs in a row. The first batches, which trace, do not count."""
     batches = itertools.chain.from_iterable(itertools.repeat(loader))
     for _ in range(_UNTIMED_BATCHES):
         next(batches)

@@ -78,7 +78,9 @@ def grain(data: arrayfeed.Dataset, folder: Path) -> Loaders:
 
     def pipeline(threads: int) -> Any:
         records = grain.MapDataset.source(source).shuffle(seed=0)
-        return records.to_iter_dataset(grain.ReadOptions(threads)).batch(BATCH_SIZE, batch_fn=decode)
+        return records.to_iter_dataset(grain.ReadOptions(threads)).batch(
+            BATCH_SIZE, batch_fn=decode
+        )
 
     in_torch = partial(DataLoader, source, BATCH_SIZE, shuffle=True, collate_fn=decode)
     return {f"{n} threads": partial(pipeline, n) for n in (0, 16)} | {

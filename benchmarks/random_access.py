@@ -1,4 +1,4 @@
-"""`arrays` at random, against a memory map: `python -m benchmarks.random_access REPEATS DATASET FILE`.
+"""`arrays` against a memory map: `python -m benchmarks.random_access REPEATS DATASET FILE`.
 
 It prints the microseconds for a sample: from the map and from `arrays` in batches, and then alone.
 """

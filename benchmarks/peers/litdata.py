@@ -1,4 +1,4 @@
-"""litdata's `optimize`, with a worker for each core. It fits nothing, splits nothing and reads once."""
+"""litdata's `optimize`, with a worker for each core. It reads once, and neither fits nor splits."""
 
 import os
 import sys

@@ -64,6 +64,21 @@ def test_several_positions_give_a_batch(every_kind, key):
             assert_same(sample, every_kind.samples[position][name])
 
 
+def test_single_samples_of_two_splits_are_those_of_a_pass(every_kind):
+    arrays = every_kind.data.arrays(list(every_kind.data.counts), with_index=True)
+    for position, expected in enumerate(arrays):
+        sample = arrays[np.uint8(position)]
+        assert list(sample) == list(expected)
+        for name, values in sample.items():
+            assert type(values) is type(expected[name])
+            if isinstance(values, str):
+                assert values == expected[name]
+                continue
+            assert_same(values, expected[name])
+            assert values.flags.writeable
+            assert values.flags.aligned
+
+
 def test_wide_samples_come_back_too(tmp_path):
     samples = write_dataset(tmp_path, {"x": FeatureType("complex128", (40, 5))}, {"train": [3, 4]})
     found = open_dataset(tmp_path).arrays("train")[[6, 1, 2]]["x"]

@@ -70,7 +70,10 @@ def test_damage_after_opening_is_found_by_every_reader(folder, kind):
     data = open_dataset(folder)
     arrays, dataset = data.arrays("train"), data.load("train", 8, shuffle=True)
     cause, problem = DAMAGE[kind]
+    arrays[20]
     cause(folder)
+    with pytest.raises(DamagedDatasetError, match="train-00001"):
+        list(map(arrays.__getitem__, range(20, 40)))
     assert verify(folder)[0].startswith(problem)
     with pytest.raises(DamagedDatasetError, match="train-00001"):
         list(arrays)
@@ -90,13 +93,17 @@ def test_what_a_listing_shows_is_refused_before_any_sample(folder, kind):
 
 
 @pytest.mark.parametrize("path", ["train/train-00000.tfrecord", "record_index/train-00000.index"])
-def test_no_byte_can_change_unnoticed(tmp_path, path):
-    write_dataset(tmp_path, {**SIMPLE, "v": FeatureType("int8", (None, None))}, {"train": [3]})
+@pytest.mark.parametrize("tail", [{}, {"v": FeatureType("int8", (None, None))}])
+def test_no_byte_can_change_unnoticed(tmp_path, path, tail):
+    write_dataset(tmp_path, SIMPLE | tail, {"train": [3]})
     arrays, content = open_dataset(tmp_path).arrays("train"), (tmp_path / path).read_bytes()
+    arrays[0]  # From now on, single samples take the short way.
     for place in range(len(content)):
         (tmp_path / path).write_bytes(flip(content, place))
         with pytest.raises(DamagedDatasetError):
             arrays[:]
+        with pytest.raises(DamagedDatasetError):
+            list(map(arrays.__getitem__, range(3)))
 
 
 def test_verify_names_every_problem(folder):
@@ -169,15 +176,19 @@ def test_an_index_entry_cannot_stand_in_for_another(tmp_path, features, victim, 
     write_dataset(tmp_path, features, {"train": [5, 5]})
     entries = np.fromfile(tmp_path / "record_index/train-00000.index", "V16")
     entries[victim] = entries[source]
+    used = open_dataset(tmp_path).arrays("train")
+    used[0]
     entries.tofile(tmp_path / "record_index/train-00000.index")
-    with pytest.raises(DamagedDatasetError, match=rf"00000\.index is altered: entry {victim}"):
-        open_dataset(tmp_path).arrays("train")[victim]
+    for arrays in (open_dataset(tmp_path).arrays("train"), used):
+        with pytest.raises(DamagedDatasetError, match=rf"00000\.index is altered: entry {victim}"):
+            arrays[victim]
 
 
 @pytest.mark.parametrize("counts", [COUNTS, {"train": [7], "val": [5]}])
 def test_a_reader_of_a_rebuilt_dataset_is_told_to_open_it_again(folder, counts):
     data = open_dataset(folder)
     arrays = data.arrays("train")
+    arrays[29]
     shutil.rmtree(folder)
     write_dataset(folder, SIMPLE, counts, seed=1, extra={"statistics.json": b"{}"})
     for read in (lambda: arrays[30], lambda: data.arrays("train")[0], lambda: data.statistics):

@@ -5,11 +5,15 @@ import shutil
 import stat
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from arrayfeed.storage.base import ByteRange, FileInfo, ShortFileError
+
+_Result = TypeVar("_Result")
+
+_FROM_CACHE: int = getattr(os, "RWF_NOWAIT", 0)
 
 
 class LocalFileSystem:
@@ -62,10 +66,12 @@ class LocalFileSystem:
 
     def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
         """All ranges are asked for before any is waited for, so the disk works on many at once."""
-        for act in (_read_ahead, _fill):
-            for path, of_file in ranges.items():
-                with _opened(path) as descriptor:
-                    act(descriptor, of_file)
+        asked = []
+        for path, of_file in ranges.items():
+            if rest := _on_file(_fill_or_ask, path, of_file):
+                asked.append((path, rest))
+        for path, rest in asked:
+            _on_file(_fill, path, rest)
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -101,11 +107,12 @@ class LocalFileSystem:
             shutil.rmtree(folder)
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[int]:
+def _on_file(
+    act: Callable[[int, Sequence[ByteRange]], _Result], path: str, ranges: Sequence[ByteRange]
+) -> _Result:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        yield descriptor
+        return act(descriptor, ranges)
     except EOFError:
         raise ShortFileError(path) from None
     except OSError as error:
@@ -115,10 +122,21 @@ def _opened(path: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _read_ahead(descriptor: int, ranges: Sequence[ByteRange]) -> None:
-    if sys.platform == "linux":
+def _fill_or_ask(descriptor: int, ranges: Sequence[ByteRange]) -> Sequence[ByteRange]:
+    """Fills the first ranges from the page cache, and gives the others, which it has asked for."""
+    if sys.platform != "linux":
+        return ranges
+    done = 0
+    try:
         for offset, buffer in ranges:
-            os.posix_fadvise(descriptor, offset, len(buffer), os.POSIX_FADV_WILLNEED)
+            if os.preadv(descriptor, (buffer,), offset, _FROM_CACHE) < len(buffer):
+                break
+            done += 1
+    except OSError:  # It would have to wait, or the file system cannot tell.
+        pass
+    for offset, buffer in (rest := ranges[done:]):
+        os.posix_fadvise(descriptor, offset, len(buffer), os.POSIX_FADV_WILLNEED)
+    return rest
 
 
 def _fill(descriptor: int, ranges: Sequence[ByteRange]) -> None:

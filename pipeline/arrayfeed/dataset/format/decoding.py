@@ -47,11 +47,10 @@ class Records:
 
     def framed_soundly(self, checksums: Values) -> Values:
         """Whether each record's header and footer suit its size and its payload's checksum."""
-        headers = self.take(slice(0, HEADER.itemsize)).view(HEADER)
-        expected = framing.headers(self.sizes - FRAME_BYTES).view(HEADER)
+        is_same = self.take(slice(0, HEADER.itemsize)) == framing.headers(self.sizes - FRAME_BYTES)
         footers = self._rows(self._footer_starts(), FOOTER.itemsize).view(FOOTER)
-        sound: Values = (headers == expected)[:, 0] & (footers[:, 0] == checksums)
-        return sound
+        sound: Values = footers[:, 0] == checksums
+        return sound if is_same.all() else sound & is_same.all(axis=1)
 
     def _footer_starts(self) -> Values:
         starts: Values = self.starts + self.sizes - FOOTER.itemsize
@@ -60,7 +59,7 @@ class Records:
     def _rows(self, starts: Values, width: int) -> Values:
         if not len(starts):
             return np.empty((0, width), np.uint8)
-        if len(steps := np.diff(starts)) and steps.min() == steps.max():
+        if len(steps := starts[1:] - starts[:-1]) and not np.count_nonzero(steps - steps[0]):
             return np.ndarray((len(starts), width), np.uint8, self.buffer, starts[0], (steps[0], 1))
         overlapping = (len(self.buffer) - width + 1, width)
         rows: Values = np.ndarray(overlapping, np.uint8, self.buffer, strides=(1, 1))[starts]
@@ -111,6 +110,25 @@ def decode(
         tails = [dict(example.entries(tail)) for tail in rest.payloads(0)]
         batch |= {name: _from_tails(name, layout, tails) for name in wanted}
     return {name: batch[name] for name in names}
+
+
+def decode_one(layout: RecordLayout, record: memoryview, names: Collection[str]) -> Batch:
+    """As `decode`, in the fewest calls for what is in the head."""
+    batch: Batch = {}
+    for name in names:
+        if plain := layout.plain.get(name):
+            batch[name] = np.ndarray(plain.shape, plain.dtype, record, plain.offset)
+        elif name == example.INDEX:
+            batch[name] = np.array(read_varints(record[layout.slots[name]]))
+        elif name in layout.slots:
+            feature, numbers = layout.features[name], read_varints(record[layout.slots[name]])
+            batch[name] = (
+                np.array(numbers).astype(feature.dtype).reshape(1, *_reshape_target(feature))
+            )
+        else:
+            alone = Records(np.asarray(record), np.zeros(1, np.int64), np.array([len(record)]))
+            return decode(layout, alone, names)
+    return batch
 
 
 def _from_heads(name: str, layout: RecordLayout, records: Records) -> Values:

@@ -10,6 +10,7 @@ values. Text and varying features follow in the *tail*, which is parsed record b
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,14 @@ _LISTS: dict[Encoding, bytes] = {
 _Opening = Callable[[bytes, int], bytes]
 
 
+class PlainSlot(NamedTuple):
+    """Where a head holds a feature as NumPy does. The `shape` is that of a batch of one."""
+
+    offset: int
+    dtype: np.dtype[np.generic]
+    shape: tuple[int, ...]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RecordLayout:
     """Where things are in the records of one split."""
@@ -50,6 +59,8 @@ class RecordLayout:
     """A head with zeros for its header, its length and its values."""
     slots: Mapping[str, slice]
     """The place in the head of `_index` and of each feature that is there."""
+    plain: Mapping[str, PlainSlot]
+    """Those of the slots that need no decoding."""
     middle: Mapping[str, int]
     """The features that follow, in order, each with the size of its entry up to the values."""
     tail: tuple[str, ...]
@@ -67,7 +78,7 @@ def lay_out(
     features: Mapping[str, FeatureType], encodings: Mapping[str, Encoding], split: str
 ) -> RecordLayout:
     head = bytearray(bytes(HEADER.itemsize) + _FEATURES + bytes(LENGTH_BYTES))
-    slots, middle, tail = {}, {}, []
+    slots, plain, middle, tail = {}, {}, {}, []
 
     def add_slot(name: str, encoding: Encoding, size: int) -> None:
         head.extend(_single_value_prefix(name, encoding, size))
@@ -91,6 +102,8 @@ def lay_out(
             tail.append(name)
         elif encodings[name] != "int64_list":
             add_slot(name, encodings[name], feature.nbytes)
+            shape = (1, *(length or 0 for length in feature.shape))
+            plain[name] = PlainSlot(slots[name].start, stored_dtype(feature), shape)
         elif feature.size > 1:
             middle[name] = len(middle_prefix(name, 0))
         else:
@@ -100,6 +113,7 @@ def lay_out(
         encodings=encodings,
         head=bytes(head),
         slots=slots,
+        plain=plain,
         middle=middle,
         tail=tuple(tail),
     )

@@ -5,6 +5,7 @@ checksum (4). TensorFlow's own writer and reader cost a call per record, and nee
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeVar
 
 import google_crc32c
@@ -27,17 +28,29 @@ def masked(crc: Crc) -> Crc:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+def checksum(payload: bytes | memoryview) -> int:
+    return masked(int(google_crc32c.value(payload)))
+
+
 def checksums(payloads: Iterable["Values | memoryview"]) -> Values:
     return masked(np.fromiter(map(google_crc32c.value, payloads), np.uint32)).astype(FOOTER)
 
 
 def headers(lengths: Values) -> Values:
     """The bytes that precede payloads of these lengths, a row each."""
-    distinct, choice = np.unique(lengths, return_inverse=True)
-    table = np.empty(len(distinct), HEADER)
-    table["length"] = distinct
-    table["checksum"] = checksums(byte_rows(distinct.astype("<u8")))
-    return byte_rows(table)[choice]
+    is_one = (lengths == lengths[0]).all()
+    joined = (
+        header(int(lengths[0])) * len(lengths)
+        if is_one
+        else b"".join(map(header, lengths.tolist()))
+    )
+    return np.frombuffer(joined, np.uint8).reshape(-1, HEADER.itemsize)
+
+
+@lru_cache(maxsize=2**12)
+def header(length: int) -> bytes:
+    encoded = length.to_bytes(8, "little")
+    return encoded + checksum(encoded).to_bytes(4, "little")
 
 
 def seal_key(shard_checksum: str) -> int:

@@ -42,6 +42,8 @@ class Arrays(MapStyle):
         return self._reader.count
 
     def __getitem__(self, key: "SupportsIndex | slice | Sequence[int] | Values") -> Any:
+        if type(key) is int or isinstance(key, np.integer):
+            return self._sample(int(key))
         positions = (
             np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.asarray(key)
         )
@@ -67,6 +69,16 @@ class Arrays(MapStyle):
             f"in {self._name}, {self._reader.checksum()}>"
         )
 
+    def _sample(self, position: int) -> Any:
+        count, supply = self._reader.count, self._supply
+        if not -count <= position < count:
+            raise self._no_sample(position)
+        stored = self._reader.one(position % count, supply.stored)
+        return elements.as_sample(supply.finish(supply.prepare(stored, self._epoch)), self._element)
+
+    def _no_sample(self, position: int) -> OutOfRangeError:
+        return OutOfRangeError(f"There is no sample {position:,}: {self._name} has {len(self):,}.")
+
     def _batch(self, key: "Sequence[int] | Values") -> Batch:
         positions, count = np.asarray(key), len(self)
         # A mask would silently read samples 0 and 1.
@@ -76,7 +88,7 @@ class Arrays(MapStyle):
                 "For a mask, pass `np.flatnonzero(mask)`; for one feature, `arrays[:100][NAME]`."
             )
         if len(outside := positions[(positions < -count) | (positions >= count)]):
-            raise OutOfRangeError(f"There is no sample {outside[0]:,}: {self._name} has {count:,}.")
+            raise self._no_sample(outside[0])
         return next(self._read(positions.astype(np.int64) % max(count, 1), np.inf))
 
     def _read(self, positions: Values, limit: float) -> Iterator[Batch]:

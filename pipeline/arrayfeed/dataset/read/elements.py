@@ -39,8 +39,8 @@ def joined(parts: list[Batch]) -> Batch:
 def as_batch(batch: Batch, element: ElementSpec) -> Any:
     """Samples whose shapes vary are padded, or if the element is `ragged` stay a list."""
     ready = _with_shapes(batch, element)
-    for name, kind in element.types.items():
-        if kind.varies and not element.ragged:
+    if not element.ragged:
+        for name, kind in element.varying.items():
             ready[name] = _padded(batch[name], np.asarray(ready[shape_key(name)]), kind)
     return _apart(element.arranged(ready), element.repeats)
 
@@ -51,6 +51,12 @@ def as_samples(batch: Batch, element: ElementSpec) -> Iterator[Any]:
         yield _apart(element.arranged(dict(zip(ready, values, strict=True))), repeats)
 
 
+def as_sample(batch: Batch, element: ElementSpec) -> Any:
+    """The only one of a batch."""
+    ready = {name: _copied(samples[0]) for name, samples in _with_shapes(batch, element).items()}
+    return _apart(element.arranged(ready), element.repeats)
+
+
 def _apart(arranged: Any, repeats: bool) -> Any:
     """An autoencoder's `y` must not change when noise is added to its `x` in place."""
     return (arranged[0], copy.deepcopy(arranged[1])) if repeats else arranged
@@ -58,10 +64,9 @@ def _apart(arranged: Any, repeats: bool) -> Any:
 
 def _with_shapes(batch: Batch, element: ElementSpec) -> Batch:
     ready = dict(batch)
-    for name, kind in element.types.items():
-        if kind.varies:
-            shapes = np.array([sample.shape for sample in batch[name]], np.int64)
-            ready[shape_key(name)] = shapes.reshape(-1, len(kind.shape))
+    for name, kind in element.varying.items():
+        shapes = np.array([sample.shape for sample in batch[name]], np.int64)
+        ready[shape_key(name)] = shapes.reshape(-1, len(kind.shape))
     return ready
 
 
@@ -73,7 +78,9 @@ def _padded(samples: Samples, shapes: Values, kind: FeatureType) -> Values:
 
 
 def _unstack(samples: Samples) -> list[Any]:
-    if isinstance(samples, list) or (samples.ndim == 1 and samples.dtype == object):
-        return list(samples)
-    # Copies, so that a sample that is kept does not keep its whole batch in memory.
-    return [np.array(sample) for sample in samples]
+    return list(samples if isinstance(samples, list) else map(_copied, samples))
+
+
+def _copied(sample: "Values | str") -> Any:
+    """So that a sample that is kept does not keep its whole batch in memory."""
+    return sample if isinstance(sample, str) else np.array(sample)

@@ -41,20 +41,27 @@ class Folder:
                 yield chunk
 
     def fill(self, ranges: Mapping[str, Sequence[ByteRange]]) -> None:
-        with self._reading("") as files:
-            files.fill({storage.join(self.path, path): of_file for path, of_file in ranges.items()})
+        """Every sample comes through here, so it does without `_reading`, which takes 1 µs."""
+        try:
+            whole = {f"{self.path}/{path}": of_file for path, of_file in ranges.items()}
+            storage.readable(self.path, self.flags).fill(whole)
+        except (OSError, ShortFileError) as error:
+            raise self._explained(error) from error
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[Readable]:
         try:
             yield storage.readable(self.path, self.flags)
         except (OSError, ShortFileError) as error:
-            path = path or storage.relative(str(error.filename), self.path)
-            if isinstance(error, ShortFileError):
-                raise damage(self, path, "is cut short") from error
-            if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
-                raise MissingFileError(f"{self.path}/{path} is missing. {REMEDY}") from error
-            raise ArrayfeedError(f"Cannot read {self.path}/{path}: {error}") from error
+            raise self._explained(error, path) from error
+
+    def _explained(self, error: OSError | ShortFileError, path: str = "") -> ArrayfeedError:
+        path = path or storage.relative(str(error.filename), self.path)
+        if isinstance(error, ShortFileError):
+            return damage(self, path, "is cut short")
+        if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+            return MissingFileError(f"{self.path}/{path} is missing. {REMEDY}")
+        return ArrayfeedError(f"Cannot read {self.path}/{path}: {error}")
 
 
 def folder_at(location: str | os.PathLike[str], flags: Flags = ()) -> Folder:

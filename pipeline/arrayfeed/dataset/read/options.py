@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from arrayfeed.dataset.format.example import INDEX
@@ -78,7 +79,7 @@ class Schedule:
         return range(self.step * size, whole.stop, size)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ElementSpec:
     """What the dataset yields: one group of features, or the pair `(x, y)`."""
 
@@ -87,18 +88,23 @@ class ElementSpec:
     """The features that the groups draw on, with `_index` if they name it."""
     ragged: bool
 
-    @property
+    @cached_property
+    def varying(self) -> dict[str, FeatureType]:
+        return {name: kind for name, kind in self.types.items() if kind.varies}
+
+    @cached_property
     def repeats(self) -> bool:
         """Whether `x` and `y` share a feature."""
         names = [name for group in self.groups for name in _members(group)]
         return bool(self.groups[1:]) and len(set(names)) < len(names)
 
     def arranged(self, features: Mapping[str, Any]) -> Any:
-        groups = tuple(
-            features[group] if isinstance(group, str) else {name: features[name] for name in group}
-            for group in self.groups
-        )
-        return groups if len(groups) > 1 else groups[0]
+        first = _arranged(self.groups[0], features)
+        return (first, _arranged(self.groups[1], features)) if self.groups[1:] else first
+
+
+def _arranged(group: Group, features: Mapping[str, Any]) -> Any:
+    return features[group] if isinstance(group, str) else {name: features[name] for name in group}
 
 
 def shape_key(name: str) -> str:

@@ -14,7 +14,7 @@ from arrayfeed.schema import Batch, Values
 class SampleReader(ABC):
     """A *position* counts the samples through the splits, in their stored order.
 
-    It keeps nothing from one read to the next, so threads and processes can share it.
+    It keeps no open file and no sample between reads, so threads and processes can share it.
     """
 
     place: ClassVar[np.dtype[Any]]
@@ -52,6 +52,10 @@ class SampleReader(ABC):
         Without any position, there is one empty batch.
         """
         return (self.fetch(places, names) for places in self.find(positions, limit))
+
+    def one(self, position: int, names: Collection[str]) -> Batch:
+        """A batch of this sample alone, whose arrays may be views."""
+        return next(self.read(np.array([position]), names))
 
     @abstractmethod
     def find(self, positions: Values, limit: float) -> Iterator[Values]:

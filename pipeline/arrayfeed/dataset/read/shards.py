@@ -15,9 +15,9 @@ from arrayfeed.dataset.format.manifest import MANIFEST, Manifest
 from arrayfeed.dataset.read.files import size_problem, unless_rebuilt
 from arrayfeed.dataset.read.folder import Folder, damage
 from arrayfeed.dataset.read.readers import SampleReader
+from arrayfeed.dataset.read.single import CheckedShard
 from arrayfeed.errors import DamagedDatasetError
 from arrayfeed.schema import Batch, Values
-from arrayfeed.storage.ranges import merge_nearby
 
 PLACE = np.dtype([("shard", np.int64), ("number", np.int64), ("entry", INDEX_ENTRY)])
 """A record's shard, its number within that, and its entry in the shard's index."""
@@ -39,13 +39,16 @@ class SplitReader(SampleReader):
             example.lay_out(manifest.features, manifest.encodings, name) for name in splits
         ]
         self._owners = np.repeat(range(len(splits)), [len(s.shards) for s in self._splits.values()])
-        self._head_bytes = np.array([len(layout.head) for layout in self._layouts])
+        head_bytes = np.array([len(layout.head) for layout in self._layouts])
+        self._shifts = head_bytes[self._owners] - head_bytes[0]
         self._firsts = np.cumsum([0, *(shard.count for shard in self._shards)])
         self._sizes = np.array([shard.bytes for shard in self._shards], np.uint64)
         self._keys = np.array([framing.seal_key(s.checksum) for s in self._shards], np.uint32)
         self._shard_paths = [shard.path for shard in self._shards]
         self._index_paths = [shard.index.path for shard in self._shards]
-        self._total = int(self._firsts[-1])
+        self._counts, self._total = np.diff(self._firsts), int(self._firsts[-1])
+        self._fitting: list[CheckedShard | None] = [None] * len(self._shards)
+        """The shards in which a record was found to have the manifest's features."""
 
     @property
     def mean_bytes(self) -> int:
@@ -84,9 +87,10 @@ class SplitReader(SampleReader):
         if not len(positions):
             yield places
             return
-        places["shard"], places["number"] = shards, numbers = self._locate(self._stored(positions))
+        stored = self._stored(positions)
+        places["shard"], places["number"] = shards, numbers = self._locate(stored)
         with unless_rebuilt(self.folder, self._manifest):
-            places["entry"] = self._read_entries(shards, numbers)
+            places["entry"] = self._read_entries(stored, shards, numbers)
         yield from (places[run] for run in _bounded_runs(places["entry"]["size"], limit))
 
     def fetch(self, places: Values, names: Collection[str]) -> Batch:
@@ -96,47 +100,56 @@ class SplitReader(SampleReader):
         order = np.lexsort((places["number"], places["shard"]))
         limit = np.inf if storage.is_remote(self.folder.path) else PIECE_BYTES
         pieces = (order[run] for run in _bounded_runs(places["entry"]["size"][order], limit))
-        decoded = ((rows, self._decode(places[rows], names)) for rows in pieces)
+        decoded = ((rows, self._decode(places.take(rows), names)) for rows in pieces)
         with unless_rebuilt(self.folder, self._manifest):
             return _put_together(len(places), decoded)
 
     def views(self, positions: Values, names: Collection[str], limit: float) -> Iterator[Batch]:
-        """`read` without its copy, for a caller that takes a part of each record."""
+        """`read` without its copy, for a caller that takes a part of each record, in order."""
         for places in self.find(positions, limit):
             with unless_rebuilt(self.folder, self._manifest):
                 batch = self._decode(places, names)
             yield batch
 
+    def one(self, position: int, names: Collection[str]) -> Batch:
+        stored = position if self._chosen is None else self._chosen.item(position)
+        shard = self._fitting[self._firsts.searchsorted(stored, "right") - 1]
+        if shard and (record := shard.record(self.folder, stored)):
+            return decoding.decode_one(shard.layout, record, names)
+        return super().one(position, names)
+
     def _decode(self, places: Values, names: Collection[str]) -> Batch:
-        shifts = self._head_bytes[self._owners[places["shard"]]] - self._head_bytes[0]
         records = self._read_records(places["shard"], places["number"], places["entry"])
-        return decoding.decode(self._layouts[0], records, names, shifts)
+        return decoding.decode(self._layouts[0], records, names, self._shifts[places["shard"]])
 
     def _locate(self, positions: Values) -> tuple[Values, Values]:
-        shards = np.searchsorted(self._firsts, positions, side="right") - 1
+        shards = self._firsts.searchsorted(positions, "right") - 1
         return shards, positions - self._firsts[shards]
 
-    def _read_entries(self, shards: Values, numbers: Values) -> Values:
+    def _read_entries(self, stored: Values, shards: Values, numbers: Values) -> Values:
         """A copy of a neighbouring entry has a valid seal, so each offset is checked too."""
-        width = INDEX_ENTRY.itemsize
-        fixed = self._layouts[0].is_all_head  # Then a record's number alone gives its offset.
-        following = np.minimum(numbers + 1, np.diff(self._firsts)[shards] - 1)
-        wanted = self._firsts[shards] + (numbers if fixed else np.stack([numbers, following]))
-        positions, choice = np.unique(wanted, return_inverse=True)
-        files, rows = self._locate(positions)
-        found = self._gather(self._index_paths, files, rows * width, np.full_like(files, width))
-        both = found.buffer.view(INDEX_ENTRY)[choice.reshape(-1, len(numbers))]
-        entries: Values = both[0]
-        starts, sizes, ends = entries["offset"], entries["size"], self._sizes[shards]
-        if fixed:
-            sound = starts == numbers.astype(np.uint64) * sizes
+        ends = self._sizes[shards]
+        if self._layouts[0].is_all_head:  # Then a record's number alone gives its offset.
+            entries = self._entries_at(stored)
+            sound = entries["offset"] == numbers.astype(np.uint64) * entries["size"]
         else:
-            sound = starts + sizes == np.where(following > numbers, both[1]["offset"], ends)
+            has_next = numbers + 1 < self._counts[shards]
+            entries, nexts = np.split(self._entries_at(np.append(stored, stored + has_next)), 2)
+            sound = entries["offset"] + entries["size"] == np.where(has_next, nexts["offset"], ends)
+        starts, sizes = entries["offset"], entries["size"]
         sound &= (sizes >= FRAME_BYTES) & (sizes <= ends - np.minimum(starts, ends))
         if not sound.all():
             row = sound.argmin()
             problem = f"is altered: entry {numbers[row]:,} does not point to its record"
             raise damage(self.folder, self._index_paths[shards[row]], problem)
+        return entries
+
+    def _entries_at(self, stored: Values) -> Values:
+        ordered, width = np.sort(stored), INDEX_ENTRY.itemsize
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        files, rows = self._locate(distinct)
+        found = self._gather(self._index_paths, files, rows * width, np.full(len(rows), width))
+        entries: Values = found.buffer.view(INDEX_ENTRY).take(distinct.searchsorted(stored))
         return entries
 
     def _read_records(self, shards: Values, numbers: Values, entries: Values) -> Records:
@@ -149,30 +162,37 @@ class SplitReader(SampleReader):
             row = sound.argmin()
             problem = f"or its index is altered: record {numbers[row]:,} fails its checksum"
             raise damage(self.folder, self._shard_paths[shards[row]], problem)
-        if not decoding.fits(self._layouts[self._owners[shards[0]]], records[:1]):
+        if not self._fitting[shards[0]]:
+            self._check_features(shards[0], records[:1])
+        return records
+
+    def _check_features(self, shard: int, record: Records) -> None:
+        layout, entry = self._layouts[self._owners[shard]], self._shards[shard]
+        if not decoding.fits(layout, record):
             raise DamagedDatasetError(
                 f"{self.folder.path}/{MANIFEST} is altered: its features are not those in "
-                f"{self._shard_paths[shards[0]]}. Restore it, or build the dataset again."
+                f"{entry.path}. Restore it, or build the dataset again."
             )
-        return records
+        self._fitting[shard] = CheckedShard.of(entry, int(self._firsts[shard]), layout)
 
     def _gather(
         self, paths: Sequence[str], files: Values, offsets: Values, sizes: Values
     ) -> Records:
-        """Read ranges of files into one buffer, with one read for ranges that touch."""
-        order = np.lexsort((offsets, files))
-        files, offsets, stops = files[order], offsets[order], (offsets + sizes)[order]
-        bounds = np.concatenate([[0], np.cumsum(sizes[order])])
-        # A record that is asked for twice has two places in the buffer, so it is read twice.
-        gaps = np.where(np.diff(files) | (offsets[1:] < stops[:-1]), -np.inf, 0)
-        merged, firsts = merge_nearby(offsets, stops, gaps)
-        buffer, ranges = np.empty(bounds[-1], np.uint8), defaultdict(list)
-        reads = np.column_stack([files[firsts], bounds[firsts], merged])
-        for file, at, start, stop in reads.tolist():
-            ranges[paths[file]].append((start, buffer.data[at : at + stop - start]))
+        """Read ranges of files into one buffer, in their order. Those that touch share a read."""
+        stops = sizes.cumsum()
+        starts, buffer = stops - sizes, np.empty(stops[-1], np.uint8)
+        shifts = offsets - starts
+        is_first = np.append(True, (files[1:] != files[:-1]) | (shifts[1:] != shifts[:-1]))
+        bounds = [*starts[is_first].tolist(), len(buffer)]
+        rooms = map(buffer.data.__getitem__, map(slice, bounds, bounds[1:]))
+        ranges = defaultdict(list)
+        for file, read in zip(
+            files[is_first].tolist(),
+            zip(offsets[is_first].tolist(), rooms, strict=True),
+            strict=True,
+        ):
+            ranges[paths[file]].append(read)
         self.folder.fill(ranges)
-        starts = np.empty_like(sizes)
-        starts[order] = bounds[:-1]
         return Records(buffer, starts, sizes)
 
 
@@ -197,9 +217,11 @@ def _bounded_runs(sizes: Values, limit: float) -> Iterator[slice]:
 
     They are about equal, since a thread that gets a small remainder would soon be idle.
     """
-    totals = np.cumsum(sizes, dtype=np.int64)
-    if totals[-1] > limit:
-        limit = min(limit, totals[-1] / np.ceil(totals[-1] / limit) + sizes.max() - 1)
+    totals = sizes.cumsum(dtype=np.int64)
+    if totals[-1] <= limit:
+        yield slice(None)
+        return
+    limit = min(limit, totals[-1] / np.ceil(totals[-1] / limit) + sizes.max() - 1)
     start = 0
     while start < len(sizes):
         room = limit + totals[start] - sizes[start]
