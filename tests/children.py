@@ -47,9 +47,12 @@ class KeptChildren:
     def _start(self, setup):
         setup = replace(setup, prepare=partial(site.addsitedir, _ROOT))
         if setup.workers:
-            imports = [*setup.imports, "arrayfeed_transforms.fit.analyze"]
-            setup = replace(setup, workers=_WORKERS, imports=imports, later_imports=())
-        return child.Child(setup, tempfile.mkdtemp(dir=self._temp), debug=False)
+            imports = [*setup.libraries.imports, "arrayfeed_transforms.fit.analyze"]
+            libraries = replace(setup.libraries, imports=imports)
+            setup = replace(setup, workers=_WORKERS, libraries=libraries, later_imports=())
+        kept = child.Child(setup.libraries, debug=False)
+        kept.begin(setup, tempfile.mkdtemp(dir=self._temp))
+        return kept
 
     def kill(self):
         for kept in (*self._idle[True], *self._idle[False]):

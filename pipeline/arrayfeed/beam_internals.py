@@ -15,6 +15,8 @@ from typing import Any, Self
 
 __all__ = ["beam"]
 
+_SAMPLING_MS = 10
+
 _disabled = logging.root.manager.disable
 logging.disable(logging.WARNING)
 try:
@@ -25,6 +27,7 @@ try:
         from apache_beam.portability.api import beam_fn_api_pb2, beam_runner_api_pb2
         from apache_beam.runners.portability.fn_api_runner import fn_runner
         from apache_beam.runners.portability.fn_api_runner import worker_handlers as handlers
+        from apache_beam.runners.worker import statesampler
         from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 finally:
     logging.disable(_disabled)
@@ -133,6 +136,8 @@ class _Forwarder(handlers.EmbeddedWorkerHandler):
 
 
 def _process_bundle(request: Any, descriptor: Any, inputs: list[Any], state: Any) -> Any:
+    # A bundle ends only when the thread that times it next wakes, by default within 200 ms.
+    statesampler.StateSampler.__init__.__defaults__ = (_SAMPLING_MS,)
     manager = handlers.WorkerHandlerManager({}, None)
     manager.register_process_bundle_descriptor(descriptor)
     manager.state_servicer._state = state

@@ -1,6 +1,7 @@
 """Each test fails on the upgrade of Beam that breaks one function of `beam_internals`."""
 
 import argparse
+import inspect
 import pickle
 import signal
 import threading
@@ -11,6 +12,7 @@ import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability import flink_runner
+from apache_beam.runners.worker import statesampler
 from apache_beam.testing.util import assert_that, equal_to
 
 from arrayfeed import beam_internals
@@ -57,6 +59,15 @@ def test_the_engine_hands_out_every_bundle_that_has_elements():
     assert sorted(SHARES) == [n / 28 for n in range(8)]
     assert threads and threading.get_ident() not in threads
     assert all(inputs for _, _, inputs, _ in bundles)
+
+
+def test_a_bundles_timer_wakes_often():
+    options = PipelineOptions([])
+    job = beam_internals.as_job(lambda p: p | beam.Create([0]) | beam.Map(str), options)
+    beam_internals.run_job(job, options, workers=1, call=lambda work, *given: work(*given))
+    assert (
+        inspect.signature(statesampler.StateSampler).parameters["sampling_period_ms"].default == 10
+    )
 
 
 def test_a_job_with_state_stays_with_the_engine():

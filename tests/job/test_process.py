@@ -22,7 +22,7 @@ import arrayfeed
 from arrayfeed import watchdog
 from arrayfeed.errors import InputError, UsageError
 from arrayfeed.job import child
-from arrayfeed.job.supervisor import Setup
+from arrayfeed.job.supervisor import Libraries, Setup
 from arrayfeed.runners import pool
 from arrayfeed.samples import spans
 from tests.children import start_afresh
@@ -54,6 +54,16 @@ def test_a_run_with_steps_in_a_new_child_matches_numpy(tmp_path, fresh_child):
     train = X[np.array(found["_split"]) == "train"]
     np.testing.assert_allclose(found["x"], (X - train.mean()) / train.std(), rtol=2e-7)
     assert set(psutil.Process().children(recursive=True)) <= set(before)
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_child_with_a_head_start_is_used_or_ended(fresh_child, is_used):
+    before, libraries = set(psutil.Process().children()), Libraries(imports=["colorsys"])
+    with child.head_start(libraries, debug=False):
+        [early] = set(psutil.Process().children()) - before
+        with child.started(Setup(libraries=libraries) if is_used else Setup()):
+            assert len(set(psutil.Process().children()) - before) == (1 if is_used else 2)
+    assert not early.is_running()
 
 
 @pytest.fixture

@@ -47,6 +47,13 @@ def _words(options: list[str] | None) -> list[str]:
     return [word.strip() for option in options or () for word in option.split(",")]
 
 
+def _start_importing(context: typer.Context, debug: bool) -> None:
+    from arrayfeed.job.child import head_start
+    from arrayfeed.job.supervisor import LOCAL_RUN
+
+    context.with_resource(head_start(LOCAL_RUN, debug=debug))
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"arrayfeed {__version__}")
@@ -102,6 +109,7 @@ def run(
     Other options go to Beam, such as --direct_num_workers 4 or --runner FlinkRunner.
     """
     require("apache_beam", "`arrayfeed run`")
+    _start_importing(context, debug)
     from arrayfeed.config.load import load_config
 
     if config.startswith("-"):
@@ -122,6 +130,7 @@ def run(
 
 @app.command(context_settings=_WITH_BEAM_OPTIONS)
 def apply(
+    context: typer.Context,
     folder: Annotated[str, typer.Argument(metavar="DATASET", help="The fitted dataset.")],
     words: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Files, folders or globs.")
@@ -152,6 +161,7 @@ def apply(
     Other options go to Beam, and come after the inputs.
     """
     require("apache_beam", "`arrayfeed apply`")
+    _start_importing(context, debug)
     from arrayfeed.cli.build import build
     from arrayfeed.config.locations import absolute
     from arrayfeed.dataset.read.contents import Contents

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Pipe, wait
 from typing import Any, TypeVar, cast
 
-from arrayfeed.job.supervisor import Setup, death
+from arrayfeed.job.supervisor import Libraries, Setup, death
 from arrayfeed.progress import Emit, Progress
 from arrayfeed.runners.pool import Outcome, RemoteTraceback
 
@@ -32,21 +32,41 @@ _ENVIRONMENT = {
     # The workers fill the cores, so each runs its operations alone, on data in its own cache.
     "TF_NUM_INTEROP_THREADS": "-1",
     "TF_NUM_INTRAOP_THREADS": "1",
+    "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512",  # Twice as quick where there is AVX-512.
     "OPENBLAS_NUM_THREADS": "1",
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",  # macOS aborts forks that use its frameworks.
     # glibc would return each batch's buffers to the system, and fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
     "MALLOC_ARENA_MAX": "1",
 }
+
+
+_ahead: list["Child"] = []
+
+
+@contextmanager
+def head_start(libraries: Libraries, *, debug: bool) -> Iterator[None]:
+    """Has a child import while the caller reads the config and lists the files.
+
+    `started` takes that child if it suits. If there turns out to be no work, it is killed.
+    """
+    _ahead.append(Child(libraries, debug))
+    try:
+        yield
+    finally:
+        while _ahead:
+            _ahead.pop().kill()
 
 
 @contextmanager
 def started(setup: Setup, *, temp_in: str | None = None, debug: bool = False) -> Iterator["Child"]:
     """A child whose temporary files are within `temp_in`. With `debug`, its logs are shown."""
     with tempfile.TemporaryDirectory("", "arrayfeed-", temp_in, ignore_cleanup_errors=True) as temp:
-        child = Child(setup, temp, debug)
+        suits = _ahead and (_ahead[0].libraries, _ahead[0].debug) == (setup.libraries, debug)
+        child = _ahead.pop() if suits else Child(setup.libraries, debug)
         try:
+            child.begin(setup, temp)
             yield child
         finally:
             child.kill()
@@ -55,8 +75,8 @@ def started(setup: Setup, *, temp_in: str | None = None, debug: bool = False) ->
 class Child:
     """The supervisor, with the driver that takes calls and the pool that it has for them."""
 
-    def __init__(self, setup: Setup, temp: str, debug: bool) -> None:
-        self.is_idle, self._grace = True, setup.grace
+    def __init__(self, libraries: Libraries, debug: bool) -> None:
+        self.libraries, self.debug, self.is_idle, self._grace = libraries, debug, True, 0.0
         (self._channel, channel), (self._lifeline, lifeline) = Pipe(), Pipe()
         with channel, lifeline:
             descriptors = channel.fileno(), lifeline.fileno()
@@ -68,13 +88,18 @@ class Child:
                 stdout=2 if debug else subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=descriptors,
-                env={**os.environ, **_ENVIRONMENT, "TMPDIR": temp},
+                env=os.environ | _ENVIRONMENT,
                 start_new_session=True,
             )
         self._log: deque[bytes] = deque(maxlen=_LOG_LINES)
         self._logging = threading.Thread(target=self._keep_log, daemon=True)
         self._logging.start()
-        self._send(setup)
+        self._send(libraries)
+
+    def begin(self, setup: Setup, temp: str) -> None:
+        """Has it fork the driver and the workers, whose temporary files go into `temp`."""
+        self._grace = setup.grace
+        self._send((setup, temp))
 
     def call(self, function: Callable[..., _Result], emit: Emit) -> _Result:
         """`function(emit=emit, pool=pool)` in the driver. It and its result must pickle."""

@@ -10,7 +10,7 @@ from arrayfeed import storage
 from arrayfeed.job import child
 from arrayfeed.job.output import Moves
 from arrayfeed.job.request import Request
-from arrayfeed.job.supervisor import Setup
+from arrayfeed.job.supervisor import LOCAL_RUN, Setup
 from arrayfeed.progress import Emit
 from arrayfeed.runners import Runner
 from arrayfeed.runners.pool import Pool, affordable_workers
@@ -18,17 +18,6 @@ from arrayfeed.stages.errands import Errand
 from arrayfeed.stages.work_folder import WorkFolder
 
 _Result = TypeVar("_Result")
-
-_UNUSED_LOCALLY = (
-    "apache_beam.io.aws.s3filesystem",
-    "apache_beam.io.gcp.bigquery",
-    "apache_beam.io.gcp.gcsfilesystem",
-    "apitools",
-    "googleapiclient",
-    "pymongo",
-    "scipy",
-)
-"""Beam and TensorFlow spend over half a second on importing these. Others still can afterwards."""
 
 
 def build(request: Request, emit: Emit) -> Moves:
@@ -60,9 +49,8 @@ def _setup(request: Request) -> Setup:
         return Setup(prepare=runner.activate, grace=runner.cancel_seconds * 1.25)
     return Setup(
         workers=runner.workers or affordable_workers(request.config.shard_mb * 2**20),
-        imports=["arrayfeed.job.build"],
+        libraries=LOCAL_RUN,
         later_imports=[request.tensorflow] if request.has_graph else [],
-        unused=_UNUSED_LOCALLY,
         prepare=runner.activate,
     )
 

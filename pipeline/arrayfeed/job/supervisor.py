@@ -11,30 +11,52 @@ import importlib
 import os
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 
 from arrayfeed import watchdog
 from arrayfeed.errors import ArrayfeedError, InputError
 from arrayfeed.runners.pool import REPLACE_ME, Pool, serve
+from arrayfeed.version import code_digest
 
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
-    workers: int = 0
+class Libraries:
     imports: Sequence[str] = ()
     """The modules that all forks share."""
-    later_imports: Sequence[str] = ()
-    """These are imported while the first workers are at work. `Pool.load` waits for them."""
     unused: Sequence[str] = ()
     """The modules that those would import if they could, and that the run does not need."""
+
+
+LOCAL_RUN = Libraries(
+    imports=["arrayfeed.job.build"],
+    unused=[  # Beam and TensorFlow spend most of a second on these. Others can import them later.
+        "apache_beam.io.aws.s3filesystem",
+        "apache_beam.io.gcp.bigquery",
+        "apache_beam.io.gcp.gcsfilesystem",
+        "apitools",
+        "googleapiclient",
+        "pandas",
+        "pymongo",
+        "scipy",
+    ],
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    workers: int = 0
+    libraries: Libraries = field(default_factory=Libraries)
+    later_imports: Sequence[str] = ()
+    """These are imported while the first workers are at work. `Pool.load` waits for them."""
     prepare: Callable[[], object] = tuple
     """This is called before the first fork."""
     grace: float = 0
@@ -42,8 +64,11 @@ class Setup:
 
 
 def main() -> NoReturn:
-    """The caller sends the Setup on `channel`, and closes `lifeline` to stop everything."""
-    gc.set_threshold(100_000)  # Collecting during the large imports costs a fifth of their time.
+    """The caller sends the Libraries on `channel`, and then the Setup with a temporary folder.
+
+    It closes `lifeline` to stop everything.
+    """
+    gc.set_threshold(100_000)  # Tracing a graph makes many objects, and little garbage.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, `wait` sees no fork.
     channel, lifeline = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
     for connection in (channel, lifeline):
@@ -56,8 +81,8 @@ def main() -> NoReturn:
 
 
 class _Supervisor:
-    def __init__(self, setup: Setup, channel: Connection, lifeline: Connection) -> None:
-        self._setup, self._channel, self._lifeline = setup, channel, lifeline
+    def __init__(self, libraries: Libraries, channel: Connection, lifeline: Connection) -> None:
+        self._setup, self._channel, self._lifeline = Setup(libraries=libraries), channel, lifeline
         self._driver = 0
         self._workers: dict[int, Connection] = {}
         self._open_files: dict[int, watchdog.SharedText] = {}
@@ -65,8 +90,12 @@ class _Supervisor:
 
     def run(self) -> None:
         self._follow_caller()
-        self._import(self._setup.imports)
+        self._import(self._setup.libraries.imports)
+        self._setup, os.environ["TMPDIR"] = self._channel.recv()
+        tempfile.tempdir = None  # An import may have asked for it.
         self._setup.prepare()
+        if self._setup.workers:
+            code_digest()  # Each fork would read all the source for it.
         pipes = [Pipe() for _ in range(self._setup.workers)]
         self._driver = self._fork(lambda: _drive(self._channel, Pool([end for end, _ in pipes])))
         self._channel.close()
@@ -106,14 +135,14 @@ class _Supervisor:
 
     def _import(self, modules: Sequence[str]) -> None:
         """A module that fails is left to the fork that needs it, which reports the error."""
-        unused = [name for name in self._setup.unused if name not in sys.modules]
-        sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
+        sys.meta_path.insert(0, hiding := _Hiding(self._setup.libraries.unused))
+        gc.disable()  # Collecting during the large imports costs a fifth of their time.
         for module in modules:
             with suppress(Exception):
                 importlib.import_module(module)
-        for name in unused:
-            del sys.modules[name]
+        sys.meta_path.remove(hiding)
         gc.freeze()  # A fork's collector would otherwise write to, and so copy, every object.
+        gc.enable()
 
     def _fork_worker(self, connection: Connection) -> None:
         self._workers[self._fork(lambda: serve(connection))] = connection
@@ -133,6 +162,17 @@ class _Supervisor:
             traceback.print_exc()
         finally:
             os._exit(1)  # Unloading TensorFlow takes a second, and can crash.
+
+
+@dataclass(frozen=True)
+class _Hiding:
+    """An import finder, by which some modules seem not to be installed."""
+
+    names: Sequence[str]
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in self.names:
+            raise ModuleNotFoundError(name, name=name)
 
 
 def _drive(channel: Connection, pool: Pool) -> None:

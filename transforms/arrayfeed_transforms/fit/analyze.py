@@ -27,6 +27,10 @@ from arrayfeed_transforms.tensor_batch import encode_samples, wire_type
 
 Read = Callable[[int], Batch]
 
+# Arrow looks for pandas at its first conversion, and only then. A local run hides that while it
+# imports this module, so no worker spends a fifth of a second on it.
+pa.array(np.zeros(1))
+
 
 class _Input(NamedTuple):
     """A raw feature as the graph takes it."""
