@@ -4,6 +4,7 @@ Any worker gets the same answer for any sample without a table of all samples, a
 generators, the answers stay the same from one release of a library to the next.
 """
 
+import functools
 import hashlib
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from arrayfeed.schema import Values
 
 _ROUNDS = 8
+_MOST_TABLED_BITS = 13
 # As arrays, which NumPy need not convert at each of the many calls on a few numbers.
 _GAMMA, _LAST_SHIFT = np.array(0x9E3779B97F4A7C15, np.uint64), np.array(31, np.uint64)
 _MIXES = [
@@ -57,6 +59,9 @@ def permute(ranks: Values, sizes: Values, keys: Values) -> Values:
     A Feistel network permutes the next power of four; a result past the end goes round again.
     """
     half = np.maximum(2, (np.frexp(sizes)[1] + 1) // 2).astype(np.uint64)
+    is_one = len(ranks) and (keys == keys[0]).all() and (sizes == sizes[0]).all()
+    if is_one and half[0] <= _MOST_TABLED_BITS:
+        return _permute_by_table(ranks, int(sizes[0]), int(half[0]), int(keys[0]))
     result = ranks.astype(np.uint64)
     pending: Values = np.arange(len(ranks))
     while len(pending):
@@ -68,3 +73,21 @@ def permute(ranks: Values, sizes: Values, keys: Values) -> Values:
         result[pending] = left << bits | right
         pending = pending[result[pending] >= sizes[pending].astype(np.uint64)]
     return result.astype(np.int64)
+
+
+def _permute_by_table(ranks: Values, size: int, bits: int, key: int) -> Values:
+    """The same for one permutation, in a sixth of the calls. Each task asks for a few ranks."""
+    result, pending = ranks.astype(np.int64), np.arange(len(ranks))
+    while len(pending):
+        left, right = np.divmod(result[pending], 1 << bits)
+        for table in _round_tables(bits, key):
+            left, right = right, left ^ table[right]
+        result[pending] = found = left << bits | right
+        pending = pending[found >= size]
+    return result
+
+
+@functools.lru_cache(maxsize=4)
+def _round_tables(bits: int, key: int) -> list[Values]:
+    halves, keys = np.arange(1 << bits), np.arange(_ROUNDS, dtype=np.uint64) + np.uint64(key)
+    return [(scramble(halves, of_turn) % (1 << bits)).astype(np.int64) for of_turn in keys]

@@ -175,6 +175,9 @@ def test_random_splits_follow_the_seed_and_not_the_order(method):
 @given(st.integers(1, 3000), seeds)
 def test_permute_is_a_permutation(size, key):
     result = seeded.permute(np.arange(size), np.full(size, size), np.full(size, key, np.uint64))
+    # Beside a rank of another permutation, it does without its tables.
+    keys = np.array([key] * size + [key ^ 1], np.uint64)
+    assert (seeded.permute(np.r_[:size, 0], np.full(size + 1, size), keys)[:-1] == result).all()
     np.testing.assert_array_equal(np.sort(result), np.arange(size))
 
 

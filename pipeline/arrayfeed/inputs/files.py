@@ -82,7 +82,10 @@ def list_input(
 
 
 def in_natural_order(files: Iterable[InputFile]) -> list[InputFile]:
-    return sorted(files, key=lambda file: order_key(file.path))
+    """The folder that all are in has no say, and would be half of the work."""
+    listed = list(files)
+    shared = posixpath.commonprefix([file.path for file in listed]).rfind("/") + 1
+    return sorted(listed, key=lambda file: order_key(file.path[shared:]))
 
 
 def order_key(path: str) -> tuple[object, str]:

@@ -204,6 +204,7 @@ class _Surveyor:
 
     def results(self) -> tuple[list[_Outcome], set[storage.FileInfo]]:
         remote = any(storage.is_remote(file.path) for file in self._file_sets[0].files)
+        storage.expect(file.path for file_set in self._file_sets for file in file_set.files)
         attempts = partial(overlapped, threads=_REMOTE_THREADS) if remote else map
         return list(attempts(self.attempt, self._file_sets)), self.linked
 

@@ -121,6 +121,13 @@ def create(path: str) -> AbstractContextManager[BinaryIO]:
     return _system(path).create(path)
 
 
+def expect(paths: Iterable[str]) -> None:
+    """For files whose headers are about to be read in turn. A disk then fetches many at once."""
+    for path in paths:
+        if not is_remote(path):
+            local.expect(path)
+
+
 def write_behind(path: str, file: BinaryIO) -> None:
     """For a file that is being created, and that this run will not read again."""
     if not is_remote(path):

@@ -13,6 +13,7 @@ from arrayfeed.storage.base import ByteRange, FileInfo, ShortFileError
 
 _Result = TypeVar("_Result")
 
+_HEADER_BYTES = 2**12
 _FROM_CACHE: int = getattr(os, "RWF_NOWAIT", 0)
 
 
@@ -146,6 +147,17 @@ def _fill(descriptor: int, ranges: Sequence[ByteRange]) -> None:
             if not (count := os.preadv(descriptor, [buffer[filled:]], offset + filled)):
                 raise EOFError
             filled += count
+
+
+def expect(path: str) -> None:
+    """Has the disk start on the file's beginning. Whoever opens it next meets any failure."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                os.posix_fadvise(descriptor, 0, _HEADER_BYTES, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
 
 
 def write_behind(file: BinaryIO) -> None:

@@ -3,6 +3,7 @@
 None of the libraries is imported here. A tensor of one exists only if the caller has imported it.
 """
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -46,8 +47,16 @@ def namespace(values: Operand) -> Any:
 
 def dtype_of(values: Operand) -> str:
     """By NumPy's name."""
-    name = getattr(values.dtype, "name", None) or str(values.dtype).removeprefix("torch.")
+    return _numpy_name(values.dtype) if isinstance(values, np.ndarray) else _name(values.dtype)
+
+
+def _name(dtype: Any) -> str:
+    name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
     return TEXT if name == "object" else name
+
+
+_numpy_name = functools.cache(_name)
+"""NumPy works a type's name out anew each time, which took a third of a small batch's steps."""
 
 
 def is_complex(values: Operand) -> bool:

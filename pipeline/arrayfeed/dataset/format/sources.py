@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -100,12 +100,13 @@ def to_lines(
     entries: Iterable[SourceEntry | SkippedEntry | SourceFile], relative: Relocation
 ) -> bytes:
     stored = (entry.relocated(relative) for entry in entries)
-    lines = (json.dumps(asdict(entry, dict_factory=_given)) + "\n" for entry in stored)
+    lines = (json.dumps(entry, default=_given) + "\n" for entry in stored)
     return "".join(lines).encode()
 
 
-def _given(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {key: value for key, value in fields if value is not None or key not in _OPTIONAL}
+def _given(entry: Any) -> dict[str, Any]:
+    pairs = ((key, getattr(entry, key)) for key in entry.__slots__)
+    return {key: value for key, value in pairs if value is not None or key not in _OPTIONAL}
 
 
 def from_lines(content: bytes, kind: Any) -> list[Any]:
