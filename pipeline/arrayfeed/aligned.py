@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from arrayfeed.schema import Values
 
-ALIGNMENT = 64
+_ALIGNMENT = 64
 _BLOCK_UNIT = 4 * 2**20
 """Smaller arrays are left to `malloc`, which reuses their memory itself."""
 _MOST_SPARE = 2
@@ -23,9 +23,9 @@ _MOST_SPARE = 2
 def empty(shape: Sequence[int], dtype: DTypeLike) -> Values:
     if (dtype := np.dtype(dtype)).hasobject:
         return np.empty(shape, dtype)
-    size = math.prod(shape) * dtype.itemsize + ALIGNMENT
+    size = math.prod(shape) * dtype.itemsize + _ALIGNMENT
     room = np.empty(size, np.uint8) if size < 2 * _BLOCK_UNIT else np.asarray(_Loan(size))
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _ALIGNMENT)
 
 
 class _Loan:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from itertools import takewhile
+from typing import Any, ClassVar, TypeAlias
 
 from arrayfeed.errors import SampleError
-from arrayfeed.schema import FITTED
+from arrayfeed.schema import FITTED, Values
 from arrayfeed_transforms.arrays.libraries import (
     Operand,
     Precision,
@@ -25,7 +26,7 @@ from arrayfeed_transforms.steps.filters import Filter
 from arrayfeed_transforms.steps.labels import Classifier, show_label
 from arrayfeed_transforms.steps.parts import Complex
 from arrayfeed_transforms.steps.scaling import Scaler
-from arrayfeed_transforms.summaries import Summarizer
+from arrayfeed_transforms.summaries import Moments, Summarizer
 
 Batched: TypeAlias = Any
 """A TensorBatch, or Stacks. The steps reach its samples through `map`, `collect` and `each`."""
@@ -184,14 +185,43 @@ class _LinkTraining:
         if is_final(found):
             return found
 
+        is_deferred = found is Moments and not link.skips_padding
+        if is_deferred:
+            earlier = reversed(chains._recipe.chain(link.id[0])[: link.id[1]])
+            found = MomentsAfter(tuple(takewhile(lambda one: one.is_formula, earlier))[::-1])
+            batch = chains.input((link.id[0], link.id[1] - len(found.links)))
+        else:
+            batch = chains._true_input(link)
+
         def arranged(values: Operand, _: Operand | None) -> list[Operand]:
-            grouped = of(chains._operand(link.step, values))
+            grouped = of(values if is_deferred else chains._operand(link.step, values))
             if link.given.varies:  # Stacks can be joined only if all that varies is in axis 0.
                 grouped = reshape(move_axes(grouped, [-2], [-1]), [-1, length_of(grouped, 1), 1])
             return [grouped]
 
-        (values,) = chains._true_input(link).collect(arranged, apart=link.needs_whole_samples)
+        (values,) = batch.collect(arranged, apart=link.needs_whole_samples)
         raise _UnfittedError(link.id, found, values)
+
+
+@dataclass(frozen=True)
+class MomentsAfter:
+    """Summarizes the input of some formulas, as if it had been widened and gone through them.
+
+    A piece at a time, that stays in the cache. A graph would write each step's result for the whole
+    batch. The two may differ in float64's last digit, which matters to extremes and not to a mean.
+    """
+
+    result_shape: ClassVar[tuple[int | None, ...]] = Moments.result_shape
+    links: tuple[Link, ...]
+
+    def of(self, values: Values) -> Moments:
+        return Moments.of(values, self._computed)
+
+    def _computed(self, values: Operand) -> Operand:
+        values = widened(values)
+        for link in self.links:
+            values = link.step.forward(values, {}, link.given)
+        return values
 
 
 def is_final(analyzed: object) -> bool:

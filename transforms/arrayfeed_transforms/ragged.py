@@ -38,13 +38,18 @@ def by_shape(sizes: Tensor) -> Tensor:
 
 
 def reordered(values: Tensor, sizes: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
-    gathered = tf.raw_ops.RaggedGather(
-        params_nested_splits=[_starts(sizes)],
-        params_dense_values=values,
-        indices=order,
-        OUTPUT_RAGGED_RANK=1,
-    )
-    return gathered.output_dense_values, tf.gather(sizes, order)
+    """Gathering moves one value at a time, and where all shapes differ there is no need."""
+
+    def gathered() -> Tensor:
+        return tf.raw_ops.RaggedGather(
+            params_nested_splits=[_starts(sizes)],
+            params_dense_values=values,
+            indices=order,
+            OUTPUT_RAGGED_RANK=1,
+        ).output_dense_values
+
+    is_in_order = tf.reduce_all(order[1:] > order[:-1])
+    return tf.cond(is_in_order, lambda: values, gathered), tf.gather(sizes, order)
 
 
 def _starts(sizes: Tensor) -> Tensor:

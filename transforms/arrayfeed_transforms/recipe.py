@@ -56,6 +56,13 @@ class Link:
         return isinstance(self.step, FittedStep) and self.step.skips_padding
 
     @property
+    def is_formula(self) -> bool:
+        """Whether it makes each real number into another, by the config's numbers alone."""
+        step = self.step
+        is_other = step.only_moves or step.units == "none" or isinstance(step, FittedStep)
+        return step.is_pointwise and not (is_other or self.given.is_complex)
+
+    @property
     def may_pad(self) -> bool:
         return isinstance(self.step, PadOrCrop) and self.step.may_pad(self.given.shape)
 

@@ -5,7 +5,7 @@ tf.Transform's own analyzers reduce in the input's type (the variance of float32
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar, Protocol, Self
@@ -18,7 +18,9 @@ MAX_LABELS = 1_000_000
 MAX_EXACT_GROUPS = 512
 """Up to this many means are merged in integers, at about 5 µs for each mean and batch."""
 
-_CHUNK_VALUES = 2**18  # So that the deviations stay in the processor's cache.
+_CHUNK_VALUES = 2**17  # So that the deviations stay in the processor's cache.
+_ROW = 256
+"""BLAS sums twice as quickly as NumPy, and for rows this short alike on any number of threads."""
 
 
 class Summary(Protocol):
@@ -48,17 +50,16 @@ class _Sums:
     def of(cls, chunk: Values) -> Self:
         """`chunk` is `[groups, outer, inner]`."""
         count = np.full(len(chunk), chunk.shape[1] * chunk.shape[2], np.float64)
-        total, missing = np.einsum("gij->g", chunk), None
+        total, missing = _totals(chunk), None
         if not np.isfinite(total).all():
             missing = ~np.isfinite(chunk)
             chunk = np.where(missing, 0.0, chunk)
-            count, total = count - missing.sum(axis=(1, 2)), np.einsum("gij->g", chunk)
+            count, total = count - missing.sum(axis=(1, 2)), _totals(chunk)
         center = total / np.maximum(count, 1)
         deviations = chunk - center[:, None, None]
         if missing is not None:
             np.copyto(deviations, 0.0, where=missing)
-        first = np.einsum("gij->g", deviations)
-        return cls(count, center, first, np.einsum("gij,gij->g", deviations, deviations))
+        return cls(count, center, _totals(deviations), _totals(deviations, deviations))
 
     def merge(self, other: Self) -> Self:
         count = self.count + other.count
@@ -87,10 +88,10 @@ class Moments:
     """A _Sums, or for a few groups a list with each one's ExactSums, or None if it overflowed."""
 
     @classmethod
-    def of(cls, values: Values) -> Self:
-        """`values` is float64 `[outer, groups, inner]`."""
+    def of(cls, values: Values, prepare: Callable[[Values], Values] = lambda chunk: chunk) -> Self:
+        """`values` is `[outer, groups, inner]`, and float64 once each chunk is prepared."""
         with np.errstate(all="ignore"):
-            sums = reduce(_Sums.merge, map(_Sums.of, _chunks(values)))
+            sums = reduce(_Sums.merge, map(_Sums.of, map(prepare, _chunks(values))))
         if values.shape[1] > MAX_EXACT_GROUPS:
             return cls(sums)
         rows = np.c_[sums.count, sums.center, sums.first, sums.second].tolist()
@@ -167,6 +168,16 @@ class Labels:
 
     def result(self) -> Values:
         return self.labels
+
+
+def _totals(first: Values, second: "Values | None" = None) -> Values:
+    """Of each group of a chunk, or of its products with another."""
+    groups, size = len(first), first[0].size
+    if size % _ROW or not (first.flags.c_contiguous and size):
+        factors = ("gij->g", first) if second is None else ("gij,gij->g", first, second)
+        return np.asarray(np.einsum(*factors))
+    others = np.ones(_ROW) if second is None else second.reshape(groups, -1, _ROW)
+    return np.asarray(np.vecdot(first.reshape(groups, -1, _ROW), others).sum(axis=1))
 
 
 def _chunks(values: Values) -> Iterator[Values]:

@@ -29,6 +29,7 @@ from arrayfeed.stages.tasks import Handle, Plan, Stage, TaskNumbers, count
 from arrayfeed.stages.work_folder import Checkpoint, Receipt, Written, attempt_name
 from arrayfeed.stats.statistics import Collector, Statistics, fold_part
 from arrayfeed_transforms.apply.finite import check_finite
+from arrayfeed_transforms.apply.fused import fused_features
 from arrayfeed_transforms.apply.rounding import Linear, check_rounding
 
 _MERGED = "merged-statistics"
@@ -184,7 +185,9 @@ class _SampleWriter(TaskWriter):
         partition, positions = plan.partition, plan.partition.positions(task)
         super().__init__(plan, checkpoint, task, positions)
         self._store_raw, self._shuffles = plan.store_raw, partition.seed is not None
-        self._batch_rows = max(1, int(len(positions) * plan.batch_bytes / partition.task_bytes))
+        self._fused = fused_features(self._graph, len(self._table))
+        typical = len(self._table) / plan.tasks if self._fused else len(positions)
+        self._batch_rows = max(1, int(typical * plan.batch_bytes / partition.task_bytes))
         self._raw = self._table.read(self._positions, self._table.raw)
 
     def _fill(self, split: str, rows: Values, writer: ShardWriter) -> Iterator[ShardOrder]:
@@ -193,7 +196,8 @@ class _SampleWriter(TaskWriter):
         for some in np.split(rows, range(self._batch_rows, len(rows), self._batch_rows)):
             with self._table.naming_samples(self._positions[some]):
                 raw, indexes = take_batch(self._raw, some), self._indexes[some]
-                transformed = self._checked(raw)
+                computed = self._graph.apply_fused(raw, self._fused, self._batch_rows)
+                transformed = self._checked(raw, computed)
                 self._measure_samples(split, some, raw, transformed)
                 self._collector.add_digests(split, indexes, raw, self._folds_of(split, some))
                 self._collector.add_examples(split, indexes, raw, transformed)

@@ -1,7 +1,7 @@
 """Graph: the exported graph, which writes the records and holds the user's preprocessing_fn."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from arrayfeed.errors import SampleError, UsageError
-from arrayfeed.schema import Batch, FeatureType
+from arrayfeed.schema import Batch, FeatureType, Values
 from arrayfeed_transforms.apply.fitted import Report, report_of, review
+from arrayfeed_transforms.apply.fused import filled_up
 from arrayfeed_transforms.apply.program import DTYPE_REMEDY, Program, unless_refused
 from arrayfeed_transforms.apply.tf_internals import SavedGraph
 from arrayfeed_transforms.cast import cast_samples
@@ -27,6 +28,8 @@ from arrayfeed_transforms.tensor_batch import (
     encode_samples,
     make_batch,
 )
+
+_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,18 @@ class Graph(Program):
             result[name] = cast_samples(name, samples, self.types[name].dtype, DTYPE_REMEDY)
         return result
 
+    def apply_fused(self, raw: Batch, fused: Collection[str], rows: int) -> Batch:
+        """The same, with XLA for the features that are `fused`. No batch has more than `rows`."""
+        names = self.reachable(raw)
+        result = self.apply(raw, [name for name in names if name not in fused])
+        for name in fused:
+            feed, fetch = self.saved.layout.inputs[name], self.outputs[name].port
+            assert fetch is not None
+            values = filled_up(encode_samples(raw[name], self.raw[name])[0], rows)
+            found = self.saved.run({feed.values: _as_tensor(values)}, [fetch.values], fused=True)
+            result[name] = np.asarray(found[fetch.values])[: len(raw[name])]
+        return {name: result[name] for name in names}
+
     def _compute(self, raw: Batch, names: Sequence[str]) -> Batch:
         call = self._call(names)
         if not call.fetches:
@@ -202,9 +217,8 @@ class Graph(Program):
     def _run(self, call: _Call, inputs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
         feeds = {}
         for name, (values, sizes) in inputs.items():
-            port, kind = self.saved.layout.inputs[name], self.raw[name]
-            # An empty object array has no type to infer.
-            feeds[port.values] = tf.convert_to_tensor(values, tf.string if kind.is_text else None)
+            port = self.saved.layout.inputs[name]
+            feeds[port.values] = _as_tensor(values) if isinstance(values, np.ndarray) else values
             if port.sizes:
                 feeds[port.sizes] = tf.convert_to_tensor(sizes)
         return self.saved.run(feeds, call.fetches)
@@ -213,6 +227,15 @@ class Graph(Program):
         shown = show_label(value.decode(errors="replace") if isinstance(value, bytes) else value)
         problem = self.recipe.link(step.place).step.explain(shown, self.constants[step.place])
         return SampleError(step.place[0], row, problem)
+
+
+def _as_tensor(values: Values) -> Tensor:
+    """Without a copy, if the array is as aligned as TensorFlow's own."""
+    if values.dtype == object:  # An empty one has no type to infer.
+        return tf.convert_to_tensor(values, tf.string)
+    if values.size and values.flags.carray and not values.ctypes.data % _ALIGNMENT:
+        return tf.experimental.dlpack.from_dlpack(values.__dlpack__())
+    return tf.convert_to_tensor(values)
 
 
 def _reason(message: str) -> str:

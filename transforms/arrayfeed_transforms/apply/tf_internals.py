@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from arrayfeed.errors import DamagedDatasetError, UsageError
+from arrayfeed_transforms.apply.logarithm import with_own_logarithm
 from arrayfeed_transforms.apply.screening import hazards
 from arrayfeed_transforms.layout import LAYOUT_NODE, GraphLayout
 from arrayfeed_transforms.lazy import Tensor, tf
@@ -40,13 +41,19 @@ def _screen(path: str) -> None:
         )
 
 
+def _as_function(definition: Any) -> Any:
+    return tf.compat.v1.wrap_function(
+        lambda: tf.graph_util.import_graph_def(definition, name=""), []
+    )
+
+
 class SavedGraph:
     """The exported function wants every input and computes every output. Its parts do not."""
 
     def __init__(self, folder: str) -> None:
         path = os.path.join(folder, TRANSFORM_FN)
         self._lock = threading.Lock()
-        self._parts: dict[tuple[str, ...], tuple[Any, list[str]]] = {}
+        self._parts: dict[tuple[object, ...], tuple[Any, list[str]]] = {}
         self._reached: dict[str, frozenset[str]] = {}
         with tf.init_scope():  # The first use may be inside tf.data or a model.
             try:
@@ -60,10 +67,7 @@ class SavedGraph:
                     f"The graph in {path} cannot be loaded ({str(error).splitlines()[0]}). "
                     "Check the dataset with `arrayfeed verify`, and that TensorFlow is up to date."
                 ) from error
-            definition = function.graph.as_graph_def()
-            self._whole = tf.compat.v1.wrap_function(
-                lambda: tf.graph_util.import_graph_def(definition, name=""), []
-            )
+            self._whole = _as_function(function.graph.as_graph_def())
         # Lookup tables, asset paths and large constants come after the arguments.
         captured = function.captured_inputs
         placeholders = function.inputs[len(function.inputs) - len(captured) :]
@@ -90,27 +94,33 @@ class SavedGraph:
         """The raw features that these tensors are computed from."""
         return {self._owners[s] for t in tensors for s in self._sources(t) if s in self._owners}
 
-    def run(self, feeds: dict[str, Tensor], fetches: Sequence[str]) -> dict[str, Tensor]:
+    def run(
+        self, feeds: dict[str, Tensor], fetches: Sequence[str], *, fused: bool = False
+    ) -> dict[str, Tensor]:
         """Computes tensors by name, in one call. Works eagerly and while tracing."""
         if not fetches:
             return {}
         with self._lock:
-            if tuple(fetches) not in self._parts:
+            if (key := (fused, *fetches)) not in self._parts:
                 with tf.init_scope():
-                    self._parts[tuple(fetches)] = self._cut(fetches)
-            part, inputs = self._parts[tuple(fetches)]
+                    self._parts[key] = self._cut(fetches, fused)
+            part, inputs = self._parts[key]
         return dict(zip(fetches, part(*(feeds[name] for name in inputs)), strict=True))
 
-    def _cut(self, fetches: Sequence[str]) -> tuple[Any, list[str]]:
+    @cached_property
+    def _to_fuse(self) -> Any:
+        return _as_function(with_own_logarithm(self._whole.graph.as_graph_def()))
+
+    def _cut(self, fetches: Sequence[str], fused: bool) -> tuple[Any, list[str]]:
         """A function that computes these tensors, and the names of its arguments."""
         sources = sorted(set().union(*map(self._sources, fetches)))
         inputs = [name for name in sources if name in self._owners]
         captured = [name for name in sources if name not in self._owners]
-        pruned = self._whole.prune(inputs + captured, list(fetches))
+        pruned = (self._to_fuse if fused else self._whole).prune(inputs + captured, list(fetches))
 
         # Called directly, a pruned function prints its arguments into an error that it then
         # discards, which takes 2 ms a call.
-        @tf.function(autograph=False)
+        @tf.function(autograph=False, jit_compile=fused or None)
         def part(*tensors: Tensor) -> Any:
             return pruned(*tensors, *(self._captured[name] for name in captured))
 

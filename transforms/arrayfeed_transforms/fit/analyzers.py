@@ -46,10 +46,11 @@ def _stand_ins(waiting: Waiting, pending: Tensor) -> Iterator[Tensor]:
     of_one_group = cache(lambda dtype, *rows: tf.zeros([*rows, one], dtype))
     for kind, values in waiting.values():
         *rows, _ = kind.result_shape
+        dtype = tf.float64 if rows else values.dtype  # Only labels have no rows.
         if rows and values.shape[1] != 1:
-            yield tf.zeros([*rows, one * tf.shape(values)[1]], values.dtype)
+            yield tf.zeros([*rows, one * tf.shape(values)[1]], dtype)
         else:
-            yield of_one_group(values.dtype, *rows)
+            yield of_one_group(dtype, *rows)
 
 
 def merge_summaries(parts: Iterable[dict[_Key, Any]]) -> dict[_Key, Any]:
