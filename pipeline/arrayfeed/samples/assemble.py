@@ -11,6 +11,7 @@ from arrayfeed.inputs.catalog import Catalog, Skipped
 from arrayfeed.inputs.column_info import add_warnings
 from arrayfeed.inputs.columns import Reference, merge_types
 from arrayfeed.samples.copier import Decoded
+from arrayfeed.samples.sealed import Sealed
 from arrayfeed.samples.spans import Span, by_file_set, is_within
 from arrayfeed.samples.store import Store
 from arrayfeed.samples.table import Table
@@ -67,7 +68,7 @@ def assemble_table(
         raise catalog.nothing_left(skipped)
     raw = {name: raw[name] for name in features}
     _check_text(raw)
-    sets, firsts = catalog.file_sets, catalog.first_rows
+    sets, firsts = Sealed(catalog.file_sets), catalog.first_rows
     table = Table(catalog.columns, stores, raw, ranges, catalog.recordings, sets, firsts, {*linked})
     return Assembled(table, skipped, warnings)
 

@@ -17,8 +17,11 @@ from pydantic import BaseModel, TypeAdapter
 from arrayfeed import storage
 from arrayfeed.dataset.format.manifest import describe_file
 from arrayfeed.progress import repeating
+from arrayfeed.samples.sealed import Sealed
 from arrayfeed.storage import FileInfo
 from arrayfeed.version import code_digest
+
+_DIGESTED = 1024
 
 Result = TypeVar("Result")
 
@@ -181,6 +184,9 @@ def _plain(value: Any) -> object:
         return {"class": kind.__name__, **{n: getattr(value, n) for n in _compared_fields(kind)}}
     if isinstance(value, BaseModel):
         return [type(value).__name__, value.model_dump()]
+    if isinstance(value, Sealed):  # In parts, since all of its text would be tens of megabytes.
+        parts = (value[start : start + _DIGESTED] for start in range(0, len(value), _DIGESTED))
+        return [xxhash.xxh3_128_hexdigest(_to_json(part)) for part in parts]
     if isinstance(value, set):
         return sorted(value, key=repr)
     if isinstance(value, np.ndarray):
