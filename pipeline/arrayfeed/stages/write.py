@@ -31,6 +31,7 @@ from arrayfeed.stats.statistics import Collector, Statistics, fold_part
 from arrayfeed_transforms.apply.finite import check_finite
 from arrayfeed_transforms.apply.fused import fused_features
 from arrayfeed_transforms.apply.rounding import Linear, check_rounding
+from arrayfeed_transforms.apply.subnormal import check_subnormal
 
 _MERGED = "merged-statistics"
 
@@ -165,6 +166,7 @@ class TaskWriter(ABC):
     def _checked(self, raw: Batch, transformed: "Batch | None" = None) -> Batch:
         """The steps run for a raw store too: for the statistics, and to find what fails."""
         transformed = self._graph.apply(raw) if transformed is None else transformed
+        check_subnormal(self._graph, raw, transformed)
         check_finite(self._graph, raw, transformed)
         for name in self._plan.rounded.keys() & raw.keys():
             check_rounding(name, raw[name], *self._plan.rounded[name])
