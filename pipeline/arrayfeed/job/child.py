@@ -37,7 +37,7 @@ _ENVIRONMENT = {
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",  # macOS aborts forks that use its frameworks.
     # glibc would return each batch's buffers to the system, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "MALLOC_TRIM_THRESHOLD_": str(2**25),
     "MALLOC_ARENA_MAX": "1",
 }
 
