@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import light
-from benchmarks.measure import ARRAYFEED, PYTHON, Measured, measure, summary
+from benchmarks.measure import ARRAYFEED, PYTHON, Measured, measure, summary, warm
 from benchmarks.workloads import WORKLOADS
 
 
@@ -49,6 +49,7 @@ class Bench:
         return self.afresh(self.run_command(config))
 
     def convert(self, contender: str, name: str, source: Path) -> Measured:
+        warm(source)
         if contender == "arrayfeed":
             measured = self.run(WORKLOADS[name].config(source))
         else:

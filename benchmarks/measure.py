@@ -19,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 ARRAYFEED = [str(Path(sys.executable).with_name("arrayfeed"))]
 PYTHON = [sys.executable, "-m"]
 BATCH_SIZE = 64
-_LOADER_SECONDS, _UNTIMED_BATCHES = 2, 10
+_UNTIMED_BATCHES = 10
 _SAMPLE_SECONDS = 0.5
 """Reading a large process's share of its pages takes several milliseconds."""
 
@@ -64,13 +64,13 @@ def warm(folder: Path) -> None:
                 pass
 
 
-def rate(loader: Iterable[Any]) -> float:
+def rate(loader: Iterable[Any], duration: float = 2) -> float:
     """Samples a second, over epochs in a row. The first batches, which trace, do not count."""
     batches = itertools.chain.from_iterable(itertools.repeat(loader))
     for _ in range(_UNTIMED_BATCHES):
         next(batches)
     count, start = 0, time.perf_counter()
-    while (spent := time.perf_counter() - start) < _LOADER_SECONDS:
+    while (spent := time.perf_counter() - start) < duration:
         count += len(next(batches)["x"])
     return count / spent
 

@@ -1,4 +1,4 @@
-"""Time the ways into PyTorch in turn: `python -m benchmarks.pytorch REPEATS DATASET SCRATCH`.
+"""The ways into PyTorch: `python -m benchmarks.pytorch REPEATS DATASET SCRATCH [SECONDS]`.
 
 It runs in the light environment. Each peer first stores the dataset's `train` in its own format.
 Then each reads it, shuffled and in batches of tensors, with every setting that its docs suggest. A
@@ -99,12 +99,12 @@ def datasets(data: arrayfeed.Dataset, folder: Path) -> Loaders:
         for name, kind in data.features.items()
     }
 
-    def samples(path: str) -> Iterator[Any]:
-        for sample in arrayfeed.open(path).arrays("train"):
+    def samples() -> Iterator[Any]:
+        for sample in data.arrays("train"):
             yield {name: values[()] for name, values in sample.items()}
 
     table = datasets.Dataset.from_generator(
-        samples, datasets.Features(features), str(folder), gen_kwargs={"path": data.path}
+        samples, datasets.Features(features), str(folder), fingerprint="train"
     ).with_format("torch")
     # Given a list of rows, it makes the batch itself, which spares the DataLoader's stacking.
     lists = torch.utils.data.BatchSampler(torch.utils.data.RandomSampler(table), BATCH_SIZE, False)
@@ -127,7 +127,7 @@ def _checked(loader: Iterable[Any], data: arrayfeed.Dataset) -> Iterable[Any]:
     return loader
 
 
-def main(repeats: str, dataset: str, scratch: str) -> None:
+def main(repeats: str, dataset: str, scratch: str, seconds: str = "2") -> None:
     data, contenders = arrayfeed.open(dataset), {}
     for contender in (ours, litdata, grain, datasets):
         (folder := Path(scratch, contender.__name__)).mkdir()
@@ -139,9 +139,10 @@ def main(repeats: str, dataset: str, scratch: str) -> None:
         for folder, loaders in contenders.items():
             warm(folder)
             for setting, make in loaders.items():
-                turns[folder].setdefault(setting, []).append(rate(_checked(make(), data)))
+                turns[folder].setdefault(setting, []).append(
+                    rate(_checked(make(), data), float(seconds))
+                )
     for by_setting in turns.values():
-        print(by_setting, file=sys.stderr)
         print("rate", *max((median(rates), setting) for setting, rates in by_setting.items()))
 
 

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks import log_mel
 from benchmarks.bench import Bench
-from benchmarks.measure import PYTHON, Measured, measure, print_table, seconds, summary
+from benchmarks.measure import PYTHON, Measured, measure, print_table, seconds, summary, warm
 
 _READ = "w1", "w2", "w3"
 _FAR_BEHIND = 1.5
@@ -49,6 +49,7 @@ def signals(bench: Bench) -> None:
     source, peer = bench.input("speech"), [*PYTHON, "benchmarks.log_mel"]
 
     def run(contender: str, check: bool) -> Measured:
+        warm(source)
         if contender != "arrayfeed":
             return bench.afresh([*peer, contender, source, bench.output])
         measured = bench.run(log_mel.config(source))

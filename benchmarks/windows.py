@@ -11,7 +11,7 @@ import numpy as np
 
 import arrayfeed
 from benchmarks.bench import Bench
-from benchmarks.measure import print_table, seconds
+from benchmarks.measure import print_table, seconds, warm
 
 _SCALED = [{"standardize": {"per": {"axis": -1}}}]
 _INPUTS: dict[str, tuple[tuple[int, ...], list[int]]] = {
@@ -77,6 +77,7 @@ def _single(data: arrayfeed.Dataset) -> Iterator[Any]:
 
 def _rate(reader: Callable[[arrayfeed.Dataset], Iterable[Any]], data: arrayfeed.Dataset) -> float:
     """The first batch pays for tracing and for filling the buffers, and is not timed."""
+    warm(Path(data.path, "train"))
     count, spent = 0, 0.0
     while spent < _SECONDS:
         batches = iter(reader(data))

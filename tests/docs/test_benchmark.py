@@ -20,7 +20,7 @@ def printed_lines(options, folder):
 
 def test_the_races_print_a_ratio_for_each_peer(tmp_path):
     lines = printed_lines("--scale 0.01 --workloads w3 --check-peers", tmp_path)
-    assert [line.count("x**") for line in lines if line.startswith("| w3")] == [3, 2]
+    assert [line.count("x**") for line in lines if line.startswith("| w3")] == [3, 2, 0]
 
 
 def test_the_log_mel_race_prints_a_ratio_for_each_script(tmp_path):

@@ -3,6 +3,7 @@
 The tests in inside/ run there. The two environments take 9 GB while these run.
 """
 
+import json
 import os
 import re
 import shutil
@@ -12,6 +13,9 @@ from pathlib import Path
 
 import pytest
 
+import arrayfeed
+from benchmarks import light
+from benchmarks.workloads import WORKLOADS
 from tests.docs.test_install import check, source  # noqa: F401
 from tests.light.datasets import build_all
 from tests.support import ROOT
@@ -21,13 +25,13 @@ PINS = ["--constraint", Path(__file__).with_name("constraints.txt")]
 
 
 def test_it_has_the_dependencies_of_the_whole_but_for_the_heavy_ones():
-    whole, light = (
+    whole, part = (
         tomllib.loads(path.read_text())["project"]
         for path in (ROOT / "pyproject.toml", ROOT / "light/pyproject.toml")
     )
     heavy = ("apache-beam", "tensorflow", "gcsfs")
-    assert light["dependencies"] == [d for d in whole["dependencies"] if not d.startswith(heavy)]
-    assert (light["version"], light["scripts"]) == (whole["version"], whole["scripts"])
+    assert part["dependencies"] == [d for d in whole["dependencies"] if not d.startswith(heavy)]
+    assert (part["version"], part["scripts"]) == (whole["version"], whole["scripts"])
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +74,30 @@ def test_a_wheel_serves_pytorch_and_jax(source, datasets, environment, tmp_path)
     run_inside(environment, datasets, *files, frameworks="numpy,torch,jax,jax32")
     for backend in ("torch", "jax"):
         run_inside(environment, datasets, "test_keras.py", backend=backend)
+    install(environment, *light.PEERS, "psutil")
+    race_the_peers(environment, tmp_path)
+
+
+def race_the_peers(python, folder):
+    """The benchmark's parts for this environment, which is too large to install twice."""
+    check(
+        sys.executable,
+        "-m",
+        "examples.sample_data",
+        "w2",
+        "--scale",
+        "0.002",
+        "--into",
+        folder,
+        cwd=ROOT,
+    )
+    data = arrayfeed.run(WORKLOADS["w2"].config(folder / "w2"), output=folder / "out", quiet=True)
+    offline = {"cwd": ROOT, "env": os.environ | light.OFFLINE | {"HF_HOME": str(folder / "hub")}}
+    check(python, "-m", "benchmarks.peers.litdata", "w2", folder / "w2", folder / "lit", **offline)
+    chunks = json.loads((folder / "lit/chunks/index.json").read_text())["chunks"]
+    assert sum(chunk["chunk_size"] for chunk in chunks) == sum(data.counts.values())
+    printed = check(python, "-m", "benchmarks.pytorch", "1", data.path, folder, "0.05", **offline)
+    assert len(re.findall(r"^rate [1-9]", printed, re.MULTILINE)) == 4
 
 
 @pytest.mark.slow
