@@ -21,6 +21,7 @@ class Bench:
     contenders: Sequence[str]
     repeats: int
     check_peers: bool
+    watches_memory: bool = True
 
     def input(self, name: str, scale: float | None = None) -> Path:
         scale = scale or self.scale
@@ -43,7 +44,7 @@ class Bench:
 
     def afresh(self, command: Sequence[object]) -> Measured:
         shutil.rmtree(self.output, ignore_errors=True)
-        return measure(command)
+        return measure(command, watch=self.watches_memory)
 
     def run(self, config: dict[str, Any]) -> Measured:
         return self.afresh(self.run_command(config))

@@ -32,7 +32,8 @@ class Measured:
     stdout: str
 
 
-def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
+def measure(command: Sequence[object], expected_status: int = 0, *, watch: bool = True) -> Measured:
+    """To `watch` the memory takes a tenth of a core, from those that would use them all."""
     os.sync()  # So that one contender does not pay for the writes of the one before.
     most, start = 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
@@ -40,7 +41,7 @@ def measure(command: Sequence[object], expected_status: int = 0) -> Measured:
         status = None
         while status is None:
             with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
+                family = [process, *process.children(recursive=True)] if watch else []
                 most = max(most, sum(map(_memory, family)))
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 status = process.wait(_SAMPLE_SECONDS)

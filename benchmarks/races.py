@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -17,7 +18,10 @@ _FAR_BEHIND = 1.5
 
 
 def _race(contenders: Mapping[str, Callable[[bool], Measured]], repeats: int) -> list[str]:
-    """They take turns, and each is told whether it runs for the first time. Gives a table's row."""
+    """They take turns. Gives a table's row.
+
+    Each is told whether it runs for the first time, when its records and memory are looked at.
+    """
     runs = [[run(True)] for run in contenders.values()]
     for _ in range(repeats - 1):
         for own, run in zip(runs, contenders.values(), strict=True):
@@ -30,7 +34,7 @@ def _race(contenders: Mapping[str, Callable[[bool], Measured]], repeats: int) ->
 
 def convert(bench: Bench) -> None:
     def run(contender: str, name: str, source: Path, check: bool) -> Measured:
-        measured = bench.convert(contender, name, source)
+        measured = replace(bench, watches_memory=check).convert(contender, name, source)
         if check and (contender == "arrayfeed" or (bench.check_peers and contender != "litdata")):
             measure([*PYTHON, "benchmarks.agreement", name, source, bench.output, contender])
         return measured
@@ -50,9 +54,10 @@ def signals(bench: Bench) -> None:
 
     def run(contender: str, check: bool) -> Measured:
         warm(source)
+        turn = replace(bench, watches_memory=check)
         if contender != "arrayfeed":
-            return bench.afresh([*peer, contender, source, bench.output])
-        measured = bench.run(log_mel.config(source))
+            return turn.afresh([*peer, contender, source, bench.output])
+        measured = turn.run(log_mel.config(source))
         if check:
             measure([*peer, "check", source, bench.output])
         return measured
