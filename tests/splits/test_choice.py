@@ -135,6 +135,23 @@ def test_a_subject_with_several_files_stays_in_one_split(tmp_path, rng):
     assert (len(train), len(test)) == (8, 2)
 
 
+@pytest.mark.parametrize("files_each", [1, 3])
+def test_groups_that_the_run_chose_are_not_taken_for_missing_classes(tmp_path, rng, files_each):
+    """The warning's remedy, `stratify_by`, would put each subject into every split."""
+    write_labels(tmp_path, rng, [f"S{n % 30}" for n in range(30 * files_each)])
+    keys = {"features": {"x": X, "subject": OF_FILE}, "input": "*.npz", "split": SPLIT}
+    data = build(tmp_path, **keys)
+    assert data.manifest.warnings == ()
+
+
+def test_a_new_subject_is_no_drift_where_the_run_chose_to_group_by_subjects(tmp_path, rng):
+    write_labels(tmp_path, rng, [f"S{n % 10}" for n in range(30)])
+    data = build(tmp_path, features={"x": X, "subject": OF_FILE}, input="*.npz", split=SPLIT)
+    (tmp_path / "new").mkdir()
+    np.savez(tmp_path / "new/a.npz", x=rng.normal(size=(60, 3)), label="S30")
+    assert data.apply(tmp_path / "new", tmp_path / "held", quiet=True).manifest.warnings == ()
+
+
 def test_too_few_labelled_files_are_asked_about_and_each_answer_works(tmp_path, rng):
     write_labels(tmp_path, rng, np.arange(20.0))
     keys = {"features": {"x": X, "y": OF_FILE}, "input": "*.npz", "where": {"y": {"max": 2}}}

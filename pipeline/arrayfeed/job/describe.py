@@ -169,6 +169,7 @@ class _Describer:
             has_graph=bool(built.graph.files),
             splits={name: self._split(name) for name in assignment.names},
             split_method=method_in_words(self._ledger.splits, config.split),
+            chosen_groups=self._ledger.splits.choice.get("group_by"),
             gaps=self._prior.gaps + built.catalog.gaps,
             left_over=self._prior.left_over + built.catalog.left_over(),
             fit=self._prior.fit_entry,

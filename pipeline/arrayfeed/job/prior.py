@@ -127,7 +127,12 @@ class Prior:
 def fit_entry(dataset: Contents) -> FitEntry:
     """The dataset that its graph was fitted for, which may be itself."""
     manifest = dataset.manifest
-    return manifest.fit or FitEntry(dataset=dataset.path, config=manifest.config, raw=manifest.raw)
+    return manifest.fit or FitEntry(
+        dataset=dataset.path,
+        config=manifest.config,
+        raw=manifest.raw,
+        chosen_groups=manifest.chosen_groups,
+    )
 
 
 def fit_digest(dataset: Contents, *, with_graph: bool) -> str:

@@ -150,15 +150,14 @@ def _is_constant(stats: FeatureStats, feature: FeatureType) -> bool:
 
 def _is_identifier(statistics: Statistics, manifest: Manifest, name: str) -> bool:
     """Whether a feature numbers the samples or names their groups, and so differs by design."""
-    group_by = manifest.split_option("group_by")
-    if name in (group_by, manifest.fit and manifest.fit.config["split"].get("group_by")):
+    if manifest.names_groups(name):
         return True
     if name not in manifest.raw or manifest.declares_label(name):
         return False
     raw = statistics.overall(name, "raw")
     if not manifest.raw[name].is_scalar:
         return False
-    if group_by and raw.classes:
+    if manifest.group_by and raw.classes:
         by_split = statistics.by_split(name, "raw", manifest.splits).values()
         if sum(len(stats.classes or ()) for stats in by_split) == len(raw.classes):
             return True

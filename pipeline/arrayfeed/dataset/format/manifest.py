@@ -112,6 +112,7 @@ class FitEntry(_ManifestModel):
     dataset: str
     config: dict[str, Any]
     raw: dict[str, FeatureType]
+    chosen_groups: str | None = None
 
 
 class LeftOver(_ManifestModel):
@@ -161,6 +162,8 @@ class Manifest(_ManifestModel):
     splits: dict[str, SplitEntry]
     split_method: str
     """How the samples were divided, in words."""
+    chosen_groups: str | None = None
+    """The `group_by` that the run chose, where the config left that open."""
     gaps: int = 0
     """How often a gap in time ended a recording."""
     left_over: LeftOver = LeftOver()
@@ -238,6 +241,7 @@ class Manifest(_ManifestModel):
             dataset=relocation.path(self.fit.dataset),
             config=with_locations(self.fit.config, relocation.path),
             raw=self.fit.raw,
+            chosen_groups=self.fit.chosen_groups,
         )
         changed = {
             "config": with_locations(self.config, relocation.path),
@@ -284,6 +288,16 @@ class Manifest(_ManifestModel):
 
     def split_option(self, option: str) -> Any:
         return (self.config.get("split") or {}).get(option)
+
+    @property
+    def group_by(self) -> str | None:
+        """As the config states it, or as the run chose it."""
+        return self.split_option("group_by") or self.chosen_groups
+
+    def names_groups(self, feature: str) -> bool:
+        """Here, or in the dataset that the graph was fitted for."""
+        of_fit = self.fit and (self.fit.config["split"].get("group_by") or self.fit.chosen_groups)
+        return feature in (self.group_by, of_fit)
 
     def step_names(self, feature: str) -> list[str]:
         steps = self.feature_config(feature).get("steps") or []

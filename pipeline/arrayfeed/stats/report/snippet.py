@@ -65,8 +65,7 @@ def _first_split(manifest: Manifest) -> str:
 def _roles(manifest: Manifest) -> dict[str, str]:
     """Empty where there is no good guess, so that `load` yields every feature."""
     features = manifest.transformed
-    group = manifest.split_option("group_by")
-    names = [name for name in features if not features[name].is_text and name != group]
+    names = [name for name in features if not features[name].is_text and name != manifest.group_by]
     targets = [name for name in names if name.lower() in _TARGET_NAMES]
     targets += [name for name in names if manifest.has_step(name, *LABEL_STEPS)]
     if not targets and len(names) == 2:
