@@ -165,7 +165,7 @@ def _analyze(
         if not passes:
             _save(pickle.dumps(known), handle.checkpoint.path(_ANALYZED, "0"))
         title = "Fitting folds" if plan.folds else plan.title
-        of = " on places" if isinstance(plan, PlacesPlan) else ""
+        of = " on the recordings" if isinstance(plan, PlacesPlan) else ""
         _run(executor, FitSubsets(handle, passes), f"{title}{of}, pass {passes + 1}")
         known = _analyzed(handle, passes := passes + 1)
     return known
