@@ -19,11 +19,7 @@ __all__ = ["ArrayfeedError", "Dataset", "__version__", "inspect", "open", "run"]
 
 
 def inspect(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> "Inspection":
-    """Look at files, folders or globs.
-
-    The result's `tree` shows what they hold. Its `config` is a first config for `run`, `yaml` is
-    the same with a comment on each guess, and `notes` say what that leaves out.
-    """
+    """Look at files, folders or globs, and guess a first config for them."""
     from arrayfeed.inspection.result import Inspection
 
     found = Inspection([os.fspath(one) for one in (path, *more)])
@@ -74,7 +70,7 @@ def run(
 
 
 def open(path: str | os.PathLike[str]) -> "Dataset":
-    """Open a dataset's folder: local, gs:// or s3://."""
+    """Open a dataset's folder, or one of its `folds/K`: local, gs:// or s3://."""
     from arrayfeed.api.dataset import open_dataset
 
     return open_dataset(path)

@@ -29,9 +29,11 @@ def run_stages(
 ) -> Dataset:
     """Build a dataset in this process, with pipelines that you make.
 
-    `execute` is called with each stage that has work to do: a `Read`, `Scan`, `Select`, `Fit` or
-    `Write`. It applies the stage to a pipeline and runs that to its end, since the next stage is
-    planned from the result.
+    Args:
+        execute: It is called with each stage that has work to do: a `Read`, `Scan`, `Select`, `Fit`
+            or `Write`. It applies the stage to a pipeline and runs that to its end, since the next
+            stage is planned from the result.
+        config, overwrite, append: As for `arrayfeed.run`.
     """
     loaded = load_config(config)
     options = RunOptions(

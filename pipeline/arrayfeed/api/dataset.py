@@ -48,9 +48,11 @@ class Dataset:
         self._contents = Contents(folder, manifest, fold)
         self._picks: dict[Pick, Chosen] = {}
         self.manifest = manifest
+        """The content of manifest.json."""
 
     @property
     def path(self) -> str:
+        """The dataset's folder."""
         return self._contents.path
 
     @property
@@ -60,7 +62,7 @@ class Dataset:
 
     @property
     def features(self) -> dict[str, FeatureType]:
-        """The `dtype` and `shape` of one sample of each feature, as `load` gives it."""
+        """The `dtype` and `shape` of one sample of each feature, after its steps."""
         return dict(self.manifest.transformed)
 
     @property
@@ -105,19 +107,22 @@ class Dataset:
         balance: str | None = None,
         crop: Boxes | None = None,
     ) -> "Batches":
-        """A split, or a list of them, as NumPy batches that have a length and suit a DataLoader.
+        """A split as NumPy batches. The result has a length, and suits a PyTorch DataLoader.
 
         Args:
+            split: A name, or a list of splits that are read as one.
             batch_size: Without it, single samples.
             shuffle: A fresh order for each pass over the dataset.
             x, y: Yield `(x, y)`, or `x` alone. A name gives an array, and a list a dict.
             features: Yield a dict of these. The default is a dict of all.
-            with_index: Add `_index` to the dict, or to `x`, which then is one.
-            with_origin: Add the `_file`, `_recording` and `_start` that each sample came from.
+            with_index: Add `_index`, the sample's place in the input, to the dict or to `x`, which
+                then is a dict. `_index` can also be named like a feature.
+            with_origin: Add the `_file`, `_recording` and `_start` that each sample came from, in
+                the same way. `_start` is before any `crop`, and has a number for each window axis.
             raw: The samples before their steps, from a dataset built with `store: raw`.
             varying: How samples of different shapes share a batch. "pad" fills with zeros, and
                 puts their true shapes under `NAME/shape`. "ragged" gives a list.
-            drop_remainder: Leave out a last, smaller batch.
+            drop_remainder: Leave out a last, smaller batch, so that all batches have one shape.
             seed: The same seed gives the same order in each epoch.
             epoch: Give this epoch's order on every pass. Passes otherwise count from 0.
             step: Start at this batch of the epoch. What comes before is not decoded.
@@ -125,8 +130,10 @@ class Dataset:
             buffer_mb: The most that is read and shuffled at once; up to three times as much is
                 in memory. More makes reads longer, which buckets reward, and changes the order.
             where: Keep samples by their raw values, as in `{"snr": {"min": 10}}`.
-            order: "input" gives the samples by their `_index`.
-            balance: A label, whose classes are drawn equally often. An epoch keeps its length.
+            order: "input" gives the samples by their `_index`. It does not go with `shuffle`.
+            balance: A label, whose classes are drawn equally often, to within one sample for each
+                worker. It needs `shuffle`. An epoch keeps its length: rare samples are repeated,
+                also by two workers, and a large class gives another part of itself in each epoch.
             crop: A box of these features' first axes, as in `{"image": [64, 64]}`. It lies at
                 the same relative place in each of them, and at another in each epoch.
         """
@@ -179,7 +186,10 @@ class Dataset:
         balance: str | None = None,
         crop: Boxes | None = None,
     ) -> "tf.data.Dataset":
-        """`batches` as a tf.data.Dataset that knows its length. "ragged" gives a RaggedTensor."""
+        """What `batches` gives, with the same arguments and order, as a `tf.data.Dataset`.
+
+        It knows its length, and `varying="ragged"` gives a `tf.RaggedTensor`.
+        """
         require("tensorflow", "`load`")
         batches = self.batches(
             split,
@@ -224,9 +234,11 @@ class Dataset:
         seed: int = 0,
         epoch: int = 0,
     ) -> "Arrays":
-        """A split, or a list of them, as a sequence of NumPy samples, with `batches`' options.
+        """A split as a sequence of NumPy samples. The arguments are those of `batches`.
 
-        `seed` and `epoch` choose the boxes of `crop`, and the result's `set_epoch` changes them.
+        `arrays[17]` is one sample, in which a single text is a `str`. A list or a slice gives a
+        batch, with lists where shapes vary. `seed` and `epoch` choose the boxes of `crop`, and the
+        result's `set_epoch(n)` changes them.
         """
         from arrayfeed.dataset.read.arrays import Arrays
         from arrayfeed.dataset.read.picks import Pick
@@ -267,9 +279,12 @@ class Dataset:
 
         Args:
             inputs: A file, folder or glob, or a list of them.
-            split: The one split that all samples are in.
+            output: The new dataset's folder.
+            split: The one split that all samples are in. It also fills `{split}` in a `path`.
             features: The config's features to read, if the files lack some, such as the labels.
-            table: A label table in place of the dataset's, or that one where it is now.
+                A `where` on one that is left out does not apply, and a warning says so.
+            table: A label table with the same columns in place of the dataset's, or that one where
+                it is now. Of several, it replaces the one whose path ends alike.
             reader, allow_pickle: As in a config. They run code, so the dataset cannot set them.
             accept: Checks to let through, as in a config.
             overwrite, append, quiet, beam_args: As for `arrayfeed.run`.
@@ -316,11 +331,13 @@ class Dataset:
         """The samples that `apply` would make of new files, as NumPy batches in input order.
 
         Args:
+            inputs, features, table, reader, allow_pickle, accept: As for `apply`.
+            batch_size: The samples in each batch. A feature whose shape varies is a list.
             with_index: Add `_index`, each sample's place in this input. It means nothing to
                 `origin`, which knows the dataset's own files.
             with_origin: Add the `_file`, `_recording` and `_start` of each sample.
-            raw: Leave out the steps, for a model that starts with `layer`.
-            split: What fills {split}, if the config has that.
+            raw: Leave out the steps, for a model that starts with `layer` or `module`.
+            split: What fills `{split}`, if the config has that.
         """
         from arrayfeed.dataset.read.options import added_types, whole_number
         from arrayfeed.job.reuse import config_for
@@ -362,10 +379,13 @@ class Dataset:
 
         Args:
             function: It takes a NumPy batch of `x`, and gives an array or tensor with a row each.
-            x: A name gives it an array, and a list a dict.
-            y: The feature that it predicts. The files need not have that.
+            inputs: A file, folder or glob, or a list of them.
+            x: A name gives the function an array, and a list a dict.
+            y: The feature that it predicts, whose steps are undone. The files need not have it.
+                Without `y`, the answers are rows, as the function gave them.
             stride: In place of the dataset's stride, or of its events.
-            raw: Leave out the steps of `x`, for a model that starts with `layer`.
+            batch_size: The samples in each call.
+            raw: Leave out the steps of `x`, for a model that starts with `layer` or `module`.
             inverse: False leaves the steps of `y` as they are, for a model that undoes them itself.
             split, table, reader, allow_pickle, accept: As for `read`.
         """
@@ -391,7 +411,22 @@ class Dataset:
     def transform(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Apply the fitted steps to a batch of raw samples of any of the features.
 
-        Tensors of PyTorch and JAX come back as such, on their device and with their gradients.
+        Tensors of PyTorch and JAX come back as such, on their device and with their gradients,
+        also under `jax.jit`. So do TensorFlow's, in a traced function or under a `tf.GradientTape`.
+        All else comes back as NumPy arrays.
+
+        Values are cast to the raw type, and an overflow or a lost fraction is an error. But floats
+        stay floats where the steps are arithmetic and give floats, so that a rotated or noisy uint8
+        image passes. That excludes labels, and what a `preprocessing_fn` computes.
+
+        An unknown label, or a sample that is too short for a step, is an error. In a traced
+        function it is that framework's own error, raised when the function runs.
+
+        Args:
+            batch: An array, nested lists or a tensor for each feature, with equally many samples
+                on the first axis. Masked values count as NaN, and `_index` is ignored. Samples of
+                varying shape are a list or a `tf.RaggedTensor`, and come back so. An output that
+                needs two features appears when both are given.
         """
         from arrayfeed.api.models import check_tensors
 
@@ -399,7 +434,13 @@ class Dataset:
         return self._contents.program.transform(batch)
 
     def inverse(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """Take a batch of transformed values, such as predictions, back to their raw units."""
+        """Take a batch of transformed values, such as predictions, back to their raw units.
+
+        It takes the same libraries as `transform`, with gradients. Numbers come back as float64 or
+        complex128, and ids as their labels; text comes back in NumPy from PyTorch and JAX. A scalar
+        may come as `[batch, 1]`, as a model gives it, and keeps that shape. A feature whose steps
+        cannot be undone gives an error that names the step.
+        """
         from arrayfeed.api.models import check_tensors
 
         check_tensors(self._contents, batch, are_raw=False)
@@ -408,11 +449,17 @@ class Dataset:
     def layer(
         self, *names: str, inverse: bool = False, dtype: str = "float64", accept: Sequence[str] = ()
     ) -> "keras.Layer":
-        """The steps of these features as a Keras 3 layer, which takes raw input or gives it.
+        """The fitted steps as a Keras 3 layer, on any backend.
+
+        A feature of varying shape is a `tf.RaggedTensor`, or a dense batch whose samples share one
+        shape. Text needs the TensorFlow backend. There, XLA can compile the layer unless it has
+        text, labels, varying shapes, a feature's `dtype` or a `preprocessing_fn`.
 
         Args:
-            inverse: Undo the steps.
-            dtype: What it computes in. LiteRT needs "float32".
+            names: The features; by default all. For one, the layer takes and gives a tensor, unless
+                that one needs several raw features. Otherwise it takes and gives a dict.
+            inverse: Undo the steps, as for a model's output.
+            dtype: What it computes in. ONNX and LiteRT need "float32".
             accept: With "rounding", it takes input whose signal float32 has rounded away.
         """
         from arrayfeed.api.models import bundle
@@ -426,7 +473,11 @@ class Dataset:
     def module(
         self, *names: str, inverse: bool = False, dtype: str = "float64", accept: Sequence[str] = ()
     ) -> "Steps":
-        """The steps of these features as a PyTorch module. The options are those of `layer`."""
+        """The fitted steps as a PyTorch module. The arguments are those of `layer`.
+
+        It takes no text, and runs on the device of its input. `.half()` and `.to(dtype)` change the
+        type of its float32 results, and never its constants.
+        """
         from arrayfeed.api.models import bundle
 
         require("torch", "`module`")
@@ -442,7 +493,11 @@ class Dataset:
         return classes(self._contents, feature)
 
     def class_weights(self, feature: str) -> dict[int, float]:
-        """Weights that balance the classes of `train`, for the `class_weight` of Keras's `fit`."""
+        """A weight for each class of `train`, so that all classes count the same in a loss.
+
+        It is `samples / (classes * samples of the class)`. The keys are the ids, or the place of
+        the 1 in a one-hot label. Text and negative labels need the step `vocabulary`.
+        """
         from arrayfeed.dataset.read.weights import class_weights
 
         return class_weights(self.statistics, feature)

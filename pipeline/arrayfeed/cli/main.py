@@ -92,9 +92,11 @@ def run(
     config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file.")],
     inputs: Annotated[
         list[str] | None,
-        typer.Option("--input", metavar="PATH", help="In place of `input`; may be repeated."),
+        typer.Option("--input", metavar="PATH", help="In place of the config's; may be repeated."),
     ] = None,
-    output: Annotated[str | None, typer.Option(metavar="DIR", help="In place of `output`.")] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="DIR", help="In place of the config's.")
+    ] = None,
     sample: Annotated[
         float | None, typer.Option(metavar="SHARE", help="A trial on a share, such as 0.01.")
     ] = None,
@@ -106,7 +108,8 @@ def run(
 ) -> None:
     """Build the dataset that a config describes.
 
-    Other options go to Beam, such as --direct_num_workers 4 or --runner FlinkRunner.
+    Other options go to Beam, such as `--direct_num_workers 4` or `--runner FlinkRunner`.
+    An unknown one is an error.
     """
     require("apache_beam", "`arrayfeed run`")
     _start_importing(context, debug)

@@ -57,7 +57,7 @@ class Take(Section):
     axis: StrictInt
     """An axis of the sample, 0-based or negative."""
     index: StrictInt | tuple[StrictInt, ...] | str
-    """A 0-based slice such as "0:-1", a list, or an integer, which drops the axis."""
+    """A 0-based slice such as `"0:-1"`, a list, or an integer, which drops the axis."""
 
     @field_validator("index", mode="before")
     @classmethod
@@ -82,24 +82,28 @@ class Take(Section):
 
 
 class From(Section):
-    """One value for all of a file's samples: from its name, its content or a table."""
+    """One value for all of a file's samples. `from: folder` gives the name of the file's folder."""
 
     name: Name | None = None
-    """A regular expression, searched in the file's name; its group is the value."""
+    """A regular expression, which is searched in the file's name.
+
+    Its group, or else the whole match, is the value, as text. A pattern with a `/` sees the path
+    below the input's folder.
+    """
     path: Name | None = None
-    """A variable of the file."""
+    """A variable of the file, of up to 65,536 values."""
     attribute: Name | None = None
     """An HDF5, NetCDF or Zarr attribute."""
     of: Name | None = None
     """The group or dataset that has the attribute. Default: the root."""
     table: Location | None = None
-    """A CSV, Excel or Parquet file with a row for each input file."""
+    """A CSV, Excel or Parquet file with a row for each input file. Its path may have `{split}`."""
     key: Name | None = None
     """The table's column of file names."""
     value: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
-    """The table's column of values, or a list of columns."""
+    """The table's column of values. A list or a range of columns gives a vector."""
     header: StrictBool | None = None
-    """False if the table has no header row. `key` and `value` then number columns from 0."""
+    """`false` if the table has no header row. `key` and `value` then number columns from 0."""
 
     @field_validator("name")
     @classmethod
@@ -139,43 +143,67 @@ class Indices(Section):
 
 
 class Feature(Section):
-    """Where a feature comes from, and what is done to it."""
+    """Where a feature comes from, and what is done to it.
+
+    The order is `decode`, `missing`, `take`, `transpose`, `shape`, `steps`, `dtype`.
+    """
 
     description: Description = None
-    """What the feature is, and its units."""
+    """What the feature is, and its units. It appears with the dataset's, and in the schemas."""
     path: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
-    """Where the array is in each file: `X`, `c{:}.f`, `/group/x`, a column. A list is stacked."""
+    """Where the array is in each file: `X`, `c{:}.f`, `/group/x`, or a table's column.
+
+    A plain `.npy` needs none. A list, such as `[/u, /v]`, stacks arrays of one shape and type on a
+    new last axis.
+    """
     sample_axis: SampleAxis = None
-    """The axis or axes that count samples, or `none` if each array is one sample."""
+    """The axis that counts samples, 0-based or negative, as MATLAB or NumPy shows the array.
+
+    It is removed from the sample. In a list of axes, the first changes slowest. `none` makes each
+    array one sample. That is the default after a range of cells or a `*` among groups, and for
+    saved tf.data. Elsewhere the key is required, since a wrong guess trains on nonsense.
+    """
     each: Literal["recording", "window"] | None = None
-    """It is not windowed, but has one value for each recording or for each window."""
+    """The feature is not windowed, but has one value for each recording or for each window."""
     indices: Indices | None = None
-    """Its array has the numbers of some samples, such as those of a split."""
+    """The array lists some samples by number, such as those of a split."""
     input: Locations | None = None
     """This feature's own files, paired with the others by name."""
     from_: Literal["folder"] | From | None = Field(None, alias="from")
     """One value for all of a file's samples, in place of `path`."""
     decode: Decode = None
-    """Whether to apply the attributes that pack its values. Default: where they are standard."""
+    """Whether to apply attributes such as `scale_factor`. Default: where a convention covers them.
+
+    `true` reads them as NetCDF does, in any file. `cf` is the same without what NWB and AnnData
+    add. `false` keeps the stored values; unless a convention covers their packing, it must then be
+    the same in all files.
+    """
     missing: Annotated[
         tuple[Bound, ...] | None,
         BeforeValidator(listed, json_schema_input_type=float | list[float]),
     ] = None
-    """Values that become NaN, such as -9999."""
+    """Values that become NaN, such as `[-9999]`. Integers then become floats."""
     take: Annotated[
         tuple[Take, ...], BeforeValidator(listed, json_schema_input_type=Take | list[Take])
     ] = ()
-    """Part of each sample; a list is applied in order."""
+    """Part of each sample. A list of such is applied in order."""
     transpose: tuple[StrictInt, ...] | None = None
     """The new order of the sample's axes."""
     shape: tuple[Annotated[StrictInt, Field(ge=-1)], ...] | None = None
-    """The sample's new shape; one -1 stands for the rest."""
+    """The sample's new shape: `[]`, `[28, 28, 1]`, `[-1]`. Nothing is squeezed unasked."""
     order: Literal["F", "C"] | None = None
-    """How `shape` fills the sample: F as MATLAB's `reshape` does, and C as NumPy's."""
+    """How `shape` fills the sample: `F` as MATLAB's `reshape` does, and `C` as NumPy's.
+
+    Default: `C`, but MATLAB input must state it where the two differ.
+    """
     steps: tuple[StepSpec, ...] = ()
-    """Transform steps, in order."""
+    """What is computed from each sample, in order."""
     dtype: str | None = Field(None, json_schema_extra={"enum": [*NUMERIC_DTYPES, TEXT]})
-    """The stored type."""
+    """The stored type, by NumPy's name, or `string`.
+
+    It may round to a narrower float. An overflow or a lost fraction stops the run. After steps it
+    cannot be float64 or complex128, which a tf.Transform graph does not give.
+    """
 
     @field_validator("from_", mode="before")
     @classmethod

@@ -46,13 +46,24 @@ FeatureOrNothing = Annotated[
 
 
 class Condition(Section):
-    """What a feature's raw value must satisfy. The bounds are included."""
+    """What a feature's raw value must satisfy for its sample to be kept."""
 
     of: Literal["mean", "min", "max", "range", "missing_share"] | None = None
-    """For an array, the figure of each sample that is judged. NaN counts only as missing."""
+    """For an array, the figure of each sample that is judged.
+
+    `missing_share` is the share of NaN and infinities. The others leave out NaN, take the magnitude
+    of complex numbers, and count a window's padding.
+    """
     min: Bound | None = None
+    """The least value that is kept. NaN satisfies no bound.
+
+    Integers of any size are compared exactly. A decimal means the nearest value of the feature's
+    type, so `min: 0.1` keeps a float32 0.1.
+    """
     max: Bound | None = None
+    """The greatest value that is kept."""
     in_: Annotated[tuple[Value, ...], BeforeValidator(listed)] | None = Field(None, alias="in")
+    """The values that are kept. One that no sample has is warned about."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -64,31 +75,38 @@ class Condition(Section):
 
 
 class Config(Section):
-    """An arrayfeed config."""
+    """What to read, how to cut and split it, and where the dataset goes."""
 
     description: Description = None
-    """What the dataset is, for its README, its report and TensorFlow Datasets."""
+    """What the dataset is. It appears in the dataset's README, its report, `info` and TFDS."""
     input: Locations | None = None
     """A file, folder or glob, or a list of them: local, gs:// or s3://."""
     output: Location
-    """The dataset's folder. Relative paths start at the config's folder."""
+    """The dataset's folder."""
     features: dict[FeatureName, FeatureOrNothing] = Field(min_length=1)
+    """What each sample holds, by the name that it will have."""
     split: Split = Field(default_factory=lambda: Split(fractions={TRAIN: 1}))
+    """How the samples are divided. Default: all are `train`."""
     seed: StrictInt = Field(0, ge=0, lt=2**63)
+    """For the splits, the shuffle and `--sample`."""
     shuffle: bool = True
-    """False keeps input order."""
+    """`false` stores the samples in input order."""
     on_error: Literal["fail", "skip"] = "fail"
-    """`skip` leaves out bad files and cells, and records them."""
+    """`skip` leaves out bad files and cells, and lists them in the dataset's `skipped.jsonl`."""
     store: Literal["transformed", "raw", "recordings"] = "transformed"
-    """`raw` leaves the steps to the readers, and `recordings` also the cutting of windows."""
+    """What the records hold.
+
+    `raw` keeps the source's type, and the steps run while you read. `recordings` also stores
+    overlapping windows once, and cuts them while you read.
+    """
     allow_pickle: bool = False
     """Read NumPy object arrays, which can run code."""
     header: StrictBool | None = None
     """Whether the first row of an input table names its columns. Default: as it looks."""
     sample_axis: SampleAxis = None
-    """A default for every feature."""
+    """The default for every feature."""
     decode: Decode = None
-    """A default for every feature."""
+    """The default for every feature."""
     same: Annotated[
         tuple[Name, ...] | None, BeforeValidator(listed, json_schema_input_type=str | list[str])
     ] = None
@@ -96,15 +114,20 @@ class Config(Section):
     accept: Accepted = ()
     """Checks whose refusals are let through. Each refusal names its own."""
     where: dict[Name, Condition] = Field(default_factory=dict)
-    """Keep samples by their raw values."""
+    """A condition for each of some features. Only samples that satisfy all are kept."""
     window: Window | None = None
+    """Cuts samples out of longer arrays, as windows, patches or epochs."""
     time: Name | None = None
-    """The time of each place, or `none`. Default: the time coordinate of a sample axis."""
+    """The path of a vector with the time of each place, or `none` to ignore time.
+
+    Default: the time coordinate of a sample axis, if the files have one.
+    """
     recordings: Boundaries | None = None
+    """Where recordings end, if several are stored end to end."""
     reader: Function = None
-    """`file.py:function`: it takes an input file's path, and gives a dict for each recording."""
+    """`file.py:function`, or a function: it takes a path, and gives a dict for each recording."""
     preprocessing_fn: Function = None
-    """`file.py:function`: a tf.Transform function that runs after the steps."""
+    """`file.py:function`, or a function: your own tf.Transform code, which runs after the steps."""
     reuse_fit: Location | None = None
     """A dataset, whose steps and fitted constants are used in place of a fit."""
     work_dir: Location | None = None

@@ -14,11 +14,14 @@ class Boundaries(Section):
     """Where one recording ends and the next begins, within one array."""
 
     ends: Name | None = None
-    """A vector that has the place after each recording."""
+    """The path of a vector with the place after each recording, such as `[120, 250, 400]`."""
     by: Annotated[
         tuple[Name, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])
     ] = ()
-    """An id for each place, or several. A new recording begins wherever one changes."""
+    """The path of an id for each place, or a list of such paths.
+
+    A new recording begins wherever one changes.
+    """
     gap: float | None = Field(None, ge=1, allow_inf_nan=False)
     """The longest step in `time` within a recording, in usual steps. Default: 1.5."""
 

@@ -64,12 +64,13 @@ Border = Annotated[int | str, BeforeValidator(_as_border, json_schema_input_type
 
 
 class Carve(Section):
-    """New splits, each a fraction of a given one: {from: train, val: 0.1}."""
+    """New splits, each a fraction of a given one: `{from: train, val: 0.1}`."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Fraction] = Field(init=False)
 
     from_: SplitName = Field(alias="from")
+    """The split that they are taken from."""
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
@@ -88,35 +89,74 @@ class Split(Section):
     """How samples are divided."""
 
     method: Literal["exact", "stable", "ordered", "given"] | None = None
-    """Default: whatever keeps together the samples that belong together."""
+    """Default: whatever keeps together the samples that belong together.
+
+    `exact` is a seeded random choice with exact counts: 0.8 of 1,000 is 800. `stable` hashes the
+    file's path below the input's fixed folder and the place in the file, so adding files never
+    moves a sample, and the counts are only near the fractions. `ordered` takes one split after the
+    other. `given` takes the splits that the input has.
+    """
     fractions: dict[SplitName, Fraction] | None = None
-    """Each split's share; they sum to 1."""
+    """Each split's share, as in `{train: 0.8, test: 0.2}`. They sum to 1."""
     counts: dict[SplitName, Annotated[StrictInt, Field(gt=0, lt=2**62)]] | None = None
-    """Each split's samples or, with `group_by`, its groups. The rest is left out."""
+    """Each split's size, in place of `fractions`. The rest is left out. Not with `stable`.
+
+    They count samples, or groups with `group_by`, or the samples of each file or recording with
+    `within`. A trial that has fewer keeps their proportions.
+    """
     until: dict[SplitName, Border] | None = None
-    """The place of every recording, or the date, before which each split ends; or `end`."""
+    """The border before which each split ends, in place of `fractions`. The last may be `end`.
+
+    A whole number is a place of every recording, from 0; a gap in time starts that count again.
+    `2020-01-01 06:00` is a date in the files' calendar, in UTC if their times have a zone. `"2020"`
+    or `12.5` is a time, where those are plain numbers.
+    """
     context: Annotated[StrictInt, Field(ge=0)] | None = None
-    """For `until` or `ordered`: so many first places of a window may lie in an earlier split."""
+    """So many first places of a window may lie in an earlier split, as a forecast's look-back.
+
+    It goes with `until` or `ordered`.
+    """
     within: Literal["recording", "file"] | None = None
-    """Each recording or file is divided by itself, in order."""
+    """Each recording or file is divided by itself: its first part is the first split, and so on."""
     group_by: Name | None = None
-    """`file`, `recording` or a feature: each group stays in one split. An array groups copies."""
+    """`file`, `recording` or a feature. Each group stays in one split.
+
+    The counts are the nearest possible for a few groups (11 for three splits), and the best that
+    swapping finds for more. `stable` hashes the group's name. A feature that is an array groups its
+    copies. A feature named `recording` comes before the keyword.
+    """
     groups: dict[SplitName, Groups] | None = None
-    """The groups of each split; the rest is `train`."""
+    """The groups of each split, as in `{test: [S03]}`, in place of `fractions`.
+
+    The rest is `train`. A file is named with or without its extension and folders, and its first
+    recording like `S03#0`.
+    """
     stratify_by: Name | tuple[Name, ...] | None = None
-    """A label feature whose class shares every split keeps, or several, for their combinations."""
+    """A scalar or one-hot feature, or a list of them, whose class shares every split keeps.
+
+    That holds to within one sample, and whole groups are chosen to come near it. Not with `stable`.
+    """
     allow_overlap: bool | None = None
-    """Let windows that share values land in different splits."""
+    """Lets windows that share values land in different splits, and warns how many do.
+
+    Past 32,768 samples, that share is an estimate.
+    """
     names: tuple[SplitName, ...] | None = None
-    """For `given`: the names that fill {split} in `input` or `path`."""
+    """For `given`: the names that fill `{split}` in `input` or `path`."""
     spelled: dict[SplitName, str] | None = None
-    """For `given`: what fills {split} where that is not the name, as in {train: Tr, test: Te}."""
+    """For `given`: what fills `{split}` if the files have other words: `{train: Tr, test: Te}`.
+
+    One may be empty.
+    """
     masks: dict[SplitName, Name] | None = None
     """For `given`, in place of `names`: the feature that is true for each split's samples."""
     carve: Carve | None = None
     """For `given`: new splits, taken out of a given one."""
     folds: Folds = None
-    """For cross-validation within `train`: a number, or `groups` to leave out one at a time."""
+    """For cross-validation within `train`: 2 to 1,000, or `groups` for a fold of each group.
+
+    No split may then be named `val`.
+    """
 
     @model_validator(mode="before")
     @classmethod

@@ -25,9 +25,16 @@ class Events(Section):
     """One window for each event."""
 
     path: Name
-    """A vector of places for each recording, in the file of the first windowed feature."""
+    """A vector of places for each recording, in the file of the first windowed feature.
+
+    That is one array for each, as in `runs{:}.onsets`, or one array with a row for each. For
+    patches, an event is a row with a place for each axis.
+    """
     base: StrictInt
-    """The number of a recording's first place: 1 in MATLAB, and 0 in Python."""
+    """The number of a recording's first place: 1 in MATLAB, and 0 in Python.
+
+    It has no default, since a wrong guess would shift every window.
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -44,16 +51,27 @@ class Window(Section):
     """Each sample is a box of consecutive places along the last of the axes in `sample_axis`."""
 
     size: PerAxis
-    """A list makes patches."""
+    """A window's length. A list, such as `[9, 9]`, makes patches.
+
+    The window's axes become the sample's first axes.
+    """
     stride: PerAxis | None = None
-    """Places from one window's start to the next. Default: `size`."""
+    """Places from one window's start to the next; for patches it may be a list. Default: `size`."""
     pad: Literal["zero", "reflect", "edge"] | None = None
-    """Fill what lies outside the recording. Without `at`, windows are then centred."""
+    """Fills what lies outside the recording, as `np.pad` does.
+
+    Without `at`, a window then starts `size // 2` before every `stride`-th place, and one more is
+    added if those stop short of the end.
+    """
     cover: StrictBool | None = None
-    """False leaves out the last window that `pad` adds to reach a recording's end."""
+    """`false` leaves out the window that `pad` adds at the end.
+
+    Labels for every `stride`-th place may need that.
+    """
     at: Events | None = None
+    """One window for each event, in place of `stride`."""
     offset: PerAxis | None = None
-    """Places from an event to its window's start."""
+    """With `at`, the places from an event to its window's start. It may be negative. Default: 0."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

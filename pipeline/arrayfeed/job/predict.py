@@ -28,10 +28,15 @@ class Prediction:
     """The answers for one recording."""
 
     file: str
+    """The input file's path."""
     recording: int
     """From 0, within the file."""
     values: Values
-    """The whole recording if `y` is windowed like `x`, and otherwise a row for each sample."""
+    """The whole recording, with its axes as in the file, or else a row for each sample.
+
+    It is the recording if `y` holds the whole window, or the same places of it as `x`. A forecast
+    or a label gives rows.
+    """
     starts: Values
     """Where each sample starts in the recording."""
     _draw: Callable[[], Values] = field(repr=False)

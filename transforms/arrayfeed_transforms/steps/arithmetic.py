@@ -26,7 +26,7 @@ class Arithmetic(Step):
 
 
 class Scale(Arithmetic):
-    """Multiply by a number."""
+    """Multiplies by a number."""
 
     name = "scale"
     example = "scale: 0.5"
@@ -43,7 +43,7 @@ class Scale(Arithmetic):
 
 
 class Divide(Arithmetic):
-    """Divide by a number."""
+    """Divides by a number."""
 
     name = "divide"
     example = "divide: 255"
@@ -60,7 +60,7 @@ class Divide(Arithmetic):
 
 
 class Offset(Arithmetic):
-    """Add a number."""
+    """Adds a number."""
 
     name = "offset"
     example = "offset: -273.15"
@@ -77,13 +77,15 @@ class Offset(Arithmetic):
 
 
 class Clip(Arithmetic):
-    """Limit values to a range. NaN stays NaN."""
+    """Limits values to a range. NaN stays NaN."""
 
     name, units = "clip", "same"
     example = "clip: {min: 0, max: 1}"
 
     min: Number | None = None
+    """The least result. Default: no bound."""
     max: Number | None = None
+    """The greatest result. Default: no bound."""
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:

@@ -21,7 +21,7 @@ from arrayfeed_transforms.steps.roles import Role, Roles
 
 
 class Transpose(Step):
-    """np.transpose: the new order of the sample's axes."""
+    """Puts the sample's axes in a new order, as `np.transpose` does."""
 
     name, units, only_moves = "transpose", "same", True
     example = "transpose: [1, 2, 0]"
@@ -56,7 +56,10 @@ class Transpose(Step):
 
 
 class Reshape(Step):
-    """np.reshape: the sample's new shape, in which one -1 stands for the rest."""
+    """Gives the sample a new shape, as `np.reshape` does. One -1 stands for the rest.
+
+    A shape that varies needs the -1, and can be restored if only one axis varies.
+    """
 
     name, units, only_moves = "reshape", "same", True
     example = "reshape: [3, 32, 32]"

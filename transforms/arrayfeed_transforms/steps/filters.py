@@ -111,15 +111,27 @@ def _kernel(step: _Polyphase) -> Values:
 
 
 class Filter(_Polyphase):
-    """A band-pass with the taps of scipy.signal.firwin; with one bound, a high- or low-pass."""
+    """A band-pass filter, or with one bound a high-pass or a low-pass.
+
+    It has the taps of `scipy.signal.firwin`, and applies them once as `scipy.signal.convolve(x,
+    taps, "same")` does, so without delay.
+    """
 
     name = "filter"
     example = "filter: {axis: 0, rate: 250, low: 1, high: 40, taps: 825}"
 
     rate: Positive
+    """The sampling rate, in the unit of `low` and `high`, such as Hz."""
     low: Positive | None = None
+    """The lowest frequency that passes."""
     high: Positive | None = None
+    """The highest frequency that passes, up to half the rate."""
     taps: Annotated[int, Field(strict=True, ge=3, le=MAX_TAPS)] | None = None
+    """An odd number up to 65,535. A warning says if they are too few for `low`.
+
+    Default: 3.3 × `rate` over the least of `low`, the band's width, `high` / 4 and what is left
+    above `high`. That is 825 for 1 to 40 Hz at 250 Hz.
+    """
 
     @model_validator(mode="after")
     def _is_a_band(self) -> Self:
@@ -165,13 +177,18 @@ class Filter(_Polyphase):
 
 
 class Resample(_Polyphase):
-    """scipy.signal.resample_poly: the rate times `up`, divided by `down`."""
+    """Changes the sampling rate, as `scipy.signal.resample_poly` does.
+
+    It gives `ceil(length * up / down)` places.
+    """
 
     name = "resample"
     example = "resample: {axis: 0, up: 160, down: 441}"
 
     up: Length = 1
+    """What the rate is multiplied by: at most 1,000, in lowest terms."""
     down: Length = 1
+    """What it is divided by, with the same limit."""
 
     @model_validator(mode="after")
     def _is_a_ratio(self) -> Self:

@@ -30,15 +30,18 @@ def _normalized(values: Operand, length: Any, norm: Norm, is_inverse: bool) -> O
 
 
 class Fft(SignalStep):
-    """np.fft.fftn. `shift` is the centred transform."""
+    """The Fourier transform, as `np.fft.fftn`."""
 
     name = "fft"
     example = "fft, or fft: {axes: [0, 1], shift: true, norm: ortho}"
     is_inverse: ClassVar[bool] = False
 
     axes: Axes | None = None
+    """Default: the window's axes, or else the one axis that is longer than 1."""
     shift: StrictBool = False
+    """The centred transform: `ifftshift` before, and `fftshift` after."""
     norm: Norm = "backward"
+    """As in NumPy: `backward` scales only the inverse."""
 
     @property
     def shortest(self) -> int:
@@ -82,19 +85,23 @@ class Fft(SignalStep):
 
 
 class Ifft(Fft):
-    """np.fft.ifftn. `shift` is the centred transform."""
+    """The inverse Fourier transform, as `np.fft.ifftn`."""
 
     name, is_inverse = "ifft", True
     example = "ifft, or ifft: {axes: [-2, -1], shift: true, norm: ortho}"
 
 
 class Rfft(AxisStep):
-    """np.fft.rfft: the frequencies from 0 to half the rate."""
+    """The frequencies of a real signal, from 0 to half the rate, as `np.fft.rfft`.
+
+    It can be undone if the length is fixed.
+    """
 
     name = "rfft"
     example = "rfft, or rfft: {axis: 0, norm: forward}"
 
     norm: Norm = "backward"
+    """As in NumPy: `backward` scales only the inverse."""
 
     @property
     def shortest(self) -> int:

@@ -53,7 +53,10 @@ class Classifier(Step):
 
 
 class Threshold(Classifier):
-    """x > k, as the id 0 or 1."""
+    """Gives the id 1 where a value is above the level, and 0 elsewhere. A NaN stops the run.
+
+    As in NumPy, 0.1 beside float32 values means the float32 that is nearest to 0.1.
+    """
 
     name, units = "threshold", "none"
     example = "threshold: 0.5"
@@ -86,7 +89,11 @@ class Threshold(Classifier):
 
 
 class Vocabulary(FittedStep, Classifier):
-    """Labels to 0-based ids: in the given order, or the training labels in sorted order."""
+    """Turns labels, text or numbers, into ids from 0: in the listed order, or else sorted.
+
+    Without a list, it has the labels of the training split, and at most 1,000,000. Text sorts by
+    code point, so `10` comes before `9` and `Z` before `a`.
+    """
 
     name, units = "vocabulary", "none"
     example = "vocabulary, or vocabulary: [cat, dog]"
@@ -177,7 +184,11 @@ class Vocabulary(FittedStep, Classifier):
 
 
 class OneHot(FittedStep):
-    """Ids to vectors on a new last axis: of N, of the vocabulary's length, or as training needs."""
+    """Turns ids from 0 into vectors on a new last axis, of at most 65,536 places.
+
+    Without a number, their length is that of the vocabulary before it, or 2 after `threshold`, and
+    otherwise the largest training id plus 1. Its inverse takes the largest score.
+    """
 
     name, units = "one_hot", "none"
     example = "one_hot, or one_hot: 10"
@@ -233,7 +244,7 @@ class OneHot(FittedStep):
 
 
 class Argmax(Step):
-    """The place of the first largest value along the last axis, which is removed."""
+    """The place of the first largest value on the last axis, which goes. A NaN stops the run."""
 
     name, units = "argmax", "none"
     example = "argmax"

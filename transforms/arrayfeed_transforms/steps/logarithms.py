@@ -16,6 +16,7 @@ class _Logarithm(Step):
     """A multiple of the natural logarithm. Values below the floor come back as the floor."""
 
     floor: Positive | None = None
+    """Smaller values are raised to this, and the inverse gives it for them."""
 
     @property
     def multiple(self) -> float:
@@ -30,12 +31,13 @@ class _Logarithm(Step):
 
 
 class Log(_Logarithm):
-    """The logarithm of max(x, floor); natural unless `base` is given."""
+    """The logarithm."""
 
     name = "log"
     example = "log: {base: 10, floor: 1e-12}"
 
     base: Annotated[Positive, Field(json_schema_extra={"not": {"const": 1}})] = math.e
+    """Default: e."""
 
     @field_validator("base")
     @classmethod
@@ -50,12 +52,13 @@ class Log(_Logarithm):
 
 
 class Decibels(_Logarithm):
-    """factor * log10(max(x, floor)): 20 for amplitudes and 10 for powers."""
+    """Decibels: `factor * log10(x)`."""
 
     name = "db"
     example = "db: {factor: 20, floor: 1}, with factor 20 for amplitudes and 10 for powers"
 
     factor: NonZero
+    """20 for amplitudes, and 10 for powers."""
 
     @property
     def multiple(self) -> float:
@@ -63,7 +66,7 @@ class Decibels(_Logarithm):
 
 
 class Log1p(Step):
-    """log(1 + x)."""
+    """`log(1 + x)`."""
 
     name = "log1p"
     example = "log1p"
@@ -76,7 +79,7 @@ class Log1p(Step):
 
 
 class SignedLog1p(Step):
-    """sign(x) * log(1 + |x|)."""
+    """`sign(x) * log(1 + abs(x))`."""
 
     name = "signed_log1p"
     example = "signed_log1p"

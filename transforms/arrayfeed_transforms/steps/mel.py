@@ -18,16 +18,29 @@ _BLOCK_BINS, _MAX_BLOCKS = 8, 32
 
 
 class Mel(AxisStep):
-    """Triangular filters on the HTK mel scale, over an axis of one-sided frequencies."""
+    """Triangular filters on the HTK mel scale, with peaks of 1, over one-sided frequencies.
+
+    They are those of `tf.signal.linear_to_mel_weight_matrix`. Its axis defaults to the frequencies
+    of the `stft` or `rfft` before it, or else to the one long axis that is not the window's.
+    """
 
     name, takes_complex = "mel", False
     example = "mel: {bins: 64, rate: 16000, low: 20, high: 7600}"
 
     bins: Length
+    """How many filters. A warning counts those that cover no frequency."""
     rate: Positive
+    """The sampling rate, in the unit of `low` and `high`, such as Hz."""
     low: Annotated[Number, Field(ge=0)] = 0
+    """Where the first filter starts."""
     high: Positive | None = None
+    """Where the last filter ends. Default: half the rate."""
     size: Length | None = None
+    """The length that was transformed. Default: that of the `stft` or `rfft` before it.
+
+    Without one, the frequencies are taken to end at half the rate, which is wrong for an odd
+    length.
+    """
 
     @model_validator(mode="after")
     def _is_a_band(self) -> Self:

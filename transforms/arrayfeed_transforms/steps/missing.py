@@ -20,7 +20,7 @@ from arrayfeed_transforms.summaries import Moments
 
 
 class FillMissing(FittedStep):
-    """Replace NaN and infinities with a number, or with the mean of the finite training values."""
+    """Replaces NaN and infinities by a number, or by the `mean` of all finite training values."""
 
     name, units = "fill_missing", "same"
     example = "fill_missing: 0, or fill_missing: mean"

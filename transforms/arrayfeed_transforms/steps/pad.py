@@ -12,7 +12,7 @@ from arrayfeed_transforms.steps.base import Constants, Step, StepError, moved_ty
 
 
 class PadOrCrop(Step):
-    """Give every sample one shape, with zeros or a cut at one or both ends. null keeps an axis."""
+    """Gives every sample one shape, by adding zeros or cutting. Text gets empty texts."""
 
     name, units, only_moves = "pad_or_crop", "same", True
     example = "pad_or_crop: [128, null], or pad_or_crop: {shape: [320, 320], align: center}"
@@ -21,7 +21,9 @@ class PadOrCrop(Step):
     shape: Annotated[
         tuple[Annotated[int, Field(strict=True, ge=1)] | None, ...], Field(min_length=1)
     ]
+    """The new length of each axis. `null` keeps one as it is."""
     align: Literal["start", "center"] = "start"
+    """`start` pads or cuts at the end. `center` does so at both ends, with an odd place last."""
 
     def may_pad(self, shape: Shape) -> bool:
         pairs = zip(shape, self.shape, strict=True)

@@ -17,7 +17,11 @@ rounding falls. So a spectrum's phases start a little above -pi."""
 
 
 class Complex(Step):
-    """Complex to real. A pair goes on a new last axis; the phase is in radians."""
+    """Turns complex values into real ones.
+
+    `real_imag` and `mag_phase` put a pair on a new last axis, with the phase in radians, and can be
+    undone. `magnitude` is the absolute value, and `power` its square.
+    """
 
     name, units = "complex", "same"
     example = "complex: real_imag"

@@ -54,9 +54,20 @@ class Scaler(FittedStep):
     max_groups: ClassVar[int] = groups.MAX_GROUPS
 
     per: PerOption | None = None
+    """What has constants of its own. Default: `global`, the whole feature.
+
+    `{axis: N}` is each place along that axis, as for channels; its length must be fixed. `element`
+    is each place of a sample of fixed shape. `sample` is short for `within: sample`.
+    """
     within: Literal["sample"] | None = None
+    """Scales each sample by its own values. Nothing is fitted then, and there is no inverse."""
     like: StrictStr | None = None
+    """Another feature, whose step of this name lends its constants, `per` and `within`.
+
+    If both features have the step several times, they pair up in order.
+    """
     padding: Literal["skip", "count"] | None = None
+    """`count` includes in the fit what `pad_or_crop` or a window's `pad` adds. Default: `skip`."""
 
     def measure(self, lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
         """Its constants for each line along the last axis, of the `finite` values."""
@@ -174,7 +185,7 @@ class Scaler(FittedStep):
 
 
 class Standardize(Scaler):
-    """(x - mean) / std, with the mean and standard deviation of the training values, or given."""
+    """`(x - mean) / std`, with the mean and the population standard deviation of `train`."""
 
     name, keys, summarizer = "standardize", ("mean", "std"), Moments
     example = (
@@ -183,7 +194,9 @@ class Standardize(Scaler):
     )
 
     mean: Number | Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
+    """A given mean, in place of a fit: a number, or a list along the axis of `per`."""
     std: Positive | Annotated[tuple[Positive, ...], Field(min_length=1)] | None = None
+    """The given standard deviation that goes with it."""
 
     @model_validator(mode="after")
     def _is_given_whole(self) -> Self:
@@ -240,7 +253,7 @@ class Standardize(Scaler):
 
 
 class MinMax(Scaler):
-    """(x - min) / (max - min), with the extremes of the training values. Does not clip."""
+    """`(x - min) / (max - min)`, with the extremes of `train`. Other splits may leave 0 to 1."""
 
     name, keys, summarizer = "minmax", ("min", "max"), Extremes
     example = "minmax, minmax: {per: {axis: -1}} or minmax: {like: FEATURE}"
@@ -253,7 +266,12 @@ class MinMax(Scaler):
 
 
 class RobustScale(Scaler):
-    """(x - median) / IQR, with the median and interquartile range of the training values."""
+    """`(x - median) / IQR`, as scikit-learn's `RobustScaler`, for data with outliers.
+
+    The median and the quartiles of `train` are found to within a thousandth of the IQR. That takes
+    two passes as a rule, three for hundreds of channels, and more for a small spread around a large
+    value.
+    """
 
     name, keys, summarizer = "robust_scale", ("median", "iqr"), quartiles.Search()
     max_groups = quartiles.MAX_GROUPS

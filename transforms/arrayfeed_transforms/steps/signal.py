@@ -63,6 +63,7 @@ class AxisStep(SignalStep):
     """Along one axis: the last, unless the config or `defaults.py` has named another."""
 
     axis: StrictInt | None = None
+    """Default: the window's axis, or else the one axis that is longer than 1."""
 
     def along(self, shape: Shape) -> int:
         return find_axis(-1 if self.axis is None else self.axis, shape)

@@ -30,14 +30,22 @@ _LEAST_WEIGHT = 1e-10
 
 
 class Stft(AxisStep):
-    """Spectra of whole frames under a periodic window. The axis becomes frames and frequencies."""
+    """A spectrogram: `np.fft.rfft` of each frame. The axis becomes frames, and then frequencies.
+
+    There are `(length - size) // hop + 1` whole frames, with no padding or centring. Complex input
+    gives all `size` frequencies, in the order of `np.fft.fft`. It can be undone if the frames
+    overlap enough.
+    """
 
     name = "stft"
     example = "stft: {axis: 0, size: 400, hop: 160}"
 
     size: Length
+    """The length of a frame."""
     hop: Length | None = None
+    """Places from one frame's start to the next. Default: half of `size`."""
     window: Literal["hann", "hamming", "blackman", "boxcar"] = "hann"
+    """The periodic taper of each frame."""
 
     @property
     def _hop(self) -> int:

@@ -82,6 +82,7 @@ class Origin:
     """Where a sample came from."""
 
     file: str
+    """The input file's path."""
     place: Start
     """From 0: the place along `sample_axis`, where a window starts, or the cell or element."""
     array: int | None = None
@@ -91,9 +92,9 @@ class Origin:
     split: str | None = None
     """What filled {split} in the config, under `method: given`."""
     recording: int = field(default=0, compare=False)
-    """From 0, within the file."""
+    """From 0, within the file. Under `c{4:end}`, recording 0 is `c{4}`."""
     start: Start = field(default=0, compare=False)
-    """From 0, within the recording. It is negative where `pad` fills the window's beginning."""
+    """From 0, within the recording, and a tuple for a patch. Padding makes it negative."""
 
 
 def to_lines(
