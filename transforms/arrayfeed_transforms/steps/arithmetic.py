@@ -29,7 +29,7 @@ class Scale(Arithmetic):
     """Multiplies by a number."""
 
     name = "scale"
-    example = "scale: 0.5"
+    examples = ("scale: 0.5",)
     shorthand = "factor"
     takes_complex = True
 
@@ -46,7 +46,7 @@ class Divide(Arithmetic):
     """Divides by a number."""
 
     name = "divide"
-    example = "divide: 255"
+    examples = ("divide: 255",)
     shorthand = "divisor"
     takes_complex = True
 
@@ -63,7 +63,7 @@ class Offset(Arithmetic):
     """Adds a number."""
 
     name = "offset"
-    example = "offset: -273.15"
+    examples = ("offset: -273.15",)
     shorthand = "amount"
     takes_complex = True
 
@@ -80,7 +80,7 @@ class Clip(Arithmetic):
     """Limits values to a range. NaN stays NaN."""
 
     name, units = "clip", "same"
-    example = "clip: {min: 0, max: 1}"
+    examples = ("clip: {min: 0, max: 1}",)
 
     min: Number | None = None
     """The least result. Default: no bound."""

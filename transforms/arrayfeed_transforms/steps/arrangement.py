@@ -24,7 +24,7 @@ class Transpose(Step):
     """Puts the sample's axes in a new order, as `np.transpose` does."""
 
     name, units, only_moves = "transpose", "same", True
-    example = "transpose: [1, 2, 0]"
+    examples = ("transpose: [1, 2, 0]",)
     shorthand = "axes"
     is_pointwise = False
 
@@ -62,7 +62,7 @@ class Reshape(Step):
     """
 
     name, units, only_moves = "reshape", "same", True
-    example = "reshape: [3, 32, 32]"
+    examples = ("reshape: [3, 32, 32]",)
     shorthand = "shape"
     is_pointwise = False
 

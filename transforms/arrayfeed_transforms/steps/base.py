@@ -41,7 +41,8 @@ class Step(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     name: ClassVar[str]
-    example: ClassVar[str]
+    examples: ClassVar[tuple[str, ...]]
+    """As a config writes it, for error messages and the reference."""
     shorthand: ClassVar[str | None] = None
     """The field that `name: value` sets. Any others need the form `name: {options}`."""
     takes_complex: ClassVar[bool] = False

@@ -118,7 +118,7 @@ class Filter(_Polyphase):
     """
 
     name = "filter"
-    example = "filter: {axis: 0, rate: 250, low: 1, high: 40, taps: 825}"
+    examples = ("filter: {axis: 0, rate: 250, low: 1, high: 40, taps: 825}",)
 
     rate: Positive
     """The sampling rate, in the unit of `low` and `high`, such as Hz."""
@@ -183,7 +183,7 @@ class Resample(_Polyphase):
     """
 
     name = "resample"
-    example = "resample: {axis: 0, up: 160, down: 441}"
+    examples = ("resample: {axis: 0, up: 160, down: 441}",)
 
     up: Length = 1
     """What the rate is multiplied by: at most 1,000, in lowest terms."""

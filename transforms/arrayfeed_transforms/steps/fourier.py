@@ -33,7 +33,7 @@ class Fft(SignalStep):
     """The Fourier transform, as `np.fft.fftn`."""
 
     name = "fft"
-    example = "fft, or fft: {axes: [0, 1], shift: true, norm: ortho}"
+    examples = ("fft", "fft: {axes: [0, 1], shift: true, norm: ortho}")
     is_inverse: ClassVar[bool] = False
 
     axes: Axes | None = None
@@ -88,7 +88,7 @@ class Ifft(Fft):
     """The inverse Fourier transform, as `np.fft.ifftn`."""
 
     name, is_inverse = "ifft", True
-    example = "ifft, or ifft: {axes: [-2, -1], shift: true, norm: ortho}"
+    examples = ("ifft", "ifft: {axes: [-2, -1], shift: true, norm: ortho}")
 
 
 class Rfft(AxisStep):
@@ -98,7 +98,7 @@ class Rfft(AxisStep):
     """
 
     name = "rfft"
-    example = "rfft, or rfft: {axis: 0, norm: forward}"
+    examples = ("rfft", "rfft: {axis: 0, norm: forward}")
 
     norm: Norm = "backward"
     """As in NumPy: `backward` scales only the inverse."""

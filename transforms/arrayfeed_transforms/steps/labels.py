@@ -59,7 +59,7 @@ class Threshold(Classifier):
     """
 
     name, units = "threshold", "none"
-    example = "threshold: 0.5"
+    examples = ("threshold: 0.5",)
     shorthand = "level"
 
     level: Number
@@ -96,7 +96,7 @@ class Vocabulary(FittedStep, Classifier):
     """
 
     name, units = "vocabulary", "none"
-    example = "vocabulary, or vocabulary: [cat, dog]"
+    examples = ("vocabulary", "vocabulary: [cat, dog]")
     shorthand = "values"
 
     values: (
@@ -191,7 +191,7 @@ class OneHot(FittedStep):
     """
 
     name, units = "one_hot", "none"
-    example = "one_hot, or one_hot: 10"
+    examples = ("one_hot", "one_hot: 10")
     shorthand = "size"
 
     size: Annotated[int, Field(strict=True, ge=1, le=MAX_ONE_HOT)] | None = None
@@ -247,7 +247,7 @@ class Argmax(Step):
     """The place of the first largest value on the last axis, which goes. A NaN stops the run."""
 
     name, units = "argmax", "none"
-    example = "argmax"
+    examples = ("argmax",)
 
     def output_type(self, given: FeatureType) -> FeatureType:
         require_numbers(given)

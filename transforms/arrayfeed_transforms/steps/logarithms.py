@@ -34,7 +34,7 @@ class Log(_Logarithm):
     """The logarithm."""
 
     name = "log"
-    example = "log: {base: 10, floor: 1e-12}"
+    examples = ("log: {base: 10, floor: 1e-12}",)
 
     base: Annotated[Positive, Field(json_schema_extra={"not": {"const": 1}})] = math.e
     """Default: e."""
@@ -55,7 +55,7 @@ class Decibels(_Logarithm):
     """Decibels: `factor * log10(x)`."""
 
     name = "db"
-    example = "db: {factor: 20, floor: 1}, with factor 20 for amplitudes and 10 for powers"
+    examples = ("db: {factor: 20, floor: 1}  # 20 for amplitudes and 10 for powers",)
 
     factor: NonZero
     """20 for amplitudes, and 10 for powers."""
@@ -69,7 +69,7 @@ class Log1p(Step):
     """`log(1 + x)`."""
 
     name = "log1p"
-    example = "log1p"
+    examples = ("log1p",)
 
     def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         return log1p(values)
@@ -82,7 +82,7 @@ class SignedLog1p(Step):
     """`sign(x) * log(1 + abs(x))`."""
 
     name = "signed_log1p"
-    example = "signed_log1p"
+    examples = ("signed_log1p",)
 
     def forward(self, values: Operand, constants: Constants, given: FeatureType) -> Operand:
         signs = _signs(values)

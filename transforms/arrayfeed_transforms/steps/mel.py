@@ -25,7 +25,7 @@ class Mel(AxisStep):
     """
 
     name, takes_complex = "mel", False
-    example = "mel: {bins: 64, rate: 16000, low: 20, high: 7600}"
+    examples = ("mel: {bins: 64, rate: 16000, low: 20, high: 7600}",)
 
     bins: Length
     """How many filters. A warning counts those that cover no frequency."""

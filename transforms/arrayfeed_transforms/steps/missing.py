@@ -23,7 +23,7 @@ class FillMissing(FittedStep):
     """Replaces NaN and infinities by a number, or by the `mean` of all finite training values."""
 
     name, units = "fill_missing", "same"
-    example = "fill_missing: 0, or fill_missing: mean"
+    examples = ("fill_missing: 0", "fill_missing: mean")
     shorthand = "value"
     takes_complex = True
 

@@ -15,7 +15,7 @@ class PadOrCrop(Step):
     """Gives every sample one shape, by adding zeros or cutting. Text gets empty texts."""
 
     name, units, only_moves = "pad_or_crop", "same", True
-    example = "pad_or_crop: [128, null], or pad_or_crop: {shape: [320, 320], align: center}"
+    examples = ("pad_or_crop: [128, null]", "pad_or_crop: {shape: [320, 320], align: center}")
     shorthand = "shape"
 
     shape: Annotated[

@@ -24,7 +24,7 @@ class Complex(Step):
     """
 
     name, units = "complex", "same"
-    example = "complex: real_imag"
+    examples = ("complex: real_imag",)
     shorthand = "form"
 
     form: Literal["real_imag", "mag_phase", "magnitude", "power"]

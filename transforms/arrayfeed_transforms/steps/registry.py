@@ -69,9 +69,7 @@ def _options(kind: type[Step], value: Any) -> Any:
     if not kind.model_fields:
         raise ValueError(f"`{kind.name}` takes no options, but got {value!r:.80}")
     if not isinstance(value, dict):
-        raise ValueError(
-            f"`{kind.name}` takes named options, not {value!r:.80}. Example: {kind.example}"
-        )
+        raise ValueError(f"`{kind.name}` takes named options, not {value!r:.80}. {_examples(kind)}")
     return value
 
 
@@ -89,7 +87,11 @@ def _explain(kind: type[Step], problem: ErrorDetails) -> str:
         said = (
             f"cannot take {problem['input']!r:.80}: {problem['msg'][0].lower()}{problem['msg'][1:]}"
         )
-    return f"{subject} {said}. Example: {kind.example}"
+    return f"{subject} {said}. {_examples(kind)}"
+
+
+def _examples(kind: type[Step]) -> str:
+    return f"Example: {', or '.join(kind.examples)}"
 
 
 def _json_schemas(kind: type[Step]) -> Iterable[dict[str, Any]]:

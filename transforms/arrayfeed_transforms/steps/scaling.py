@@ -188,9 +188,11 @@ class Standardize(Scaler):
     """`(x - mean) / std`, with the mean and the population standard deviation of `train`."""
 
     name, keys, summarizer = "standardize", ("mean", "std"), Moments
-    example = (
-        "standardize, standardize: {per: {axis: -1}}, standardize: {like: FEATURE} or "
-        "standardize: {mean: 0.5, std: 0.25}"
+    examples = (
+        "standardize",
+        "standardize: {per: {axis: -1}}",
+        "standardize: {like: FEATURE}",
+        "standardize: {mean: 0.5, std: 0.25}",
     )
 
     mean: Number | Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
@@ -256,7 +258,7 @@ class MinMax(Scaler):
     """`(x - min) / (max - min)`, with the extremes of `train`. Other splits may leave 0 to 1."""
 
     name, keys, summarizer = "minmax", ("min", "max"), Extremes
-    example = "minmax, minmax: {per: {axis: -1}} or minmax: {like: FEATURE}"
+    examples = ("minmax", "minmax: {per: {axis: -1}}", "minmax: {like: FEATURE}")
 
     def center_and_spread(self, constants: Constants) -> tuple[Operand, Operand]:
         return constants["min"], constants["max"] - constants["min"]
@@ -275,7 +277,7 @@ class RobustScale(Scaler):
 
     name, keys, summarizer = "robust_scale", ("median", "iqr"), quartiles.Search()
     max_groups = quartiles.MAX_GROUPS
-    example = "robust_scale, robust_scale: {per: {axis: -1}} or robust_scale: {like: FEATURE}"
+    examples = ("robust_scale", "robust_scale: {per: {axis: -1}}", "robust_scale: {like: FEATURE}")
 
     def measure(self, lines: Operand, finite: Operand) -> tuple[Operand, Operand]:
         xp = namespace(lines)

@@ -38,7 +38,7 @@ class Stft(AxisStep):
     """
 
     name = "stft"
-    example = "stft: {axis: 0, size: 400, hop: 160}"
+    examples = ("stft: {axis: 0, size: 400, hop: 160}",)
 
     size: Length
     """The length of a frame."""
