@@ -31,7 +31,8 @@ fi
 if ! supported .venv/bin/python; then
   python=$(find_python)
   if command -v uv >/dev/null; then
-    uv venv --quiet --allow-existing --python "$python" .venv
+    # With pip, which the manual uses to add PyTorch, JAX or Matplotlib.
+    uv venv --quiet --seed --allow-existing --python "$python" .venv
   else
     "$python" -m venv .venv || fail "$python cannot make a venv. On Debian, install python3-venv."
   fi
