@@ -1,1 +1,1 @@
-"""Compare arrayfeed with the alternatives. docs/performance.md gives the method."""
+"""Compare arrayfeed with the alternatives. docs/internals/performance.md gives the method."""

@@ -90,7 +90,7 @@ def summary(runs: Sequence[Measured]) -> str:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """As Markdown, ready for docs/performance.md."""
+    """As Markdown, ready for docs/internals/performance.md."""
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")
     print(flush=True)

@@ -3,7 +3,8 @@
 python examples/train_tf_transform.py out/signals requests.tfrecord --x signal --y kind
 
 The label needs the step `vocabulary`. The second argument holds raw tf.Examples, as a client would
-send them, each with the `_index` of its sample in the dataset. docs/tf-transform.md makes both.
+send them, each with the `_index` of its sample in the dataset.
+docs/guides/tf-transform.md makes both.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 #
 #   PROJECT=my-project REGION=us-central1 BUCKET=my-bucket deploy/dataflow/submit.sh CONFIG [...]
 #
-# Further arguments go to `arrayfeed run`. docs/dataflow.md has the one-time setup.
+# Further arguments go to `arrayfeed run`. docs/guides/dataflow.md has the one-time setup.
 set -euo pipefail
 
 if [[ $# -eq 0 || -z ${PROJECT:-} || -z ${REGION:-} || -z ${BUCKET:-} ]]; then

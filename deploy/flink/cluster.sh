@@ -6,7 +6,7 @@
 #   deploy/flink/cluster.sh stop
 #
 # `fetch` only gets Flink and the job server, and prints their folders.
-# docs/flink.md lists the variables that it reads.
+# docs/guides/flink.md lists the variables that it reads.
 set -euo pipefail
 
 FLINK_VERSION=1.19.3

@@ -1,4 +1,4 @@
-"""arrayfeed's stages, for pipelines of your own. docs/beam.md shows how they are used."""
+"""arrayfeed's stages, for pipelines of your own. docs/guides/beam.md shows how they are used."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

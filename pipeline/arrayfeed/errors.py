@@ -21,7 +21,7 @@ Check = Literal[
     "file_times",
     "work_dir",
 ]
-"""The checks that `accept` can name. docs/checks.md describes each."""
+"""The checks that `accept` can name. docs/guides/checks.md describes each."""
 
 
 def to_accept(check: Check) -> str:

@@ -1,4 +1,4 @@
-"""The lines in docs/format.md, under today's TensorFlow and under 1.14.
+"""The lines in docs/reference/dataset.md, under today's TensorFlow and under 1.14.
 
 TensorFlow 1 is no dependency. To run its test, name an interpreter that has it in
 ARRAYFEED_TF1_PYTHON.
@@ -15,7 +15,7 @@ import pytest
 
 from tests.dataset.datasets import assert_same, run_python
 
-PAGE = Path(__file__).parents[2] / "docs/format.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/dataset.md"
 DUMP = """
 import pickle, sys
 import numpy as np

@@ -1,4 +1,4 @@
-"""The recipes of docs/recipes.md, and the inputs of the two that also run on Flink."""
+"""The recipes of docs/recipes/, and the inputs of the two that also run on Flink."""
 
 import re
 
@@ -7,9 +7,9 @@ from scipy.io import savemat, wavfile
 
 from tests.support import ROOT
 
-_PAGE = (ROOT / "docs/recipes.md").read_text()
-RECIPES = re.findall(r"```yaml\n(.*?)```", _PAGE, re.DOTALL)
-CODE = re.findall(r"```py(?:thon)?\n(.*?)```", _PAGE, re.DOTALL)
+_PAGES = "".join(page.read_text() for page in sorted(ROOT.glob("docs/recipes/*.md")))
+RECIPES = re.findall(r"```yaml\n(.*?)```", _PAGES, re.DOTALL)
+CODE = re.findall(r"```py(?:thon)?\n(.*?)```", _PAGES, re.DOTALL)
 
 
 def write_recipe(folder, output):

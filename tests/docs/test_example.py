@@ -4,7 +4,7 @@ import pytest
 
 from examples import experiment
 from tests.dataset.datasets import run_python
-from tests.docs.test_docs import blocks
+from tests.docs.pages import blocks
 from tests.support import ROOT
 
 
@@ -15,7 +15,7 @@ def test_the_example_predicts_a_new_files_load_in_newtons(tmp_path):
 
 @pytest.mark.slow
 def test_tf_transform_alone_trains_and_serves_raw_examples(tmp_path, monkeypatch):
-    page, example = ROOT / "docs/tf-transform.md", ROOT / "examples/train_tf_transform.py"
+    page, example = ROOT / "docs/guides/tf-transform.md", ROOT / "examples/train_tf_transform.py"
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
     code = """

@@ -1,4 +1,4 @@
-"""The configs of docs/recipes.md, run as they stand there, against NumPy."""
+"""The configs of docs/recipes/, run as they stand there, against NumPy."""
 
 import sys
 from collections import Counter

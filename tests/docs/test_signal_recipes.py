@@ -1,4 +1,4 @@
-"""The signal recipes of docs/recipes.md, run as they stand there, against NumPy and SciPy."""
+"""The signal recipes of docs/recipes/, run as they stand there, against NumPy and SciPy."""
 
 import base64
 import io

@@ -266,7 +266,8 @@ def test_a_run_says_when_windows_would_repeat_their_values(tmp_path, rng, capsys
 
 def test_tfds_and_the_documented_lines_cut_the_same_windows(pair):
     tfds = pytest.importorskip("tensorflow_datasets")
-    [lines] = re.findall(r"```py\n(def windows.*?)```", (ROOT / "docs/format.md").read_text(), re.S)
+    page = (ROOT / "docs/reference/dataset.md").read_text()
+    [lines] = re.findall(r"```py\n(def windows.*?)```", page, re.S)
     exec(lines, scope := {})
     layout = pair[1].manifest.stretches
     records = tfds.builder_from_directory(pair[1].path).as_dataset(split="test")

@@ -10,6 +10,7 @@ from arrayfeed.errors import UsageError
 from arrayfeed.schema import FeatureType
 from arrayfeed_transforms import FeatureRecipe, Recipe
 from arrayfeed_transforms.steps import STEPS as ALL_STEPS
+from tests.docs.pages import GUIDES, build_tutorial, write_script
 from tests.transforms import reference
 from tests.transforms.fitting import STEPS
 
@@ -161,6 +162,9 @@ def build_all(folder):
     recordings(folder)
     every_step(folder)
     with_folds(folder)
+    build_tutorial(folder / "grip")
+    for guide in ("pytorch.md", "jax.md"):
+        write_script(GUIDES / guide, folder / "grip")
 
 
 if __name__ == "__main__":

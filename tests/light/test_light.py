@@ -69,7 +69,7 @@ def test_a_wheel_serves_pytorch_and_jax(source, datasets, environment, tmp_path)
     check(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source / "light")
     frameworks = ["torch", "jax", "keras", "grain", "onnxscript", "onnxruntime"]
     install(environment, *tmp_path.glob("*.whl"), *frameworks, "pytest", "mypy")
-    run_inside(environment, datasets, "test_commands.py", "test_pytorch.py")
+    run_inside(environment, datasets, "test_commands.py", "test_pytorch.py", "test_guides.py")
     files = "test_every_step.py", "test_jax.py"
     run_inside(environment, datasets, *files, frameworks="numpy,torch,jax,jax32")
     for backend in ("torch", "jax"):

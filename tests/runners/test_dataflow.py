@@ -117,7 +117,7 @@ def test_the_submit_script_builds_one_image_for_each_version_of_the_source(offli
             BUCKET=servers.BUCKET,
             PATH=f"{tmp_path}:{os.environ['PATH']}",
             PYTHON=sys.executable,
-            ROLES=str(ROOT / "docs/dataflow.md"),
+            ROLES=str(ROOT / "docs/guides/dataflow.md"),
             REGISTRY=str(tmp_path),
             status=2,
         )

@@ -1,6 +1,7 @@
 """The driver's own share of a cluster's run, in a bucket that takes 50 ms for each request.
 
-`pytest -m slow -s` prints the figures of docs/performance.md. ARRAYFEED_TASKS sets their size.
+`pytest -m slow -s` prints the figures of docs/internals/performance.md.
+ARRAYFEED_TASKS sets their size.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Every step in plain float64 NumPy and SciPy, on a list of samples, written from docs/steps.md."""
+"""Every step in plain float64 NumPy and SciPy, on a list of samples, written from the manual."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""The pipeline, from the files' metadata to a staged dataset. docs/architecture.md draws it."""
+"""The pipeline, from metadata to a staged dataset. docs/internals/architecture.md draws it."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -74,7 +74,7 @@ class DataflowRunner(ClusterRunner):
             except Exception as error:
                 raise ArrayfeedError(
                     f"Could not submit the {stage} job to Dataflow: {error}\n"
-                    "Check the credentials and the roles that docs/dataflow.md lists."
+                    "Check the credentials and the roles that docs/guides/dataflow.md lists."
                 ) from error
             emit(self.may_still_run(job.job_id(), name))
             report = self._follow(stage, job, emit)

@@ -102,7 +102,7 @@ class FlinkRunner(ClusterRunner):
             raise UsageError(
                 "Beam's default worker image holds no arrayfeed. Pass --environment_type EXTERNAL "
                 "--environment_config HOST:PORT for a worker pool, or --environment_type DOCKER "
-                "--environment_config IMAGE. docs/flink.md describes both."
+                "--environment_config IMAGE. docs/guides/flink.md describes both."
             )
         jar = self.given.get("flink_job_server_jar")
         if jar and "://" not in jar and not Path(jar).is_file():

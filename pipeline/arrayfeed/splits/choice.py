@@ -1,4 +1,4 @@
-"""Which split is safe, from what is known about the samples. docs/splits.md has the same rules."""
+"""Which split is safe for these samples. docs/internals/decisions.md has the same rules."""
 
 import numpy as np
 

@@ -126,7 +126,7 @@ def _this_build() -> str:
 
 
 def count(**amounts: int) -> None:
-    """Add to Beam counters, which a runner shows by step. docs/beam.md lists them."""
+    """Add to Beam counters, which a runner shows by step. docs/guides/beam.md lists them."""
     for name, amount in amounts.items():
         beam.metrics.Metrics.counter("arrayfeed", name).inc(amount)
 

@@ -1,4 +1,4 @@
-"""Guessing a config, by the rules that docs/inspect.md states.
+"""Guessing a config, by the rules that docs/internals/decisions.md states.
 
 1. `inputs` groups the files into those that are more of the same, and their partners.
 2. `probe` looks at the arrays that could be features, the `candidates`.

@@ -65,7 +65,7 @@ class BucketDriver(ABC):
         if mode not in ("", ANONYMOUS, REQUESTER_PAYS):  # It may be a secret, so it is not shown.
             raise UsageError(
                 f"Before a bucket's name, {scheme}:// takes only {ANONYMOUS}@ or "
-                f"{REQUESTER_PAYS}@. docs/buckets.md explains credentials."
+                f"{REQUESTER_PAYS}@. docs/guides/buckets.md explains credentials."
             )
         self._has_answered = False
         self._files = self._persist(f"{scheme}://", lambda: self._connect(mode, project, flags))
@@ -176,7 +176,7 @@ def _failure(url: str, status: int | None, error: Exception) -> OSError:
         at = Address.of(url)
         public, paid = (at._replace(access=mode).url("") for mode in (ANONYMOUS, REQUESTER_PAYS))
         advice = f"; a public bucket is {public}, and one that charges its readers {paid}"
-        advice = f"{advice * (not at.access)}; docs/buckets.md explains credentials"
+        advice = f"{advice * (not at.access)}; docs/guides/buckets.md explains credentials"
         return OSError(errno.EACCES, f"Permission denied ({detail}){advice}", url)
     if status == 412:
         return OSError(errno.ESTALE, "The file changed while it was being read", url)
