@@ -16,7 +16,7 @@ from arrayfeed.schema import Values
 
 _ALIGNMENT = 64
 _BLOCK_UNIT = 4 * 2**20
-"""Smaller arrays are left to `malloc`, which reuses their memory itself."""
+"""Arrays under two of these are left to `malloc`, which reuses their memory itself."""
 _MOST_SPARE = 2
 
 

@@ -56,7 +56,7 @@ def _name(dtype: Any) -> str:
 
 
 _numpy_name = functools.cache(_name)
-"""NumPy works a type's name out anew each time, which took a third of a small batch's steps."""
+"""NumPy works a type's name out anew each time, which shows in the steps of a small batch."""
 
 
 def is_complex(values: Operand) -> bool:
