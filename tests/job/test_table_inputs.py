@@ -134,6 +134,14 @@ def test_indices_and_masks_give_the_splits_and_leave_out_the_rest(tmp_path):
     assert "14 samples beyond `masks` left out" in data.manifest.split_method
 
 
+def test_masks_are_not_taken_for_labels(tmp_path, rng):
+    is_train = np.arange(200) < 100
+    np.savez(tmp_path / "a.npz", x=rng.normal(size=(200, 4)), a=is_train, b=~is_train)
+    features, masks = {name: {"path": name} for name in "xab"}, {"train": "a", "test": "b"}
+    data = build(tmp_path, features, input="a.npz", sample_axis=0, split={"masks": masks})
+    assert data.manifest.warnings == ()
+
+
 @pytest.mark.parametrize("keys", [{"carve": {"from": "train", "val": 0.2}}, {"folds": 5}])
 def test_a_masked_split_can_be_carved_or_folded(tmp_path, keys):
     data = listed(tmp_path, np.arange(0, 20, 2), np.arange(20) % 4 == 1, **keys)

@@ -125,6 +125,8 @@ def _bad_values(moments: ValueStats) -> str:
 def _constant(statistics: Statistics, manifest: Manifest) -> Iterator[str]:
     everywhere, in_train = [], []
     for name, feature in manifest.transformed.items():
+        if manifest.names_groups(name):
+            continue
         overall = statistics.overall(name, "transformed")
         train = statistics.in_split(_TRAIN, name, "transformed")
         if overall.samples >= _ENOUGH_TO_VARY and _is_constant(overall, feature):

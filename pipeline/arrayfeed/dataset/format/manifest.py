@@ -295,9 +295,9 @@ class Manifest(_ManifestModel):
         return self.split_option("group_by") or self.chosen_groups
 
     def names_groups(self, feature: str) -> bool:
-        """Here, or in the dataset that the graph was fitted for."""
+        """As a mask or `group_by` does: here, or in the dataset that the graph was fitted for."""
         of_fit = self.fit and (self.fit.config["split"].get("group_by") or self.fit.chosen_groups)
-        return feature in (self.group_by, of_fit)
+        return feature in (self.group_by, of_fit, *(self.split_option("masks") or {}).values())
 
     def step_names(self, feature: str) -> list[str]:
         steps = self.feature_config(feature).get("steps") or []

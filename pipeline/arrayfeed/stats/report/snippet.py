@@ -65,7 +65,9 @@ def _first_split(manifest: Manifest) -> str:
 def _roles(manifest: Manifest) -> dict[str, str]:
     """Empty where there is no good guess, so that `load` yields every feature."""
     features = manifest.transformed
-    names = [name for name in features if not features[name].is_text and name != manifest.group_by]
+    names = [
+        name for name in features if not (features[name].is_text or manifest.names_groups(name))
+    ]
     targets = [name for name in names if name.lower() in _TARGET_NAMES]
     targets += [name for name in names if manifest.has_step(name, *LABEL_STEPS)]
     if not targets and len(names) == 2:
