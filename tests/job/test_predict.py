@@ -98,7 +98,11 @@ def test_a_class_for_each_patch_has_rows_and_a_map(scene):
         (lambda x: x, {"stride": 0}, "`stride` must be at least 1"),
         (lambda x: scores(x)[..., :2], {"y": "id"}, r"is \[8, 8\] with 3 classes"),
         (lambda x: np.zeros((len(x), 8, 8, 8)), {"y": "mask"}, "first axis or on the last"),
-        (lambda x: scores(x) * np.nan, {"y": "id"}, r"new.npz, recording 0, from \[-4, -4\] on"),
+        (
+            lambda x: scores(x) * np.nan,
+            {"y": "id"},
+            r"new.npz, recording 0, .* starts at \[-4, -4\]",
+        ),
         ("new.npz", {}, "takes a function first"),
     ],
 )

@@ -21,6 +21,9 @@ from arrayfeed.sources.decoding import DecodedSelection, Decoding
 from arrayfeed.sources.stacked import StackedSelection
 
 _WANTED_BY_STEP: dict[str, Wanted] = {"vocabulary": "labels", "one_hot": "numbers"}
+_ABOUT_DECIMALS = (
+    " If a table's whole numbers may have decimals or blanks, build with `dtype: float64`."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,10 +112,12 @@ class Column:
                 raise InputError(f"{where}, feature {name!r}: {error}") from None
             types[name] = expected = self.expected.get(name, found)
             if found.dtype != expected.dtype or not shape_fits(found.shape, expected.shape):
+                gained_decimals = (expected.dtype, found.dtype) == ("int64", "float64")
                 raise InputError(
                     f"{where} gives feature {name!r} samples of {found}, but the dataset was built "
-                    f"from {expected}. Save the array with that type and shape. If a table's "
-                    "whole numbers may have decimals or blanks, build with `dtype: float64`."
+                    f"from {expected}. Save the array with that type and shape."
+                    + gained_decimals
+                    * _ABOUT_DECIMALS
                 )
         return types
 

@@ -43,7 +43,10 @@ class Prediction:
 
     @cached_property
     def map(self) -> Values:
-        """The whole recording in either case. A window's label stands at its centre or event."""
+        """The whole recording in either case. A window's label stands at its centre or event.
+
+        A forecast stands at the places that it is for. All other places are NaN.
+        """
         return self._draw()
 
 
@@ -143,9 +146,10 @@ class _Gathered:
     def add(self, origins: Values, answers: Values) -> None:
         if self._target and (row := self._target.first_without_class(answers)) is not None:
             raise UsageError(
-                f"The scores for {self._file}, recording {origins['recording'][row]}, from "
-                f"{origins['start'][row].tolist()} on hold NaN, so no class is the best. If the "
-                "input has NaN, fill it in your function or with the step `fill_missing`."
+                f"The scores for {self._file}, recording {origins['recording'][row]}, have NaN in "
+                f"the sample that starts at {origins['start'][row].tolist()}, so no class is the "
+                "best. If the input has NaN, fill it in your function or with the step "
+                "`fill_missing`."
             )
         self._origin, self._example = origins[0].copy(), answers[:0].copy()
         self._starts.append(origins["start"].copy())
