@@ -149,3 +149,36 @@ def test_a_table_without_a_header_keeps_its_first_row(read, saved):
 def test_a_row_of_another_folder_or_layout_is_not_taken(read, saved, names, message):
     with pytest.raises(ArrayfeedError, match=message):
         read(saved, names, header=False)
+
+
+def by_parts(folder, content, paths, **rule):
+    (table := folder / "labels.csv").write_text(content)
+    files = [InputFile(f"/data/{path}", "/data", 0, "", "") for path in paths]
+    return LabelTable(From(table=table, value="score", **rule)).values_for(files).tolist()
+
+
+def test_a_pattern_finds_a_key_of_several_columns(tmp_path):
+    content = "who,trial,score\nP01,1,5\nP01,11,6\np011,1,7\nP02,2.0,8\n"
+    paths = ["P02/t02.mat", "P011/t1.mat", "P01/t11.mat", "P01/t1_a.mat", "P01/t1_b.mat"]
+    rule = {"key": ["who", "trial"], "name": r"(P\d+)/t(\d+)"}
+    assert by_parts(tmp_path, content, paths, **rule) == [8, 7, 6, 5, 5]
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ({}, "only a part of a file's path"),
+        ({"name": r"(P\d+)/"}, "has both '5' and '6'"),
+        ({"name": r"t\d"}, "`name` finds 't1'"),
+        ({"name": r"S\d"}, "finds nothing in 't1.mat'"),
+    ],
+)
+def test_a_key_that_does_not_single_out_a_value_is_explained(tmp_path, rule, message):
+    with pytest.raises(ArrayfeedError, match=message):
+        by_parts(tmp_path, "who,score\nP01,5\nP01,6\n", ["P01/t1.mat"], key="who", **rule)
+
+
+@pytest.mark.parametrize("rule", [{}, {"name": "(P1)"}])
+def test_several_key_columns_need_a_group_each(rule):
+    with pytest.raises(ValueError, match="`key` has 2 columns"):
+        From(table="labels.csv", key=["who", "trial"], value="score", **rule)

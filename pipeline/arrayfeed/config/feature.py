@@ -88,7 +88,8 @@ class From(Section):
     """A regular expression, which is searched in the file's name.
 
     Its group, or else the whole match, is the value, as text. A pattern with a `/` sees the path
-    below the input's folder.
+    below the input's folder. With `table`, it finds the file's `key`, and has a group for each of
+    its columns. Several files may then share a row.
     """
     path: Name | None = None
     """A variable of the file, of up to 65,536 values."""
@@ -97,9 +98,9 @@ class From(Section):
     of: Name | None = None
     """The group or dataset that has the attribute. Default: the root."""
     table: Location | None = None
-    """A CSV, Excel or Parquet file with a row for each input file. Its path may have `{split}`."""
-    key: Name | None = None
-    """The table's column of file names."""
+    """A CSV, Excel or Parquet file with the files' labels. Its path may have `{split}`."""
+    key: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
+    """The table's column of file names. With `name`, the column or columns of what that finds."""
     value: Annotated[Name | tuple[Name, ...] | None, BeforeValidator(_check_path)] = None
     """The table's column of values. A list or a range of columns gives a vector."""
     header: StrictBool | None = None
@@ -109,30 +110,40 @@ class From(Section):
     @classmethod
     def _check_pattern(cls, pattern: str | None) -> str | None:
         try:
-            groups = re.compile(pattern or "").groups
+            re.compile(pattern or "")
         except re.error as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-        if groups > 1:
-            raise ValueError(f"{pattern!r} has {groups} groups; write all but one as (?:...)")
         return pattern
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:
         given = {key for key, value in self if value is not None}
-        given -= {"of"} if self.attribute else {"header"} if self.table else set()
+        given -= {"of"} if self.attribute else {"header", "name"} if self.table else set()
         if given not in ({"name"}, {"path"}, {"attribute"}, {"table", "key", "value"}):
             raise ValueError(
                 "write `folder`, {name: REGEX}, {path: VARIABLE}, {attribute: NAME, of: GROUP} "
                 "or {table: FILE, key: COLUMN, value: COLUMN}"
             )
+        groups = max(re.compile(self.name or "").groups, 1)
+        if self.key_columns[1:] and groups != len(self.key_columns):
+            raise ValueError(
+                f"`key` has {len(self.key_columns)} columns, so `name` must find as many parts "
+                "of a file's path, each in a group, as in name: '(P\\d+)/trial(\\d+)'"
+            )
+        if groups > max(len(self.key_columns), 1):
+            raise ValueError(f"{self.name!r} has {groups} groups; write all but one as (?:...)")
         if self.header is False and not re.fullmatch(r"[\d.]+", "".join(self.columns)):
             raise ValueError("with `header: false`, `key` and `value` are column numbers, from 0")
         return self
 
     @property
+    def key_columns(self) -> tuple[str, ...]:
+        return tuple(listed(self.key)) if self.key else ()
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        """Those of its table: the key, and then the values."""
-        return (self.key, *listed(self.value)) if self.key else ()
+        """Those of its table: the keys, and then the values."""
+        return (*self.key_columns, *listed(self.value)) if self.key else ()
 
 
 class Indices(Section):

@@ -11,11 +11,13 @@ from arrayfeed.schema import Values
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(nan|inf)", re.IGNORECASE)
-_SUBJECT = re.compile(
+_SUBJECT_WORD = re.compile(
     r"(subject|subj|patient|pid|donor|participant|individual|person|speaker|animal|mouse)s?"
     r"[_. -]?(ids?|idx|index|no|nr|num|number|name|code)?",
     re.IGNORECASE,
 )
+SUBJECT = r"(?i)(?:^|[/_-])(?:s|p|sub|subj|subject|patient|participant|donor|case|user)[_-]?(\d+)"
+"""Finds a subject's number in a file's path, as in `sub-01_run-2.npz` or `P07/trial1.mat`."""
 _PLAIN = {0x2212: "-"} | {0xFEE0 + ord(sign): sign for sign in "+-.0123456789"}
 """The typographic minus, and the full-width forms of East Asian keyboards."""
 
@@ -46,9 +48,14 @@ def loose_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", composed(name).casefold()).strip("# ")
 
 
+def loose_id(name: str) -> str:
+    """Without letter case, and without the zeros that spreadsheets drop from or add to a number."""
+    return re.sub(r"(?<![^/])0*(\d+)(\.0+)?(?![^/])", r"\1", composed(name).casefold())
+
+
 def names_a_subject(name: str) -> bool:
     """`patient`, `donor_id` and `subjectID` do, but not `patient_age`."""
-    return bool(_SUBJECT.fullmatch(name))
+    return bool(_SUBJECT_WORD.fullmatch(name))
 
 
 class Named:

@@ -3,7 +3,6 @@
 import copy
 import math
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -18,9 +17,10 @@ from arrayfeed.inputs.axes import array_name
 from arrayfeed.inputs.column_info import ColumnInfo, warnings_of
 from arrayfeed.inputs.columns import Column, columns_of
 from arrayfeed.inputs.file_sets import FileSet
-from arrayfeed.inputs.files import InputFile, without_extension
+from arrayfeed.inputs.files import InputFile
 from arrayfeed.inputs.label_table import LabelTable
 from arrayfeed.inputs.meanings import meanings_of
+from arrayfeed.inputs.names import search_name
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed.sources.base import Array, Selection, Source, Wanted
 from arrayfeed.sources.decoding import DecodedSelection
@@ -115,7 +115,7 @@ def _values_by_name(column: Column, config: Config, files: list[InputFile]) -> V
     rule, feature = column.from_, config.features[column.name]
     wanted, expected = column.decodings[0].wanted, column.expected.get(column.name)
     if isinstance(rule, From) and rule.name:
-        texts = [search_name(rule.name, file, column.name) for file in files]
+        texts = [search_name(rule.name, file, f"Feature {column.name!r}") for file in files]
     else:
         texts = [posixpath.basename(posixpath.dirname(file.path)) for file in files]
     if wanted not in ("numbers", "floats") or (feature.steps and not expected):
@@ -155,16 +155,3 @@ def _looked_up(tables: list[tuple[LabelTable, list[InputFile]]], wanted: Wanted)
     parts = [table.values_for(files, wanted) for table, files in tables]
     is_mixed = len({part.dtype == object for part in parts}) > 1
     return _looked_up(tables, "text") if is_mixed else np.concatenate(parts)
-
-
-def search_name(pattern: str, file: InputFile, feature: str) -> str:
-    """Searched in the file's name; a pattern with a / sees its path below the input's folder."""
-    name = file.name if "/" in pattern.replace("[^/]", "") else posixpath.basename(file.path)
-    match = re.search(pattern, name)
-    in_extension = match and match.start() > len(without_extension(name))  # The 5 of .h5.
-    if not match or in_extension or not (value := match[len(match.groups())]):
-        raise UsageError(
-            f"Feature {feature!r}: the pattern '{pattern}' finds nothing in {name!r} "
-            f"({file.path}). Widen the pattern, or narrow `input` to the files that it covers."
-        )
-    return value

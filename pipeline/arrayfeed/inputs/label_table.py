@@ -1,7 +1,6 @@
 """Matching the rows of a label table with the input's files."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayfeed.config.feature import From
-from arrayfeed.config.spelling import composed
+from arrayfeed.config.spelling import composed, loose_id
 from arrayfeed.errors import InputError, UsageError, to_accept
 from arrayfeed.inputs.files import InputFile, endings, without_extension
+from arrayfeed.inputs.names import search_name
 from arrayfeed.schema import TEXT, Values
 from arrayfeed.sources import open_table
 from arrayfeed.sources.base import Wanted
@@ -31,13 +31,15 @@ class LabelTable:
         self._path, self._rule, self._any_folder = str(rule.table), rule, any_folder
         try:
             with open_table(self._path, header=rule.header, columns=rule.columns) as table:
-                [self._keys], *values = map(table.written, rule.columns)
+                columns = list(map(table.written, rule.columns))
         except OSError as error:
             raise UsageError(f"Cannot read the table {self._path}: {error.strerror}.") from error
-        self._values = list(itertools.chain(*values))
-        keys, lines = self._keys.cells
-        places = (f"{self._keys.line} {line}" for line in lines.tolist())
-        self._rows = list(map(_Row, itertools.count(), places, keys.to_pylist()))
+        keys = list(itertools.chain(*columns[: len(rule.key_columns)]))
+        self._values = list(itertools.chain(*columns[len(rule.key_columns) :]))
+        self._keys = keys[0]
+        places = (f"{self._keys.line} {line}" for line in self._keys.cells.lines.tolist())
+        texts = map("/".join, zip(*(key.cells.texts.to_pylist() for key in keys), strict=True))
+        self._rows = list(map(_Row, itertools.count(), places, texts))
 
     def values_for(self, files: list[InputFile], wanted: Wanted = "either") -> Values:
         """Only the files' own rows decide the type. A list of columns gives a last axis."""
@@ -64,6 +66,8 @@ class LabelTable:
         self, files: list[InputFile], others: list[InputFile]
     ) -> list[tuple[InputFile, list[InputFile]]]:
         """The files whose row also stands for some of the `others`, each with those."""
+        if self._rule.name:  # Its rows are there to be shared.
+            return []
         owners = defaultdict(list)
         for other, rows in zip(others, self._rows_of(others), strict=True):
             for row in rows:
@@ -77,12 +81,17 @@ class LabelTable:
 
     def _rows_of(self, files: list[InputFile]) -> list[list[_Row]]:
         """Each file's rows: by the most exact spelling of its name that the table has."""
+        if self._rule.name:
+            return self._look_up(files, lambda file: [self._key_in_name(file)], lambda key: [key])
         found = self._look_up(files, lambda file: endings(file.path), _forms_of)
         if self._any_folder:
             found = [
                 exact or rows for exact, rows in zip(found, self._by_ending(files), strict=True)
             ]
         return found
+
+    def _key_in_name(self, file: InputFile) -> str:
+        return search_name(str(self._rule.name), file, f"The table {self._path}")
 
     def _by_ending(self, files: list[InputFile]) -> list[list[_Row]]:
         return self._look_up(files, _own_names, _without_folders)
@@ -92,7 +101,8 @@ class LabelTable:
         matched = []
         for file, rows in zip(files, self._rows_of(files), strict=True):
             row = self._only(rows, file)
-            if (owner := owners.setdefault(row.number, file)) is not file:
+            owner = owners.setdefault(row.number, file)
+            if owner is not file and not self._rule.name:
                 one, other = (owner.name, file.name) if owner.name != file.name else (owner, file)
                 raise UsageError(
                     f"{self._path}, {row.line}: {row.key!r} could mean {one} or "
@@ -120,21 +130,30 @@ class LabelTable:
 
         return list(map(rows_of, files))
 
-    def _only(self, rows: list[_Row], file: InputFile) -> _Row:
-        if not rows and (others := self._by_ending([file])[0]):
-            raise UsageError(
+    def _no_row(self, file: InputFile) -> UsageError:
+        if not self._rule.name and (others := self._by_ending([file])[0]):
+            return UsageError(
                 f"{self._path} has no row for {file.name} ({file.path}). Its {others[0].line} "
                 f"is for {others[0].key!r}, in another folder, which may hold another file of "
                 "that name. Add a row, or write the keys as the files lie. "
                 + to_accept("table_rows")
             )
+        keys = ", ".join(repr(row.key) for row in self._rows[:3]) or "nothing"
+        advice = (
+            f"`name` finds {self._key_in_name(file)!r} in the file's name."
+            if self._rule.name
+            else "If a key is only a part of a file's path, such as its subject, add a pattern "
+            "that finds it, as in `name: 'P\\d+'`."
+        )
+        return UsageError(
+            f"{self._path} has no row for {file.name} ({file.path}): its column "
+            f"{'/'.join(self._rule.key_columns)!r} starts with {keys}. Add the row, or leave the "
+            f"file out of `input`. {advice}"
+        )
+
+    def _only(self, rows: list[_Row], file: InputFile) -> _Row:
         if not rows:
-            keys = ", ".join(repr(row.key) for row in self._rows[:3]) or "nothing"
-            raise UsageError(
-                f"{self._path} has no row for {file.name} ({file.path}): its column "
-                f"{self._rule.key!r} starts with {keys}. Add the row, or leave the file out of "
-                "`input`."
-            )
+            raise self._no_row(file)
         first, *others = rows
         for row, column in itertools.product(others, self._values):
             one, other = column.cells.texts.take([first.number, row.number]).to_pylist()
@@ -176,9 +195,4 @@ def _own_names(file: InputFile) -> list[str]:
     return [file.name, without_extension(file.name)]
 
 
-def _loosely(name: str) -> str:
-    """Without letter case, and without the zeros that spreadsheets drop from or add to an id."""
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", composed(name).casefold())
-
-
-_SPELLINGS = (composed, _loosely)
+_SPELLINGS = (composed, loose_id)

@@ -16,8 +16,9 @@ from arrayfeed.dataset.read.contents import Contents
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
-from arrayfeed.inputs.file_values import search_name, table_cells
+from arrayfeed.inputs.file_values import table_cells
 from arrayfeed.inputs.files import root_for
+from arrayfeed.inputs.names import search_name
 from arrayfeed.job import fingerprint
 from arrayfeed.job.as_built import fingerprint_of
 from arrayfeed.job.moved_inputs import linked_now, looks_copied, sources_now
@@ -145,14 +146,15 @@ def _check_names(built: Mapping[str, Any], config: Config, old: Sequence[FileSet
     for column in columns_of(config):
         if not (isinstance(rule := column.from_, From) and rule.name):
             continue
+        asker = f"Feature {column.name!r}"
         for file_set in old:
             file = file_set.files[column.input]
             roots = {root_for(file_set.fill(pattern) or "", file.path) for pattern in patterns}
             before = set()
             for root in filter(None, roots):
                 with suppress(UsageError):
-                    before.add(search_name(rule.name, replace(file, root=root), column.name))
-            if before and (now := search_name(rule.name, file, column.name)) not in before:
+                    before.add(search_name(rule.name, replace(file, root=root), asker))
+            if before and (now := search_name(rule.name, file, asker)) not in before:
                 reason = (
                     f"feature {column.name!r} would now be {now!r} for {file}, where it was "
                     f"{min(before)!r}, since its pattern sees the path below `input`. List the old "

@@ -9,13 +9,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from arrayfeed.config.feature import From
+from arrayfeed.config.spelling import SUBJECT
 from arrayfeed.errors import UsageError
 from arrayfeed.inputs.label_table import LabelTable
 from arrayfeed.inspection.guess import words
 from arrayfeed.inspection.guess.inputs import GuessedInput
 
 MOST_COLUMNS, MOST_NAMED_CLASSES = 24, 100
-_SUBJECT = r"(?i)(?:^|[/_-])(?:s|p|sub|subj|subject|patient|participant|donor|case|user)[_-]?(\d+)"
 
 
 class LabelRule(NamedTuple):
@@ -48,9 +48,9 @@ def _column(table: str, key: str, value: str, lead: GuessedInput) -> list[Any]:
 
 
 def subjects(lead: GuessedInput) -> Iterator[LabelRule]:
-    found = [match[1] for file in lead.files if (match := re.search(_SUBJECT, file.name))]
+    found = [match[1] for file in lead.files if (match := re.search(SUBJECT, file.name))]
     if len(found) == len(lead.files) > len(set(found)) >= 3:
-        yield LabelRule("subject", {"name": _SUBJECT}, found, "the files' names have subjects")
+        yield LabelRule("subject", {"name": SUBJECT}, found, "the files' names have subjects")
 
 
 def class_folders(lead: GuessedInput) -> list[LabelRule]:
@@ -63,7 +63,7 @@ def class_folders(lead: GuessedInput) -> list[LabelRule]:
     if _are_named(outer) and not _are_named(inner) and len(set(map(tuple, folders))) < len(folders):
         patterns = {"class": "([^/]+)/[^/]+/[^/]+$", "groups": "([^/]+/[^/]+)/[^/]+$"}
         return [LabelRule(n, {"name": p}, outer, "from the folders") for n, p in patterns.items()]
-    counts = any(re.search(_SUBJECT, one) or words.says(one, words.RECORDING) for one in {*inner})
+    counts = any(re.search(SUBJECT, one) or words.says(one, words.RECORDING) for one in {*inner})
     is_class = _are_named(inner) or 2 < 2 * len(set(inner)) < len(inner)
     label = LabelRule("class", "folder", inner, "each folder is a class")
     return [label] if is_class and not counts else []
