@@ -24,7 +24,7 @@ def entered(prior: LedgerEntry, division: Division, assignment: Assignment) -> L
     for code, number in zip(*(axis.tolist() for axis in np.nonzero(counts)), strict=True):
         key, name = assignment.rule.keys.keys[code], assignment.names[number]
         classes[name][key.label] += int(counts[code, number])
-        if division.feature:
+        if division.groups_can_grow:
             groups[key.group] = name
     reaches = dict(prior.reaches)
     # Those of the new samples alone would mislead, where the ledger has none for the old ones.

@@ -5,14 +5,24 @@ import numpy as np
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
 from arrayfeed.errors import UsageError
 from arrayfeed.schema import Values
-from arrayfeed.splits.division import BY_UNCUT, Division
+from arrayfeed.splits.division import BY_SUBJECT, BY_UNCUT, Division
 from arrayfeed.splits.facts import Facts
 from arrayfeed.splits.shares import balance
 from arrayfeed.text import counted
 
 
 def choose(stated: Division, facts: Facts) -> Division:
-    """For a split that states no method. The first rule that applies decides."""
+    """For a split that states no method."""
+    chosen = _for_samples(stated, facts)
+    is_dealt = not chosen.feature and chosen.split.method != "ordered"
+    if is_dealt and _suffice(facts.path_subject_sizes, stated.split):
+        keys = chosen.choice | {"group_by": BY_SUBJECT}
+        return stated.choosing("several files share a subject", **keys)
+    return chosen
+
+
+def _for_samples(stated: Division, facts: Facts) -> Division:
+    """The first rule that applies decides."""
     if facts.file_labels:
         return _for_labelled_files(stated, facts)
     if reason := facts.why_recordings_matter:

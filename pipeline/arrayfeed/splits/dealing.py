@@ -24,6 +24,7 @@ from arrayfeed.splits.ledger import Ledger, LedgerEntry
 from arrayfeed.splits.neighbours import Among
 from arrayfeed.splits.overlap import windows_overlap
 from arrayfeed.splits.selector import Selector
+from arrayfeed.splits.subjects import subject_pattern
 
 
 class KeySelection(Protocol):
@@ -103,6 +104,7 @@ class Dealer:
             overlap=overlap,
             has_time=self.time_role is not None,
             is_of_folds=split is not self.config.split,
+            subjects=subject_pattern(self.config),
         )
 
     def _divide(self, split: Split, among: Among, prior: LedgerEntry) -> Division:

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from arrayfeed.config.spelling import SUBJECT
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
 
 BY_UNCUT = "uncut recording"
 """A `group_by` that only a run chooses: recordings as they were before gaps in time cut them."""
+BY_SUBJECT = "subject in the path"
+"""Another: the subject that a file's path names, where no feature does."""
+_UNITS = (BY_FILE, BY_RECORDING, BY_UNCUT, BY_SUBJECT)
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Division:
     """Windows share values, and there are splits for them to land in."""
     has_time: bool = False
     is_of_folds: bool = False
+    subjects: str = SUBJECT
+    """The pattern that finds the subject in a file's path."""
     choice: dict[str, Any] = field(default_factory=dict)
     """The keys in which `split` is not the config's, since that could leak."""
     reason: str = ""
@@ -26,15 +32,20 @@ class Division:
     def choosing(self, reason: str, **choice: Any) -> Self:
         split = self.split.model_copy(update=choice)
         group = choice.get("group_by")
-        feature = self.feature if group in (None, BY_FILE, BY_RECORDING, BY_UNCUT) else group
+        feature = self.feature if group in (None, *_UNITS) else group
         return replace(self, split=split, feature=feature, choice=choice, reason=reason)
 
     @property
     def unit(self) -> str | None:
-        """`file` or `recording`, if each of those is a group or is divided by itself."""
+        """What is a group or is divided by itself, such as `file`, unless a feature says so."""
         if self.feature:
             return None
         return BY_RECORDING if self.joins_parts else self.split.group_by or self.split.within
+
+    @property
+    def groups_can_grow(self) -> bool:
+        """Whether a file that is appended may belong to a known group."""
+        return bool(self.feature) or self.unit == BY_SUBJECT
 
     @property
     def joins_parts(self) -> bool:

@@ -1,12 +1,14 @@
 """What is known about the samples that are to be divided. Each fact is found when first needed."""
 
+import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
+from arrayfeed.config.feature import From
 from arrayfeed.config.model import Config
 from arrayfeed.config.spelling import names_a_subject
 from arrayfeed.inputs.times import TimeRole
@@ -15,6 +17,7 @@ from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.sources.extents import Constant
 from arrayfeed.splits.neighbours import Among, feature_like_its_neighbours
+from arrayfeed.splits.subjects import subject_of, subject_pattern
 
 _FEW_CLASSES = 10
 
@@ -92,20 +95,28 @@ class Facts:
             return []
         return list(filter(None, map(self._file_label, names)))
 
-    def _file_label(self, name: str) -> FileLabel | None:
-        table, counts, sizes = self.table, Counter[str](), Counter[str]()
-        [(column, store)] = table.columns_of([name])
-        numbers = store.extents_of(table.first_indexes[:-1][self._by_file_set > 0])
-        for number, size in zip(numbers.tolist(), self.file_sizes.tolist(), strict=True):
+    def _file_values(self, name: str) -> Iterator[str]:
+        """Of a feature with `from`, for each file that has samples."""
+        [(column, store)] = self.table.columns_of([name])
+        numbers = store.extents_of(self.table.first_indexes[:-1][self._by_file_set > 0])
+        for number in numbers.tolist():
             extent = store.extents[number]
             assert isinstance(extent, Constant)
-            value = str(column.views[name].apply(extent.value[np.newaxis]).ravel().tolist())
+            yield str(column.views[name].apply(extent.value[np.newaxis]).ravel().tolist())
+
+    def _is_declared_class(self, name: str) -> bool:
+        steps = self.config.features[name].steps
+        has_step = any(step.name in ("vocabulary", "one_hot") for step in steps)
+        return has_step or name in self.config.split.label_features
+
+    def _file_label(self, name: str) -> FileLabel | None:
+        counts, sizes = Counter[str](), Counter[str]()
+        for value, size in zip(self._file_values(name), self.file_sizes.tolist(), strict=True):
             counts[value], sizes[value] = counts[value] + 1, sizes[value] + size
         if len(counts) < 2:
             return None
-        files, kind, steps = counts.total(), table.raw[name], self.config.features[name].steps
-        is_declared = any(step.name in ("vocabulary", "one_hot") for step in steps)
-        is_declared |= name in self.config.split.label_features
+        files, kind = counts.total(), self.table.raw[name]
+        is_declared = self._is_declared_class(name)
         are_few = len(counts) <= max(min(_FEW_CLASSES, files / 2), files**0.5)
         can_stratify = kind.size == 1 and not (kind.varies or kind.is_complex or "[nan]" in counts)
         is_subject = names_a_subject(name) and not is_declared
@@ -113,6 +124,32 @@ class Facts:
         has_subjects = is_subject and can_stratify and len(counts) < files
         subject_sizes = np.array(list(sizes.values()) if has_subjects else [], np.int64)
         return FileLabel(name, is_class, is_declared, min(counts.values()), subject_sizes)
+
+    @property
+    def path_subject_sizes(self) -> Values:
+        """The samples of each subject, if all files' paths name one and some share theirs."""
+        pattern, none = subject_pattern(self.config), np.empty(0, np.int64)
+        if not all(subject_of(pattern, one) for one in self.table.file_sets):
+            return none
+        used = itertools.compress(self.table.file_sets, self._by_file_set)
+        subjects = [str(subject_of(pattern, one)) for one in used]
+        distinct, numbers = np.unique(subjects, return_inverse=True)
+        if len(distinct) == len(subjects) or self._is_to_be_recognised(subjects):
+            return none
+        return np.bincount(numbers, self.file_sizes).astype(np.int64)
+
+    def _is_to_be_recognised(self, subjects: list[str]) -> bool:
+        """Whether a label is the subject, as for faces or voices. Then `train` needs them all."""
+        for name, feature in self.config.features.items():
+            rule = feature.from_
+            is_of_path = rule == "folder" or (isinstance(rule, From) and rule.name and not rule.key)
+            is_label = self._is_declared_class(name) or (is_of_path and not names_a_subject(name))
+            if rule and is_label:
+                values = list(self._file_values(name))
+                pairs = set(zip(values, subjects, strict=True))
+                if len(pairs) == len(set(values)) == len(set(subjects)):
+                    return True
+        return False
 
     @property
     def why_recordings_matter(self) -> str | None:

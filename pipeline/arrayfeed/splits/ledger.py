@@ -34,7 +34,7 @@ class LedgerEntry:
     choice: dict[str, Any] = field(default_factory=dict)
     """The keys of `split` that a run chose itself."""
     groups: dict[Any, str] = field(default_factory=dict)
-    """The split of each group that a feature names. A new file or recording is a new group."""
+    """The split of each group that can grow. A new file or recording is a new group."""
     classes: dict[str, Counter[Any]] = field(default_factory=dict)
     """By split, the samples of each class. Without `stratify_by`, the one class is None."""
     left_over: int = 0

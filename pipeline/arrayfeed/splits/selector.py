@@ -14,8 +14,9 @@ from arrayfeed.config.split import BY_FILE, BY_RECORDING
 from arrayfeed.errors import SampleError, UsageError
 from arrayfeed.samples.table import Table
 from arrayfeed.schema import Batch, FeatureType, Samples, Values
-from arrayfeed.splits.division import Division
+from arrayfeed.splits.division import BY_SUBJECT, Division
 from arrayfeed.splits.keys import DROPPED, ROW, UNMASKED, Key, Tally
+from arrayfeed.splits.subjects import subject_of
 from arrayfeed.stats.digests import hash_samples
 
 MAX_CLASSES = 100_000
@@ -96,6 +97,8 @@ class Selector:
         files = table.file_sets[file_set]
         groups = {BY_FILE: files.files[0].path, BY_RECORDING: recording}
         given = files.split if self.division.split.names else None
+        if self.division.unit == BY_SUBJECT:  # An appended file may name none.
+            return Key(given, subject_of(self.division.subjects, files) or groups[BY_FILE])
         return Key(given, groups.get(self.division.unit or ""))
 
     def keeps(self, table: Table, positions: Values) -> Values:
