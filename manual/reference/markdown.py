@@ -35,7 +35,7 @@ def field_row(model: type[BaseModel], name: str, link: str = "") -> tuple[str, s
     choices = [f"`{choice}`" for choice in _choices(field.annotation)]
     if not all(choice in meaning for choice in choices):
         meaning += f" It is {one_of(choices)}."
-    if "Default:" not in meaning and "no default" not in meaning:
+    if "Default:" not in meaning:
         meaning += _default(field)
     key = f"`{field.alias or name}`"
     return f"[{key}]({link})" if link else key, meaning

@@ -20,7 +20,8 @@ steps:
 [Scaling and other steps](../guides/steps.md) and [Spectra and filters](../guides/signals.md) show
 them in use. Axes are the sample's own, from 0 or negative. A step that *can be fitted* learns from
 the training split, unless its options leave nothing to learn. A step that *can be undone* lets
-[`inverse`](../guides/fitted-steps.md) take a model's answers back to raw units."""
+[`inverse`](../guides/fitted-steps.md) take a model's answers back to raw units.
+Where that holds only for some of its forms, such as `complex: real_imag`, its section says so."""
 
 
 def blocks() -> Iterator[str]:

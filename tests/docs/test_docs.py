@@ -67,7 +67,7 @@ def test_the_readme_keeps_subjects_apart_and_scales_each_channel(tmp_path, monke
 def test_a_reused_fit_gives_the_held_out_set_that_apply_does(project):
     page = GUIDES / "new-files.md"
     (project / "held.yaml").write_text(*blocks(page, "yaml"))
-    reused = arrayfeed.run("held.yaml", output="reused", quiet=True)
+    reused = arrayfeed.run("held.yaml", quiet=True)
     assert command(*blocks(page, "sh")[0].split()[1:]).returncode == 0
     applied = arrayfeed.open("out/held").arrays("test", x="emg", order="input")[::2]
     np.testing.assert_array_equal(reused.arrays("test", x="emg", order="input")[:], applied)

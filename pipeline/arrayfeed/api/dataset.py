@@ -48,7 +48,7 @@ class Dataset:
         self._contents = Contents(folder, manifest, fold)
         self._picks: dict[Pick, Chosen] = {}
         self.manifest = manifest
-        """The content of manifest.json."""
+        """An object with the keys of manifest.json as its attributes."""
 
     @property
     def path(self) -> str:
@@ -127,8 +127,9 @@ class Dataset:
             epoch: Give this epoch's order on every pass. Passes otherwise count from 0.
             step: Start at this batch of the epoch. What comes before is not decoded.
             worker, workers: Part `worker` of `workers` disjoint, equally long parts.
-            buffer_mb: The most that is read and shuffled at once; up to three times as much is
-                in memory. More makes reads longer, which buckets reward, and changes the order.
+            buffer_mb: The most that is read and shuffled at once, or one sample if that is more.
+                Three times as much is in memory, or five times from a bucket. More makes reads
+                longer, which buckets reward, and changes the order.
             where: Keep samples by their raw values, as in `{"snr": {"min": 10}}`.
             order: "input" gives the samples by their `_index`. It does not go with `shuffle`.
             balance: A label, whose classes are drawn equally often, to within one sample for each

@@ -28,7 +28,9 @@ app = typer.Typer(
 )
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A dataset: local, gs:// or s3://.")]
-Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and the libraries' logs.")]
+Debug = Annotated[
+    bool, typer.Option("--debug", help="Show tracebacks, and what libraries and your code print.")
+]
 Append = Annotated[
     bool, typer.Option("--append", help="Add new files; old samples keep their splits.")
 ]

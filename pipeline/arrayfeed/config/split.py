@@ -91,10 +91,10 @@ class Split(Section):
     method: Literal["exact", "stable", "ordered", "given"] | None = None
     """Default: whatever keeps together the samples that belong together.
 
-    `exact` is a seeded random choice with exact counts: 0.8 of 1,000 is 800. `stable` hashes the
-    file's path below the input's fixed folder and the place in the file, so adding files never
-    moves a sample, and the counts are only near the fractions. `ordered` takes one split after the
-    other. `given` takes the splits that the input has.
+    `exact` is a seeded random choice, with counts by largest remainder: 0.8 of 1,000 is 800.
+    `stable` hashes the file's path below the input's fixed folder and the place in the file, so
+    adding files never moves a sample, and the counts are only near the fractions. `ordered` takes
+    one split after the other. `given` takes the splits that the input has.
     """
     fractions: dict[SplitName, Fraction] | None = None
     """Each split's share, as in `{train: 0.8, test: 0.2}`. They sum to 1."""
@@ -132,9 +132,10 @@ class Split(Section):
     recording like `S03#0`.
     """
     stratify_by: Name | tuple[Name, ...] | None = None
-    """A scalar or one-hot feature, or a list of them, whose class shares every split keeps.
+    """A scalar or one-hot feature whose class shares every split keeps. Not with `stable`.
 
-    That holds to within one sample, and whole groups are chosen to come near it. Not with `stable`.
+    For a list, each combination is a class. The shares hold to within one sample, and whole groups
+    are chosen to come near them.
     """
     allow_overlap: bool | None = None
     """Lets windows that share values land in different splits, and warns how many do.

@@ -33,7 +33,7 @@ class Events(Section):
     base: StrictInt
     """The number of a recording's first place: 1 in MATLAB, and 0 in Python.
 
-    It has no default, since a wrong guess would shift every window.
+    A wrong guess would shift every window.
     """
 
     @model_validator(mode="before")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictInt, model_validator
 
 from arrayfeed.schema import FeatureType, Values
 from arrayfeed_transforms.arrays.libraries import Operand, constant, namespace
@@ -20,13 +20,17 @@ _BLOCK_BINS, _MAX_BLOCKS = 8, 32
 class Mel(AxisStep):
     """Triangular filters on the HTK mel scale, with peaks of 1, over one-sided frequencies.
 
-    They are those of `tf.signal.linear_to_mel_weight_matrix`. Its axis defaults to the frequencies
-    of the `stft` or `rfft` before it, or else to the one long axis that is not the window's.
+    They are those of `tf.signal.linear_to_mel_weight_matrix`.
     """
 
     name, takes_complex = "mel", False
     examples = ("mel: {bins: 64, rate: 16000, low: 20, high: 7600}",)
 
+    axis: StrictInt | None = None
+    """Default: the frequencies of the `stft` or `rfft` before it.
+
+    Without one, it is the one long axis that is not the window's.
+    """
     bins: Length
     """How many filters. A warning counts those that cover no frequency."""
     rate: Positive

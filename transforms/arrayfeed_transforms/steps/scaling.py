@@ -64,7 +64,8 @@ class Scaler(FittedStep):
     like: StrictStr | None = None
     """Another feature, whose step of this name lends its constants, `per` and `within`.
 
-    If both features have the step several times, they pair up in order.
+    If both features have the step several times, they pair up in order. Under `within`, the
+    constants are those of the other feature in the same sample.
     """
     padding: Literal["skip", "count"] | None = None
     """`count` includes in the fit what `pad_or_crop` or a window's `pad` adds. Default: `skip`."""
