@@ -18,11 +18,13 @@ def printed_lines(options, folder):
     return done.stdout.splitlines()
 
 
+@pytest.mark.exhaustive
 def test_the_races_print_a_ratio_for_each_peer(tmp_path):
     lines = printed_lines("--scale 0.01 --workloads w3 --check-peers", tmp_path)
     assert [line.count("x**") for line in lines if line.startswith("| w3")] == [3, 2, 0]
 
 
+@pytest.mark.exhaustive
 def test_the_log_mel_race_prints_a_ratio_for_each_script(tmp_path):
     header, _, row, _ = printed_lines("--scale 0.005 --suites signals", tmp_path)
     assert header == "| arrayfeed | float64 | float32 | tuned |"

@@ -134,6 +134,7 @@ def test_both_taskmanagers_write_what_a_local_run_does(flink, tmp_path):
 
 
 @pytest.mark.parametrize(("recipe", "write"), [("emotion", write_deap), ("clips", write_clips)])
+@pytest.mark.exhaustive
 def test_trials_and_a_reader_give_the_local_dataset(flink, tmp_path, recipe, write):
     write(tmp_path, np.random.default_rng(0))
     config = write_recipe(tmp_path, recipe)
@@ -142,6 +143,7 @@ def test_trials_and_a_reader_give_the_local_dataset(flink, tmp_path, recipe, wri
     assert_same_dataset(tmp_path / "flink", tmp_path / "local")
 
 
+@pytest.mark.exhaustive
 def test_folds_append_and_apply_give_the_local_datasets(flink, tmp_path):
     split = EVERY_STAGE["split"] | {"folds": 2}
     features = EVERY_STAGE["features"] | {"x": {"path": "x", "steps": ["minmax", "standardize"]}}
@@ -165,6 +167,7 @@ def test_folds_append_and_apply_give_the_local_datasets(flink, tmp_path):
     assert sum(found.counts.values()) == 300
 
 
+@pytest.mark.exhaustive
 def test_recordings_are_fitted_and_stored_as_in_a_local_run(flink, tmp_path):
     features = {"x": EVERY_STAGE["features"]["x"]}
     keys = {"store": "recordings", "window": {"size": 16, "stride": 1}, "features": features}

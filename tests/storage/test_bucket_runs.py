@@ -98,6 +98,7 @@ def test_a_run_in_a_bucket_equals_a_local_one(bucket, tmp_path):
     assert "test-00000.tfrecord" in damage.stdout + damage.stderr
 
 
+@pytest.mark.exhaustive
 def test_a_dataset_with_folds_is_appended_to_and_applied(bucket, tmp_path):
     split = EVERY_STAGE["split"] | {"folds": 2}
     config, _ = write_job(tmp_path, files=2, rows=40, split=split)
@@ -114,6 +115,7 @@ def test_a_dataset_with_folds_is_appended_to_and_applied(bucket, tmp_path):
     assert_same_dataset(tmp_path / "held", tmp_path / "local_held")
 
 
+@pytest.mark.exhaustive
 def test_a_run_outlasts_refusals_and_dropped_connections(bucket, tmp_path):
     local, _ = write_job(tmp_path / "local", files=6, rows=400)
     bucket.run(ARRAYFEED, "run", local)
