@@ -65,7 +65,6 @@ def flink_on(host, master, flink, job_server):
     return {f"FLINK_{name.upper()}_DIR": f"/tmp/{name}" for name in ("conf", "lib", "log")}
 
 
-@pytest.mark.exhaustive
 def test_hosts_that_share_only_a_bucket_write_the_local_dataset(tmp_path):
     with servers.loopback_only() as prefix:
         if not prefix:

@@ -115,7 +115,6 @@ def test_a_dataset_with_folds_is_appended_to_and_applied(bucket, tmp_path):
     assert_same_dataset(tmp_path / "held", tmp_path / "local_held")
 
 
-@pytest.mark.exhaustive
 def test_a_run_outlasts_refusals_and_dropped_connections(bucket, tmp_path):
     local, _ = write_job(tmp_path / "local", files=6, rows=400)
     bucket.run(ARRAYFEED, "run", local)
