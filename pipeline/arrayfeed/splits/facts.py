@@ -129,10 +129,12 @@ class Facts:
     def path_subject_sizes(self) -> Values:
         """The samples of each subject, if all files' paths name one and some share theirs."""
         pattern, none = subject_pattern(self.config), np.empty(0, np.int64)
-        if not all(subject_of(pattern, one) for one in self.table.file_sets):
-            return none
-        used = itertools.compress(self.table.file_sets, self._by_file_set)
-        subjects = [str(subject_of(pattern, one)) for one in used]
+        named = []
+        for file_set in self.table.file_sets:
+            if not (subject := subject_of(pattern, file_set)):
+                return none
+            named.append(subject)
+        subjects = list(itertools.compress(named, self._by_file_set))
         distinct, numbers = np.unique(subjects, return_inverse=True)
         if len(distinct) == len(subjects) or self._is_to_be_recognised(subjects):
             return none
