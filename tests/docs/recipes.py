@@ -5,11 +5,12 @@ import re
 import numpy as np
 from scipy.io import savemat, wavfile
 
+from tests.docs.pages import fences
 from tests.support import ROOT
 
-_PAGES = "".join(page.read_text() for page in sorted(ROOT.glob("docs/recipes/*.md")))
-RECIPES = re.findall(r"```yaml\n(.*?)```", _PAGES, re.DOTALL)
-CODE = re.findall(r"```py(?:thon)?\n(.*?)```", _PAGES, re.DOTALL)
+_FENCES = [fence for page in sorted(ROOT.glob("docs/recipes/*.md")) for fence in fences(page)]
+RECIPES = [text for language, text in _FENCES if language == "yaml"]
+CODE = [text for language, text in _FENCES if language in ("py", "python")]
 
 
 def write_recipe(folder, output):

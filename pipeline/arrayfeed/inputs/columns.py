@@ -116,8 +116,7 @@ class Column:
                 raise InputError(
                     f"{where} gives feature {name!r} samples of {found}, but the dataset was built "
                     f"from {expected}. Save the array with that type and shape."
-                    + gained_decimals
-                    * _ABOUT_DECIMALS
+                    + (_ABOUT_DECIMALS if gained_decimals else "")
                 )
         return types
 

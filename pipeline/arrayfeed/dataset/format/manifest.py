@@ -237,11 +237,11 @@ class Manifest(_ManifestModel):
 
     def relocated(self, relocation: Relocation) -> Self:
         """With every path of a file outside the dataset changed."""
-        fit = self.fit and FitEntry(
-            dataset=relocation.path(self.fit.dataset),
-            config=with_locations(self.fit.config, relocation.path),
-            raw=self.fit.raw,
-            chosen_groups=self.fit.chosen_groups,
+        fit = self.fit and self.fit.model_copy(
+            update={
+                "dataset": relocation.path(self.fit.dataset),
+                "config": with_locations(self.fit.config, relocation.path),
+            }
         )
         changed = {
             "config": with_locations(self.config, relocation.path),
