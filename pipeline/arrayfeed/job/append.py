@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +17,14 @@ from arrayfeed.inputs.columns import columns_of
 from arrayfeed.inputs.file_sets import FileSet
 from arrayfeed.inputs.file_values import table_cells
 from arrayfeed.inputs.files import root_for
-from arrayfeed.inputs.names import search_name
+from arrayfeed.inputs.names import find_in_name
 from arrayfeed.job import fingerprint
 from arrayfeed.job.as_built import fingerprint_of
 from arrayfeed.job.moved_inputs import linked_now, looks_copied, sources_now
 from arrayfeed.job.prior import Prior
 from arrayfeed.job.request import Request
 from arrayfeed.splits.ledger import Ledger
+from arrayfeed.splits.subjects import subject_pattern
 from arrayfeed.text import counted
 
 
@@ -53,7 +53,7 @@ def appending(request: Request, dataset: Contents) -> Request:
     known = {entry.files[0].path for entry in dataset.sources.entries}
     with_skipped = [file_set for file_set in request.file_sets if str(file_set.files[0]) in known]
     _check_labels(ledger, config, without_skipped(old, skipped), with_skipped)
-    _check_names(manifest.config, config, old)
+    _check_names(manifest.config, config, ledger, old)
     obstacle = "it is a trial" if manifest.sample else ledger.obstacle(config.split)
     if obstacle and len(old) < len(request.file_sets):
         raise CannotAppendError([obstacle], only_added=True)
@@ -140,24 +140,30 @@ def _check_labels(ledger: Ledger, config: Config, *choices: Sequence[FileSet]) -
         raise CannotAppendError(["a label table changed what it says about an old file"])
 
 
-def _check_names(built: Mapping[str, Any], config: Config, old: Sequence[FileSet]) -> None:
-    """A pattern may see the path below the input's folder, and a wider `input` changes that."""
-    patterns = input_patterns(built)
-    for column in columns_of(config):
-        if not (isinstance(rule := column.from_, From) and rule.name):
-            continue
-        asker = f"Feature {column.name!r}"
+def _check_names(
+    built: Mapping[str, Any], config: Config, ledger: Ledger, old: Sequence[FileSet]
+) -> None:
+    """A pattern may see the path below the input's folder, and another `input` changes that."""
+    inputs = input_patterns(built)
+    for what, pattern, number in _name_patterns(config, ledger):
         for file_set in old:
-            file = file_set.files[column.input]
-            roots = {root_for(file_set.fill(pattern) or "", file.path) for pattern in patterns}
-            before = set()
-            for root in filter(None, roots):
-                with suppress(UsageError):
-                    before.add(search_name(rule.name, replace(file, root=root), asker))
-            if before and (now := search_name(rule.name, file, asker)) not in before:
+            file = file_set.files[number]
+            roots = {root_for(file_set.fill(one) or "", file.path) for one in inputs}
+            found = (find_in_name(pattern, replace(file, root=root)) for root in roots if root)
+            before, now = set(filter(None, found)), find_in_name(pattern, file)
+            if before and now not in before:
                 reason = (
-                    f"feature {column.name!r} would now be {now!r} for {file}, where it was "
-                    f"{min(before)!r}, since its pattern sees the path below `input`. List the old "
-                    "and the new folders in `input`"
+                    f"{what} would now be {'/'.join(now)!r} for {file}, where it was "
+                    f"{'/'.join(min(before))!r}, since its pattern sees the path below `input`. "
+                    "List the old and the new folders in `input`"
                 )
                 raise CannotAppendError([reason])
+
+
+def _name_patterns(config: Config, ledger: Ledger) -> Iterator[tuple[str, str, int]]:
+    """What each one finds, the pattern, and which of a file set's files it searches."""
+    for column in columns_of(config):
+        if isinstance(rule := column.from_, From) and rule.name:
+            yield f"feature {column.name!r}", rule.name, column.input
+    if ledger.has_subjects_of_paths:
+        yield "the subject", subject_pattern(config), 0

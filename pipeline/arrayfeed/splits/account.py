@@ -12,6 +12,7 @@ from arrayfeed.splits.ledger import LedgerEntry
 from arrayfeed.splits.overlap import leaking_share
 from arrayfeed.splits.reaches import reaches_of
 from arrayfeed.splits.rules.borders import Borders
+from arrayfeed.splits.subjects import subjects_of
 from arrayfeed.text import counted
 
 
@@ -19,7 +20,8 @@ def entered(prior: LedgerEntry, division: Division, assignment: Assignment) -> L
     """The ledger's entry with these samples added."""
     is_repeated = prior.has_samples and prior.choice == division.choice
     counts = assignment.rule.counts
-    groups = dict(prior.groups)
+    subjects = _whole_subjects(division, assignment)
+    groups = prior.groups | subjects
     classes = {name: Counter(prior.classes.get(name, ())) for name in assignment.names}
     for code, number in zip(*(axis.tolist() for axis in np.nonzero(counts)), strict=True):
         key, name = assignment.rule.keys.keys[code], assignment.names[number]
@@ -33,12 +35,30 @@ def entered(prior: LedgerEntry, division: Division, assignment: Assignment) -> L
     return LedgerEntry(
         choice=division.choice,
         groups=groups,
+        subjects_by=division.subjects_by if subjects else None,
         classes=classes,
         left_over=prior.left_over + assignment.left_over,
         methods=prior.methods if is_repeated else (*prior.methods, str(division)),
         straddlers=prior.straddlers + assignment.straddlers,
         reaches=reaches,
     )
+
+
+def _whole_subjects(division: Division, assignment: Assignment) -> dict[object, str]:
+    """The split of each subject, if none lies in two, as when each has one file so far."""
+    if not division.subjects_by:
+        return {}
+    table, found = assignment.table, dict[object, str]()
+    shared_out = [assignment.names.index(name) for name in division.split.shares]
+    for positions in table.stretches():
+        splits = assignment.splits_of(positions)
+        dealt, count = np.isin(splits, shared_out), len(assignment.names)
+        pairs = np.unique(table.locate(positions)[0][dealt] * count + splits[dealt])
+        subjects = subjects_of(table, pairs // count, division.subjects_by, division.subjects)
+        for subject, number in zip(subjects, (pairs % count).tolist(), strict=True):
+            if found.setdefault(subject, name := assignment.names[number]) != name:
+                return {}
+    return found
 
 
 def method_in_words(entry: LedgerEntry, split: Split) -> str:

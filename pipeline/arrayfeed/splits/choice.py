@@ -1,5 +1,7 @@
 """Which split is safe for these samples. docs/internals/decisions.md has the same rules."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from arrayfeed.config.split import BY_FILE, BY_RECORDING, Split
@@ -14,11 +16,14 @@ from arrayfeed.text import counted
 def choose(stated: Division, facts: Facts) -> Division:
     """For a split that states no method."""
     chosen = _for_samples(stated, facts)
-    is_dealt = not chosen.feature and chosen.split.method != "ordered"
-    if is_dealt and _suffice(facts.path_subject_sizes, stated.split):
-        keys = chosen.choice | {"group_by": BY_SUBJECT}
-        return stated.choosing("several files share a subject", **keys)
-    return chosen
+    if chosen.split.method == "ordered" or not (named := list(facts.subjects())):
+        return chosen
+    for subjects in named:
+        if subjects.have_several_files and _suffice(subjects.sizes, stated.split):
+            noun = "subject" if subjects.group_by == BY_SUBJECT else subjects.group_by
+            keys = chosen.choice | {"group_by": subjects.group_by}
+            return stated.choosing(f"several files share a {noun}", **keys)
+    return replace(chosen, subjects_by=named[0].group_by)
 
 
 def _for_samples(stated: Division, facts: Facts) -> Division:
@@ -56,11 +61,6 @@ def _for_labelled_files(stated: Division, facts: Facts) -> Division:
         return stated.choosing(reason, method="ordered", within=BY_FILE)
     strata = split.label_features or tuple(label.name for label in classes)
     keys = {"stratify_by": strata} if strata else {}
-    for label in labels if not scarce else ():
-        if _suffice(label.subject_sizes, split):
-            return stated.choosing(
-                f"several files share a {label.name}", group_by=label.name, **keys
-            )
     if not scarce and _suffice(facts.file_sizes, split):
         return stated.choosing(reason, group_by=BY_FILE, **keys)
     raise _asking(

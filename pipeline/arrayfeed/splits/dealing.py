@@ -1,7 +1,7 @@
 """Dealing the samples into splits, and then those of `train` into folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -87,7 +87,8 @@ class Dealer:
         # Recordings that were enough for the splits may be too few for the folds.
         follows_first = first.choice and not first.chose_recordings
         if follows_first and not prior.has_samples:
-            division = self._stated(split).choosing(first.reason, **first.choice)
+            stated = replace(self._stated(split), subjects_by=first.subjects_by)
+            division = stated.choosing(first.reason, **first.choice)
         else:
             division = self._divide(
                 split, lambda positions: assignment.splits_of(positions) == train, prior
@@ -108,7 +109,7 @@ class Dealer:
         )
 
     def _divide(self, split: Split, among: Among, prior: LedgerEntry) -> Division:
-        """An append repeats the choice that was made for the `prior` samples."""
+        """An append repeats the choice for the `prior` samples, and parts no whole subject."""
         config, stated = self.config, self._stated(split)
         if split.until_dates and not stated.has_time:
             raise UsageError(
@@ -122,6 +123,9 @@ class Dealer:
                 stated,
                 Facts(config, self.table, among, self.time_role, self.has_gaps, self.timeline),
             )
+        elif prior.subjects_by:
+            keys = prior.choice | {"group_by": prior.subjects_by}
+            division = stated.choosing("new files may be of known subjects", **keys)
         elif prior.choice or not stated.overlap:
             division = stated.choosing("", **prior.choice)
         else:

@@ -24,6 +24,8 @@ class Division:
     is_of_folds: bool = False
     subjects: str = SUBJECT
     """The pattern that finds the subject in a file's path."""
+    subjects_by: str | None = None
+    """The `group_by` that would name the files' subjects, where the choice does not go by it."""
     choice: dict[str, Any] = field(default_factory=dict)
     """The keys in which `split` is not the config's, since that could leak."""
     reason: str = ""

@@ -1,8 +1,7 @@
 """What is known about the samples that are to be divided. Each fact is found when first needed."""
 
-import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,9 +14,9 @@ from arrayfeed.inputs.times import TimeRole
 from arrayfeed.samples.table import Table
 from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
-from arrayfeed.sources.extents import Constant
+from arrayfeed.splits.division import BY_SUBJECT
 from arrayfeed.splits.neighbours import Among, feature_like_its_neighbours
-from arrayfeed.splits.subjects import subject_of, subject_pattern
+from arrayfeed.splits.subjects import file_values, subject_of, subject_pattern, subjects_of
 
 _FEW_CLASSES = 10
 
@@ -31,13 +30,20 @@ class FileLabel:
     is_declared: bool
     """Its steps or `stratify_by` call it a class."""
     files_of_rarest: int
-    subject_sizes: Values
-    """The samples of each subject, if it names those and some have several files."""
 
     @property
     def is_surely_class(self) -> bool:
         """A value that only one file has may as well be an id or a measurement."""
         return self.is_class and (self.is_declared or self.files_of_rarest > 1)
+
+
+@dataclass(frozen=True)
+class Subjects:
+    group_by: str
+    sizes: Values
+    """The samples of each."""
+    have_several_files: bool
+    """Some of them do."""
 
 
 @dataclass(frozen=True)
@@ -95,59 +101,59 @@ class Facts:
             return []
         return list(filter(None, map(self._file_label, names)))
 
-    def _file_values(self, name: str) -> Iterator[str]:
+    def _file_values(self, name: str) -> list[str]:
         """Of a feature with `from`, for each file that has samples."""
-        [(column, store)] = self.table.columns_of([name])
-        numbers = store.extents_of(self.table.first_indexes[:-1][self._by_file_set > 0])
-        for number in numbers.tolist():
-            extent = store.extents[number]
-            assert isinstance(extent, Constant)
-            yield str(column.views[name].apply(extent.value[np.newaxis]).ravel().tolist())
+        values = file_values(self.table, np.flatnonzero(self._by_file_set), name)
+        return [str(value.tolist()) for value in values]
 
     def _is_declared_class(self, name: str) -> bool:
         steps = self.config.features[name].steps
         has_step = any(step.name in ("vocabulary", "one_hot") for step in steps)
         return has_step or name in self.config.split.label_features
 
+    def _can_be_a_key(self, name: str, values: Container[str]) -> bool:
+        kind = self.table.raw[name]
+        return kind.is_scalar and not kind.is_complex and "[nan]" not in values
+
+    def _names_subjects(self, name: str) -> bool:
+        return names_a_subject(name) and not self._is_declared_class(name)
+
     def _file_label(self, name: str) -> FileLabel | None:
-        counts, sizes = Counter[str](), Counter[str]()
-        for value, size in zip(self._file_values(name), self.file_sizes.tolist(), strict=True):
-            counts[value], sizes[value] = counts[value] + 1, sizes[value] + size
+        counts = Counter(self._file_values(name))
         if len(counts) < 2:
             return None
-        files, kind = counts.total(), self.table.raw[name]
-        is_declared = self._is_declared_class(name)
+        files, is_declared = counts.total(), self._is_declared_class(name)
         are_few = len(counts) <= max(min(_FEW_CLASSES, files / 2), files**0.5)
-        can_stratify = kind.size == 1 and not (kind.varies or kind.is_complex or "[nan]" in counts)
-        is_subject = names_a_subject(name) and not is_declared
-        is_class = can_stratify and (is_declared or are_few) and not is_subject
-        has_subjects = is_subject and can_stratify and len(counts) < files
-        subject_sizes = np.array(list(sizes.values()) if has_subjects else [], np.int64)
-        return FileLabel(name, is_class, is_declared, min(counts.values()), subject_sizes)
+        is_class = is_declared or (are_few and not self._names_subjects(name))
+        is_class &= self._can_be_a_key(name, counts)
+        return FileLabel(name, is_class, is_declared, min(counts.values()))
 
-    @property
-    def path_subject_sizes(self) -> Values:
-        """The samples of each subject, if all files' paths name one and some share theirs."""
-        pattern, none = subject_pattern(self.config), np.empty(0, np.int64)
-        named = []
-        for file_set in self.table.file_sets:
-            if not (subject := subject_of(pattern, file_set)):
-                return none
-            named.append(subject)
-        subjects = list(itertools.compress(named, self._by_file_set))
-        distinct, numbers = np.unique(subjects, return_inverse=True)
-        if len(distinct) == len(subjects) or self._is_to_be_recognised(subjects):
-            return none
-        return np.bincount(numbers, self.file_sizes).astype(np.int64)
+    def subjects(self) -> Iterator[Subjects]:
+        """Each way in which the files name several: by a feature, and then by their paths."""
+        pattern, used = subject_pattern(self.config), np.flatnonzero(self._by_file_set)
+        for group_by in self._naming_subjects(pattern):
+            subjects = list(map(str, subjects_of(self.table, used, group_by, pattern)))
+            distinct, numbers = np.unique(subjects, return_inverse=True)
+            if len(distinct) > 1 and not self._is_to_be_recognised(subjects, group_by):
+                sizes = np.bincount(numbers, self.file_sizes).astype(np.int64)
+                yield Subjects(group_by, sizes, have_several_files=len(distinct) < len(used))
 
-    def _is_to_be_recognised(self, subjects: list[str]) -> bool:
+    def _naming_subjects(self, pattern: str) -> Iterator[str]:
+        for name, feature in self.config.features.items():
+            is_named_so = feature.from_ and self._names_subjects(name)
+            if is_named_so and self._can_be_a_key(name, self._file_values(name)):
+                yield name
+        if all(subject_of(pattern, file_set) for file_set in self.table.file_sets):
+            yield BY_SUBJECT
+
+    def _is_to_be_recognised(self, subjects: list[str], group_by: str) -> bool:
         """Whether a label is the subject, as for faces or voices. Then `train` needs them all."""
         for name, feature in self.config.features.items():
             rule = feature.from_
             is_of_path = rule == "folder" or (isinstance(rule, From) and rule.name and not rule.key)
-            is_label = self._is_declared_class(name) or (is_of_path and not names_a_subject(name))
-            if rule and is_label:
-                values = list(self._file_values(name))
+            may_be_label = is_of_path and group_by == BY_SUBJECT and not names_a_subject(name)
+            if rule and (may_be_label or self._is_declared_class(name)):
+                values = self._file_values(name)
                 pairs = set(zip(values, subjects, strict=True))
                 if len(pairs) == len(set(values)) == len(set(subjects)):
                     return True

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from arrayfeed.config.split import Split
+from arrayfeed.splits.division import BY_SUBJECT
 
 
 class Reach(NamedTuple):
@@ -35,6 +36,8 @@ class LedgerEntry:
     """The keys of `split` that a run chose itself."""
     groups: dict[Any, str] = field(default_factory=dict)
     """The split of each group that can grow. A new file or recording is a new group."""
+    subjects_by: str | None = None
+    """What names the `groups`, if they are subjects that lie whole without the choice asking so."""
     classes: dict[str, Counter[Any]] = field(default_factory=dict)
     """By split, the samples of each class. Without `stratify_by`, the one class is None."""
     left_over: int = 0
@@ -56,6 +59,7 @@ class LedgerEntry:
         return {
             "choice": self.choice,
             "groups": list(self.groups.items()),
+            "subjects_by": self.subjects_by,
             "classes": {name: list(counts.items()) for name, counts in self.classes.items()},
             "left_over": self.left_over,
             "methods": self.methods,
@@ -72,6 +76,7 @@ class LedgerEntry:
         return cls(
             choice={k: tuple(v) if isinstance(v, list) else v for k, v in fields["choice"].items()},
             groups=dict(fields["groups"]),
+            subjects_by=fields.get("subjects_by"),
             classes=classes,
             left_over=fields["left_over"],
             methods=tuple(fields["methods"]),
@@ -88,6 +93,11 @@ class Ledger:
     """A digest of what the label tables say about the dataset's files."""
     met: frozenset[tuple[str, Any]] = frozenset()
     """The values that `where` lists and some sample has, each with its feature."""
+
+    @property
+    def has_subjects_of_paths(self) -> bool:
+        entries = self.splits, self.folds
+        return any(BY_SUBJECT in (one.subjects_by, one.choice.get("group_by")) for one in entries)
 
     def serialize(self) -> bytes:
         fields = {
