@@ -1,8 +1,9 @@
 """`gate.py SCHEME HOST PORT UPSTREAM FOLDER`: the real services' rules, in front of an emulator.
 
-The emulators are kinder than the services. This always enforces:
+The emulators differ from the services, mostly by being kinder. This always enforces:
 
 - on GCS: one write a second to an object, `ifGenerationMatch`, pages, and ranges past the end;
+- on GCS: an upload that has finished repeats its last answer, where the emulator forgets it;
 - on both: the bucket `public` takes no writes, and the bucket `paid` only requests with a payer.
 
 FOLDER/rules.json may add what `Gate.set` in servers.py lists. Each request adds a line to
@@ -37,6 +38,7 @@ class Gatekeeper:
         self.scheme, self.upstream, self.folder = scheme, upstream, Path(folder)
         self.log = (self.folder / "requests.jsonl").open("a", buffering=1)
         self.rules, self.dice, self.waiting, self.written = {}, random.Random(0), 0, {}
+        self.finished_uploads = {}
         self.one_at_a_time = asyncio.Lock()  # Neither emulator is sound under many at once.
 
     async def handle(self, request):
@@ -115,6 +117,8 @@ class Gatekeeper:
         self.check_access(request, bucket, "userProject" in query or "upload_id" in query)
         if self.rules.get("token") and request.headers.get("Authorization") != f"Bearer {TOKEN}":
             raise Refused(401, "", "Anonymous caller does not have access.")
+        if (upload := query.get("upload_id")) in self.finished_uploads:
+            return self.finished_uploads[upload]
         if query.get("uploadType") == "multipart":
             key = json.loads(re.search(rb"\{.*\}", body)[0])["name"]
         else:
@@ -131,6 +135,8 @@ class Gatekeeper:
         status, headers, content = answer
         if changes and status < 300:
             self.written[bucket, key] = time.time()
+        if upload and status == 200:
+            self.finished_uploads[upload] = answer
         if status == 206 and not content:
             raise Refused(416, "", "The requested range cannot be satisfied.")
         if "Location" in headers:
