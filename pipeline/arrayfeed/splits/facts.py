@@ -1,5 +1,6 @@
 """What is known about the samples that are to be divided. Each fact is found when first needed."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from arrayfeed.samples.timeline import Timeline
 from arrayfeed.schema import Values
 from arrayfeed.splits.division import BY_SUBJECT
 from arrayfeed.splits.neighbours import Among, feature_like_its_neighbours
-from arrayfeed.splits.subjects import file_values, subject_of, subject_pattern, subjects_of
+from arrayfeed.splits.subjects import file_values, subject_of, subject_pattern
 
 _FEW_CLASSES = 10
 
@@ -130,21 +131,23 @@ class Facts:
 
     def subjects(self) -> Iterator[Subjects]:
         """Each way in which the files name several: by a feature, and then by their paths."""
-        pattern, used = subject_pattern(self.config), np.flatnonzero(self._by_file_set)
-        for group_by in self._naming_subjects(pattern):
-            subjects = list(map(str, subjects_of(self.table, used, group_by, pattern)))
+        for group_by, subjects in self._subjects_of_files():
             distinct, numbers = np.unique(subjects, return_inverse=True)
             if len(distinct) > 1 and not self._is_to_be_recognised(subjects, group_by):
                 sizes = np.bincount(numbers, self.file_sizes).astype(np.int64)
-                yield Subjects(group_by, sizes, have_several_files=len(distinct) < len(used))
+                yield Subjects(group_by, sizes, have_several_files=len(distinct) < len(subjects))
 
-    def _naming_subjects(self, pattern: str) -> Iterator[str]:
+    def _subjects_of_files(self) -> Iterator[tuple[str, list[str]]]:
+        """A `group_by`, and the subject that it gives each file that has samples."""
         for name, feature in self.config.features.items():
             is_named_so = feature.from_ and self._names_subjects(name)
-            if is_named_so and self._can_be_a_key(name, self._file_values(name)):
-                yield name
-        if all(subject_of(pattern, file_set) for file_set in self.table.file_sets):
-            yield BY_SUBJECT
+            if is_named_so and self._can_be_a_key(name, values := self._file_values(name)):
+                yield name, values
+        pattern = subject_pattern(self.config)
+        found = (subject_of(pattern, file_set) for file_set in self.table.file_sets)
+        named = list(itertools.takewhile(bool, found))
+        if len(named) == len(self.table.file_sets):
+            yield BY_SUBJECT, list(map(str, itertools.compress(named, self._by_file_set)))
 
     def _is_to_be_recognised(self, subjects: list[str], group_by: str) -> bool:
         """Whether a label is the subject, as for faces or voices. Then `train` needs them all."""
